@@ -1,0 +1,66 @@
+//! Starts the daemon on demand.
+
+use cwctl_protocol::{Error, ErrorKind, RUN_ID_VARIABLE, RUN_ROOT_VARIABLE, Result, endpoint};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Command,
+};
+
+/// Returns once a daemon listens, whether this one or one that another client started meanwhile.
+pub async fn start(root: &Path) -> Result<()> {
+    refuse_inside_run(root)?;
+    let program = program();
+    let mut command = Command::new(&program);
+    // The daemon outlives this shell and serves others, so it gets none of its variables.
+    command.arg("--detached").env_clear().env(endpoint::ROOT_VARIABLE, root);
+    command.envs(env::vars_os().filter(|(name, _)| name == "CWCTL_LOG"));
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut daemon = command.spawn().map_err(|cause| {
+        Error::new(
+            ErrorKind::NoDaemon,
+            Error::io("start", &program, &cause).message,
+            "Install cwctld beside cwctl, or on your PATH. `cargo build` builds both.",
+        )
+    })?;
+    let mut announcement = String::new();
+    if let Some(stdout) = daemon.stdout.take() {
+        let _ = BufReader::new(stdout).read_line(&mut announcement).await;
+    }
+    tokio::spawn(async move { daemon.wait().await });
+    match serde_json::from_str::<Option<Error>>(&announcement) {
+        Ok(None) => Ok(()),
+        Ok(Some(refusal)) => Err(refusal),
+        Err(_) => Err(Error::new(
+            ErrorKind::NoDaemon,
+            format!("{} exited while it was starting", program.display()),
+            format!("See {}, or run it in a terminal.", root.join("daemon.log").display()),
+        )),
+    }
+}
+
+fn program() -> PathBuf {
+    let beside = env::current_exe().ok().map(|own| own.with_file_name("cwctld"));
+    let on_path = env::var_os("PATH").unwrap_or_default();
+    let on_path =
+        env::split_paths(&on_path).filter(|it| it.is_absolute()).map(|it| it.join("cwctld"));
+    beside.into_iter().chain(on_path).find(|path| path.is_file()).unwrap_or_else(|| "cwctld".into())
+}
+
+/// Such a daemon would be part of the run, and be ended with it.
+fn refuse_inside_run(root: &Path) -> Result<()> {
+    let enclosing = env::var_os(RUN_ROOT_VARIABLE).map(PathBuf::from);
+    if enclosing.is_none() || enclosing != root.canonicalize().ok() {
+        return Ok(());
+    }
+    let run = env::var(RUN_ID_VARIABLE).unwrap_or_default();
+    Err(Error::new(
+        ErrorKind::NoDaemon,
+        format!("no daemon runs, and one is never started from inside its own run {run}"),
+        "Start it from outside, with any cwctl command.",
+    ))
+}

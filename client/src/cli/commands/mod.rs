@@ -1,0 +1,93 @@
+//! One file for each verb.
+
+mod catalog;
+mod checkpoint;
+mod daemon;
+mod events;
+mod inspect;
+mod lease;
+mod list;
+mod logs;
+mod run;
+mod start;
+mod wait;
+
+use super::{Context, Exit, demo};
+use clap::Subcommand;
+use cwctl_protocol::Result;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List a conversation's turns, to choose one to pin
+    Inspect(inspect::Arguments),
+    /// List the installed agent's models, with their thinking levels
+    Catalog(catalog::Arguments),
+    /// Pin one turn of a conversation, with its plan and todo
+    Checkpoint(checkpoint::Arguments),
+    /// Fork a worker from a checkpoint
+    Start(Box<start::Arguments>),
+    /// Show where a run stands
+    Status(run::Run),
+    /// List runs, newest first
+    List(list::Arguments),
+    /// Wait until any of these runs has ended, or all have
+    Wait(wait::Arguments),
+    /// End a run and every process of it
+    Stop(run::Run),
+    /// Give a held run your environment, in place of the one it lost
+    Resume(run::Run),
+    /// Show what a worker said and did
+    Logs(logs::Arguments),
+    /// Show a worker's last reply
+    Report(run::Run),
+    /// List or follow the journal's events
+    Events(events::Arguments),
+    /// See who may write to which checkout
+    #[command(subcommand)]
+    Lease(lease::Command),
+    /// See, stop or restart the daemon
+    #[command(subcommand)]
+    Daemon(daemon::Command),
+    /// Watch a sample plan go through the real daemon; needs no agent, key or network
+    Demo,
+    #[command(hide = true, disable_help_flag = true)]
+    StandIn {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+}
+
+impl Command {
+    pub(super) async fn run(self, cx: &mut Context) -> Result<Exit> {
+        match self {
+            Self::Inspect(arguments) => inspect::run(cx, arguments).await,
+            Self::Catalog(arguments) => catalog::run(cx, arguments).await,
+            Self::Checkpoint(arguments) => checkpoint::run(cx, arguments).await,
+            Self::Start(arguments) => return start::run(cx, *arguments).await,
+            Self::Status(run) => run::status(cx, run).await,
+            Self::List(arguments) => list::run(cx, arguments).await,
+            Self::Wait(arguments) => return wait::run(cx, arguments).await,
+            Self::Stop(run) => return run::stop(cx, run).await,
+            Self::Resume(run) => return run::resume(cx, run).await,
+            Self::Logs(arguments) => logs::run(cx, arguments).await,
+            Self::Report(run) => run::report(cx, run).await,
+            Self::Events(arguments) => events::run(cx, arguments).await,
+            Self::Lease(command) => lease::run(cx, command).await,
+            Self::Daemon(command) => daemon::run(cx, command).await,
+            Self::Demo => demo::run(cx.out).await,
+            Self::StandIn { arguments } => demo::stand_in::run(cx.out, &arguments),
+        }
+        .map(|()| Exit::Done)
+    }
+}
+
+/// A flag wins over the same field of a file.
+fn overlay<T>(field: &mut Option<T>, flag: Option<T>) {
+    *field = flag.or(field.take());
+}
+
+/// clap's own parser lets `inf` and `NaN` through, and JSON would carry them as "not given".
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    let seconds = text.parse::<f64>().ok().filter(|seconds| seconds.is_finite());
+    seconds.ok_or("expected a number of seconds, such as 90 or 0.5")
+}

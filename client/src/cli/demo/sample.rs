@@ -1,0 +1,54 @@
+//! The demo's repository and planning conversation.
+
+use crate::cli::show::quoted;
+use jiff::Timestamp;
+use serde_json::json;
+use std::{fs, io, os::unix::fs::PermissionsExt, path::Path};
+
+pub const REPOSITORY: &str = "greeter";
+pub const STAND_IN: &str = "stand-in/pi";
+pub const PLAN_TURN: &str = "d41f7a90";
+
+const PLAN: &str =
+    "# Greet by name\n\n`greet.sh NAME` prints `Hello, NAME!`, and greets the world without one.\n";
+const TODO: &str =
+    "- [ ] T01 Take the name from the first argument\n- [ ] T02 Review the plan's edge cases\n";
+/// Each entry's id, parent, role and text.
+const CONVERSATION: [(&str, Option<&str>, &str, &str); 6] = [
+    ("0a6c13e2", None, "user", "How could greet.sh greet people by name?"),
+    ("7be2905c", Some("0a6c13e2"), "assistant", "We could rewrite it in another language."),
+    ("93c8d5f1", None, "user", "Plan the smallest change that greets people by name."),
+    (PLAN_TURN, Some("93c8d5f1"), "assistant", "The plan: take the name from the first argument."),
+    ("5e07b3aa", Some(PLAN_TURN), "user", "Thanks. Where should we go for lunch?"),
+    ("c2f9e648", Some("5e07b3aa"), "assistant", "Somewhere with soup."),
+];
+
+pub fn lay_out(scratch: &Path, cwctl: &Path) -> io::Result<()> {
+    let write = |path: &Path, text: &str| {
+        fs::create_dir_all(path.parent().unwrap_or(scratch))?;
+        fs::write(path, text)
+    };
+    let repository = scratch.join(REPOSITORY);
+    for (name, text) in
+        [("greet.sh", "echo 'Hello, world!'\n"), ("plan.md", PLAN), ("todo.md", TODO)]
+    {
+        write(&repository.join(name), text)?;
+    }
+
+    let program = scratch.join(STAND_IN);
+    write(
+        &program,
+        &format!("#!/bin/sh\nexec {} stand-in -- \"$@\"\n", quoted(&cwctl.to_string_lossy())),
+    )?;
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o700))?;
+
+    let timestamp = Timestamp::now();
+    let header = json!({"type": "session", "version": 3, "id": "demo", "timestamp": timestamp, "cwd": repository.to_string_lossy()});
+    let entries = CONVERSATION.map(|(id, parent, role, text)| {
+        let message = json!({"role": role, "content": [{"type": "text", "text": text}], "stopReason": "stop"});
+        json!({"type": "message", "id": id, "parentId": parent, "timestamp": timestamp, "message": message})
+    });
+    let session: String = [header].iter().chain(&entries).map(|line| format!("{line}\n")).collect();
+    write(&scratch.join("home/.pi/agent/settings.json"), r#"{"sessionDir": "~/sessions"}"#)?;
+    write(&scratch.join("home/sessions/planning.jsonl"), &session)
+}

@@ -1,0 +1,71 @@
+//! The demo's worker: a script that takes Pi's command line and speaks its event stream.
+
+use crate::cli::output::Output;
+use cwctl_protocol::{Error, Result};
+use serde_json::{Value, json};
+use std::{fs, io, path::Path};
+
+const HELP: &str = "A scripted stand-in for an agent, used by `cwctl demo`. It calls no model.\n\
+    --fork --session-id --session-dir --name --provider --model --thinking --tools --mode --print\n";
+
+pub fn run(out: Output, arguments: &[String]) -> Result<()> {
+    let option =
+        |flag: &str| Some(arguments.get(arguments.iter().position(|it| it == flag)? + 1)?.as_str());
+    let (Some(history), Some(id), Some(sessions)) =
+        (option("--fork"), option("--session-id"), option("--session-dir"))
+    else {
+        out.text(HELP);
+        return Ok(());
+    };
+    let failed = |cause| Error::io("fork", history.as_ref(), &cause);
+    let mut session = fs::read_to_string(history).map_err(failed)?;
+    let inherited: Vec<Value> =
+        session.lines().skip(1).filter_map(|it| serde_json::from_str(it).ok()).collect();
+    let prompt =
+        json!({"role": "user", "content": io::read_to_string(io::stdin()).map_err(failed)?});
+
+    let mut reply = match option("--model") {
+        Some("overloaded") => {
+            json!({"content": [], "stopReason": "error", "errorMessage": "529 overloaded"})
+        }
+        _ => {
+            json!({"content": [{"type": "text", "text": work(&inherited).map_err(failed)?}], "stopReason": "stop"})
+        }
+    };
+    reply["role"] = "assistant".into();
+    reply["provider"] = option("--provider").into();
+    reply["model"] = option("--model").into();
+    reply["thinkingLevel"] = option("--thinking").unwrap_or("off").into();
+
+    let mut parent = inherited.last().map_or(Value::Null, |entry| entry["id"].clone());
+    let mut events = vec![json!({"type": "agent_start"})];
+    for (entry, message) in [("prompt", prompt), ("reply", reply)] {
+        session += &format!(
+            "{}\n",
+            json!({"type": "message", "id": entry, "parentId": parent, "message": message})
+        );
+        events.push(json!({"type": "message_end", "message": message}));
+        parent = entry.into();
+    }
+    events.push(json!({"type": "agent_settled", "aborted": false}));
+    fs::write(Path::new(sessions).join(format!("{id}.jsonl")), session).map_err(failed)?;
+    events.iter().for_each(|event| out.line(event));
+    Ok(())
+}
+
+fn work(inherited: &[Value]) -> io::Result<String> {
+    fs::write("greet.sh", "echo \"Hello, ${1:-world}!\"\n")?;
+    let check = std::process::Command::new("sh").args(["greet.sh", "reader"]).output()?;
+    let last_reply =
+        inherited.last().map_or(&Value::Null, |it| &it["message"]["content"][0]["text"]);
+    Ok(format!(
+        "Task: T01 (written by the scripted stand-in)\n\
+         Result: ready for review\n\
+         Forked from {} entries, the last of which says {last_reply}\n\
+         Changed: greet.sh takes the name from its first argument.\n\
+         Evidence: `sh greet.sh reader` printed {:?}, {}.\n",
+        inherited.len(),
+        String::from_utf8_lossy(&check.stdout).trim(),
+        check.status,
+    ))
+}

@@ -1,0 +1,105 @@
+//! `cwctl`: parses, calls and prints. Every decision is the daemon's.
+
+mod commands;
+mod connection;
+mod demo;
+mod files;
+mod output;
+mod show;
+mod table;
+
+use clap::{CommandFactory, Parser, error::ErrorKind as Usage};
+use commands::Command;
+use connection::Connection;
+use cwctl_protocol::{Error, Result, endpoint, status::Status};
+use output::Output;
+use std::process::ExitCode;
+
+/// Fork coding agents from an exact turn of a conversation, and learn truthfully how they ended.
+#[derive(Parser)]
+#[command(name = "cwctl", version, max_term_width = 100, after_help = AFTER_HELP)]
+struct Arguments {
+    /// Print the daemon's reply, or the error, as JSON on stdout
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+In the folder of a conversation:
+  cwctl inspect
+  cwctl checkpoint --entry ID
+  cwctl start --checkpoint C --model provider/id --prompt-file task.md --wait
+
+Exit status: 0 done; 1 an awaited run ended badly; 2 bad input or not found;
+3 refused for now, or a wait needs attention; 4 no daemon; 124 a wait expired.";
+
+/// How a command that was carried out ends. A refusal's status comes from its error's kind.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Done = 0,
+    EndedBadly = 1,
+    NeedsAttention = 3,
+    Expired = 124,
+}
+
+impl Exit {
+    /// A run can fail before any worker runs, as when its CLI cannot be started.
+    fn after_launch(status: &Status) -> Self {
+        if status.state.ended_badly() && status.started_at.is_none() {
+            Self::EndedBadly
+        } else {
+            Self::Done
+        }
+    }
+}
+
+/// What a command works with.
+struct Context {
+    daemon: Connection,
+    out: Output,
+}
+
+/// The entry point of `cwctl`.
+pub fn main() -> ExitCode {
+    let (out, result) = match Arguments::try_parse() {
+        Ok(Arguments { json, command }) => (Output::new(json), run(command, Output::new(json))),
+        Err(usage) if matches!(usage.kind(), Usage::DisplayHelp | Usage::DisplayVersion) => {
+            usage.exit()
+        }
+        Err(usage) => {
+            let mut options = std::env::args_os().take_while(|word| word != "--");
+            let out = Output::new(options.any(|word| word == "--json"));
+            if !out.is_json && usage.kind() == Usage::DisplayHelpOnMissingArgumentOrSubcommand {
+                usage.exit();
+            }
+            (out, Err(usage_error(&usage)))
+        }
+    };
+    ExitCode::from(match result {
+        Ok(exit) => out.finish().map_or(exit as u8, |error| out.error(&error)),
+        Err(error) => out.error(&error),
+    })
+}
+
+fn run(command: Command, out: Output) -> Result<Exit> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|cause| Error::io("start", "cwctl".as_ref(), &cause))?;
+    let mut context = Context { daemon: Connection::new(endpoint::control_root(), out), out };
+    runtime.block_on(command.run(&mut context))
+}
+
+/// Gives clap's complaint the form of every other error.
+fn usage_error(usage: &clap::Error) -> Error {
+    let text = usage.render().to_string();
+    let flat = |paragraph: &str| paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
+    let problem = text.strip_prefix("error: ").and_then(|rest| rest.split("\n\n").next());
+    let tip = text.lines().find_map(|line| line.trim().strip_prefix("tip: a similar"));
+    let mut words = std::env::args_os().skip(1);
+    let command = words
+        .find_map(|word| Some(Arguments::command().find_subcommand(word)?.get_name().to_owned()));
+    let help = format!("See `cwctl {}--help`.", command.map(|name| name + " ").unwrap_or_default());
+    let hint = tip.map_or(help.clone(), |tip| format!("A similar{tip}. {help}"));
+    Error::invalid(problem.map_or("a command is needed".to_owned(), flat), hint)
+}

@@ -1,0 +1,140 @@
+//! All that `cwctl` prints passes through here, where text from elsewhere is made harmless.
+
+use anstyle::{AnsiColor, Style};
+use cwctl_protocol::{
+    Error,
+    status::Warning,
+    text::{inert_json, printable, printable_line},
+};
+use serde_json::value::RawValue;
+use std::{
+    env,
+    io::{self, IsTerminal, Write},
+    sync::OnceLock,
+};
+
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const NOTABLE: Style = AnsiColor::Yellow.on_default();
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+
+/// The first failure to write to stdout.
+static LOST_STDOUT: OnceLock<io::Error> = OnceLock::new();
+
+/// A piece of one line.
+#[derive(Clone, Default)]
+pub struct Span {
+    pub text: String,
+    pub style: Style,
+}
+
+impl Span {
+    pub fn styled(text: impl ToString, style: Style) -> Self {
+        Self { text: printable_line(&text.to_string()).into_owned(), style }
+    }
+
+    pub fn plain(text: impl ToString) -> Self {
+        Self::styled(text, Style::new())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub is_json: bool,
+}
+
+impl Output {
+    pub fn new(is_json: bool) -> Self {
+        Self { is_json }
+    }
+
+    /// Prints the reply itself under `--json`, and else what `for_people` prints.
+    pub fn reply(self, raw: &RawValue, for_people: impl FnOnce()) {
+        if self.is_json {
+            write_stdout(&format!("{}\n", inert_json(raw.get())))
+        } else {
+            for_people()
+        }
+    }
+
+    pub fn spans(self, spans: &[Span]) {
+        write_stdout(&render(spans, &io::stdout()));
+    }
+
+    pub fn line(self, text: impl ToString) {
+        self.spans(&[Span::plain(text)]);
+    }
+
+    /// Text of many lines, as it is but for control characters.
+    pub fn text(self, text: &str) {
+        write_stdout(&printable(&text.replace("\r\n", "\n")));
+    }
+
+    pub fn note(self, text: &str) {
+        write_stderr(&[Span::styled(text, FAINT)]);
+    }
+
+    pub fn warn(self, text: &str) {
+        write_stderr(&[Span::styled("warning: ", NOTABLE), Span::plain(text)]);
+    }
+
+    pub fn warnings(self, warnings: &[Warning]) {
+        warnings.iter().for_each(|warning| self.warn(&warning.message));
+    }
+
+    /// Returns the status to exit with.
+    pub fn error(self, error: &Error) -> u8 {
+        if self.is_json {
+            write_stdout(&format!(
+                "{}\n",
+                inert_json(&serde_json::json!({"error": error}).to_string())
+            ));
+        } else {
+            write_stderr(&[Span::styled("error: ", BAD.bold()), Span::plain(&error.message)]);
+            write_stderr(&[Span::styled("hint: ", STRONG), Span::plain(&error.hint)]);
+        }
+        error.kind.exit_code()
+    }
+
+    /// Whether nobody reads stdout any more, as after `| head`.
+    pub fn is_closed(self) -> bool {
+        LOST_STDOUT.get().is_some()
+    }
+
+    /// A reader that has had enough is no error, but output lost to a full disk is.
+    pub fn finish(self) -> Option<Error> {
+        let lost = LOST_STDOUT.get().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe)?;
+        Some(Error::io("write to", "stdout".as_ref(), lost))
+    }
+
+    /// None where lines may be of any length.
+    pub fn width(self) -> Option<usize> {
+        let set = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+        let actual = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
+        actual.or(set).filter(|&width| width > 0)
+    }
+}
+
+fn render(spans: &[Span], stream: &impl IsTerminal) -> String {
+    let has_colour = spans.iter().any(|span| !span.style.is_plain())
+        && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && env::var_os("TERM").is_some_and(|term| term != "dumb")
+        && stream.is_terminal();
+    let pieces = spans.iter().map(|Span { text, style }| match has_colour {
+        true => format!("{style}{text}{style:#}"),
+        false => text.clone(),
+    });
+    pieces.collect::<String>().trim_end_matches(' ').to_owned() + "\n"
+}
+
+fn write_stdout(text: &str) {
+    let mut stdout = io::stdout().lock();
+    if let Err(cause) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        let _ = LOST_STDOUT.set(cause);
+    }
+}
+
+fn write_stderr(spans: &[Span]) {
+    let _ = io::stderr().write_all(render(spans, &io::stderr()).as_bytes());
+}

@@ -1,0 +1,51 @@
+//! Replies, as text for people.
+
+pub mod run;
+
+use super::output::{FAINT, Output, Span};
+use cwctl_protocol::session::ChosenBy;
+use jiff::{Timestamp, tz::TimeZone};
+use std::{borrow::Cow, path::Path};
+
+/// One line of a record.
+pub fn field(out: Output, name: &str, value: impl ToString) {
+    styled_field(out, name, Span::plain(value));
+}
+
+pub fn styled_field(out: Output, name: &str, value: Span) {
+    out.spans(&[Span::styled(format!("{name:<11} "), FAINT), value]);
+}
+
+pub fn session(path: &Path, chosen_by: ChosenBy) -> String {
+    let choice = match chosen_by {
+        ChosenBy::CallingAgent => " (the calling agent's)",
+        ChosenBy::NewestInFolder => " (this folder's newest)",
+        _ => "",
+    };
+    format!("{}{choice}", path.display())
+}
+
+/// In the local time zone.
+pub fn time(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+pub fn duration(from: Timestamp, to: Timestamp) -> String {
+    let milliseconds = (to.as_millisecond() - from.as_millisecond()).max(0);
+    match milliseconds / 1000 {
+        ..10 => format!("{:.1}s", milliseconds as f64 / 1000.0),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+/// "1 entry", "2 entries".
+pub fn count(number: u64, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
+/// A word for a command that is shown to be copied.
+pub fn quoted(word: &str) -> Cow<'_, str> {
+    shlex::try_quote(word).unwrap_or_default()
+}

@@ -1,0 +1,164 @@
+//! A run's status, as text for people.
+
+use super::{count, duration, field, styled_field, time};
+use crate::cli::output::{BAD, GOOD, NOTABLE, Output, STRONG, Span};
+use cwctl_protocol::status::{Checkout, Claim, Phase, Selection, State, Status, Usage};
+use jiff::Timestamp;
+
+pub fn state(status: &Status) -> Span {
+    match status.state {
+        State::Queued if status.held.is_some() => Span::styled("queued (held)", NOTABLE),
+        state if status.phase == Some(Phase::Stopping) => {
+            Span::styled(format!("{state} (stopping)"), NOTABLE)
+        }
+        state @ State::FinishedUnreviewed if status.claim == Claim::Blocked => {
+            Span::styled(state, NOTABLE)
+        }
+        state @ State::FinishedUnreviewed => Span::styled(state, GOOD),
+        state if state.has_ended() => Span::styled(state, BAD),
+        state => Span::plain(state),
+    }
+}
+
+/// The failure's kind, or the worker's claim.
+pub fn result(status: &Status) -> Span {
+    match (&status.failure, status.claim) {
+        (Some(failure), _) => Span::styled(failure.kind, BAD),
+        (_, Claim::Blocked) => Span::styled("claims blocked", NOTABLE),
+        (_, Claim::Ready) => Span::plain("claims ready"),
+        _ => Span::default(),
+    }
+}
+
+pub fn elapsed(status: &Status) -> Option<String> {
+    let end = status.ended_at.or_else(|| (!status.state.has_ended()).then(Timestamp::now))?;
+    Some(duration(status.started_at?, end))
+}
+
+pub fn cost(usage: &Usage) -> String {
+    match usage.cost_usd {
+        _ if usage.turns == 0 => String::new(),
+        cost @ ..1.0 => format!("${cost:.4}"),
+        cost => format!("${cost:.2}"),
+    }
+}
+
+pub fn heading(out: Output, status: &Status) {
+    let task = Span::plain(format!("  task {} ({}, {})", status.task_id, status.role, status.mode));
+    out.spans(&[Span::styled(&status.id, STRONG), Span::plain("  "), state(status), task]);
+}
+
+/// What someone who waited for the run needs to know.
+pub fn summary(out: Output, status: &Status) {
+    outline(out, status);
+    next_step(out, status);
+}
+
+pub fn whole(out: Output, status: &Status) {
+    outline(out, status);
+    field(out, "cwd", status.cwd.display());
+    let details = [
+        ("at start", status.checkout.as_ref().map(checkout)),
+        ("lease", status.lease.as_ref().map(|path| path.display().to_string())),
+        ("checkpoint", status.checkpoint.as_ref().map(ToString::to_string)),
+        ("owner", status.owner.clone()),
+        ("created", Some(time(status.created_at))),
+        ("timeout", status.timeout_seconds.map(|seconds| format!("{seconds}s"))),
+        (
+            "worker",
+            status.worker.as_ref().map(|worker| match status.exit {
+                Some(exit) => format!("process {}, ended with {exit}", worker.pid),
+                None => format!("process {}", worker.pid),
+            }),
+        ),
+        ("folder", Some(status.run_dir.display().to_string())),
+    ];
+    for (name, value) in details {
+        value.into_iter().for_each(|value| field(out, name, value));
+    }
+    next_step(out, status);
+}
+
+fn outline(out: Output, status: &Status) {
+    heading(out, status);
+    if let Some(held) = &status.held {
+        styled_field(out, "held", Span::styled(held, NOTABLE));
+    }
+    if let Some(failure) = &status.failure {
+        styled_field(
+            out,
+            "failure",
+            Span::styled(format!("{}: {}", failure.kind, failure.message), BAD),
+        );
+    }
+    match status.claim {
+        Claim::Ready => field(out, "claim", "ready for review"),
+        Claim::Blocked => styled_field(out, "claim", Span::styled("blocked", NOTABLE)),
+        _ if status.state == State::FinishedUnreviewed => {
+            field(out, "claim", "none: the report has no result line")
+        }
+        _ => {}
+    }
+    let (requested, resolved) =
+        (status.requested.as_ref().map(model), status.resolved.as_ref().map(model));
+    let is_mismatch =
+        status.requested.as_ref().zip(status.resolved.as_ref()).is_some_and(|(asked, got)| {
+            asked.qualified_model() != got.qualified_model()
+                || asked
+                    .thinking
+                    .as_ref()
+                    .zip(got.thinking.as_ref())
+                    .is_some_and(|(asked, got)| asked != got)
+        });
+    match (requested, resolved) {
+        (Some(asked), Some(got)) if is_mismatch => {
+            field(out, "model", format!("{got}; asked for {asked}"))
+        }
+        (_, Some(got)) => field(out, "model", got),
+        (Some(asked), None) => field(out, "asked for", asked),
+        (None, None) => {}
+    }
+    let Usage { turns, total_tokens, .. } = status.usage;
+    let spent = (turns > 0).then(|| {
+        format!("{}, {total_tokens} tokens, {}", count(turns, "turn", "turns"), cost(&status.usage))
+    });
+    let used: Vec<_> = spent.into_iter().chain(elapsed(status)).collect();
+    if !used.is_empty() {
+        field(out, "used", used.join(", "));
+    }
+    for warning in &status.warnings {
+        styled_field(out, "warning", Span::styled(&warning.message, NOTABLE));
+    }
+}
+
+fn model(selection: &Selection) -> String {
+    let thinking = selection.thinking.as_ref().map(|level| format!(", thinking {level}"));
+    format!(
+        "{} on {}{}",
+        selection.qualified_model(),
+        selection.agent,
+        thinking.unwrap_or_default()
+    )
+}
+
+fn checkout(checkout: &Checkout) -> String {
+    let branch = checkout.branch.as_deref().unwrap_or("detached HEAD");
+    let revision =
+        checkout.revision.as_deref().map_or("no commit", |id| id.get(..12).unwrap_or(id));
+    let dirty = match checkout.dirty_paths {
+        0 => "clean".to_owned(),
+        paths => count(paths as u64, "uncommitted path", "uncommitted paths"),
+    };
+    format!("{branch} at {revision}, {dirty}")
+}
+
+fn next_step(out: Output, status: &Status) {
+    let id = &status.id;
+    let command = match status.state {
+        State::Queued | State::Running => format!("cwctl wait {id}"),
+        State::FinishedUnreviewed => format!("cwctl report {id}"),
+        _ if status.started_at.is_some() => format!("cwctl logs {id}"),
+        _ => return,
+    };
+    field(out, "next", command);
+}

@@ -1,0 +1,150 @@
+use crate::{Events, autostart, transport};
+use cwctl_protocol::{
+    Call, Error, ErrorKind, Result,
+    daemon::{Daemon, GetDaemon},
+    endpoint, input, limits,
+};
+use jsonrpsee::core::{
+    ClientError,
+    client::{self as rpc, ClientT},
+    traits::ToRpcParams,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::value::{RawValue, to_raw_value};
+use std::{io, os::unix::net::UnixStream, path::Path, sync::Arc, time::Duration};
+
+/// The daemon bounds each call itself, and a stop takes as long as its processes do.
+const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+/// A daemon that has been reached may be exiting, and then another is started.
+const START_TRIES: usize = 5;
+
+/// One connection to the daemon. Calls on it may run side by side.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) rpc: Arc<rpc::Client>,
+    daemon: Daemon,
+}
+
+impl Client {
+    /// Fails with `no-daemon` if none runs on this control root.
+    pub async fn connect(root: &Path) -> Result<Self> {
+        // Requests carry credentials, which must not go to another user's socket.
+        if root.exists() {
+            endpoint::check_private(root, nix::unistd::geteuid().as_raw())?;
+        }
+        let socket = endpoint::socket(root);
+        let stream = endpoint::with_short_path(&socket, |short| UnixStream::connect(short))
+            .and_then(|stream| stream.set_nonblocking(true).map(|()| stream))
+            .and_then(tokio::net::UnixStream::from_std)
+            .map_err(|cause| unreachable(root, &socket, &cause))?;
+        let (sender, receiver) = transport::split(stream);
+        let rpc = rpc::ClientBuilder::new()
+            .request_timeout(NO_TIMEOUT)
+            .build_with_tokio(sender, receiver);
+        let mut client = Self { rpc: Arc::new(rpc), daemon: Daemon::default() };
+        client.daemon = client.call(&GetDaemon::default()).await?;
+        Ok(client)
+    }
+
+    /// Starts `cwctld` if none runs: the one beside this program, else the one on the `PATH`.
+    pub async fn connect_or_start(root: &Path) -> Result<Self> {
+        for _ in 0..START_TRIES {
+            match Self::connect(root).await {
+                Err(error) if error.kind == ErrorKind::NoDaemon => autostart::start(root).await?,
+                connected => return connected,
+            }
+        }
+        Self::connect(root).await
+    }
+
+    /// The daemon as it was when this client connected.
+    pub fn daemon(&self) -> &Daemon {
+        &self.daemon
+    }
+
+    /// Fails with `no-daemon` if the daemon goes away first. The call may have taken effect even so.
+    pub async fn call<C: Call>(&self, call: &C) -> Result<C::Reply> {
+        parse_reply(&self.call_raw(call).await?)
+    }
+
+    /// The reply as it came, with any fields that this version does not know.
+    pub async fn call_raw<C: Call>(&self, call: &C) -> Result<Box<RawValue>> {
+        self.rpc.request(C::METHOD, Named::new(call)?).await.map_err(explain)
+    }
+
+    /// Every event after `after`, in order; by default, those from now on.
+    pub async fn subscribe(&self, after: Option<u64>) -> Result<Events> {
+        let cursor = match after {
+            Some(after) => after,
+            None => self.call(&GetDaemon::default()).await?.seq,
+        };
+        Events::open(self.clone(), cursor).await
+    }
+
+    /// Completes when the daemon has closed the connection.
+    pub async fn closed(&self) {
+        self.rpc.on_disconnect().await;
+    }
+}
+
+pub(crate) fn parse_reply<T: DeserializeOwned>(reply: &RawValue) -> Result<T> {
+    serde_json::from_str(reply.get()).map_err(|cause| explain(cause.into()))
+}
+
+pub(crate) struct Named(Box<RawValue>);
+
+impl Named {
+    /// Unset fields are left out, so that an older daemon refuses only what it really lacks. The
+    /// limits are checked here too, as the daemon cannot say which call a huge line was.
+    pub(crate) fn new(call: &impl Serialize) -> Result<Self> {
+        let unsendable = |cause| Error::invalid(format!("{cause}"), "Rename it, or use another.");
+        let mut fields = serde_json::to_value(call).map_err(unsendable)?;
+        if let Some(fields) = fields.as_object_mut() {
+            fields.retain(|_, value| !value.is_null() && value != false);
+        }
+        let json = to_raw_value(&fields).map_err(unsendable)?;
+        input::check_nesting(json.get())?;
+        if json.get().len() > limits::REQUEST_BYTES - 200 {
+            let problem = format!("the request is over {} MiB", limits::REQUEST_BYTES >> 20);
+            return Err(Error::new(ErrorKind::Limit, problem, "Send less at a time."));
+        }
+        Ok(Self(json))
+    }
+}
+
+impl ToRpcParams for Named {
+    fn to_rpc_params(self) -> serde_json::Result<Option<Box<RawValue>>> {
+        Ok(Some(self.0))
+    }
+}
+
+fn unreachable(root: &Path, socket: &Path, cause: &io::Error) -> Error {
+    match cause.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Error::new(
+            ErrorKind::NoDaemon,
+            format!("no daemon runs on {}", root.display()),
+            "Any command that needs it starts it, such as `cwctl list`.",
+        ),
+        _ => Error::new(
+            ErrorKind::NoDaemon,
+            Error::io("connect to", socket, cause).message,
+            "Check CWCTL_ROOT, and that no sandbox keeps this shell from the socket.",
+        ),
+    }
+}
+
+pub(crate) fn explain(error: ClientError) -> Error {
+    match error {
+        ClientError::Call(refusal) => refusal.into(),
+        ClientError::ParseError(cause) => Error::new(
+            ErrorKind::Unrecognized,
+            format!("the daemon's reply cannot be read: {cause}"),
+            "If cwctl was upgraded, run `cwctl daemon restart`. Runs go on meanwhile.",
+        ),
+        _ => Error::new(
+            ErrorKind::NoDaemon,
+            "the daemon went away before it replied",
+            "Runs go on without it. `cwctl list` starts it again and shows where they stand.",
+        ),
+    }
+}

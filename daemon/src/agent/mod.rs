@@ -1,0 +1,229 @@
+//! The seam behind which lies all that is particular to one agent.
+
+pub mod cli;
+mod pi;
+
+use crate::process::Entry;
+use cwctl_protocol::{
+    Environment, Error, Result, Sha256,
+    input::suggest,
+    session::{ChosenBy, Model, Turn},
+    status::{Mode, Selection, Usage, Warning},
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::{
+    ffi::OsString,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+const AGENTS: &[&dyn Agent] = &[&pi::Pi];
+
+pub trait Agent: Sync {
+    /// The values of `agent` that mean this one. The first is recorded in its checkpoints.
+    fn names(&self) -> &'static [&'static str];
+
+    /// The conversation from whose tool `env` comes.
+    fn calling_session(&self, env: &Environment) -> Option<PathBuf>;
+    fn calling_session_id(&self, env: &Environment) -> Option<String>;
+    fn newest_session(&self, env: &Environment, folder: &Path) -> Option<PathBuf>;
+    /// Whether this ancestor of a caller is the agent whose tool made the call.
+    fn is_calling_process(&self, ancestor: &Entry, session: &Path) -> bool;
+
+    /// The last `limit` turns whose text is `wanted`.
+    fn turns(&self, session: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns>;
+    /// Writes the history through the completed turn `entry`, and nothing else, to `out`.
+    fn cut(&self, session: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut>;
+    /// Finds the turn under way.
+    fn open_turn(&self, session: &Path) -> Result<OpenTurn>;
+    /// Reads on from where `turn` stands.
+    fn follow_turn(&self, session: &Path, turn: &mut TurnCursor) -> Result<TurnProgress>;
+
+    /// Finds the CLI, preferring the one called `name`.
+    fn find_cli(&self, env: &Environment, name: Option<&str>) -> Result<cli::Program>;
+    /// From `--help`: the optional flags that this build has, or the required ones that it lacks.
+    fn read_help(&self, help: &str) -> Result<Vec<String>, Vec<String>>;
+    fn catalog_query(&self, cli: &cli::Cli) -> (Vec<OsString>, &'static [u8]);
+    /// None until the output holds the answer.
+    fn read_catalog(&self, output: &[u8]) -> Option<Result<Vec<Model>, String>>;
+
+    fn check_selection(&self, selection: &Selection) -> Result<()>;
+    /// Whether a variable would pass the parent's identity on to a worker.
+    fn is_identity(&self, variable: &str) -> bool;
+    fn fork_arguments(&self, cli: &cli::Cli, fork: &Fork) -> Vec<OsString>;
+    /// Reads one line of a worker's output. None if it is not one of the agent's events.
+    fn read_event(&self, line: &str) -> Option<Reading>;
+    /// Whether a line that begins like this is not worth keeping.
+    fn is_chatter(&self, line_start: &[u8]) -> bool;
+    fn saved_session(&self, sessions: &Path, session_id: &str) -> Option<PathBuf>;
+    /// Visits what the worker's saved session holds after `checkpoint_entry`.
+    fn read_saved(
+        &self,
+        saved: &Path,
+        checkpoint_entry: &str,
+        visit: &mut dyn FnMut(Observation),
+    ) -> Result<()>;
+}
+
+pub fn named(name: &str) -> Result<&'static dyn Agent> {
+    AGENTS.iter().copied().find(|agent| agent.names().contains(&name)).ok_or_else(|| {
+        let names = || AGENTS.iter().flat_map(|agent| agent.names()).copied();
+        let hint = suggest(name, names())
+            .unwrap_or_else(|| format!("Use one of: {}.", names().collect::<Vec<_>>().join(", ")));
+        Error::invalid(format!("the agent `{name}` is not supported"), hint)
+    })
+}
+
+pub fn default() -> &'static dyn Agent {
+    AGENTS[0]
+}
+
+pub fn is_identity(variable: &str) -> bool {
+    AGENTS.iter().any(|agent| agent.is_identity(variable))
+}
+
+pub fn calling_session_id(env: &Environment) -> Option<String> {
+    AGENTS.iter().find_map(|agent| agent.calling_session_id(env))
+}
+
+pub struct Session {
+    pub agent: &'static dyn Agent,
+    pub path: PathBuf,
+    pub chosen_by: ChosenBy,
+}
+
+/// The named session, else the calling agent's, else the newest of the first of `folders` with one.
+pub fn choose_session(
+    named: Option<PathBuf>,
+    env: &Environment,
+    folders: &[&Path],
+) -> Result<Session> {
+    let agent = default();
+    let newest = || folders.iter().find_map(|folder| agent.newest_session(env, folder));
+    let chosen = (named.map(|path| (path, ChosenBy::Request)))
+        .or_else(|| Some((agent.calling_session(env)?, ChosenBy::CallingAgent)))
+        .or_else(|| Some((newest()?, ChosenBy::NewestInFolder)));
+    let (path, chosen_by) = chosen.ok_or_else(|| {
+        let place = folders.first().map(|folder| format!(" for {}", folder.display()));
+        Error::new(
+            cwctl_protocol::ErrorKind::NotFound,
+            format!("no session was named, and none was found{}", place.unwrap_or_default()),
+            "Run this in the folder where the conversation took place, or name its session file.",
+        )
+    })?;
+    Ok(Session { agent, path: crate::store::input::settle("the session", &path)?, chosen_by })
+}
+
+pub struct Turns {
+    pub last: Vec<Turn>,
+    pub total: usize,
+    pub warnings: Vec<Warning>,
+}
+
+/// What a session says of itself.
+pub struct SessionHeader {
+    pub id: String,
+    pub cwd: Option<PathBuf>,
+}
+
+pub struct Cut {
+    pub header: SessionHeader,
+    pub turn: Turn,
+    pub entries: usize,
+    pub source_bytes: u64,
+    pub source_sha256: Sha256,
+    pub warnings: Vec<Warning>,
+}
+
+pub struct OpenTurn {
+    pub header: SessionHeader,
+    pub cursor: TurnCursor,
+}
+
+/// How far a turn under way has been read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnCursor {
+    offset: u64,
+    entry: String,
+    open_calls: u16,
+    /// The entry of a failed reply, and what it said.
+    setback: Option<(String, String)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum TurnProgress {
+    UnderWay,
+    /// A reply failed. The turn is over unless the agent retries at once.
+    Faltered(String),
+    Completed {
+        entry: String,
+    },
+    Abandoned(String),
+}
+
+pub struct Fork<'a> {
+    pub history: &'a Path,
+    pub sessions: &'a Path,
+    pub session_id: &'a str,
+    pub task_id: &'a str,
+    pub selection: &'a Selection,
+    pub mode: Mode,
+}
+
+/// What one line of a worker's output means.
+#[derive(Default)]
+pub struct Reading {
+    pub observation: Option<Observation>,
+    /// For people; empty or whole lines.
+    pub transcript: String,
+}
+
+#[derive(Debug)]
+pub enum Observation {
+    /// The agent has work in hand.
+    Working,
+    ReplyBegan(Author),
+    Reply(Reply),
+    /// Spending outside a reply, as on a summary.
+    Spent(Usage),
+    /// The agent replaced part of its history with a summary.
+    Compacted,
+    /// The agent will do nothing more by itself.
+    Settled {
+        aborted: bool,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Author {
+    pub provider: Option<String>,
+    pub model: String,
+    /// None where the agent does not say.
+    pub thinking: Option<String>,
+    /// The level is the session's setting, which a model that cannot think ignores.
+    pub thinking_is_inferred: bool,
+    pub response_model: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub author: Author,
+    pub end: ReplyEnd,
+    pub text: String,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ReplyEnd {
+    Complete,
+    OutputLimit,
+    Error(String),
+    /// Aborted, waiting for a tool, or anything else, in the agent's own word.
+    Other(String),
+}
+
+fn parse_time(text: Option<&str>) -> Option<Timestamp> {
+    text?.parse().ok()
+}

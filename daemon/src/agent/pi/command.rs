@@ -1,0 +1,124 @@
+//! Pi's command line and environment.
+
+use super::THINKING_LEVELS;
+use crate::agent::{
+    Fork,
+    cli::{self, Cli, Program},
+};
+use cwctl_protocol::{
+    Environment, Error, ErrorKind, Result,
+    status::{Mode, Selection, Warning},
+    text::printable_line,
+};
+use std::{ffi::OsString, path::PathBuf};
+
+const OVERRIDE_VARIABLE: &str = "SELESAI_CLI";
+/// Each program's name, and the `agent` that it is.
+const PROGRAMS: [(&str, &str); 3] = [("sai", "sai"), ("selesai", "sai"), ("pi", "pi")];
+const REQUIRED_FLAGS: &str =
+    "--fork --session-id --session-dir --name --provider --model --thinking --tools --mode --print";
+/// Builds from before Pi had MCP reject this flag.
+const NO_MCP: &str = "--no-mcp";
+
+pub fn find(env: &Environment, wanted: Option<&str>) -> Result<Program> {
+    if let Some(path) = env.path(OVERRIDE_VARIABLE) {
+        return overridden(path);
+    }
+    let mut programs = PROGRAMS;
+    programs.sort_by_key(|&(_, agent)| Some(agent) != wanted);
+    let found = programs.iter().find_map(|&(name, agent)| Some((cli::on_path(env, name)?, agent)));
+    let (path, agent) = found.ok_or_else(|| {
+        Error::new(
+            ErrorKind::AgentMissing,
+            "no agent CLI was found: none of `sai`, `selesai` and `pi` is on your PATH",
+            "Install Pi or Selesai, or set SELESAI_CLI to its absolute path. cwctl installs nothing.",
+        )
+    })?;
+    let warning = wanted.filter(|&wanted| wanted != agent).map(|wanted| {
+        let message = format!("`{wanted}` is not on your PATH, so {} is used", path.display());
+        Warning::new("other-cli", message)
+    });
+    Ok(Program { agent: agent.to_owned(), path, warning })
+}
+
+fn overridden(path: PathBuf) -> Result<Program> {
+    if !path.is_absolute() || path.to_str().is_none() || !cli::is_executable(&path) {
+        return Err(Error::new(
+            ErrorKind::AgentMissing,
+            format!(
+                "{OVERRIDE_VARIABLE} is {}, which is not the absolute path of a program",
+                path.display()
+            ),
+            format!("Correct {OVERRIDE_VARIABLE}, or unset it to search your PATH."),
+        ));
+    }
+    let agent = if path.ends_with("pi") { "pi" } else { "sai" };
+    Ok(Program { agent: agent.to_owned(), path, warning: None })
+}
+
+pub fn read_help(help: &str) -> Result<Vec<String>, Vec<String>> {
+    let is_word_part = |character: char| character == '-' || character.is_ascii_alphanumeric();
+    let has = |flag: &str| help.split(|it| !is_word_part(it)).any(|word| word == flag);
+    let lacking: Vec<_> =
+        REQUIRED_FLAGS.split(' ').filter(|flag| !has(flag)).map(Into::into).collect();
+    if !lacking.is_empty() {
+        return Err(lacking);
+    }
+    Ok(has(NO_MCP).then(|| NO_MCP.to_owned()).into_iter().collect())
+}
+
+/// Pi only warns of a level that it does not know, and goes on with another.
+pub fn check_selection(selection: &Selection) -> Result<()> {
+    if selection.provider.is_none() {
+        return Err(Error::invalid(
+            format!("the model `{}` has no provider", selection.model),
+            "Write it as provider/id. `cwctl catalog` lists the models.",
+        ));
+    }
+    match selection.thinking.as_deref() {
+        Some(level) if !THINKING_LEVELS.contains(&level) => Err(Error::invalid(
+            format!("`{level}` is not a thinking level"),
+            format!("Use one of: {}.", THINKING_LEVELS.join(", ")),
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub fn is_identity(variable: &str) -> bool {
+    const NAMES: [&str; 7] = [
+        "PI_SESSION_ID",
+        "PI_SESSION_FILE",
+        "PI_PROVIDER",
+        "PI_MODEL",
+        "PI_REASONING_LEVEL",
+        "PI_CODING_AGENT",
+        "AI_AGENT",
+    ];
+    const PREFIXES: [&str; 3] = ["PI_INTERCOM_", "PI_SUBAGENT_", "SELESAI_SUBAGENT_"];
+    NAMES.contains(&variable) || PREFIXES.iter().any(|prefix| variable.starts_with(prefix))
+}
+
+/// The flags of every invocation, then `last`. Trust is the user's to give: never `--approve`.
+pub fn arguments(cli: &Cli, last: &[&str]) -> Vec<OsString> {
+    cli.optional_flags.iter().map(Into::into).chain(last.iter().map(Into::into)).collect()
+}
+
+pub fn fork(cli: &Cli, fork: &Fork) -> Vec<OsString> {
+    let Selection { provider, model, thinking, .. } = fork.selection;
+    let tools = match fork.mode {
+        Mode::Write => "read,bash,edit,write,grep,find,ls",
+        _ => "read,bash,grep,find,ls",
+    };
+    let options: [(&str, Option<OsString>); 8] = [
+        ("--fork", Some(fork.history.into())),
+        ("--session-id", Some(fork.session_id.into())),
+        ("--session-dir", Some(fork.sessions.into())),
+        ("--name", Some(format!("implement-plan {}", printable_line(fork.task_id)).into())),
+        ("--provider", provider.as_ref().map(Into::into)),
+        ("--model", Some(model.into())),
+        ("--thinking", thinking.as_ref().map(Into::into)),
+        ("--tools", Some(tools.into())),
+    ];
+    let given = options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?]));
+    given.flatten().chain(arguments(cli, &["--mode", "json", "--print"])).collect()
+}

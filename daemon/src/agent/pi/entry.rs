@@ -1,0 +1,255 @@
+//! The few fields of Pi's entries and messages that matter here. The rest is skipped unread, so a
+//! line of any size costs no memory beyond itself.
+
+use crate::agent::{Author, Observation, Reply, ReplyEnd};
+use cwctl_protocol::{build, status::Usage};
+use serde::{Deserialize, Deserializer, de::Visitor};
+use serde_json::value::RawValue;
+use std::{borrow::Cow, fmt};
+
+/// A field of any type, decoded only on demand. Extensions may put anything anywhere.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(transparent)]
+pub struct Field<'a>(#[serde(borrow)] Option<&'a RawValue>);
+
+impl<'a> Field<'a> {
+    pub fn json(self) -> Option<&'a str> {
+        self.0.map(RawValue::get)
+    }
+
+    pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
+        serde_json::from_str(self.json()?).ok()
+    }
+
+    /// JavaScript strings may hold half a surrogate pair, which becomes U+FFFD.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        let json = self.json()?;
+        let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+        if !inner.contains('\\') {
+            return Some(Cow::Borrowed(inner));
+        }
+        serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy).ok().map(Cow::Owned)
+    }
+
+    pub fn string(self) -> Option<String> {
+        self.text().map(Cow::into_owned)
+    }
+
+    pub fn is(self, word: &str) -> bool {
+        self.text().is_some_and(|text| text == word)
+    }
+
+    pub fn is_true(self) -> bool {
+        self.json() == Some("true")
+    }
+}
+
+struct Lossy;
+
+impl Visitor<'_> for Lossy {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        Ok(String::from_utf8_lossy(bytes).into_owned())
+    }
+}
+
+/// One line of a session file.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
+pub struct Entry<'a> {
+    #[serde(rename = "type")]
+    pub kind: Field<'a>,
+    pub id: Field<'a>,
+    pub parent_id: Field<'a>,
+    pub timestamp: Field<'a>,
+    pub version: Field<'a>,
+    pub cwd: Field<'a>,
+    pub target_id: Field<'a>,
+    pub thinking_level: Field<'a>,
+    pub usage: Field<'a>,
+    message: Field<'a>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn parse(line: &'a str) -> serde_json::Result<Self> {
+        if !line.starts_with('{') {
+            return Err(serde::de::Error::custom("expected a JSON object"));
+        }
+        serde_json::from_str(line)
+    }
+
+    pub fn message(&self) -> Option<Message<'a>> {
+        self.kind.is("message").then(|| self.message.parse())?
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
+pub struct Message<'a> {
+    pub role: Field<'a>,
+    pub stop_reason: Field<'a>,
+    pub is_error: Field<'a>,
+    content: Field<'a>,
+    provider: Field<'a>,
+    model: Field<'a>,
+    response_model: Field<'a>,
+    thinking_level: Field<'a>,
+    error_message: Field<'a>,
+    usage: Field<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Block<'a> {
+    #[serde(rename = "type")]
+    pub kind: Field<'a>,
+    pub text: Field<'a>,
+    pub name: Field<'a>,
+    pub arguments: Field<'a>,
+}
+
+impl Block<'_> {
+    pub fn is_tool_call(&self) -> bool {
+        self.kind.is("toolCall")
+    }
+
+    pub fn has_text(&self) -> bool {
+        // A long text is not copied just to learn that it is not blank.
+        self.kind.is("text")
+            && (self.text.json().is_some_and(|json| json.len() > 4096)
+                || self.text.text().is_some_and(|text| !text.trim().is_empty()))
+    }
+}
+
+impl<'a> Message<'a> {
+    pub fn is_reply(&self) -> bool {
+        self.role.is("assistant")
+    }
+
+    pub fn blocks(&self) -> Vec<Block<'a>> {
+        match self.content.json() {
+            Some(json) if json.starts_with('"') => {
+                let kind = Field(serde_json::from_str(r#""text""#).ok());
+                vec![Block { kind, text: self.content, ..Block::default() }]
+            }
+            _ => self.content.parse().unwrap_or_default(),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let blocks = self.blocks();
+        let texts = blocks.iter().filter(|block| block.kind.is("text"));
+        texts.filter_map(|block| block.text.text()).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn end(&self) -> ReplyEnd {
+        match self.stop_reason.text().as_deref() {
+            Some("stop") if self.blocks().iter().any(Block::is_tool_call) => {
+                ReplyEnd::Other("toolUse".to_owned())
+            }
+            Some("stop") => ReplyEnd::Complete,
+            Some("length") => ReplyEnd::OutputLimit,
+            Some("error") => ReplyEnd::Error(self.error_message.string().unwrap_or_default()),
+            other => ReplyEnd::Other(other.unwrap_or("none").to_owned()),
+        }
+    }
+
+    pub fn author(&self) -> Author {
+        Author {
+            provider: self.provider.string(),
+            model: self.model.string().unwrap_or_default(),
+            thinking: self.thinking_level.string(),
+            thinking_is_inferred: false,
+            response_model: self.response_model.string(),
+        }
+    }
+
+    /// A reply, or what a tool spent on a model of its own.
+    pub fn observation(&self) -> Option<Observation> {
+        if !self.is_reply() {
+            return usage(self.usage).map(Observation::Spent);
+        }
+        let mut usage = usage(self.usage).unwrap_or_default();
+        usage.turns = 1;
+        let reply = Reply { author: self.author(), end: self.end(), text: self.text(), usage };
+        Some(Observation::Reply(reply))
+    }
+}
+
+pub fn usage(field: Field) -> Option<Usage> {
+    let said: serde_json::Value = field.parse()?;
+    let tokens = |name: &str| said[name].as_f64().unwrap_or_default() as u64;
+    Some(build!(Usage {
+        input_tokens: tokens("input"),
+        output_tokens: tokens("output"),
+        cache_read_tokens: tokens("cacheRead"),
+        cache_write_tokens: tokens("cacheWrite"),
+        total_tokens: tokens("totalTokens"),
+        cost_usd: said["cost"]["total"].as_f64().unwrap_or_default(),
+    }))
+}
+
+/// What an entry means for the turn that it is in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    Prompt,
+    /// A reply that ended well, with text and no tool call.
+    Answer,
+    Calls(u16),
+    ToolResult,
+    /// A reply that is empty, failed, aborted or cut short.
+    BrokenReply,
+    Other,
+}
+
+impl Part {
+    pub fn of(entry: &Entry) -> Self {
+        let Some(message) = entry.message() else {
+            let is_prompt = entry.kind.is("custom_message") || entry.kind.is("branch_summary");
+            return if is_prompt { Self::Prompt } else { Self::Other };
+        };
+        match message.role.text().as_deref() {
+            Some("assistant") => Self::of_reply(&message),
+            Some("toolResult") => Self::ToolResult,
+            Some("user" | "custom") => Self::Prompt,
+            _ => Self::Other,
+        }
+    }
+
+    fn of_reply(message: &Message) -> Self {
+        let blocks = message.blocks();
+        let calls = blocks.iter().filter(|block| block.is_tool_call()).count();
+        match message.stop_reason.text().as_deref() {
+            Some("stop" | "toolUse") if calls > 0 => {
+                Self::Calls(calls.try_into().unwrap_or(u16::MAX))
+            }
+            Some("stop") if blocks.iter().any(Block::has_text) => Self::Answer,
+            _ => Self::BrokenReply,
+        }
+    }
+
+    pub fn is_reply(self) -> bool {
+        matches!(self, Self::Answer | Self::Calls(_) | Self::BrokenReply)
+    }
+
+    /// The unanswered tool calls of this turn, given those before this entry. Pi closes the calls
+    /// of earlier turns itself, and drops those of broken replies, when it replays a history.
+    pub fn open_calls(self, before: u16) -> u16 {
+        match self {
+            Self::Prompt => 0,
+            Self::Calls(calls) => before.saturating_add(calls),
+            Self::ToolResult => before.saturating_sub(1),
+            _ => before,
+        }
+    }
+}
+
+/// A line as text. Pi too reads invalid UTF-8 as U+FFFD.
+pub fn decode(line: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed)
+}

@@ -1,0 +1,71 @@
+//! Reads what a worker added to its own session.
+
+use super::{
+    entry::{self, Entry, decode},
+    index::{read_header, unreadable},
+};
+use crate::{
+    agent::Observation,
+    store::{input, lines::LineReader},
+};
+use cwctl_protocol::{Error, Result, limits};
+use memchr::memmem::Finder;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+pub fn find(sessions: &Path, session_id: &str) -> Option<PathBuf> {
+    let suffix = format!("{session_id}.jsonl");
+    let mut files = fs::read_dir(sessions).ok()?.flatten().map(|file| file.path());
+    files.find(|path| path.to_str().is_some_and(|path| path.ends_with(&suffix)))
+}
+
+pub fn read(path: &Path, checkpoint_entry: &str, visit: &mut dyn FnMut(Observation)) -> Result<()> {
+    let failed = |cause| unreadable(path, &cause);
+    let wrong = |problem: String| Error::invalid(problem, "").at(path.display());
+    let mut lines = LineReader::new(input::open("the session", path)?, limits::SESSION_LINE_BYTES);
+    let header = lines.next().map_err(failed)?.map_or(&[][..], |line| line.text);
+    read_header(header, true).map_err(|error| error.at(path.display()))?;
+
+    // The inherited history may be huge, so only lines that might matter are parsed.
+    let quoted_entry = serde_json::Value::from(checkpoint_entry).to_string();
+    let markers = [Finder::new(&quoted_entry), Finder::new("thinking_level_change")];
+    let (mut is_inherited, mut level_setting) = (true, "off".to_owned());
+    while let Some(line) = lines.next().map_err(failed)? {
+        if is_inherited && markers.iter().all(|marker| marker.find(line.text).is_none()) {
+            continue;
+        }
+        let text = decode(line.text);
+        let entry =
+            Entry::parse(&text).map_err(|_| wrong(format!("line {} is damaged", line.number)))?;
+        if entry.kind.is("thinking_level_change") {
+            level_setting = entry.thinking_level.string().unwrap_or_default();
+        }
+        if is_inherited {
+            is_inherited = !entry.id.is(checkpoint_entry);
+            continue;
+        }
+        if entry.kind.is("compaction") {
+            visit(Observation::Compacted);
+        }
+        let observation = match entry.message() {
+            Some(message) => message.observation(),
+            None => entry::usage(entry.usage).map(Observation::Spent),
+        };
+        match observation {
+            // Older builds record no level on the message.
+            Some(Observation::Reply(mut reply)) if reply.author.thinking.is_none() => {
+                reply.author.thinking = Some(level_setting.clone());
+                reply.author.thinking_is_inferred = true;
+                visit(Observation::Reply(reply));
+            }
+            Some(observation) => visit(observation),
+            None => {}
+        }
+    }
+    if is_inherited {
+        return Err(wrong(format!("it lacks the checkpoint's turn `{checkpoint_entry}`")));
+    }
+    Ok(())
+}

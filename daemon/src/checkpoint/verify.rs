@@ -1,0 +1,68 @@
+//! Checks that a checkpoint and its plan are still what was pinned.
+
+use super::{HISTORY, PLAN, TODO, changed, todo::Todo};
+use crate::store::{digest, input};
+use cwctl_protocol::{Error, ErrorKind, Result, checkpoint::Checkpoint, status::Warning};
+use std::path::Path;
+
+pub fn verify(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
+    for (name, pinned) in [
+        (HISTORY, &checkpoint.checkpoint_sha256),
+        (PLAN, &checkpoint.plan_sha256),
+        (TODO, &checkpoint.todo_sha256),
+    ] {
+        let path = checkpoint.dir.join(name);
+        let present = || digest::of_reader(input::open("the checkpoint", &path).ok()?).ok();
+        if pinned.is_some() && *pinned != present() {
+            return Err(changed(&path));
+        }
+    }
+    let mut warnings = checkpoint.warnings.clone();
+    if let Some(todo) = &checkpoint.todo {
+        let (pinned, present) = versions("the todo", todo, &checkpoint.dir.join(TODO))?;
+        let (pinned, present) = (Todo::parse(&pinned), Todo::parse(&present));
+        if let Some(difference) = pinned.task_difference(&present) {
+            return Err(plan_changed(
+                format!("{}: {difference}", todo.display()),
+                checkpoint,
+                TODO,
+            ));
+        }
+        if !pinned.has_same_notes(&present) {
+            let problem = format!("the text around the tasks in {} has changed", todo.display());
+            // With no checklist, or no separate plan, that text is the definition.
+            if pinned.is_empty() || checkpoint.plan == checkpoint.todo {
+                return Err(plan_changed(problem, checkpoint, TODO));
+            }
+            warnings.push(Warning::new(
+                "todo-notes-changed",
+                problem + "; workers get the pinned text",
+            ));
+        }
+    }
+    if let Some(plan) = checkpoint.plan.as_ref().filter(|_| checkpoint.plan != checkpoint.todo) {
+        let (pinned, present) = versions("the plan", plan, &checkpoint.dir.join(PLAN))?;
+        if pinned.trim_end_matches('\n') != present.trim_end_matches('\n') {
+            let problem = format!("the plan {} has changed since it was pinned", plan.display());
+            return Err(plan_changed(problem, checkpoint, PLAN));
+        }
+    }
+    Ok(warnings)
+}
+
+/// Both as text, so that saving a file with other line endings is no change.
+fn versions(what: &str, original: &Path, snapshot: &Path) -> Result<(String, String)> {
+    let present = input::read_text(what, original).map_err(|error| {
+        let hint = format!("Restore it from {}, or pin a new checkpoint.", snapshot.display());
+        Error::new(ErrorKind::PlanChanged, error.message, hint)
+    })?;
+    Ok((input::read_text(what, snapshot)?, present))
+}
+
+fn plan_changed(problem: String, checkpoint: &Checkpoint, snapshot: &str) -> Error {
+    let hint = format!(
+        "Compare it with {}. Undo the change, or pin a new checkpoint at a turn that agrees with it.",
+        checkpoint.dir.join(snapshot).display()
+    );
+    Error::new(ErrorKind::PlanChanged, problem, hint)
+}

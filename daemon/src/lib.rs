@@ -1,0 +1,77 @@
+//! `cwctld`: every decision, and every write to the control root.
+//!
+//! Folders depend one way: `rpc` on `run`, and `run` on the parts that know nothing of runs.
+
+mod agent;
+mod checkout;
+mod checkpoint;
+mod logging;
+mod process;
+mod rpc;
+mod run;
+mod service;
+mod socket;
+mod store;
+
+use clap::{Parser, Subcommand};
+use cwctl_protocol::{Error, text::printable};
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+/// The daemon behind cwctl. It runs in the foreground, once per control root.
+///
+/// The control root is $CWCTL_ROOT, else `cwctl` in your state directory. $CWCTL_LOG sets the log
+/// level. There is no need to start it by hand: cwctl does so when it needs to.
+#[derive(Parser)]
+#[command(name = "cwctld", version)]
+struct Arguments {
+    /// Leave the terminal, log to daemon.log, and say on stdout when the socket is ready
+    #[arg(long, hide = true)]
+    detached: bool,
+    #[command(subcommand)]
+    role: Option<Role>,
+}
+
+#[derive(Subcommand)]
+enum Role {
+    #[command(hide = true)]
+    Keeper { state: PathBuf },
+}
+
+/// The entry point of `cwctld`.
+pub fn main() -> ExitCode {
+    let Arguments { detached, role } = Arguments::parse();
+    if detached {
+        process::close_inherited_descriptors();
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|cause| Error::io("start", "cwctld".as_ref(), &cause));
+    let result = runtime.and_then(|runtime| {
+        let result = match role {
+            Some(Role::Keeper { state }) => {
+                logging::to_stderr();
+                runtime.block_on(run::keeper::main(state))
+            }
+            None => runtime.block_on(service::main(detached)),
+        };
+        // Connections close with the process, so that a client can take their end for its end.
+        std::mem::forget(runtime);
+        result
+    });
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    if detached {
+        service::announce(Some(&error));
+    }
+    let Error { kind, message, hint, .. } = error;
+    let _ = writeln!(io::stderr(), "{}", printable(&format!("error: {message}\nhint: {hint}")));
+    ExitCode::from(kind.exit_code())
+}
+
+/// Runs file work on another thread, so that it delays no other request.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
+}

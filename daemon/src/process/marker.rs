@@ -1,0 +1,34 @@
+//! The mark that every process of a run carries in its environment.
+
+use super::{Entry, system};
+use cwctl_protocol::{RUN_ID_VARIABLE, RUN_ROOT_VARIABLE, RunId};
+use serde::{Deserialize, Serialize};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Marker {
+    pub root: PathBuf,
+    pub run: RunId,
+}
+
+impl Marker {
+    pub fn variables(&self) -> [(&str, &OsStr); 2] {
+        [(RUN_ROOT_VARIABLE, self.root.as_os_str()), (RUN_ID_VARIABLE, self.run.as_str().as_ref())]
+    }
+
+    pub fn of(entry: &Entry) -> Option<Self> {
+        let env = system::environment(entry.pid)?;
+        let run = RunId::parse(env.get(RUN_ID_VARIABLE)?.to_str()?)?;
+        Some(Self { root: env.path(RUN_ROOT_VARIABLE)?, run })
+    }
+}
+
+/// The run under `root` that a process is part of. The keeper is marked too, and adopts orphans,
+/// so neither clearing the environment nor detaching hides a process.
+pub fn enclosing_run(pid: i32, root: &Path) -> Option<RunId> {
+    let mut markers = super::lineage(pid).filter_map(|entry| Marker::of(&entry));
+    markers.find(|marker| marker.root == root).map(|marker| marker.run)
+}

@@ -1,0 +1,209 @@
+//! The API: each method, and the rules that all of them share.
+
+use super::{Peer, Server, dispatch::ABANDONED};
+use crate::{
+    agent::{self, cli},
+    blocking,
+    process::{self, marker},
+    run::{EventFeed, Submitter, Supervisor, validate},
+    store::input::folder,
+};
+use cwctl_protocol::{
+    Call, Error, ErrorKind, Result, VERSION, build, checkpoint,
+    daemon::{Daemon, GetDaemon, StopDaemon},
+    endpoint, event, input, lease, run,
+    session::{Catalog, Inspect, Inspection, ListModels},
+};
+use jsonrpsee::{
+    Extensions, Methods, PendingSubscriptionSink, RpcModule, SubscriptionSink,
+    core::{SubscriptionError, SubscriptionResult},
+    types::{ErrorObjectOwned, Params},
+};
+use serde::de::DeserializeOwned;
+use serde_json::value::to_raw_value;
+use std::{path::Path, sync::Arc};
+
+/// One call's view of the daemon.
+struct Context {
+    server: Arc<Server>,
+    runs: Arc<Supervisor>,
+    caller: Option<i32>,
+}
+
+pub fn all(server: Arc<Server>) -> Methods {
+    let mut api = Api(RpcModule::from_arc(server));
+    api.add(inspect);
+    api.add(catalog);
+    api.add(async |cx, call: checkpoint::Create| cx.runs.create_checkpoint(call, cx.caller).await);
+    api.add(async |cx, call: checkpoint::Show| {
+        blocking(move || cx.runs.checkpoint(&call.checkpoint)).await
+    });
+    api.add(async |cx, call: run::Start| cx.runs.start(call, cx.caller).await);
+    api.add(async |cx, call: run::GetStatus| cx.runs.status(call.run).await);
+    api.add(async |cx, call: run::List| cx.runs.list(call).await);
+    api.add(async |cx, call: run::Wait| cx.runs.wait(call).await);
+    api.add(async |cx, call: run::Stop| cx.runs.stop(call.run).await);
+    api.add(async |cx, call: run::Resume| {
+        cx.runs.resume(call.run, Submitter::identify(call.env, cx.caller)?).await
+    });
+    api.add(async |cx, call: run::Logs| cx.runs.logs(call).await);
+    api.add(async |cx, call: run::GetReport| cx.runs.report(call.run).await);
+    api.add(async |cx, call: event::ListEvents| cx.runs.list_events(call).await);
+    api.add(async |cx, _: lease::ListLeases| Ok(cx.runs.leases()));
+    api.add(async |cx, _: GetDaemon| Ok(describe(&cx.server)));
+    api.add(async |cx, _: StopDaemon| {
+        cx.server.shutdown.cancel();
+        Ok(describe(&cx.server))
+    });
+    let names = (event::SUBSCRIBE, event::NOTIFICATION, event::UNSUBSCRIBE);
+    api.0.register_subscription(names.0, names.1, names.2, subscribe).expect(UNIQUE);
+    api.0.into()
+}
+
+const UNIQUE: &str = "each method is added once";
+
+struct Api(RpcModule<Server>);
+
+impl Api {
+    fn add<C: Call, F>(&mut self, handler: impl Fn(Context, C) -> F + Copy + Send + Sync + 'static)
+    where
+        F: Future<Output = Result<C::Reply>> + Send,
+    {
+        let method = move |params: Params<'static>, server: Arc<Server>, extensions: Extensions| async move {
+            let abandoned = || ErrorObjectOwned::owned::<()>(ABANDONED, "", None);
+            let peer = extensions.get::<Peer>().ok_or_else(abandoned)?;
+            let call = parse(&params)?;
+            let cx = Context {
+                runs: server.supervisor.clone(),
+                server: server.clone(),
+                caller: peer.pid,
+            };
+            if C::CHANGES_STATE {
+                refuse_workers(&cx, C::METHOD).await?;
+                return Ok(handler(cx, call).await?);
+            }
+            tokio::select! {
+                biased;
+                reply = handler(cx, call) => Ok(reply?),
+                () = peer.gone.cancelled() => Err(abandoned()),
+                () = server.shutdown.cancelled() => Err(abandoned()),
+            }
+        };
+        self.0.register_async_method(C::METHOD, method).expect(UNIQUE);
+    }
+}
+
+/// The whole object is parsed into one strict struct, so a misspelt parameter cannot vanish.
+fn parse<T: DeserializeOwned>(params: &Params) -> Result<T> {
+    input::parse_object(params.as_str().filter(|json| *json != "[]").unwrap_or("{}"))
+}
+
+async fn refuse_workers(cx: &Context, method: &'static str) -> Result<()> {
+    let (runs, Some(pid)) = (cx.runs.clone(), cx.caller) else { return Ok(()) };
+    blocking(move || {
+        let refusal = |problem, hint| Err(Error::new(ErrorKind::NestedLaunch, problem, hint));
+        if let Some(run) = marker::enclosing_run(pid, runs.root.path()) {
+            return refusal(
+                format!("`{method}` was called from inside the worker of run {run}"),
+                "Workers may only read. Finish the assignment, and say in the report what else is needed.",
+            );
+        }
+        // What has exited has no ancestry left to show.
+        if runs.live_runs() > 0 && process::identify(pid as u32).is_none() {
+            return refusal(
+                format!("the process that called `{method}` has exited, and may have been a worker"),
+                "Connect from a process that stays until it has the reply.",
+            );
+        }
+        Ok(())
+    })
+    .await
+}
+
+async fn inspect(cx: Context, call: Inspect) -> Result<Inspection> {
+    blocking(move || {
+        let limit = validate::limit(call.limit, 50)?;
+        let env = match call.session {
+            Some(_) => Default::default(),
+            None => Submitter::identify(call.env, cx.caller)?.env,
+        };
+        let session =
+            agent::choose_session(call.session, &env, call.caller_dir.as_deref().as_slice())?;
+        let grep = call.grep.map(|text| text.to_lowercase());
+        let wanted =
+            |text: &str| grep.as_ref().is_none_or(|grep| text.to_lowercase().contains(grep));
+        let turns = session.agent.turns(&session.path, limit, &wanted)?;
+        Ok(build!(Inspection {
+            session: session.path,
+            chosen_by: session.chosen_by,
+            turns: turns.last,
+            total: turns.total,
+            warnings: turns.warnings,
+        }))
+    })
+    .await
+}
+
+async fn catalog(cx: Context, call: ListModels) -> Result<Catalog> {
+    let agent = call.agent.as_deref().map_or(Ok(agent::default()), agent::named)?;
+    let (env, cwd, program) = blocking(move || {
+        let env = Submitter::identify(call.env, cx.caller)?.env;
+        let cwd =
+            folder("the caller's folder", call.caller_dir.as_deref().unwrap_or(Path::new("/")))?;
+        let program = agent.find_cli(&env, call.agent.as_deref())?;
+        Ok::<_, Error>((env, cwd, program))
+    })
+    .await?;
+    let cli = cx.runs.probes.check(agent, program, &env, &cwd).await?;
+    cli::catalog(agent, cli, &env, &cwd).await
+}
+
+fn describe(server: &Server) -> Daemon {
+    let root = server.supervisor.root.path();
+    build!(Daemon {
+        pid: std::process::id(),
+        socket: endpoint::socket(root),
+        root: root.to_owned(),
+        version: VERSION.to_owned(),
+        started_at: server.started_at,
+        live_runs: server.supervisor.live_runs(),
+        seq: server.supervisor.seq(),
+    })
+}
+
+async fn subscribe(
+    params: Params<'static>,
+    pending: PendingSubscriptionSink,
+    server: Arc<Server>,
+    _: Extensions,
+) -> SubscriptionResult {
+    let feed =
+        async { server.supervisor.subscribe(parse::<event::Subscribe>(&params)?.after).await };
+    match feed.await {
+        Ok(feed) => forward(feed, pending.accept().await?).await,
+        Err(error) => {
+            pending.reject(error).await;
+            Ok(())
+        }
+    }
+}
+
+/// An error becomes the subscription's last notification.
+async fn forward(mut feed: EventFeed, sink: SubscriptionSink) -> SubscriptionResult {
+    loop {
+        let events = tokio::select! {
+            biased;
+            () = sink.closed() => return Ok(()),
+            events = feed.next() => events,
+        };
+        let events = match events {
+            Ok(events) => events,
+            Err(error) => return Err(SubscriptionError::from_json(to_raw_value(&error)?)),
+        };
+        for event in events {
+            if sink.send(to_raw_value(&event)?).await.is_err() {
+                return Ok(());
+            }
+        }
+    }
+}

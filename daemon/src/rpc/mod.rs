@@ -1,0 +1,70 @@
+//! JSON-RPC 2.0 on the Unix socket.
+
+mod connection;
+mod dispatch;
+mod framing;
+mod methods;
+
+use crate::run::Supervisor;
+use jiff::Timestamp;
+use std::{sync::Arc, time::Duration};
+use tokio::net::UnixListener;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+/// What every connection shares.
+pub struct Server {
+    supervisor: Arc<Supervisor>,
+    started_at: Timestamp,
+    pub shutdown: CancellationToken,
+    /// Calls that are still owed a reply.
+    calls: TaskTracker,
+}
+
+/// The process at the other end of a connection.
+#[derive(Clone)]
+struct Peer {
+    /// None if it is in another process namespace, and so no descendant of a keeper.
+    pid: Option<i32>,
+    gone: CancellationToken,
+}
+
+impl Server {
+    pub fn new(supervisor: Arc<Supervisor>) -> Arc<Self> {
+        Arc::new(Self {
+            supervisor,
+            started_at: Timestamp::now(),
+            shutdown: CancellationToken::new(),
+            calls: TaskTracker::new(),
+        })
+    }
+
+    pub async fn accept(self: &Arc<Self>, listener: &UnixListener) -> ! {
+        let methods = methods::all(self.clone());
+        let mut connections = 0;
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => {
+                    connections += 1;
+                    tokio::spawn(connection::serve(
+                        self.clone(),
+                        methods.clone(),
+                        connections,
+                        stream,
+                    ));
+                }
+                Err(cause) => {
+                    // Most likely out of descriptors, which trying again at once would not mend.
+                    tracing::warn!(%cause, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
+    /// Gives the changes under way some time to finish and reply. Waits are just dropped: their
+    /// callers see the connection close, and ask the next daemon.
+    pub async fn drain(&self) {
+        self.calls.close();
+        let _ = tokio::time::timeout(Duration::from_secs(10), self.calls.wait()).await;
+    }
+}

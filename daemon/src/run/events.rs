@@ -1,0 +1,83 @@
+//! Reads the journal's events from a cursor.
+
+use super::{Supervisor, validate};
+use crate::{blocking, store::journal};
+use cwctl_protocol::{
+    Error, Result, build,
+    event::{Event, EventPage, ListEvents},
+    limits,
+};
+use std::sync::Arc;
+use tokio::sync::watch;
+
+/// A subscriber is only a cursor. Nothing queues up for it, so a stalled one costs nobody anything.
+pub struct EventFeed {
+    supervisor: Arc<Supervisor>,
+    commits: watch::Receiver<()>,
+    cursor: u64,
+    /// Read already, to learn whether the cursor is good.
+    backlog: Vec<Event>,
+}
+
+impl EventFeed {
+    /// The next events, at least one.
+    pub async fn next(&mut self) -> Result<Vec<Event>> {
+        loop {
+            let events = match std::mem::take(&mut self.backlog) {
+                none if none.is_empty() => self.supervisor.events_after(self.cursor).await?,
+                backlog => backlog,
+            };
+            if let Some(last) = events.last() {
+                self.cursor = last.seq;
+                return Ok(events);
+            }
+            let _ = self.commits.changed().await;
+        }
+    }
+}
+
+impl Supervisor {
+    pub async fn subscribe(self: &Arc<Self>, after: Option<u64>) -> Result<EventFeed> {
+        let commits = self.ledger.commits();
+        let cursor = self.check_cursor(after.unwrap_or_else(|| self.seq()))?;
+        let backlog = self.events_after(cursor).await?;
+        Ok(EventFeed { supervisor: self.clone(), commits, cursor, backlog })
+    }
+
+    pub async fn list_events(self: &Arc<Self>, list: ListEvents) -> Result<EventPage> {
+        let limit = validate::limit(list.limit, limits::PAGE_ITEMS)?;
+        let mut cursor = match list.after {
+            Some(after) => self.check_cursor(after)?,
+            None => journal::oldest_cursor(&self.root.journal())?,
+        };
+        let mut events = Vec::new();
+        while events.len() < limit && cursor < self.seq() {
+            events.extend(self.events_after(cursor).await?.into_iter().take(limit - events.len()));
+            cursor = events.last().map_or(cursor, |last: &Event| last.seq);
+        }
+        Ok(build!(EventPage { events, cursor, more: cursor < self.seq() }))
+    }
+
+    /// A cursor from the future would silently skip the events up to it.
+    pub(super) fn check_cursor(&self, after: u64) -> Result<u64> {
+        match self.seq() {
+            last if after <= last => Ok(after),
+            last => Err(Error::invalid(
+                format!("`after` is {after}, but the latest event is {last}"),
+                "Pass a cursor or a `seq` that this control root gave you.",
+            )),
+        }
+    }
+
+    async fn events_after(&self, after: u64) -> Result<Vec<Event>> {
+        let last = {
+            let view = self.ledger.view();
+            if let Some(skipped) = view.recent.len().checked_sub((view.seq - after) as usize) {
+                return Ok(view.recent.range(skipped..).cloned().collect());
+            }
+            view.seq
+        };
+        let dir = self.root.journal();
+        blocking(move || journal::read(&dir, after, last)).await
+    }
+}

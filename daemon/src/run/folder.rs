@@ -1,0 +1,83 @@
+//! The two folders of a run, and the files in them.
+
+use crate::store::root::Root;
+use cwctl_protocol::{RunId, run::Stream};
+use std::path::{Path, PathBuf};
+
+/// The user's folder of artifacts. Nothing in it is needed to know the truth about a run.
+#[derive(Clone, Copy)]
+pub struct RunDir<'a>(pub &'a Path);
+
+impl RunDir<'_> {
+    pub fn request(self) -> PathBuf {
+        self.0.join("request.json")
+    }
+
+    pub fn launcher(self) -> PathBuf {
+        self.0.join("launcher.json")
+    }
+
+    pub fn status(self) -> PathBuf {
+        self.0.join("status.json")
+    }
+
+    pub fn prompt(self) -> PathBuf {
+        self.0.join("prompt.md")
+    }
+
+    pub fn report(self) -> PathBuf {
+        self.0.join("report.md")
+    }
+
+    pub fn sessions(self) -> PathBuf {
+        self.0.join("sessions")
+    }
+
+    pub fn log(self, stream: Stream) -> PathBuf {
+        self.0.join(match stream {
+            Stream::Events => "events.jsonl",
+            Stream::Stderr => "stderr.log",
+            Stream::Supervisor => "supervisor.log",
+            _ => "transcript.log",
+        })
+    }
+}
+
+/// The run's folder in the control root, through which daemon and keeper meet.
+#[derive(Clone)]
+pub struct StateDir(pub PathBuf);
+
+impl StateDir {
+    pub fn of(root: &Root, run: &RunId) -> Self {
+        Self(root.state(run.number()))
+    }
+
+    /// Synced before the run is admitted.
+    pub fn request(&self) -> PathBuf {
+        self.0.join("request.json")
+    }
+
+    /// Held for as long as the keeper lives.
+    pub fn lock(&self) -> PathBuf {
+        self.0.join("keeper.lock")
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.join("keeper.sock")
+    }
+
+    /// Synced before the keeper starts anything.
+    pub fn launcher(&self) -> PathBuf {
+        self.0.join("launcher.json")
+    }
+
+    /// Synced once no process of the run is left.
+    pub fn outcome(&self) -> PathBuf {
+        self.0.join("outcome.json")
+    }
+
+    /// The record of an ended run, once it has left the journal's snapshot.
+    pub fn record(&self) -> PathBuf {
+        self.0.join("record.json")
+    }
+}

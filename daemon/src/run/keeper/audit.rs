@@ -1,0 +1,178 @@
+//! Judges a worker by what it did, not by its exit status.
+
+use super::supervise::{Cause, Supervised};
+use crate::{
+    agent::{Author, Observation, ReplyEnd},
+    run::outcome::Ending,
+};
+use cwctl_protocol::{
+    build,
+    status::{Failure, FailureKind, Selection, Usage, Warning},
+    text::excerpt,
+};
+
+const NAME_CHARACTERS: usize = 256;
+const MESSAGE_CHARACTERS: usize = 1000;
+
+/// One source's account of a run: the worker's output, or its saved session.
+#[derive(Debug, Default)]
+pub struct Account {
+    /// Who replied last, or at the first mismatch.
+    pub resolved: Option<Selection>,
+    pub mismatch: Option<Failure>,
+    pub response_model: Option<String>,
+    pub usage: Usage,
+    pub last_end: Option<ReplyEnd>,
+    /// The last reply that had any text.
+    pub report: String,
+    pub last_has_text: bool,
+    /// Whether the agent is settled, and if so whether it was aborted.
+    pub settled: Option<bool>,
+    thinking_is_inferred: bool,
+    was_compacted: bool,
+}
+
+impl Account {
+    /// `agent` is the CLI that runs.
+    pub fn add(&mut self, observation: Observation, requested: &Selection, agent: &str) {
+        match observation {
+            Observation::Working => self.settled = None,
+            Observation::Settled { aborted } => self.settled = Some(aborted),
+            Observation::Compacted => self.was_compacted = true,
+            Observation::Spent(usage) => self.usage += &usage,
+            Observation::ReplyBegan(author) => {
+                self.settled = None;
+                self.check(author, requested, agent);
+            }
+            Observation::Reply(mut reply) => {
+                // The agent makes up a failed reply itself, and may leave out the level.
+                if reply.author.thinking_is_inferred && matches!(reply.end, ReplyEnd::Error(_)) {
+                    reply.author.thinking = None;
+                }
+                self.check(reply.author, requested, agent);
+                self.usage += &reply.usage;
+                self.last_end = Some(reply.end);
+                self.last_has_text = !reply.text.trim().is_empty();
+                if self.last_has_text {
+                    self.report = reply.text;
+                }
+            }
+        }
+    }
+
+    fn check(&mut self, author: Author, requested: &Selection, agent: &str) {
+        if self.mismatch.is_some() {
+            return;
+        }
+        let is_other_model =
+            author.provider != requested.provider || author.model != requested.model;
+        let bounded = |name: &str| excerpt(name, NAME_CHARACTERS);
+        let earlier_level =
+            self.resolved.take().and_then(|it| it.thinking).filter(|_| !is_other_model);
+        let resolved = build!(Selection {
+            agent: agent.to_owned(),
+            provider: author.provider.as_deref().map(bounded),
+            model: bounded(&author.model),
+            thinking: author.thinking.as_deref().map(bounded).or(earlier_level),
+        });
+        self.mismatch = match (&requested.thinking, &resolved.thinking) {
+            _ if is_other_model => {
+                let (asked, got) = (requested.qualified_model(), resolved.qualified_model());
+                let message = format!("asked for {asked}, but {got} answered");
+                Some(Failure::new(FailureKind::ModelMismatch, message))
+            }
+            (Some(asked), Some(got)) if asked != got => {
+                let message =
+                    format!("asked for the thinking level {asked}, but the model ran at {got}");
+                Some(Failure::new(FailureKind::ThinkingMismatch, message))
+            }
+            _ => None,
+        };
+        self.thinking_is_inferred |= author.thinking_is_inferred
+            && author.thinking.is_some()
+            && requested.thinking.is_some();
+        if let Some(served) = author.response_model.filter(|served| *served != author.model) {
+            self.response_model = Some(bounded(&served));
+        }
+        self.resolved = Some(resolved);
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
+        let served = self.response_model.as_ref().map(|served| {
+            let message = format!("the provider says that it answered as `{served}`");
+            Warning::new("response-model", message)
+        });
+        let inferred = self.thinking_is_inferred.then(|| {
+            let message = "this build of the agent records no thinking level on its replies; \
+                           only the session's setting could be checked";
+            Warning::new("thinking-unverified", message)
+        });
+        let compacted = self.was_compacted.then(|| {
+            Warning::new("compacted", "the worker replaced part of its history with a summary")
+        });
+        [served, inferred, compacted].into_iter().flatten()
+    }
+}
+
+pub struct Evidence<'a> {
+    pub process: &'a Supervised,
+    pub output: &'a Account,
+    pub saved: &'a Account,
+    /// Why the saved session could not be read to its end.
+    pub saved_problem: Option<String>,
+    /// A line of output was too long to read, and may have been the last reply.
+    pub output_has_gap: bool,
+    pub last_words: String,
+}
+
+pub fn judge(evidence: &Evidence) -> Ending {
+    let Evidence { process, output, saved, .. } = evidence;
+    if let Some(mismatch) = output.mismatch.as_ref().or(saved.mismatch.as_ref()) {
+        return Ending::Failed(mismatch.clone());
+    }
+    match (process.cause, find_fault(evidence)) {
+        (Some(Cause::Stop), _) => Ending::Stopped,
+        (Some(Cause::Timeout), _) => Ending::TimedOut,
+        (_, Some((kind, message))) => Ending::Failed(Failure::new(kind, message)),
+        (_, None) => Ending::Finished,
+    }
+}
+
+/// The most telling reason first.
+fn find_fault(evidence: &Evidence) -> Option<(FailureKind, String)> {
+    use FailureKind::*;
+    let Evidence { process, output, saved, last_words, .. } = evidence;
+    let replies = if evidence.output_has_gap { saved } else { output };
+    let exited_badly = process.cause.is_none() && process.exit.code != Some(0);
+    let with_last_words = |problem: String| match &**last_words {
+        "" => problem,
+        _ => format!("{problem}: {last_words}"),
+    };
+    let bad_exit =
+        || (ExitStatus, with_last_words(format!("the worker ended with {}", process.exit)));
+    Some(match (&replies.last_end, output.settled) {
+        (_, None) if process.exit.signal.is_some() && exited_badly => bad_exit(),
+        (Some(ReplyEnd::Error(said)), _) => (ProviderError, excerpt(said, MESSAGE_CHARACTERS)),
+        (Some(ReplyEnd::OutputLimit), _) => {
+            (Truncated, "the last reply was cut short at the model's output limit".to_owned())
+        }
+        _ if exited_badly => bad_exit(),
+        (_, None) => {
+            (Unsettled, with_last_words("the worker exited before its work had settled".into()))
+        }
+        (_, Some(true)) => (Unsettled, "the worker's turn was aborted".to_owned()),
+        (None, _) => (Unsettled, with_last_words("the model never replied".into())),
+        (Some(ReplyEnd::Other(reason)), _) => {
+            (Unsettled, format!("the last reply has the stop reason `{}`", excerpt(reason, 40)))
+        }
+        _ if !replies.last_has_text => (EmptyAnswer, "the last reply has no text".to_owned()),
+        _ => match &evidence.saved_problem {
+            Some(problem) => (SessionMismatch, problem.clone()),
+            None if saved.last_end != replies.last_end || saved.report != replies.report => (
+                SessionMismatch,
+                "the saved session does not end with the worker's last reply".into(),
+            ),
+            None => return None,
+        },
+    })
+}

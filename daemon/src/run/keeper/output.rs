@@ -1,0 +1,113 @@
+//! The logs of a run.
+
+use super::{control::Control, splitter::Line};
+use crate::{
+    run::folder::RunDir,
+    store::capped_log::{CappedLog, Caps},
+};
+use cwctl_protocol::{
+    Error, Result,
+    run::Stream,
+    status::Warning,
+    text::{excerpt, printable},
+};
+use serde_json::json;
+
+const CAPS: Caps = Caps { head: 8 << 20, tail_part: 4 << 20 };
+/// A longer event is logged by its two ends.
+const EVENT_BYTES: usize = 256 << 10;
+const TRANSCRIPT_ENTRY_BYTES: usize = 256 << 10;
+const LAST_WORDS_BYTES: usize = 600;
+
+struct Log {
+    file: CappedLog,
+    /// Written once per chunk of output, not once per line.
+    unwritten: Vec<u8>,
+}
+
+pub struct Logs {
+    events: Log,
+    transcript: Log,
+    stderr: Log,
+    last_words: Vec<u8>,
+}
+
+impl Logs {
+    pub fn create(run_dir: RunDir) -> Result<Self> {
+        let create = |stream| {
+            let path = run_dir.log(stream);
+            let file = CappedLog::create(path.clone(), CAPS);
+            Ok::<_, Error>(Log {
+                file: file.map_err(|it| Error::io("write", &path, &it))?,
+                unwritten: Vec::new(),
+            })
+        };
+        Ok(Self {
+            events: create(Stream::Events)?,
+            transcript: create(Stream::Transcript)?,
+            stderr: create(Stream::Stderr)?,
+            last_words: Vec::new(),
+        })
+    }
+
+    /// Logs one of the agent's events.
+    pub fn event(&mut self, json: &str) {
+        if json.len() > EVENT_BYTES {
+            return self.other(Line::abridged(json.as_bytes(), json.len() as u64));
+        }
+        self.events.unwritten.extend_from_slice(json.as_bytes());
+        self.events.unwritten.push(b'\n');
+    }
+
+    /// Logs anything else from stdout, wrapped so that the log stays valid JSON lines.
+    pub fn other(&mut self, line: Line) {
+        let text = String::from_utf8_lossy;
+        let wrapped = match line {
+            Line::Whole(line) if line.len() > EVENT_BYTES / 8 => {
+                return self.other(Line::abridged(line, line.len() as u64));
+            }
+            Line::Whole(line) => json!({"type": "cwctl_text", "text": text(line)}),
+            Line::Overlong { head, tail, bytes } => {
+                json!({"type": "cwctl_long_line", "bytes": bytes, "head": text(head), "tail": text(tail)})
+            }
+        };
+        self.event(&wrapped.to_string());
+    }
+
+    /// The file is safe to `cat`.
+    pub fn transcribe(&mut self, lines: &str) {
+        let kept = &lines[..lines.floor_char_boundary(TRANSCRIPT_ENTRY_BYTES)];
+        self.transcript.unwritten.extend_from_slice(printable(kept).as_bytes());
+        if kept.len() < lines.len() {
+            let note = format!("… [{} more bytes]\n", lines.len() - kept.len());
+            self.transcript.unwritten.extend_from_slice(note.as_bytes());
+        }
+    }
+
+    pub fn stderr(&mut self, bytes: &[u8]) {
+        self.stderr.unwritten.extend_from_slice(bytes);
+        self.last_words.extend_from_slice(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
+        self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS_BYTES));
+    }
+
+    /// The end of stderr, on one line.
+    pub fn last_words(&self) -> String {
+        excerpt(&String::from_utf8_lossy(&self.last_words), LAST_WORDS_BYTES)
+    }
+
+    /// A log that cannot be written is a warning: the work and its audit go on.
+    pub fn flush(&mut self, control: &Control) {
+        for log in [&mut self.events, &mut self.transcript, &mut self.stderr] {
+            if log.unwritten.is_empty() {
+                continue;
+            }
+            if let Err(cause) = log.file.append(&std::mem::take(&mut log.unwritten)) {
+                control.warn(Warning::new(
+                    "log-incomplete",
+                    format!("output was not logged: {cause}"),
+                ));
+            }
+            control.logged();
+        }
+    }
+}

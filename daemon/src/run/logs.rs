@@ -1,0 +1,118 @@
+//! Reads what a run has written: its logs and its report.
+
+use super::{Supervisor, folder::RunDir, validate};
+use crate::{
+    blocking,
+    store::{capped_log, input},
+};
+use cwctl_protocol::{
+    Error, ErrorKind, Result, build, limits,
+    run::{LogPage, Logs, Report},
+    status::Status,
+};
+use std::{io::Read, sync::Arc};
+use tokio::time::{Instant, sleep_until};
+
+const PAGE_BYTES: u64 = 256 << 10;
+const REPORT_BYTES: u64 = 4 << 20;
+
+impl Supervisor {
+    pub async fn logs(self: &Arc<Self>, logs: Logs) -> Result<LogPage> {
+        let patience = validate::seconds(
+            "timeoutSeconds",
+            logs.timeout_seconds.unwrap_or(0.0),
+            limits::WAIT_SECONDS,
+        )?;
+        let deadline = Instant::now() + patience;
+        let run = self.find(logs.run).await?.id().clone();
+        let (stream, cursor) = (logs.stream.unwrap_or_default(), logs.cursor.unwrap_or(0));
+        // It closes when the run ends.
+        let mut output = self.attended().get(&run).map(|it| it.output.subscribe());
+        loop {
+            // The state is read first: what an ended run wrote is all there by now.
+            let record = self.record(&run)?;
+            let has_ended = record.status.state.has_ended();
+            let run_dir = record.status.run_dir.clone();
+            let page = blocking(move || {
+                capped_log::read(&RunDir(&run_dir).log(stream), cursor, PAGE_BYTES)
+            });
+            let mut page = page.await.map_err(|cause| {
+                Error::io("read the run folder", &record.status.run_dir, &cause)
+                    .with_hint(format!("`cwctl status {run}` still knows how the run went."))
+            })?;
+            if page.bytes.len() as u64 == PAGE_BYTES || !(has_ended || page.more) {
+                page.bytes.truncate(whole_characters(&page.bytes));
+            }
+            let page = build!(LogPage {
+                text: String::from_utf8_lossy(&page.bytes).into_owned(),
+                cursor: page.start + page.bytes.len() as u64,
+                dropped_bytes: page.start - cursor,
+                more: page.more,
+                ended: has_ended && !page.more,
+            });
+            let Some(output) = output.as_mut().filter(|_| page.cursor == cursor && !page.ended)
+            else {
+                return Ok(page);
+            };
+            tokio::select! {
+                biased;
+                () = sleep_until(deadline) => return Ok(page),
+                _ = output.changed() => {}
+            }
+        }
+    }
+
+    pub async fn report(self: &Arc<Self>, reference: String) -> Result<Report> {
+        let record = self.find(reference).await?;
+        blocking(move || read_report(&record.status)).await
+    }
+}
+
+/// The length of `bytes` without a character whose remaining bytes are on the next page.
+fn whole_characters(bytes: &[u8]) -> usize {
+    let last_start = (bytes.len().saturating_sub(3)..bytes.len()).rfind(|&at| bytes[at] >= 0xc0);
+    let is_cut =
+        |&at: &usize| str::from_utf8(&bytes[at..]).is_err_and(|it| it.error_len().is_none());
+    last_start.filter(is_cut).unwrap_or(bytes.len())
+}
+
+fn read_report(status: &Status) -> Result<Report> {
+    let Status { id, state, .. } = status;
+    if !state.has_ended() {
+        let hint =
+            format!("Wait for it with `cwctl wait {id}`, or follow it with `cwctl logs -f {id}`.");
+        let problem = format!("run {id} is {state}, and has no report yet");
+        return Err(Error::new(ErrorKind::WrongState, problem, hint));
+    }
+    let path = RunDir(&status.run_dir).report();
+    let mut bytes = Vec::new();
+    if path.exists() || !status.run_dir.exists() {
+        let file = input::open("the report", &path)?;
+        let read = file.take(REPORT_BYTES).read_to_end(&mut bytes);
+        read.map_err(|cause| Error::io("read the report", &path, &cause))?;
+    }
+    if bytes.is_empty() {
+        let cause = status.failure.as_ref().map(|it| format!(" ({}: {})", it.kind, it.message));
+        let problem =
+            format!("run {id} left no report: it is {state}{}", cause.unwrap_or_default());
+        return Err(Error::new(ErrorKind::NotFound, problem, format!("See `cwctl logs {id}`.")));
+    }
+    let mut text = String::from_utf8_lossy(&bytes).into_owned();
+    if bytes.len() as u64 == REPORT_BYTES {
+        text += &format!("\n[cut here; the whole report is {}]\n", path.display());
+    }
+    Ok(build!(Report { run: id.clone(), state: *state, claim: status.claim, path, text }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::whole_characters;
+
+    #[test]
+    fn a_page_never_ends_inside_a_character() {
+        let bytes = "a😀".as_bytes();
+        let lengths: Vec<_> = (0..=5).map(|length| whole_characters(&bytes[..length])).collect();
+        assert_eq!(lengths, [0, 1, 1, 1, 1, 5]);
+        assert_eq!(whole_characters(b"a\xff"), 2);
+    }
+}

@@ -1,0 +1,62 @@
+//! What a keeper says of its run. A newer daemon reads these from an older keeper, so fields are
+//! only ever added, each with a default.
+
+use cwctl_protocol::{
+    RunId,
+    status::{Checkout, Claim, Exit, Failure, Phase, Process, Selection, Usage, Warning},
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// `launcher.json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Launcher {
+    pub format_version: u32,
+    pub run: RunId,
+    #[serde(flatten)]
+    pub keeper: Process,
+    pub version: String,
+    pub started_at: Timestamp,
+    pub command: Vec<String>,
+    pub cwd: PathBuf,
+}
+
+/// All that the keeper has seen so far.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Observed {
+    pub phase: Option<Phase>,
+    pub keeper: Option<Process>,
+    pub worker: Option<Process>,
+    pub started_at: Option<Timestamp>,
+    pub checkout: Option<Checkout>,
+    pub session_file: Option<PathBuf>,
+    pub resolved: Option<Selection>,
+    pub response_model: Option<String>,
+    pub usage: Usage,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    Finished,
+    Failed(Failure),
+    Stopped,
+    TimedOut,
+}
+
+/// `outcome.json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub format_version: u32,
+    pub ending: Ending,
+    pub ended_at: Timestamp,
+    pub claim: Claim,
+    pub exit: Option<Exit>,
+    pub stray_processes: usize,
+    pub observed: Observed,
+}

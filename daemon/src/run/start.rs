@@ -1,0 +1,280 @@
+//! Admits a run: everything is checked first, so that a refusal leaves nothing behind.
+
+use super::{
+    Submitter, Supervisor, archive,
+    folder::{RunDir, StateDir},
+    ledger::Writer,
+    machine,
+    pool::{self, Choice},
+    request::{ForkRequest, Idempotency, Request},
+    routing, validate,
+};
+use crate::{
+    agent::{self, cli::Cli},
+    blocking,
+    checkout::Scope,
+    checkpoint::verify::verify,
+    store::{
+        FORMAT_VERSION, digest,
+        files::{self, Durability},
+        input,
+        names::random_letters,
+    },
+};
+use cwctl_protocol::{
+    Error, ErrorKind, Result, RunId,
+    checkpoint::{Checkpoint, CheckpointState},
+    limits,
+    run::Start,
+    status::{Mode, Status},
+};
+use jiff::Timestamp;
+use std::{fs, sync::Arc};
+
+const GRACE_SECONDS: f64 = 5.0;
+const MOST_GRACE_SECONDS: f64 = 600.0;
+
+impl Supervisor {
+    pub async fn start(self: &Arc<Self>, mut start: Start, caller: Option<i32>) -> Result<Status> {
+        let sent = start.env.take();
+        let idempotency = idempotency(&start)?;
+        // A repeat is answered even if its files have changed since.
+        if let Some(run) = self.repeated(idempotency.as_ref())? {
+            // The first start may have died with the daemon, and this one brings what it lost.
+            if self.record(&run)?.lacks_environment {
+                self.supply_environment(&run, Submitter::identify(sent, caller)?).await?;
+            }
+            return self.status_after_launch(&run).await;
+        }
+        let this = self.clone();
+        let (mut request, submitter) = blocking(move || {
+            let submitter = Submitter::identify(sent, caller)?;
+            Ok::<_, Error>((this.examine(start, idempotency, &submitter)?, submitter))
+        })
+        .await?;
+        let (agent, program) =
+            (agent::named(&request.fork.requested.agent)?, request.fork.cli.program);
+        request.fork.cli = self.probes.check(agent, program, &submitter.env, &request.cwd).await?;
+        let run = self.write(|this, writer| this.admit(writer, request, submitter)).await?;
+        self.status_after_launch(&run).await
+    }
+
+    /// The request as it will be carried out, but for its id and what probing its CLI will tell.
+    fn examine(
+        &self,
+        start: Start,
+        idempotency: Option<Idempotency>,
+        submitter: &Submitter,
+    ) -> Result<Request> {
+        for (field, value) in
+            [("taskId", &start.task_id), ("role", &start.role), ("owner", &start.owner)]
+        {
+            value.as_deref().map(|value| validate::name(field, value)).transpose()?;
+        }
+        if let Some(seconds) = start.timeout_seconds {
+            validate::positive_seconds("timeoutSeconds", seconds, limits::TIMEOUT_SECONDS)?;
+        }
+        let grace_seconds = start.grace_seconds.unwrap_or(GRACE_SECONDS);
+        validate::seconds("graceSeconds", grace_seconds, MOST_GRACE_SECONDS)?;
+        let reference = start.checkpoint.as_deref().ok_or_else(|| {
+            Error::invalid(
+                "no `checkpoint` was given",
+                "Pin one with `cwctl checkpoint`, and pass it as --checkpoint.",
+            )
+        })?;
+        let checkpoint = self.checkpoint(reference)?;
+        require_pinnable(&checkpoint)?;
+        let (role, mode) = role_and_mode(&start);
+        let Choice { candidate, mut selection } = pool::choose(&start, &role, &checkpoint.agent)?;
+        if let Some(receipt) = &start.routing {
+            routing::check(receipt, candidate.as_deref())?;
+        }
+        let prompt = prompt(&start)?;
+        let cwd = input::folder("the cwd", start.cwd.as_ref().unwrap_or(&checkpoint.cwd))?;
+        let run_dir = start.run_dir.as_deref().map(|dir| input::settle("the run folder", dir));
+        let run_dir = run_dir.transpose()?.unwrap_or_default();
+
+        let wanted = Some(&*selection.agent).filter(|name| !name.is_empty());
+        let program =
+            agent::named(wanted.unwrap_or(&checkpoint.agent))?.find_cli(&submitter.env, wanted)?;
+        if wanted.is_none() {
+            selection.agent.clone_from(&program.agent);
+        }
+        let mut warnings: Vec<_> = program.warning.iter().cloned().collect();
+        if checkpoint.state == CheckpointState::Pinned {
+            warnings.extend(verify(&checkpoint)?);
+        }
+        Ok(Request {
+            format_version: FORMAT_VERSION,
+            id: RunId::default(),
+            created_at: Timestamp::now(),
+            run_dir,
+            task_id: start.task_id.unwrap_or_else(|| "task".to_owned()),
+            role,
+            mode,
+            scope: Scope::of(&cwd),
+            cwd,
+            owner: start.owner.or_else(|| agent::calling_session_id(&submitter.env)),
+            timeout_seconds: start.timeout_seconds,
+            grace_seconds,
+            idempotency,
+            warnings,
+            fork: ForkRequest {
+                checkpoint: checkpoint.dir,
+                checkpoint_id: checkpoint.id,
+                checkpoint_digest: checkpoint.digest,
+                pool: start.pool,
+                candidate,
+                requested: selection,
+                routing: start.routing,
+                cli: Cli { program, optional_flags: Vec::new() },
+                prompt_file: start.prompt_file,
+                prompt,
+            },
+        })
+    }
+
+    /// With the writer held, so that no other start comes between a check and the commit.
+    fn admit(
+        self: &Arc<Self>,
+        writer: &mut Writer,
+        mut request: Request,
+        submitter: Submitter,
+    ) -> Result<RunId> {
+        if let Some(run) = self.repeated(request.idempotency.as_ref())? {
+            return Ok(run);
+        }
+        let unpinned = self.unpinned_checkpoint(|it| it.id == request.fork.checkpoint_id);
+        unpinned.as_ref().map(require_pinnable).transpose()?;
+        let first_free = self.ledger.view().live.last_run + 1;
+        let number = (first_free..).find(|&it| !self.root.state(it).exists()).unwrap_or(first_free);
+        request.id = RunId::new(number, &random_letters(3));
+        if request.run_dir.as_os_str().is_empty() {
+            request.run_dir = self.root.runs().join(request.id.as_str());
+        }
+        files::require_absent("the run folder", &request.run_dir)?;
+        self.require_unreserved(&request.run_dir)?;
+        if request.mode == Mode::Write {
+            self.require_unleased(&request.scope)?;
+        }
+
+        let (run, state) = (request.id.clone(), StateDir::of(&self.root, &request.id));
+        self.attended().entry(run.clone()).or_default().submitter = Some(submitter);
+        let admitted = make_folders(&state, &request).and_then(|()| {
+            let step = machine::admit(&request, unpinned.is_some(), writer.moment());
+            self.take_step(writer, None, step)
+                .inspect_err(|_| drop(fs::remove_dir(&request.run_dir)))
+        });
+        if let Err(error) = admitted {
+            self.attended().remove(&run);
+            let _ = fs::remove_dir_all(&state.0);
+            return Err(error);
+        }
+        let copy = RunDir(&request.run_dir).request();
+        if let Err(error) = files::replace_json(&copy, &request, Durability::Atomic) {
+            tracing::warn!(%run, %error, "the run's folder lacks its request");
+        }
+        Ok(run)
+    }
+
+    fn require_unleased(&self, scope: &Scope) -> Result<()> {
+        let view = self.ledger.view();
+        let mut runs = view.live.runs.values();
+        let holder = runs.find(|run| run.lease.as_ref().is_some_and(|held| held.overlaps(scope)));
+        let Some((run, lease)) = holder.and_then(|it| Some((it.id(), it.held_lease()?))) else {
+            return Ok(());
+        };
+        let hint = match lease.stale {
+            true => format!(
+                "Its keeper was lost, and it may still be writing. See `cwctl status {run}`."
+            ),
+            false => format!(
+                "Wait for it (`cwctl wait {run}`), stop it (`cwctl stop {run}`), or use another \
+                 checkout or `--mode read-only`."
+            ),
+        };
+        let problem = format!("{} is being written by {}", lease.path.display(), lease.holder);
+        Err(Error::new(ErrorKind::LeaseHeld, problem, hint))
+    }
+
+    /// The run that this key has already started.
+    fn repeated(&self, idempotency: Option<&Idempotency>) -> Result<Option<RunId>> {
+        let Some(sent) = idempotency else { return Ok(None) };
+        let live = (self.ledger.view().live.runs.values())
+            .find(|run| run.idempotency.as_ref().is_some_and(|it| it.key == sent.key))
+            .cloned();
+        let archived = || self.record(&archive::run_with_key(&self.root, &sent.key)?).ok();
+        match live.or_else(archived) {
+            Some(first) if first.idempotency.as_ref() != Some(sent) => Err(Error::new(
+                ErrorKind::Exists,
+                format!(
+                    "this `idempotencyKey` started run {}, from a different request",
+                    first.id()
+                ),
+                "Repeat that request unchanged to get its run, or use a new key.",
+            )),
+            first => Ok(first.map(|first| first.id().clone())),
+        }
+    }
+}
+
+/// The request comes first, so that after a crash it leads to the run folder.
+fn make_folders(state: &StateDir, request: &Request) -> Result<()> {
+    files::create_new_dir(&state.0)?;
+    files::replace_json(&state.request(), request, Durability::Synced)?;
+    files::sync_parent(&state.0).map_err(|cause| Error::io("write", &state.0, &cause))?;
+    files::create_new_dir(&request.run_dir)
+}
+
+fn idempotency(start: &Start) -> Result<Option<Idempotency>> {
+    let Some(key) = &start.idempotency_key else { return Ok(None) };
+    validate::name("idempotencyKey", key)?;
+    let mut fields = serde_json::json!(start);
+    if let Some(fields) = fields.as_object_mut() {
+        // Absent fields are left out, so that a release with more of them gets the same digest.
+        fields.retain(|name, value| name != "runDir" && !value.is_null() && value != false);
+    }
+    fields.sort_all_objects();
+    Ok(Some(Idempotency { key: digest::of(key), request: digest::of(fields.to_string()) }))
+}
+
+fn require_pinnable(checkpoint: &Checkpoint) -> Result<()> {
+    let Some(cause) = &checkpoint.failure else { return Ok(()) };
+    Err(Error::new(
+        ErrorKind::NotACompletedTurn,
+        format!("the checkpoint {} was never pinned: {cause}", checkpoint.id),
+        "Pin a completed turn from `cwctl inspect`.",
+    ))
+}
+
+/// Each follows from the other where only one is given, so that a reviewer writes only if told to.
+fn role_and_mode(start: &Start) -> (String, Mode) {
+    let mode = start.mode.unwrap_or(match start.role.as_deref() {
+        Some("review" | "research") => Mode::ReadOnly,
+        _ => Mode::Write,
+    });
+    let usual_role = if mode == Mode::Write { "implementation" } else { "review" };
+    (start.role.clone().unwrap_or_else(|| usual_role.to_owned()), mode)
+}
+
+fn prompt(start: &Start) -> Result<String> {
+    const GIVE_ONE: &str = "Say what the worker is to do, with either --prompt-file or --prompt.";
+    let (text, place) = match (&start.prompt, &start.prompt_file) {
+        (Some(text), None) => (text.clone(), "the prompt".to_owned()),
+        (None, Some(path)) => (input::read_text("the prompt", path)?, path.display().to_string()),
+        (None, None) => return Err(Error::invalid("no prompt was given", GIVE_ONE)),
+        (Some(_), Some(_)) => return Err(Error::invalid("two prompts were given", GIVE_ONE)),
+    };
+    if text.len() > limits::INPUT_FILE_BYTES {
+        let problem = format!("{place} is over {} MiB", limits::INPUT_FILE_BYTES >> 20);
+        return Err(Error::new(
+            ErrorKind::Limit,
+            problem,
+            "Keep bulky material in files that it points to.",
+        ));
+    }
+    if text.trim().is_empty() {
+        return Err(Error::invalid(format!("{place} is empty"), GIVE_ONE));
+    }
+    Ok(text)
+}

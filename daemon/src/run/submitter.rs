@@ -1,0 +1,31 @@
+//! What a run inherits from whoever submitted it. This never reaches a disk or a log.
+
+use crate::process;
+use cwctl_protocol::{Environment, Error, Result, text::excerpt};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submitter {
+    pub env: Environment,
+    pub umask: Option<u16>,
+}
+
+impl Submitter {
+    /// With the environment that was sent, else the one that the calling process started with.
+    pub fn identify(sent: Option<Environment>, caller: Option<i32>) -> Result<Self> {
+        let env = sent.or_else(|| process::environment(caller?)).ok_or_else(|| {
+            Error::invalid("the caller's environment cannot be read", "Send it as `env`.")
+        })?;
+        let is_impossible = |(name, value): &(&str, &std::ffi::OsStr)| {
+            name.is_empty() || name.contains(['=', '\0']) || value.as_encoded_bytes().contains(&0)
+        };
+        if let Some((name, _)) = env.iter().find(is_impossible) {
+            let name = excerpt(name.split('=').next().unwrap_or_default(), 80);
+            return Err(Error::invalid(
+                format!("the variable `{name}` in `env` cannot be passed to a process"),
+                "A name is not empty and holds no `=`, and nothing holds a NUL.",
+            ));
+        }
+        Ok(Self { env, umask: caller.and_then(process::umask) })
+    }
+}

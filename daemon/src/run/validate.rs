@@ -1,0 +1,61 @@
+//! Checks on single fields.
+
+use cwctl_protocol::{Error, ErrorKind, Result, limits};
+use std::time::Duration;
+
+pub fn seconds(field: &str, value: f64, most: f64) -> Result<Duration> {
+    let kind = match Duration::try_from_secs_f64(value) {
+        Ok(duration) if value <= most => return Ok(duration),
+        _ if value > most => ErrorKind::Limit,
+        _ => ErrorKind::InvalidInput,
+    };
+    Err(Error::new(
+        kind,
+        format!("`{field}` is {value}"),
+        format!("Give from 0 to {most} seconds."),
+    ))
+}
+
+pub fn positive_seconds(field: &str, value: f64, most: f64) -> Result<Duration> {
+    if value <= 0.0 {
+        let hint = "Give a number of seconds above 0, or leave it out.";
+        return Err(Error::invalid(format!("`{field}` is {value}"), hint));
+    }
+    seconds(field, value, most)
+}
+
+/// The size of a page.
+pub fn limit(value: Option<usize>, default: usize) -> Result<usize> {
+    match value.unwrap_or(default) {
+        limit @ 1..=limits::PAGE_ITEMS => Ok(limit),
+        limit => Err(Error::new(
+            if limit == 0 { ErrorKind::InvalidInput } else { ErrorKind::Limit },
+            format!("`limit` is {limit}"),
+            format!("Give from 1 to {}.", limits::PAGE_ITEMS),
+        )),
+    }
+}
+
+pub fn name(field: &str, value: &str) -> Result<()> {
+    if value.len() > limits::NAME_BYTES {
+        let problem = format!("`{field}` is over {} bytes long", limits::NAME_BYTES);
+        return Err(Error::new(ErrorKind::Limit, problem, "Shorten it."));
+    }
+    if value.trim().is_empty() || value.contains('\0') {
+        let problem = format!("`{field}` is empty or holds a NUL");
+        return Err(Error::invalid(problem, "Give it a value, or leave it out."));
+    }
+    Ok(())
+}
+
+/// A name that becomes an argument of the agent's CLI, where it must not pass for an option.
+pub fn argument(field: &str, value: &str) -> Result<()> {
+    name(field, value)?;
+    if value.starts_with('-') || value != value.trim() {
+        return Err(Error::invalid(
+            format!("`{field}` is `{value}`, which no agent would take for one"),
+            "Write it as `cwctl catalog` does, with no space around it.",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! A log that keeps its head and its tail, and drops its middle.
+//!
+//! The head is the named file. Later output goes to `NAME.OFFSET` files, of which the newest two
+//! are kept. `OFFSET` counts all bytes ever logged, so a reader's cursor never moves.
+
+use super::files;
+use std::{
+    fs::{self, File},
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+};
+
+#[derive(Clone, Copy)]
+pub struct Caps {
+    pub head: u64,
+    pub tail_part: u64,
+}
+
+pub struct CappedLog {
+    head: PathBuf,
+    caps: Caps,
+    file: File,
+    part_start: u64,
+    previous_part: Option<u64>,
+    offset: u64,
+}
+
+fn part_path(head: &Path, start: u64) -> PathBuf {
+    if start == 0 { head.to_owned() } else { head.with_added_extension(start.to_string()) }
+}
+
+fn open_part(head: &Path, start: u64) -> io::Result<File> {
+    files::private().append(true).create(true).open(part_path(head, start))
+}
+
+impl CappedLog {
+    pub fn create(head: PathBuf, caps: Caps) -> io::Result<Self> {
+        let file = open_part(&head, 0)?;
+        let offset = file.metadata()?.len();
+        Ok(Self { head, caps, file, part_start: 0, previous_part: None, offset })
+    }
+
+    /// One append is never split between files, so whole lines stay whole.
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let cap = if self.part_start == 0 { self.caps.head } else { self.caps.tail_part };
+        if !bytes.is_empty() && self.offset - self.part_start >= cap {
+            self.file = open_part(&self.head, self.offset)?;
+            let finished = std::mem::replace(&mut self.part_start, self.offset);
+            if let Some(oldest) = self.previous_part.replace(finished).filter(|&start| start > 0) {
+                let _ = fs::remove_file(part_path(&self.head, oldest));
+            }
+        }
+        let written = self.file.write_all(bytes);
+        self.offset = match written {
+            Ok(()) => self.offset + bytes.len() as u64,
+            Err(_) => self.part_start + self.file.metadata()?.len(),
+        };
+        written
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Page {
+    pub bytes: Vec<u8>,
+    /// Where `bytes` begins: after the cursor, if what stood there was dropped.
+    pub start: u64,
+    pub more: bool,
+}
+
+pub fn read(head: &Path, cursor: u64, limit: u64) -> io::Result<Page> {
+    let starts = part_starts(head)?;
+    for (index, &part_start) in starts.iter().enumerate() {
+        let mut file = match File::open(part_path(head, part_start)) {
+            // The writer has moved on since the listing.
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && part_start > 0 => {
+                return read(head, cursor, limit);
+            }
+            opened => opened?,
+        };
+        let part_end = part_start + file.metadata()?.len();
+        let start = cursor.max(part_start);
+        if start < part_end {
+            let mut bytes = Vec::new();
+            file.seek(SeekFrom::Start(start - part_start))?;
+            file.take(limit).read_to_end(&mut bytes)?;
+            let more = start + (bytes.len() as u64) < part_end || index + 1 < starts.len();
+            return Ok(Page { bytes, start, more });
+        }
+    }
+    Ok(Page { start: cursor, ..Page::default() })
+}
+
+fn part_starts(head: &Path) -> io::Result<Vec<u64>> {
+    let mut starts = Vec::new();
+    for entry in fs::read_dir(head.parent().unwrap_or(head))? {
+        let entry = entry?;
+        let path = entry.path();
+        if path == head {
+            starts.push(0);
+        } else if path.with_extension("") == head && entry.file_type()?.is_file() {
+            let start = path.extension().and_then(|start| start.to_str()?.parse::<u64>().ok());
+            starts.extend(start.filter(|&start| part_path(head, start) == path));
+        }
+    }
+    starts.sort_unstable();
+    Ok(starts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn head_and_tail_survive_and_the_gap_is_visible() {
+        let folder = tempfile::tempdir().unwrap();
+        let head = folder.path().join("out.log");
+        let mut log = CappedLog::create(head.clone(), Caps { head: 6, tail_part: 6 }).unwrap();
+        for number in 10..31 {
+            log.append(format!("{number}\n").as_bytes()).unwrap();
+        }
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
+        let page = |bytes: &str, start, more| Page { bytes: bytes.into(), start, more };
+        assert_eq!(read(&head, 0, 4).unwrap(), page("10\n1", 0, true));
+        assert_eq!(read(&head, 4, 99).unwrap(), page("1\n", 4, true));
+        assert_eq!(read(&head, 6, 99).unwrap(), page("28\n29\n", 54, true));
+        assert_eq!(read(&head, 60, 99).unwrap(), page("30\n", 60, false));
+        assert_eq!(read(&head, 63, 99).unwrap(), page("", 63, false));
+    }
+}

@@ -1,0 +1,123 @@
+//! Private files that are replaced whole or not at all.
+
+use super::FORMAT_VERSION;
+use cwctl_protocol::{Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::{
+    fs::{self, DirBuilder, File, OpenOptions},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::Path,
+};
+
+/// Options for a file that only its owner can read.
+pub fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.mode(0o600);
+    options
+}
+
+pub fn create_dirs(path: &Path) -> Result<()> {
+    let created = DirBuilder::new().mode(0o700).recursive(true).create(path);
+    created.map_err(|cause| Error::io("create the folder", path, &cause))
+}
+
+/// Creates the folder and any missing parents, and fails if it exists.
+pub fn create_new_dir(path: &Path) -> Result<()> {
+    if let Some(parent) = path.parent().filter(|parent| !parent.exists()) {
+        create_dirs(parent)?;
+    }
+    let created = DirBuilder::new().mode(0o700).create(path);
+    created.map_err(|cause| Error::io("create the folder", path, &cause))
+}
+
+/// Refuses a path where anything stands, even a dangling link. `what` is such as "the run folder".
+pub fn require_absent(what: &str, path: &Path) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(_) => Err(Error::new(
+            ErrorKind::Exists,
+            format!("{what} {} already exists", path.display()),
+            "Name a folder that does not exist yet, or name none and one is made for you.",
+        )),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(cause) => Err(Error::io(&format!("use {what}"), path, &cause)),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    /// Readers see the old file or the new one; a power cut may lose the new one.
+    Atomic,
+    /// On the disk, with its name, before the call returns.
+    Synced,
+}
+
+/// Each path must have one writer at a time, since the temporary name is fixed. That way a crash
+/// leaves at most one temporary file, which the next write takes over.
+pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()> {
+    let temporary = path.with_added_extension("tmp");
+    let write = || {
+        let mut file = private().write(true).create(true).truncate(true).open(&temporary)?;
+        file.write_all(content)?;
+        if durability == Durability::Synced {
+            sync_file(&file)?;
+        }
+        fs::rename(&temporary, path)?;
+        if durability == Durability::Synced { sync_parent(path) } else { Ok(()) }
+    };
+    write().map_err(|cause| {
+        let _ = fs::remove_file(&temporary);
+        Error::io("write", path, &cause)
+    })
+}
+
+pub fn replace_json(path: &Path, value: &impl Serialize, durability: Durability) -> Result<()> {
+    replace(path, &pretty_json(value, path)?, durability)
+}
+
+pub fn pretty_json(value: &impl Serialize, path: &Path) -> Result<Vec<u8>> {
+    let mut json = serde_json::to_vec_pretty(value)
+        .map_err(|cause| Error::io("write", path, &cause.into()))?;
+    json.push(b'\n');
+    Ok(json)
+}
+
+pub fn sync_file(file: &File) -> io::Result<()> {
+    file.sync_data()
+}
+
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(path.parent().unwrap_or(path))?.sync_all()
+}
+
+/// Reads a stored record.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let json = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;
+    require_known_format(&json, path)?;
+    serde_json::from_slice(&json).map_err(|cause| {
+        Error::new(
+            ErrorKind::Io,
+            format!("{} is damaged: {cause}", path.display()),
+            "Restore it from a backup.",
+        )
+    })
+}
+
+/// A record from a later release must never be mistaken for a damaged one.
+pub fn require_known_format(json: &[u8], path: &Path) -> Result<()> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Versioned {
+        format_version: u32,
+    }
+    match serde_json::from_slice(json) {
+        Ok(Versioned { format_version }) if format_version > FORMAT_VERSION => Err(Error::invalid(
+            format!(
+                "{} has format version {format_version}, and this cwctld reads up to {FORMAT_VERSION}",
+                path.display()
+            ),
+            "Upgrade cwctl.",
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,14 @@
+//! Files that survive a crash, and files that stay within bounds.
+
+pub mod capped_log;
+pub mod digest;
+pub mod files;
+pub mod input;
+pub mod journal;
+pub mod lines;
+pub mod names;
+pub mod root;
+pub mod staging;
+
+/// The `formatVersion` of everything stored.
+pub const FORMAT_VERSION: u32 = 1;

@@ -1,0 +1,64 @@
+//! The layout of the control root.
+
+use super::files;
+use cwctl_protocol::{CheckpointId, Error, Result, Sha256, endpoint};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Debug)]
+pub struct Root(PathBuf);
+
+impl Root {
+    /// Creates the root if it is missing, and refuses one that is not private.
+    pub fn open(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            files::create_dirs(path)?;
+        }
+        endpoint::check_private(path, nix::unistd::geteuid().as_raw())?;
+        let path = path.canonicalize().map_err(|cause| Error::io("resolve", path, &cause))?;
+        let root = Self(super::input::utf8_path(path)?);
+        for folder in ["journal", "state", "runs", "checkpoints", "keys", "staging"] {
+            files::create_dirs(&root.0.join(folder))?;
+        }
+        Ok(root)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn lock(&self) -> PathBuf {
+        self.0.join("daemon.lock")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("daemon.log")
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.0.join("journal")
+    }
+
+    pub fn staging(&self) -> PathBuf {
+        self.0.join("staging")
+    }
+
+    /// Where run folders go unless the user chooses a place.
+    pub fn runs(&self) -> PathBuf {
+        self.0.join("runs")
+    }
+
+    /// A checkpoint's folder, or a link to it where the user chose its place.
+    pub fn checkpoint(&self, id: &CheckpointId) -> PathBuf {
+        self.0.join("checkpoints").join(id.as_str())
+    }
+
+    /// Names the run that was started with an idempotency key.
+    pub fn key(&self, key: &Sha256) -> PathBuf {
+        self.0.join("keys").join(key.as_str())
+    }
+
+    /// What must outlive a run's own folder, which the user may delete.
+    pub fn state(&self, run_number: u64) -> PathBuf {
+        self.0.join("state").join(run_number.to_string())
+    }
+}

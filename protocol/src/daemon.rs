@@ -1,0 +1,33 @@
+//! The daemon itself.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GetDaemon {}
+call!("daemon.status", GetDaemon => Daemon, changes_state: false);
+
+/// Makes the daemon exit after replying. Its runs go on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct StopDaemon {}
+call!("daemon.stop", StopDaemon => Daemon, changes_state: true);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Daemon {
+    pub pid: u32,
+    pub socket: PathBuf,
+    pub root: PathBuf,
+    pub version: String,
+    pub started_at: Timestamp,
+    /// Runs that are queued or running.
+    pub live_runs: usize,
+    /// The latest event.
+    pub seq: u64,
+}

@@ -1,0 +1,126 @@
+use jsonrpsee::types::{ErrorCode, ErrorObjectOwned};
+use serde::{Deserialize, Serialize};
+use std::{fmt::Display, io, path::Path};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The JSON-RPC code of every refusal that has no standard code.
+const REFUSED: i32 = -32000;
+
+words! {
+    /// What went wrong, for programs.
+    ErrorKind {
+        InvalidInput = "invalid-input",
+        NotFound = "not-found",
+        Exists = "exists",
+        Limit = "limit",
+        SessionVersion = "session-version",
+        SessionIncomplete = "session-incomplete",
+        NotACompletedTurn = "not-a-completed-turn",
+        CheckpointChanged = "checkpoint-changed",
+        PlanChanged = "plan-changed",
+        RoleNotAllowed = "role-not-allowed",
+        AgentMissing = "agent-missing",
+        LeaseHeld = "lease-held",
+        NestedLaunch = "nested-launch",
+        /// The run is not in a state that allows the call.
+        WrongState = "wrong-state",
+        /// The events after a cursor are no longer kept.
+        CursorExpired = "cursor-expired",
+        /// The control root has another owner or a wider mode than 0700.
+        UnsafeRoot = "unsafe-root",
+        NoDaemon = "no-daemon",
+        /// The operating system refused a read or a write.
+        Io = "io",
+    }
+}
+
+impl ErrorKind {
+    /// The status that `cwctl` exits with.
+    pub fn exit_code(self) -> u8 {
+        use ErrorKind::*;
+        match self {
+            InvalidInput | NotFound | Exists | Limit | SessionVersion | NotACompletedTurn
+            | RoleNotAllowed | AgentMissing => 2,
+            SessionIncomplete | CheckpointChanged | PlanChanged | LeaseHeld | NestedLaunch
+            | WrongState | CursorExpired | UnsafeRoot | Io | Unrecognized => 3,
+            NoDaemon => 4,
+        }
+    }
+}
+
+/// What is wrong and where (`message`), and what to do about it (`hint`).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub hint: String,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: hint.into() }
+    }
+
+    pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message, hint)
+    }
+
+    /// The failure of `action`, such as "read the plan", on `path`.
+    pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
+        use io::ErrorKind::*;
+        let (kind, hint) = match cause.kind() {
+            NotFound => (ErrorKind::NotFound, "Check the path."),
+            AlreadyExists => (ErrorKind::Exists, "Choose a path that does not exist yet."),
+            IsADirectory | NotADirectory | InvalidInput | InvalidFilename => {
+                (ErrorKind::InvalidInput, "Check the path.")
+            }
+            PermissionDenied => (ErrorKind::Io, "Check the owner and mode of that path."),
+            StorageFull | QuotaExceeded => (ErrorKind::Io, "Free some disk space, then try again."),
+            _ => (ErrorKind::Io, "Mend the cause, then try again."),
+        };
+        let cause = cause.to_string();
+        let cause = cause.split(" (os error").next().unwrap_or_default();
+        Self::new(kind, format!("cannot {action} {}: {cause}", path.display()), hint)
+    }
+
+    /// Puts the place of the fault before the message.
+    pub fn at(self, place: impl Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: hint.into(), ..self }
+    }
+
+    /// The JSON-RPC form of this error under a given code.
+    pub fn with_code(self, code: i32) -> ErrorObjectOwned {
+        ErrorObjectOwned::owned(code, self.message, Some(Data { kind: self.kind, hint: self.hint }))
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Data {
+    kind: ErrorKind,
+    hint: String,
+}
+
+impl From<Error> for ErrorObjectOwned {
+    fn from(error: Error) -> Self {
+        let code = match error.kind {
+            ErrorKind::InvalidInput => ErrorCode::InvalidParams.code(),
+            _ => REFUSED,
+        };
+        error.with_code(code)
+    }
+}
+
+impl From<ErrorObjectOwned> for Error {
+    fn from(error: ErrorObjectOwned) -> Self {
+        let data = error.data().and_then(|data| serde_json::from_str(data.get()).ok());
+        let Data { kind, hint } = data.unwrap_or_default();
+        Self::new(kind, error.message(), hint)
+    }
+}

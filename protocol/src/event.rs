@@ -1,0 +1,67 @@
+//! The journal's events.
+
+use crate::{
+    RunId,
+    status::{Claim, Failure, State},
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub const SUBSCRIBE: &str = "events.subscribe";
+pub const UNSUBSCRIBE: &str = "events.unsubscribe";
+/// The method of the notifications that a subscription sends.
+pub const NOTIFICATION: &str = "events.event";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Event {
+    /// Counts up from 1, across restarts.
+    pub seq: u64,
+    pub time: Timestamp,
+    /// Such as `run.started`. Ignore those you do not know.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The id of the run or checkpoint.
+    pub subject: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunId>,
+    /// The run's new state, if this event changed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<State>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+/// Lists events, oldest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ListEvents {
+    /// By default, from the oldest event kept.
+    pub after: Option<u64>,
+    /// 1,000 by default.
+    pub limit: Option<usize>,
+}
+call!("events.list", ListEvents => EventPage, changes_state: false);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct EventPage {
+    pub events: Vec<Event>,
+    /// The `after` of the next page.
+    pub cursor: u64,
+    pub more: bool,
+}
+
+/// The parameters of [`SUBSCRIBE`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Subscribe {
+    /// By default, only events from now on.
+    pub after: Option<u64>,
+}

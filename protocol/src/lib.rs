@@ -1,0 +1,38 @@
+//! The vocabulary of the `cwctld` API: requests, replies, events and errors.
+//!
+//! Every request type is a [`Call`], which names its method and its reply. Messages gain fields
+//! and words over time, so they are `#[non_exhaustive]`: make them with [`build!`].
+
+#[macro_use]
+mod macros;
+
+pub mod checkpoint;
+pub mod daemon;
+pub mod endpoint;
+pub mod event;
+pub mod input;
+pub mod lease;
+pub mod limits;
+pub mod run;
+pub mod session;
+pub mod status;
+pub mod text;
+
+mod environment;
+mod error;
+mod id;
+
+pub use environment::{Environment, RUN_ID_VARIABLE, RUN_ROOT_VARIABLE};
+pub use error::{Error, ErrorKind, Result};
+pub use id::{CheckpointId, RunId, Sha256};
+
+/// The version of `cwctl` and `cwctld`.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The parameters of one JSON-RPC method.
+pub trait Call: serde::Serialize + serde::de::DeserializeOwned + Send + 'static {
+    const METHOD: &'static str;
+    /// Such a call is refused from inside a worker, and finishes even if the caller hangs up.
+    const CHANGES_STATE: bool;
+    type Reply: serde::Serialize + serde::de::DeserializeOwned + Clone + Send + 'static;
+}

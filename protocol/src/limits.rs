@@ -1,0 +1,22 @@
+//! The limits on what callers send.
+
+/// One line on the socket.
+pub const REQUEST_BYTES: usize = 16 << 20;
+/// Calls in one batch.
+pub const BATCH_CALLS: usize = 256;
+/// Arrays and objects within each other, in a request or a JSON file.
+pub const NESTING: usize = 32;
+/// A prompt, plan, todo, pool, config or request file.
+pub const INPUT_FILE_BYTES: usize = 2 << 20;
+/// A task id, role, model, owner or idempotency key.
+pub const NAME_BYTES: usize = 256;
+/// One line of a session file.
+pub const SESSION_LINE_BYTES: usize = 128 << 20;
+/// Entries in a session file.
+pub const SESSION_ENTRIES: usize = 10_000_000;
+/// Turns, runs or events in one reply, and runs in one wait.
+pub const PAGE_ITEMS: usize = 1000;
+/// One wait.
+pub const WAIT_SECONDS: f64 = 3600.0;
+/// A run's timeout: thirty days.
+pub const TIMEOUT_SECONDS: f64 = 30.0 * 86_400.0;

@@ -1,0 +1,198 @@
+//! The calls that start, observe and stop runs. A `run` is a run's id or its folder.
+
+use crate::{
+    Environment, RunId,
+    status::{Claim, Mode, State, Status},
+};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// Forks a worker from a checkpoint. This is also the form of a request file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Start {
+    /// Its id, its folder or its `checkpoint.json`.
+    pub checkpoint: Option<String>,
+    pub pool: Option<PathBuf>,
+    pub candidate: Option<String>,
+    pub agent: Option<String>,
+    pub provider: Option<String>,
+    /// `provider/id`, or the id alone when `provider` is given.
+    pub model: Option<String>,
+    pub thinking: Option<String>,
+    pub task_id: Option<String>,
+    pub role: Option<String>,
+    pub mode: Option<Mode>,
+    /// By default the checkpoint's.
+    pub cwd: Option<PathBuf>,
+    pub prompt: Option<String>,
+    pub prompt_file: Option<PathBuf>,
+    pub timeout_seconds: Option<f64>,
+    /// From TERM to KILL; 5 by default.
+    pub grace_seconds: Option<f64>,
+    /// The receipt of whatever chose the candidate.
+    pub routing: Option<serde_json::Map<String, serde_json::Value>>,
+    /// A repeated start with this key returns the first one's run.
+    pub idempotency_key: Option<String>,
+    /// By default the calling agent's session id.
+    pub owner: Option<String>,
+    /// A folder that does not exist yet; by default one in the control root.
+    pub run_dir: Option<PathBuf>,
+    /// By default the environment that the calling process started with.
+    pub env: Option<Environment>,
+}
+call!("run.start", Start => Status, changes_state: true);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GetStatus {
+    pub run: String,
+}
+call!("run.status", GetStatus => Status, changes_state: false);
+
+/// Ends a run, and replies once no process of it is left.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Stop {
+    pub run: String,
+}
+call!("run.stop", Stop => Status, changes_state: true);
+
+/// Gives a queued run the environment that it lost with the daemon.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Resume {
+    pub run: String,
+    pub env: Option<Environment>,
+}
+call!("run.resume", Resume => Status, changes_state: true);
+
+/// Lists runs, newest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct List {
+    /// 50 by default.
+    pub limit: Option<usize>,
+    /// Only runs older than this one: the `next` of the previous page.
+    pub before: Option<String>,
+    /// Only runs that are queued, running or unknown.
+    #[serde(default)]
+    pub active: bool,
+}
+call!("run.list", List => Page, changes_state: false);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Page {
+    pub runs: Vec<Status>,
+    /// Set when there are older runs.
+    pub next: Option<RunId>,
+}
+
+/// Replies when any of the runs has ended, or all have.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Wait {
+    pub runs: Vec<String>,
+    /// 600 by default.
+    pub timeout_seconds: Option<f64>,
+    #[serde(default)]
+    pub all: bool,
+    /// The `cursor` of an earlier wait, whose runs are then not reported again.
+    pub after: Option<u64>,
+}
+call!("run.wait", Wait => Waited, changes_state: false);
+
+impl Wait {
+    pub const DEFAULT_SECONDS: f64 = 600.0;
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Waited {
+    /// The wait expired. That says nothing about the runs.
+    pub waiting: bool,
+    /// Those that ended, in the order they did.
+    pub runs: Vec<Status>,
+    /// Those that have not.
+    pub pending: Vec<Status>,
+    pub attention: Vec<Attention>,
+    pub cursor: u64,
+}
+
+/// A run that cannot go on until someone acts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Attention {
+    pub run: RunId,
+    pub kind: String,
+    pub message: String,
+}
+
+/// Reads one page of a run's log.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Logs {
+    pub run: String,
+    pub stream: Option<Stream>,
+    /// The `cursor` of the previous page.
+    pub cursor: Option<u64>,
+    /// How long to wait for more when the run is live and the page would be empty.
+    pub timeout_seconds: Option<f64>,
+}
+call!("run.logs", Logs => LogPage, changes_state: false);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Stream {
+    #[default]
+    Transcript,
+    Events,
+    Stderr,
+    Supervisor,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct LogPage {
+    pub text: String,
+    pub cursor: u64,
+    /// Bytes before `text` that the cap on the log's size dropped.
+    pub dropped_bytes: u64,
+    /// More can be read at once.
+    pub more: bool,
+    /// The run has ended and this is the last page.
+    pub ended: bool,
+}
+
+/// Reads the worker's last reply.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GetReport {
+    pub run: String,
+}
+call!("run.report", GetReport => Report, changes_state: false);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Report {
+    pub run: RunId,
+    pub state: State,
+    pub claim: Claim,
+    pub path: PathBuf,
+    pub text: String,
+}

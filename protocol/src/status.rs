@@ -1,0 +1,256 @@
+//! What is known of a run.
+
+use crate::{CheckpointId, RunId};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::{fmt, path::PathBuf};
+
+/// The same in `status.json` and on the wire.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Status {
+    pub format_version: u32,
+    pub id: RunId,
+    pub state: State,
+    /// The step under way.
+    pub phase: Option<Phase>,
+    /// Why a queued run cannot start.
+    pub held: Option<String>,
+    pub claim: Claim,
+    pub failure: Option<Failure>,
+    pub warnings: Vec<Warning>,
+    pub task_id: String,
+    pub role: String,
+    pub mode: Mode,
+    pub run_dir: PathBuf,
+    pub cwd: PathBuf,
+    /// The submitting conversation.
+    pub owner: Option<String>,
+    pub checkpoint: Option<CheckpointId>,
+    pub candidate: Option<String>,
+    pub requested: Option<Selection>,
+    pub resolved: Option<Selection>,
+    /// The model that the provider named, where that differs from the one asked of it.
+    pub response_model: Option<String>,
+    /// The worker's own, never the inherited history's.
+    pub usage: Usage,
+    /// The checkout whose writer lease this run holds now.
+    pub lease: Option<PathBuf>,
+    /// The Git checkout as the worker found it.
+    pub checkout: Option<Checkout>,
+    pub session_id: Option<String>,
+    pub session_file: Option<PathBuf>,
+    pub keeper: Option<Process>,
+    pub worker: Option<Process>,
+    pub exit: Option<Exit>,
+    /// How many processes outlived the worker and had to be ended.
+    pub stray_processes: usize,
+    pub timeout_seconds: Option<f64>,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Option<Timestamp>,
+    /// The run's latest event.
+    pub seq: u64,
+}
+
+words! {
+    State {
+        Queued = "queued",
+        Running = "running",
+        /// The audit passed. That is not acceptance.
+        FinishedUnreviewed = "finished-unreviewed",
+        Failed = "failed",
+        Stopped = "stopped",
+        TimedOut = "timed-out",
+        /// Nothing can be proven: neither success nor leave to retry.
+        Unknown = "unknown",
+    }
+}
+
+impl State {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+
+    pub fn ended_badly(self) -> bool {
+        self.has_ended() && self != Self::FinishedUnreviewed
+    }
+}
+
+words! {
+    Phase {
+        /// The keeper is validating the request again.
+        Launch = "launch",
+        Worker = "worker",
+        /// The run's processes are being ended.
+        Stopping = "stopping",
+    }
+}
+
+words! {
+    /// What the worker's report says of itself.
+    Claim {
+        Ready = "ready",
+        Blocked = "blocked",
+        None = "none",
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Mode {
+    #[default]
+    Write,
+    ReadOnly,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Write => "write",
+            Self::ReadOnly => "read-only",
+        })
+    }
+}
+
+/// Who does the work.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Selection {
+    pub agent: String,
+    pub provider: Option<String>,
+    pub model: String,
+    pub thinking: Option<String>,
+}
+
+impl Selection {
+    /// `provider/model`.
+    pub fn qualified_model(&self) -> String {
+        match &self.provider {
+            Some(provider) => format!("{provider}/{}", self.model),
+            None => self.model.clone(),
+        }
+    }
+}
+
+words! {
+    FailureKind {
+        ProviderError = "provider-error",
+        Truncated = "truncated",
+        Unsettled = "unsettled",
+        EmptyAnswer = "empty-answer",
+        ModelMismatch = "model-mismatch",
+        ThinkingMismatch = "thinking-mismatch",
+        /// The saved session is missing or does not bear out the worker's output.
+        SessionMismatch = "session-mismatch",
+        ExitStatus = "exit-status",
+        Spawn = "spawn",
+        CheckpointChanged = "checkpoint-changed",
+        PlanChanged = "plan-changed",
+        /// The pending checkpoint that the run waited for was never pinned.
+        CheckpointFailed = "checkpoint-failed",
+        Lost = "lost",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Warning {
+    pub kind: String,
+    pub message: String,
+}
+
+impl Warning {
+    pub fn new(kind: &str, message: impl Into<String>) -> Self {
+        Self { kind: kind.to_owned(), message: message.into() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Replies of the model.
+    pub turns: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub cache_write_tokens: u64,
+    pub total_tokens: u64,
+    pub cost_usd: f64,
+}
+
+impl std::ops::AddAssign<&Usage> for Usage {
+    fn add_assign(&mut self, more: &Usage) {
+        for (sum, part) in [
+            (&mut self.turns, more.turns),
+            (&mut self.input_tokens, more.input_tokens),
+            (&mut self.output_tokens, more.output_tokens),
+            (&mut self.cache_read_tokens, more.cache_read_tokens),
+            (&mut self.cache_write_tokens, more.cache_write_tokens),
+            (&mut self.total_tokens, more.total_tokens),
+        ] {
+            *sum = sum.saturating_add(part);
+        }
+        // JSON has no infinity, and a status must always read back.
+        self.cost_usd = (self.cost_usd + more.cost_usd).clamp(0.0, f64::MAX);
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Checkout {
+    pub path: PathBuf,
+    /// None on a detached HEAD.
+    pub branch: Option<String>,
+    /// None before the first commit.
+    pub revision: Option<String>,
+    /// How many paths were changed or untracked.
+    pub dirty_paths: usize,
+}
+
+/// A process id alone may be reused; with its start time and boot it names one process for ever.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Process {
+    pub pid: i32,
+    /// In the system's own unit; only for comparing.
+    pub start_time: u64,
+    pub boot_id: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Exit {
+    pub code: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.code, self.signal) {
+            (Some(code), _) => write!(f, "exit status {code}"),
+            (_, Some(signal)) => write!(f, "signal {signal}"),
+            _ => f.write_str("an unknown status"),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Keeps text from users and agents from acting as anything but text.
+
+use std::{borrow::Cow, fmt::Write};
+
+/// Characters that move a cursor, end a line or reorder what is shown.
+fn is_active(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out control characters, keeping line feeds and tabs.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    spell_out(text, |character| is_active(character) && !matches!(character, '\n' | '\t'))
+}
+
+/// Spells out every control character, so that the text stays on one line.
+pub fn printable_line(text: &str) -> Cow<'_, str> {
+    spell_out(text, is_active)
+}
+
+fn spell_out(text: &str, needs_it: impl Fn(char) -> bool) -> Cow<'_, str> {
+    replace(text, needs_it, |character, out| match character {
+        '\n' | '\r' | '\t' => write!(out, "{}", character.escape_default()),
+        ..='\u{ff}' => write!(out, "\\x{:02x}", u32::from(character)),
+        _ => write!(out, "{}", character.escape_unicode()),
+    })
+}
+
+/// Escapes what JSON allows raw in a string but terminals and line readers act on: Node's
+/// `readline`, for one, splits at U+2028.
+pub fn inert_json(json: &str) -> Cow<'_, str> {
+    replace(
+        json,
+        |character| character >= '\u{7f}' && is_active(character),
+        |character, out| write!(out, "\\u{:04x}", u32::from(character)),
+    )
+}
+
+fn replace(
+    text: &str,
+    needs_it: impl Fn(char) -> bool,
+    spell: impl Fn(char, &mut String) -> std::fmt::Result,
+) -> Cow<'_, str> {
+    if !text.contains(&needs_it) {
+        return Cow::Borrowed(text);
+    }
+    let mut out = String::with_capacity(text.len() + 16);
+    for character in text.chars() {
+        if needs_it(character) {
+            // Writing to a string cannot fail.
+            let _ = spell(character, &mut out);
+        } else {
+            out.push(character);
+        }
+    }
+    Cow::Owned(out)
+}
+
+/// The start of `text` on one line, at most `characters` long before the ellipsis.
+pub fn excerpt(text: &str, characters: usize) -> String {
+    let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
+    let mut flat = words.flat_map(str::chars);
+    let mut start: String = flat.by_ref().take(characters).collect();
+    if flat.next().is_some() {
+        start.push('…');
+    }
+    start
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_are_spelt_out() {
+        assert_eq!(printable("\x1b[2Jé\r\n\t\u{9b}\u{202e}"), "\\x1b[2Jé\\r\n\t\\x9b\\u{202e}");
+        assert_eq!(printable_line("a\nb"), "a\\nb");
+    }
+
+    #[test]
+    fn inert_json_keeps_its_meaning() {
+        let text = "a\u{2028}b\u{2029}\u{9b}\u{7f}é";
+        let json = inert_json(&serde_json::to_string(text).unwrap()).into_owned();
+        assert_eq!(json, concat!(r#""a\u"#, r"2028b\u", r"2029\u", r"009b\u", r#"007fé""#));
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+    }
+
+    #[test]
+    fn an_excerpt_is_one_short_line() {
+        assert_eq!(excerpt("  one\n\ntwo ", 7), "one two");
+        assert_eq!(excerpt("ééé ééé", 5), "ééé é…");
+    }
+}

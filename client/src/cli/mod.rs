@@ -95,11 +95,14 @@ fn usage_error(usage: &clap::Error) -> Error {
     let text = usage.render().to_string();
     let flat = |paragraph: &str| paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
     let problem = text.strip_prefix("error: ").and_then(|rest| rest.split("\n\n").next());
-    let tip = text.lines().find_map(|line| line.trim().strip_prefix("tip: a similar"));
+    let tip = text.lines().filter(|line| line.contains("tip: ") && line.contains("similar"));
+    let similar = tip.filter_map(|line| line.rsplit_once(": ")).next().map(|(_, names)| names);
     let mut words = std::env::args_os().skip(1);
     let command = words
         .find_map(|word| Some(Arguments::command().find_subcommand(word)?.get_name().to_owned()));
     let help = format!("See `cwctl {}--help`.", command.map(|name| name + " ").unwrap_or_default());
-    let hint = tip.map_or(help.clone(), |tip| format!("A similar{tip}. {help}"));
+    let hint = similar.map_or(help.clone(), |names| {
+        format!("Did you mean {}? {help}", names.replace(", ", " or "))
+    });
     Error::invalid(problem.map_or("a command is needed".to_owned(), flat), hint)
 }

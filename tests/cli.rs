@@ -1,0 +1,122 @@
+//! What a person sees.
+
+use crate::support::*;
+use std::io::Read;
+
+const HOSTILE: &str = "\x1b]0;owned\x07\x1b[2J\u{9b}\u{202e}\r";
+
+#[test]
+fn escape_sequences_in_a_preview_task_or_report_are_shown_as_text() {
+    let world = World::new();
+    let checkpoint = world.pin(&Session::new(&world.repo).answer("plan", HOSTILE), "plan").json();
+    let quoted = json!(format!("{HOSTILE}end")).to_string();
+    let script = format!("echo '{HOSTILE}' >&2; finish '{}'; exit 1", quoted.trim_matches('"'));
+    let run =
+        world.ended(&world.start_from(checkpoint.id(), &script).flag("--task-id", HOSTILE).json());
+    for words in [
+        &["inspect", "../session.jsonl"][..],
+        &["checkpoint", "--show", checkpoint.id()],
+        &["status", run.id()],
+        &["wait", run.id()],
+        &["list"],
+        &["report", run.id()],
+        &["logs", run.id()],
+        &["logs", run.id(), "--stream", "stderr"],
+        &["status", HOSTILE],
+    ] {
+        for json in [&[][..], &["--json"]] {
+            let Outcome { stdout, stderr, .. } = world.cwctl(words).args(json).run();
+            let shown = stdout + &stderr;
+            assert_has(&shown, "]0;owned");
+            assert!(
+                !shown.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}', '\r']),
+                "{words:?}: {shown:?}"
+            );
+        }
+    }
+}
+
+/// What a command shows on a terminal of this width.
+fn on_terminal(mut command: Cmd, columns: u16) -> String {
+    let size = nix::pty::Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+    let terminal = nix::pty::openpty(&size, None).unwrap();
+    let status =
+        command.command.env("TERM", "xterm").stdout(terminal.slave.try_clone().unwrap()).status();
+    assert!(status.unwrap().success());
+    // Other tests' children may hold the terminal open, so its end is marked instead of awaited.
+    nix::unistd::write(&terminal.slave, b"\0").unwrap();
+    let shown =
+        std::io::BufReader::new(std::fs::File::from(terminal.master)).bytes().map(Result::unwrap);
+    String::from_utf8(shown.take_while(|&byte| byte != 0).collect()).unwrap()
+}
+
+#[test]
+fn tables_fit_the_terminal_and_colour_can_be_turned_off() {
+    let world = World::new();
+    let run =
+        world.start("finish").args(["--wait", "--task-id", &"a long name ".repeat(20)]).json();
+    assert_has(on_terminal(world.cwctl(["list"]), 80), "\x1b[32mfinished-unreviewed");
+    for columns in [40, 60, 80, 120] {
+        let table = on_terminal(world.cwctl(["list"]).env("NO_COLOR", "1"), columns);
+        assert_lacks(&table, "\x1b");
+        assert_has(&table, run.id());
+        assert_has(&table, "finished-unreviewed");
+        assert!(table.lines().all(|line| line.chars().count() <= columns.into()), "{table}");
+    }
+    assert_lacks(world.cwctl(["list"]).env("TERM", "xterm").text(), "\x1b");
+}
+
+#[test]
+fn a_reader_that_has_had_enough_is_no_error_but_a_full_disk_is() {
+    let world = World::new();
+    let run = world.run("finish \"$(yes 'line\\n' | head -n 40000 | tr -d '\\n')\"");
+    for words in [["report", run.id()], ["logs", run.id()]] {
+        let mut command = world.cwctl(words).spawn();
+        command.line();
+        command.close_stdout();
+        assert_eq!(command.finish().exits(0).stderr, "");
+    }
+    assert_has(
+        world.shell(&format!("cwctl report {} > /dev/full", run.id())).run().exits(3).stderr,
+        "No space left",
+    );
+}
+
+#[test]
+fn errors_say_what_is_wrong_and_what_to_do() {
+    let world = World::new();
+    let mut shown = String::new();
+    for line in [
+        "strat",
+        "start --modle x",
+        "start --timeout-seconds inf",
+        "start",
+        "status",
+        "status nothing",
+        "checkpoint",
+        "inspect gone.jsonl",
+        "daemon",
+    ] {
+        let Outcome { code, stdout, stderr } = world.cwctl(line.split(' ')).run();
+        shown += &format!("$ cwctl {line}\n{stdout}{stderr}[{}]\n\n", code.unwrap());
+        world.cwctl(line.split(' ')).json_exiting(2).str("/error/hint");
+    }
+    insta::assert_snapshot!(shown.replace(world.path("").to_str().unwrap(), "/"));
+}
+
+#[test]
+fn the_demo_needs_no_agent_and_cleans_up() {
+    let world = World::without_agent();
+    let shown = world.cwctl(["demo"]).text();
+    for part in [
+        "a scripted stand-in, not an agent",
+        "finished-unreviewed  task T01",
+        "provider-error: 529 overloaded",
+        "ended with exit status 0",
+        "Forked from 2 entries",
+        "printed \"Hello, reader!\"",
+    ] {
+        assert_has(&shown, part);
+    }
+    assert_eq!((tree(&world.path("tmp")).len(), world.root.exists()), (0, false));
+}

@@ -1,0 +1,121 @@
+use crate::support::*;
+use std::{
+    fs::{self, Permissions},
+    os::unix::{
+        fs::{MetadataExt, PermissionsExt},
+        process::CommandExt,
+    },
+};
+
+const NOBODY: u32 = 65534;
+
+#[test]
+fn all_in_the_control_root_is_private_whatever_the_umask() {
+    let world = World::new();
+    world.shell("umask 0; cwctl list").text();
+    world.run("finish");
+    for path in tree(&world.root).iter().chain([&world.root]) {
+        let mode = path.metadata().unwrap().mode() & 0o777;
+        let allowed: &[u32] = if path.is_dir() { &[0o700] } else { &[0o600, 0o400] };
+        assert!(allowed.contains(&mode), "{} has mode {mode:o}", path.display());
+    }
+}
+
+#[test]
+fn a_root_that_others_could_enter_is_refused_with_the_fix() {
+    let world = World::new();
+    fs::create_dir(&world.root).unwrap();
+    fs::set_permissions(&world.root, Permissions::from_mode(0o750)).unwrap();
+    let fix = format!("chmod 700 '{}'", world.root.display());
+    assert_has(world.cwctl(["list"]).refused(3, "unsafe-root"), &fix);
+    assert_has(world.cwctld().run().exits(3).stderr, &fix);
+    assert_eq!(tree(&world.root).len(), 0);
+
+    // Only root can give a folder away; anyone else finds one that is root's.
+    let foreign = match std::os::unix::fs::chown(&world.root, Some(NOBODY), None) {
+        Ok(()) => world.root.clone(),
+        Err(_) => "/usr".into(),
+    };
+    assert_has(
+        world.cwctl(["list"]).env("CWCTL_ROOT", &foreign).refused(3, "unsafe-root"),
+        "chown",
+    );
+    assert_has(world.cwctld().env("CWCTL_ROOT", &foreign).run().exits(3).stderr, "chown");
+}
+
+#[test]
+fn a_peer_of_another_user_is_turned_away() {
+    if !nix::unistd::geteuid().is_root() {
+        return eprintln!("skipped: only root can be two users");
+    }
+    let world = World::new();
+    fs::set_permissions(world.path(""), Permissions::from_mode(0o755)).unwrap();
+    fs::set_permissions(world.path("tmp"), Permissions::from_mode(0o777)).unwrap();
+    let program = world.path("cwctld");
+    world.program("cp").args([env!("CARGO_BIN_EXE_cwctld").as_ref(), program.as_path()]).text();
+    let mut daemon = world.program(program).env("CWCTL_ROOT", world.path("tmp/theirs")).cwd("/");
+    daemon.command.uid(NOBODY);
+    let mut daemon = daemon.spawn();
+    daemon.await_note("listening");
+    // File modes do not stop root, so this reaches the check of the peer's uid.
+    assert_eq!(Socket::connect(&world.path("tmp/theirs")).unwrap().line(), "");
+    daemon.await_note("refused a connection from another user");
+}
+
+#[test]
+fn a_second_daemon_on_the_same_root_names_the_first() {
+    let world = World::new();
+    let mut first = world.cwctld().spawn();
+    first.await_note("listening");
+    assert_has(world.cwctld().run().exits(3).stderr, &format!("as process {}", first.child.id()));
+    assert_eq!(world.daemon_pid(), first.child.id());
+    process::signal(first.child.id(), nix::sys::signal::SIGTERM);
+    assert_has(first.finish().exits(0).stderr, "stopping");
+}
+
+#[test]
+fn twenty_clients_at_once_are_served_by_one_daemon() {
+    let world = World::new();
+    let clients: Vec<_> = (0..20).map(|_| world.cwctl(["list"]).spawn()).collect();
+    for client in clients {
+        assert_eq!(client.finish().exits(0).stdout, "No runs.\n");
+    }
+    assert_eq!(read(world.root.join("daemon.log")).matches("listening").count(), 1);
+}
+
+#[test]
+fn a_daemon_started_on_demand_keeps_nothing_of_its_shell() {
+    let world = World::new();
+    world.cwctl(["daemon", "status"]).refused(4, "no-daemon");
+    assert!(!world.root.exists());
+    world.shell("exec 7>held-open; TOKEN=secret cwctl list").text();
+    let daemon = world.cwctl(["daemon", "status"]).json();
+    assert_eq!(
+        (daemon.path("/root"), daemon.path("/socket")),
+        (&*world.root, &*world.root.join("cwctld.sock"))
+    );
+    let pid = &daemon["pid"];
+    assert_eq!(
+        read(format!("/proc/{pid}/environ")),
+        format!("CWCTL_ROOT={}\0", world.root.display())
+    );
+    assert_eq!(&process::figure(pid, "NSsid"), pid);
+    assert_lacks(world.shell(&format!("ls -l /proc/{pid}/fd /proc/{pid}/cwd")).text(), "/repo");
+}
+
+#[test]
+fn the_root_defaults_to_the_users_state_folder() {
+    let mut world = World::new();
+    world.root = world.path("home/.local/state/cwctl");
+    world.cwctl(["list"]).env("CWCTL_ROOT", "").text();
+    assert_eq!(world.cwctl(["daemon", "status"]).json().path("/root"), world.root);
+}
+
+#[test]
+fn a_root_too_long_for_a_socket_path_works() {
+    let mut world = World::new();
+    world.root = world.path("long é ".repeat(28));
+    let run = world.start("hang").json();
+    world.cwctl(["daemon", "restart"]).text();
+    assert_eq!(world.cwctl(["stop", run.id()]).json().ending(), "stopped");
+}

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# A fake Pi that runs its assignment as a shell script, with the functions below.
+# shellcheck disable=SC2034,SC2317,SC2329 # The assignment uses them.
+
+if [[ $1 == --help ]]; then
+  echo "--fork --session-id --session-dir --name --provider --model --thinking --tools --mode --print --no-mcp"
+  exit
+fi
+
+arguments=("$@")
+thinking=off
+while (($#)); do
+  case $1 in
+    --fork) history=$2 ;;
+    --session-id) session_id=$2 ;;
+    --session-dir) sessions=$2 ;;
+    --model) model=$2 ;;
+    --thinking) thinking=$2 ;;
+  esac
+  shift
+done
+session=$sessions/$session_id.jsonl
+cat "$history" >"$session"
+entries=0
+
+# message TEXT STOP_REASON. With $thinking empty it has no level, as in older builds.
+message() {
+  printf '{"role":"assistant","content":[{"type":"text","text":"%s"}],"stopReason":"%s","provider":"mock","model":"%s",%s"usage":{"input":10,"output":5,"totalTokens":15,"cost":{"total":0.25}}}' \
+    "$1" "${2:-stop}" "$model" "${thinking:+\"thinkingLevel\":\"$thinking\",}"
+}
+save() { echo "{\"type\":\"message\",\"id\":\"new$((++entries))\",\"message\":$(message "$@")}" >>"$session"; }
+emit() { echo "{\"type\":\"message_end\",\"message\":$(message "$@")}"; }
+reply() { save "$@" && emit "$@"; }
+settle() { echo '{"type":"agent_settled","aborted":false}'; }
+finish() { reply "${1:-Result: ready for review}" && settle; }
+hang() { exec sleep 1000; }
+
+eval "$(sed -n '/^<assignment>$/,/^<\/assignment>$/p' | sed '1d;$d')"

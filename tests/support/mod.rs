@@ -1,0 +1,115 @@
+mod command;
+mod gate;
+mod model;
+pub mod pi;
+pub mod process;
+pub mod session;
+mod socket;
+mod world;
+
+pub use command::{Cmd, Outcome};
+pub use gate::Gate;
+pub use serde_json::{Value, json};
+pub use session::Session;
+pub use socket::Socket;
+pub use world::World;
+
+use sha2::Digest;
+use std::{fs, path::Path, sync::mpsc, time::Duration};
+
+/// No test waits this long unless it is failing.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Turns a hang into a failure.
+#[track_caller]
+pub fn patiently<T: Send + 'static>(what: &str, work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (done, result) = mpsc::channel();
+    std::thread::spawn(move || done.send(work()));
+    match result.recv_timeout(PATIENCE) {
+        Ok(result) => result,
+        Err(cause) => panic!("{what}: {cause}"),
+    }
+}
+
+#[track_caller]
+pub fn read(path: impl AsRef<Path>) -> String {
+    let path = path.as_ref();
+    let bytes = fs::read(path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()));
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[track_caller]
+pub fn read_json(path: impl AsRef<Path>) -> Value {
+    serde_json::from_str(&read(path)).unwrap()
+}
+
+pub fn sha256(path: impl AsRef<Path>) -> String {
+    sha2::Sha256::digest(fs::read(path).unwrap()).iter().map(|it| format!("{it:02x}")).collect()
+}
+
+/// Every file and folder below `folder`, sorted.
+pub fn tree(folder: &Path) -> Vec<std::path::PathBuf> {
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).unwrap().flatten() {
+        if entry.file_type().unwrap().is_dir() {
+            found.extend(tree(&entry.path()));
+        }
+        found.push(entry.path());
+    }
+    found.sort();
+    found
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(!text.contains(part), "`{part}` is in:\n{text}");
+}
+
+pub trait Json {
+    fn str(&self, pointer: &str) -> &str;
+    fn id(&self) -> &str;
+    fn path(&self, pointer: &str) -> &Path;
+    /// One field of each item of an array.
+    fn each(&self, array: &str, field: &str) -> Vec<Value>;
+    /// A status's state, with its failure's kind if it has one.
+    fn ending(&self) -> String;
+}
+
+impl Json for Value {
+    #[track_caller]
+    fn str(&self, pointer: &str) -> &str {
+        match self.pointer(pointer).and_then(Value::as_str) {
+            Some(text) => text,
+            None => panic!("no string at {pointer} in {self:#}"),
+        }
+    }
+
+    #[track_caller]
+    fn id(&self) -> &str {
+        self.str("/id")
+    }
+
+    #[track_caller]
+    fn path(&self, pointer: &str) -> &Path {
+        Path::new(self.str(pointer))
+    }
+
+    fn each(&self, array: &str, field: &str) -> Vec<Value> {
+        let items = self[array].as_array().unwrap_or_else(|| panic!("no {array} in {self:#}"));
+        items.iter().map(|item| item[field].clone()).collect()
+    }
+
+    fn ending(&self) -> String {
+        match self["failure"]["kind"].as_str() {
+            Some(kind) => format!("{} {kind}", self.str("/state")),
+            None => self.str("/state").to_owned(),
+        }
+    }
+}

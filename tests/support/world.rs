@@ -1,0 +1,215 @@
+//! A scratch home, repository and control root, with nothing of this machine's user in reach.
+
+use super::{Cmd, Gate, Json, Session, Socket, Value, json, process};
+use nix::sys::signal::Signal;
+use std::{
+    ffi::OsStr,
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::OnceLock,
+};
+
+pub const CWCTL: &str = env!("CARGO_BIN_EXE_cwctl");
+pub const CWCTLD: &str = env!("CARGO_BIN_EXE_cwctld");
+/// The only programs on a world's `PATH`, so that no agent of this machine can be found.
+const PROGRAMS: &str = "bash cat cp env git grep head ls mkdir mkfifo mv rm sed setsid sh sleep tail touch tr true yes";
+
+pub struct World {
+    folder: PathBuf,
+    pub root: PathBuf,
+    pub repo: PathBuf,
+    checkpoint: OnceLock<String>,
+    _scratch: tempfile::TempDir,
+}
+
+impl World {
+    /// With the fake Pi.
+    pub fn new() -> Self {
+        let world = Self::without_agent();
+        symlink(Self::fake_pi(), world.path("bin/pi")).unwrap();
+        world
+    }
+
+    pub fn fake_pi() -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/support/fake-pi.sh")
+    }
+
+    pub fn without_agent() -> Self {
+        let scratch = tempfile::Builder::new().prefix("cwctl-test-").tempdir().unwrap();
+        let folder = scratch.path().canonicalize().unwrap();
+        let (root, repo) = (folder.join("root"), folder.join("repo"));
+        let world = Self { folder, root, repo, checkpoint: OnceLock::new(), _scratch: scratch };
+        for folder in ["home", "bin", "repo", "tmp"] {
+            fs::create_dir(world.path(folder)).unwrap();
+        }
+        let path = std::env::var_os("PATH").unwrap();
+        for name in PROGRAMS.split(' ') {
+            let found =
+                std::env::split_paths(&path).map(|it| it.join(name)).find(|it| it.is_file());
+            symlink(found.unwrap_or_else(|| panic!("no {name}")), world.path("bin").join(name))
+                .unwrap();
+        }
+        symlink(CWCTL, world.path("bin/cwctl")).unwrap();
+        world.write("home/.gitconfig", "[user]\nname = test\nemail = test@example.invalid\n");
+        world.git(["init", "-b", "main"]);
+        world.git(["commit", "--allow-empty", "-m", "Begin"]);
+        world
+    }
+
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.folder.join(relative)
+    }
+
+    pub fn write(&self, relative: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        // A checkpoint's files are read-only.
+        if path.metadata().is_ok_and(|file| file.permissions().readonly()) {
+            fs::remove_file(&path).unwrap();
+        }
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Written by a child: while this process held it open, another thread's child could not run it.
+    pub fn script(&self, relative: &str, body: &str) -> PathBuf {
+        let text = self.write(format!("{relative}.txt"), format!("#!/usr/bin/env bash\n{body}\n"));
+        let installed = Command::new("install").arg(text).arg(self.path(relative)).status();
+        assert!(installed.unwrap().success());
+        self.path(relative)
+    }
+
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Cmd {
+        let mut command = Command::new(program);
+        command.env_clear().current_dir(&self.repo);
+        command
+            .env("HOME", self.path("home"))
+            .env("PATH", self.path("bin"))
+            .env("TMPDIR", self.path("tmp"));
+        command.env("CWCTL_ROOT", &self.root).env("PI_OFFLINE", "1").env("TZ", "UTC");
+        Cmd::new(command)
+    }
+
+    pub fn git(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> String {
+        self.program("git").args(words).text()
+    }
+
+    pub fn cwctl(&self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> Cmd {
+        self.program(CWCTL).args(words)
+    }
+
+    pub fn cwctld(&self) -> Cmd {
+        self.program(CWCTLD)
+    }
+
+    pub fn shell(&self, script: &str) -> Cmd {
+        self.program("bash").args(["-c", script])
+    }
+
+    pub fn gate(&self) -> Gate {
+        Gate::new(&self.folder)
+    }
+
+    pub fn socket(&self) -> Socket {
+        self.cwctl(["lease", "list"]).text();
+        Socket::connect(&self.root).unwrap()
+    }
+
+    pub fn pin(&self, session: &Session, entry: &str) -> Cmd {
+        self.cwctl(["checkpoint", "--entry", entry])
+            .flag("--source", self.write("session.jsonl", session.text()))
+    }
+
+    /// The id of a checkpoint with no plan or todo.
+    pub fn checkpoint(&self) -> &str {
+        self.checkpoint
+            .get_or_init(|| self.pin(&Session::planned(&self.repo), "plan").json().id().to_owned())
+    }
+
+    pub fn start_from(&self, checkpoint: &str, prompt: &str) -> Cmd {
+        self.cwctl([
+            "start",
+            "--checkpoint",
+            checkpoint,
+            "--model",
+            "mock/writer",
+            "--prompt",
+            prompt,
+        ])
+    }
+
+    pub fn start(&self, prompt: &str) -> Cmd {
+        self.start_from(self.checkpoint(), prompt)
+    }
+
+    /// Any number of these run side by side.
+    pub fn start_reader(&self, prompt: &str) -> Value {
+        self.start(prompt).flag("--mode", "read-only").json()
+    }
+
+    /// The status of a run once it has ended.
+    #[track_caller]
+    pub fn ended(&self, run: &Value) -> Value {
+        let waited = self.cwctl(["wait", "--json", run.id()]).run().json();
+        assert!(waited["runs"][0].is_object(), "{waited:#}");
+        waited["runs"][0].clone()
+    }
+
+    #[track_caller]
+    pub fn run(&self, prompt: &str) -> Value {
+        self.ended(&self.start(prompt).json())
+    }
+
+    pub fn status(&self, run: &Value) -> Value {
+        self.cwctl(["status", run.id()]).json()
+    }
+
+    pub fn leases(&self) -> Value {
+        self.cwctl(["lease", "list"]).json()["leases"].take()
+    }
+
+    pub fn daemon_pid(&self) -> Value {
+        self.socket().call("daemon.status", json!({}))["pid"].take()
+    }
+
+    /// Returns once it is dead.
+    pub fn kill_daemon(&self) {
+        let mut socket = Socket::connect(&self.root).unwrap();
+        process::signal(&socket.call("daemon.status", json!({}))["pid"], Signal::SIGKILL);
+        assert_eq!(socket.line(), "");
+    }
+
+    /// For a refusal, which must leave no run, lease or folder.
+    #[track_caller]
+    pub fn assert_nothing_started(&self) {
+        assert_eq!(self.cwctl(["list"]).json()["runs"], json!([]));
+        assert_eq!(self.leases(), json!([]));
+        for folder in ["runs", "state", "staging"] {
+            assert_eq!(super::tree(&self.root.join(folder)), [] as [PathBuf; 0]);
+        }
+    }
+
+    fn stop_everything(&self) {
+        let active = self.cwctl(["list", "--active", "--limit", "1000", "--json"]).run().json();
+        for run in active["runs"].as_array().into_iter().flatten() {
+            self.cwctl(["stop", run.id()]).run();
+        }
+        self.cwctl(["daemon", "stop"]).run();
+    }
+}
+
+/// Every test also shows that stopping its runs and its daemon leaves no process behind.
+impl Drop for World {
+    fn drop(&mut self) {
+        if !std::thread::panicking() && self.root.exists() {
+            self.stop_everything();
+        }
+        let left = process::started_in(&self.folder);
+        for (pid, _) in &left {
+            let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(*pid), Signal::SIGKILL);
+        }
+        assert!(std::thread::panicking() || left.is_empty(), "left running: {left:#?}");
+    }
+}

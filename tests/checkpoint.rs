@@ -3,7 +3,7 @@
 use crate::support::*;
 use std::{fs, os::unix::fs::MetadataExt};
 
-const PLAN: &str = "# Plan\n\nParse it.\n";
+const PLAN: &str = "# Plan\n\nParse the café.\n";
 const TODO: &str = "# Tasks\n\n- [ ] T01 Add the lexer\n- [ ] T02 Add the parser\n  - after: T01\n";
 
 fn pin_with_files(world: &World, dest: &str) -> Value {
@@ -108,7 +108,7 @@ fn any_change_to_the_checkpoint_or_the_plan_refuses_the_launch() {
         ("checkpoint.json", "{", "", "checkpoint-changed", "checkpoint.json "),
         ("plan.md", "Parse", "Erase", "checkpoint-changed", "plan.md"),
         ("todo.md", "[ ]", "[x]", "checkpoint-changed", "todo.md"),
-        ("../repo/plan.md", "Parse", "Erase", "plan-changed", "repo/plan.md has changed"),
+        ("../repo/plan.md", "Parse", "Erase", "plan-changed", "repo/plan.md has changed at line 3"),
         (
             "../repo/todo.md",
             "after: T01",
@@ -140,7 +140,9 @@ fn ticks_notes_other_line_endings_and_a_move_are_no_change() {
     pin_with_files(&world, "pinned");
     fs::rename(world.path("pinned"), world.path("moved")).unwrap();
     fs::remove_file(world.path("session.jsonl")).unwrap();
-    let resaved = |text: &str| format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n"));
+    let resaved = |text: &str| {
+        format!("\u{feff}{}", text.trim_end().replace('\n', " \r\n").replace('é', "e\u{301}"))
+    };
     world.write("repo/plan.md", resaved(PLAN));
     world.write("repo/todo.md", resaved(&TODO.replace("- [ ]", "* [X]")));
     let launch = || world.start_from("../moved", "finish").args(["--wait"]).json();

@@ -50,9 +50,13 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 /// Parses one JSON object. An error names the field and the line.
 pub fn parse_object<T: DeserializeOwned>(json: &str) -> Result<T> {
     if !json.trim_start().starts_with('{') {
+        let found = match json.trim() {
+            "" => "nothing".to_owned(),
+            text => format!("`{}`", crate::text::excerpt(text, 12)),
+        };
         return Err(Error::invalid(
-            "expected a JSON object",
-            r#"Give the fields by name, as in {"name": "value"}."#,
+            format!("expected a JSON object, but found {found}"),
+            r#"Give the fields by name, as in {"name": "value"}, with no comment or code fence around them."#,
         ));
     }
     check_nesting(json)?;

@@ -4,6 +4,7 @@ use super::{HISTORY, PLAN, TODO, changed, todo::Todo};
 use crate::store::{digest, input};
 use cwctl_protocol::{Error, ErrorKind, Result, checkpoint::Checkpoint, status::Warning};
 use std::path::Path;
+use unicode_normalization::UnicodeNormalization;
 
 pub fn verify(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
     for (name, pinned) in [
@@ -42,21 +43,28 @@ pub fn verify(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
     }
     if let Some(plan) = checkpoint.plan.as_ref().filter(|_| checkpoint.plan != checkpoint.todo) {
         let (pinned, present) = versions("the plan", plan, &checkpoint.dir.join(PLAN))?;
-        if pinned.trim_end_matches('\n') != present.trim_end_matches('\n') {
-            let problem = format!("the plan {} has changed since it was pinned", plan.display());
+        if let Some(line) = first_changed_line(&pinned, &present) {
+            let problem = format!("the plan {} has changed at line {line}", plan.display());
             return Err(plan_changed(problem, checkpoint, PLAN));
         }
     }
     Ok(warnings)
 }
 
-/// Both as text, so that saving a file with other line endings is no change.
+/// White space at the end of a line or of the file is an editor's doing, and no change.
+fn first_changed_line(pinned: &str, present: &str) -> Option<usize> {
+    let [pinned, present] = [pinned, present].map(|it| it.trim_end().lines().map(str::trim_end));
+    let same = pinned.clone().zip(present.clone()).take_while(|(was, is)| was == is).count();
+    (same < pinned.count().max(present.count())).then_some(same + 1)
+}
+
+/// Both as text, so that saving a file with other line endings or forms of accents is no change.
 fn versions(what: &str, original: &Path, snapshot: &Path) -> Result<(String, String)> {
     let present = input::read_text(what, original).map_err(|error| {
         let hint = format!("Restore it from {}, or pin a new checkpoint.", snapshot.display());
         Error::new(ErrorKind::PlanChanged, error.message, hint)
     })?;
-    Ok((input::read_text(what, snapshot)?, present))
+    Ok((input::read_text(what, snapshot)?.nfc().collect(), present.nfc().collect()))
 }
 
 fn plan_changed(problem: String, checkpoint: &Checkpoint, snapshot: &str) -> Error {

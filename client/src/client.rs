@@ -11,11 +11,11 @@ use jsonrpsee::core::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::{RawValue, to_raw_value};
-use std::{io, os::unix::net::UnixStream, path::Path, sync::Arc, time::Duration};
+use std::{io, path::Path, sync::Arc, time::Duration};
 
 /// The daemon bounds each call itself, and a stop takes as long as its processes do.
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
-/// A daemon that has been reached may be exiting, and then another is started.
+/// A daemon may be exiting, or be killed, just as it is reached. Then another is started.
 const START_TRIES: usize = 5;
 
 /// One connection to the daemon. Calls on it may run side by side.
@@ -33,8 +33,7 @@ impl Client {
             endpoint::check_private(root, nix::unistd::geteuid().as_raw())?;
         }
         let socket = endpoint::socket(root);
-        let stream = endpoint::with_short_path(&socket, |short| UnixStream::connect(short))
-            .and_then(|stream| stream.set_nonblocking(true).map(|()| stream))
+        let stream = endpoint::connect(&socket)
             .and_then(tokio::net::UnixStream::from_std)
             .map_err(|cause| unreachable(root, &socket, &cause))?;
         let (sender, receiver) = transport::split(stream);
@@ -46,15 +45,19 @@ impl Client {
         Ok(client)
     }
 
-    /// Starts `cwctld` if none runs: the one beside this program, else the one on the `PATH`.
+    /// Starts the daemon if none runs: through its service if one is installed, else the `cwctld`
+    /// beside this program or on the `PATH`.
     pub async fn connect_or_start(root: &Path) -> Result<Self> {
+        let mut started = Ok(());
         for _ in 0..START_TRIES {
             match Self::connect(root).await {
-                Err(error) if error.kind == ErrorKind::NoDaemon => autostart::start(root).await?,
+                Err(error) if error.kind == ErrorKind::NoDaemon => {
+                    started = autostart::start(root).await?
+                }
                 connected => return connected,
             }
         }
-        Self::connect(root).await
+        Self::connect(root).await.map_err(|error| started.err().unwrap_or(error))
     }
 
     /// The daemon as it was when this client connected.
@@ -118,13 +121,14 @@ impl ToRpcParams for Named {
     }
 }
 
+pub(crate) fn no_daemon(root: &Path) -> Error {
+    let hint = "Any command that needs it starts it, such as `cwctl list`.";
+    Error::new(ErrorKind::NoDaemon, format!("no daemon runs on {}", root.display()), hint)
+}
+
 fn unreachable(root: &Path, socket: &Path, cause: &io::Error) -> Error {
     match cause.kind() {
-        io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Error::new(
-            ErrorKind::NoDaemon,
-            format!("no daemon runs on {}", root.display()),
-            "Any command that needs it starts it, such as `cwctl list`.",
-        ),
+        io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => no_daemon(root),
         _ => Error::new(
             ErrorKind::NoDaemon,
             Error::io("connect to", socket, cause).message,

@@ -16,6 +16,7 @@ pub mod cli;
 mod autostart;
 mod client;
 mod events;
+mod service;
 mod transport;
 
 pub use client::Client;

@@ -1,10 +1,11 @@
 //! `cwctld`: every decision, and every write to the control root.
 //!
-//! Folders depend one way: `rpc` on `run`, and `run` on the parts that know nothing of runs.
+//! Folders depend one way: `rpc` on `doctor` and `run`, and `run` on the parts that know nothing of runs.
 
 mod agent;
 mod checkout;
 mod checkpoint;
+mod doctor;
 mod logging;
 mod process;
 mod rpc;
@@ -31,6 +32,9 @@ struct Arguments {
     /// Leave the terminal, log to daemon.log, and say on stdout when the socket is ready
     #[arg(long, hide = true)]
     detached: bool,
+    /// Log to daemon.log in the control root, not to stderr
+    #[arg(long)]
+    log_to_file: bool,
     #[command(subcommand)]
     role: Option<Role>,
 }
@@ -38,12 +42,16 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Role {
     #[command(hide = true)]
-    Keeper { state: PathBuf },
+    Keeper {
+        state: PathBuf,
+        #[arg(long)]
+        foreground: bool,
+    },
 }
 
 /// The entry point of `cwctld`.
 pub fn main() -> ExitCode {
-    let Arguments { detached, role } = Arguments::parse();
+    let Arguments { detached, log_to_file, role } = Arguments::parse();
     if detached {
         process::close_inherited_descriptors();
     }
@@ -51,11 +59,10 @@ pub fn main() -> ExitCode {
     let runtime = runtime.map_err(|cause| Error::io("start", "cwctld".as_ref(), &cause));
     let result = runtime.and_then(|runtime| {
         let result = match role {
-            Some(Role::Keeper { state }) => {
-                logging::to_stderr();
-                runtime.block_on(run::keeper::main(state))
+            Some(Role::Keeper { state, foreground }) => {
+                runtime.block_on(run::keeper::main(state, foreground))
             }
-            None => runtime.block_on(service::main(detached)),
+            None => runtime.block_on(service::main(service::Options { detached, log_to_file })),
         };
         // Connections close with the process, so that a client can take their end for its end.
         std::mem::forget(runtime);

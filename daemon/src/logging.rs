@@ -4,7 +4,7 @@ use crate::store::files;
 use std::{
     fs::{self, File},
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Mutex,
 };
 use tracing::level_filters::LevelFilter;
@@ -16,8 +16,15 @@ pub fn to_stderr() {
     install(io::stderr);
 }
 
+/// For a process whose stderr is the user's terminal.
+pub fn to_file(path: &Path) {
+    if let Ok(file) = files::private().append(true).create(true).open(path) {
+        install(file);
+    }
+}
+
 /// Stderr goes there too, so that a panic leaves its message.
-pub fn to_file(path: PathBuf) {
+pub fn to_rotated_file(path: PathBuf) {
     install(Mutex::new(RotatedLog { path, file: None }));
 }
 

@@ -12,10 +12,12 @@ use crate::{
     },
 };
 use cwctl_protocol::{Error, ErrorKind, Result, VERSION, endpoint, status::Process};
+use nix::sys::signal::Signal;
+use sd_notify::NotifyState;
 use std::{
     fs::{self, File},
     io::{self, Write},
-    os::unix::{fs::FileExt, net::UnixStream},
+    os::unix::fs::FileExt,
     time::Duration,
 };
 use tokio::{
@@ -26,11 +28,21 @@ use tokio::{
 
 /// How long another daemon may take to begin listening, or to finish exiting.
 const HANDOVER: Duration = Duration::from_secs(15);
+/// After this long, a daemon that holds the lock and does not answer has likely lost its socket.
+const SILENCE: Duration = Duration::from_millis(250);
 
-pub async fn main(detached: bool) -> Result<()> {
+pub struct Options {
+    pub detached: bool,
+    pub log_to_file: bool,
+}
+
+pub async fn main(Options { detached, log_to_file }: Options) -> Result<()> {
+    // This edits the environment, so it comes before any other thread.
+    let activated = listenfd::ListenFd::from_env().take_unix_listener(0);
     let root = Root::open(&endpoint::control_root()?)?;
     let failed = |cause| Error::io("serve", root.path(), &cause);
-    if let Some(run) = marker::enclosing_run(std::process::id() as i32, root.path()) {
+    let activated = activated.map_err(failed)?;
+    if let Some(run) = marker::enclosing_runs(std::process::id() as i32, root.path()).next() {
         return Err(Error::new(
             ErrorKind::NestedLaunch,
             format!("the daemon cannot be started from inside its own run {run}"),
@@ -40,42 +52,64 @@ pub async fn main(detached: bool) -> Result<()> {
     if detached {
         let _ = nix::unistd::setsid();
     }
-    let Some(lock) = take_lock(&root).await? else {
+    let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
+    let mut listen_again = signal(SignalKind::user_defined1()).map_err(failed)?;
+    let Some(lock) = take_lock(&root, activated.is_some()).await? else {
         return detached.then(|| announce(None)).ok_or_else(|| already_running(&root));
     };
     // Only the exit of this process may free it.
     std::mem::forget(lock);
-    if detached {
-        logging::to_file(root.log())
+    let (socket_path, stopped) =
+        (endpoint::socket(root.path()), endpoint::stopped_marker(root.path()));
+    let _ = fs::remove_file(&stopped);
+    if detached || log_to_file {
+        logging::to_rotated_file(root.log());
     } else {
-        logging::to_stderr()
+        logging::to_stderr();
     }
     process::open_files::raise_limit();
     // A folder that the daemon stood in could not be unmounted.
     std::env::set_current_dir("/").map_err(failed)?;
-    let mut terminate = signal(SignalKind::terminate()).map_err(failed)?;
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(failed)?;
 
     let server = Server::new(Supervisor::open(root.clone()).await?);
-    let (socket_path, stopped) =
-        (endpoint::socket(root.path()), endpoint::stopped_marker(root.path()));
-    let listener = UnixListener::from_std(socket::listen(&socket_path)?).map_err(failed)?;
-    let _ = fs::remove_file(&stopped);
+    let listen = || UnixListener::from_std(socket::listen(&socket_path)?).map_err(failed);
+    // The service manager's socket stays when the daemon goes, to start the next one.
+    let mut owns_socket = activated.is_none();
+    let mut listener = match activated {
+        Some(given) => given
+            .set_nonblocking(true)
+            .and_then(|()| UnixListener::from_std(given))
+            .map_err(failed)?,
+        None => listen()?,
+    };
     tracing::info!(version = VERSION, pid = std::process::id(), root = %root.path().display(), "listening");
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
     if detached {
         announce(None);
     }
-    tokio::select! {
-        _ = server.accept(&listener) => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-        () = server.shutdown.cancelled() => {}
+    loop {
+        tokio::select! {
+            _ = server.accept(&listener) => {}
+            _ = listen_again.recv() => {}
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            () = server.shutdown.cancelled() => break,
+        }
+        if !socket_path.exists() {
+            tracing::warn!("the socket was deleted; making it again");
+            (listener, owns_socket) = (listen()?, true);
+        }
     }
+
     tracing::info!("stopping; runs go on");
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
     if let Err(error) = files::replace(&stopped, b"", Durability::Atomic) {
         tracing::warn!(%error, "a waiter may start the daemon again");
     }
-    let _ = fs::remove_file(socket_path);
+    if owns_socket {
+        let _ = fs::remove_file(socket_path);
+    }
     drop(listener);
     server.shutdown.cancel();
     server.drain().await;
@@ -83,35 +117,41 @@ pub async fn main(detached: bool) -> Result<()> {
 }
 
 /// None if another daemon holds it and answers. One that is starting or stopping is waited for.
-async fn take_lock(root: &Root) -> Result<Option<File>> {
-    let deadline = Instant::now() + HANDOVER;
+/// Under socket activation, what answers is this daemon's own socket.
+async fn take_lock(root: &Root, is_activated: bool) -> Result<Option<File>> {
+    let (began, socket) = (Instant::now(), endpoint::socket(root.path()));
     loop {
         if let Some(lock) = lock::try_take(&root.lock())? {
-            // For messages only: the lock says that a daemon lives, and this says which.
+            // The lock says that a daemon lives, and this says which.
             let holder = serde_json::json!(process::identify(std::process::id())).to_string();
             let _ = lock.write_all_at(format!("{holder:<200}\n").as_bytes(), 0);
             return Ok(Some(lock));
         }
-        let socket = endpoint::socket(root.path());
-        if endpoint::with_short_path(&socket, |short| UnixStream::connect(short)).is_ok() {
+        if !is_activated && endpoint::connect(&socket).is_ok() {
             return Ok(None);
         }
-        if Instant::now() > deadline {
-            let error = already_running(root);
-            let problem = format!("{error}, but does not answer on {}", socket.display());
+        if began.elapsed() > HANDOVER {
+            let problem =
+                format!("{}, but does not answer on {}", already_running(root), socket.display());
             return Err(Error::new(
                 ErrorKind::NoDaemon,
                 problem,
                 "End that process; its runs will go on.",
             ));
         }
+        if let Some(holder) = holder(root).filter(|_| began.elapsed() > SILENCE) {
+            process::signal(&holder, Signal::SIGUSR1);
+        }
         sleep(Duration::from_millis(10)).await;
     }
 }
 
+fn holder(root: &Root) -> Option<Process> {
+    files::read_json(&root.lock()).ok()
+}
+
 fn already_running(root: &Root) -> Error {
-    let holder =
-        files::read_json::<Process>(&root.lock()).map(|it| format!(" as process {}", it.pid));
+    let holder = holder(root).map(|it| format!(" as process {}", it.pid));
     Error::new(
         ErrorKind::WrongState,
         format!("a daemon already runs on {}{}", root.path().display(), holder.unwrap_or_default()),

@@ -10,11 +10,15 @@ use std::path::PathBuf;
 pub struct GetDaemon {}
 call!("daemon.status", GetDaemon => Daemon, changes_state: false);
 
-/// Makes the daemon exit after replying. Its runs go on.
+/// Makes the daemon exit after replying. Its runs go on, unless `runs` is set.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
-pub struct StopDaemon {}
+pub struct StopDaemon {
+    /// Stop every run first.
+    #[serde(default)]
+    pub runs: bool,
+}
 call!("daemon.stop", StopDaemon => Daemon, changes_state: true);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

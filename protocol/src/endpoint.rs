@@ -4,7 +4,7 @@
 use crate::{Error, ErrorKind, Result};
 use std::{
     env, fs, io,
-    os::unix::fs::MetadataExt,
+    os::unix::{fs::MetadataExt, net::UnixStream},
     path::{self, Path, PathBuf},
 };
 
@@ -12,7 +12,7 @@ use std::{
 pub const ROOT_VARIABLE: &str = "CWCTL_ROOT";
 
 /// The shortest `sun_path` among the supported systems, less its NUL.
-const SOCKET_PATH_BYTES: usize = 103;
+pub const SOCKET_PATH_BYTES: usize = 103;
 
 /// `$CWCTL_ROOT`, else `cwctl` in the user's state directory.
 pub fn control_root() -> Result<PathBuf> {
@@ -60,6 +60,13 @@ pub fn check_private(root: &Path, uid: u32) -> Result<()> {
         format!("the control root {shown} {problem}"),
         format!("{fix}, or set CWCTL_ROOT to another folder."),
     ))
+}
+
+/// A connection that does not block, to a socket whose path may be of any length.
+pub fn connect(socket: &Path) -> io::Result<UnixStream> {
+    let stream = with_short_path(socket, |short| UnixStream::connect(short))?;
+    stream.set_nonblocking(true)?;
+    Ok(stream)
 }
 
 /// Calls `bind_or_connect` with a name for `socket` that fits the system's limit on socket paths.

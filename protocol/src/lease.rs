@@ -1,6 +1,6 @@
 //! The right to write to a checkout.
 
-use crate::RunId;
+use crate::{Environment, RunId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -29,4 +29,47 @@ pub struct Lease {
     /// Its holder's keeper was lost, so processes may still be writing.
     pub stale: bool,
     pub since: Timestamp,
+}
+
+/// Frees a stale lease, unless a process of its run still lives.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Release {
+    pub path: PathBuf,
+}
+call!("lease.release", Release => Released, changes_state: true);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Released {
+    pub path: PathBuf,
+    /// False if there was no lease.
+    pub released: bool,
+    pub run: Option<RunId>,
+}
+
+/// Takes a checkout's lease for a command that the caller then starts a keeper for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Hold {
+    pub path: PathBuf,
+    pub command: Vec<String>,
+    /// By default `path`.
+    pub cwd: Option<PathBuf>,
+    pub env: Option<Environment>,
+}
+call!("lease.hold", Hold => Holding, changes_state: true);
+
+/// The caller must run `cwctld` with these arguments and variables within 30 seconds. The command
+/// gets that process's standard streams.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Holding {
+    pub run: RunId,
+    pub keeper_arguments: Vec<String>,
+    pub keeper_env: Environment,
 }

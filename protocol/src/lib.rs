@@ -8,11 +8,14 @@ mod macros;
 
 pub mod checkpoint;
 pub mod daemon;
+pub mod doctor;
 pub mod endpoint;
 pub mod event;
 pub mod input;
 pub mod lease;
 pub mod limits;
+pub mod prune;
+pub mod recover;
 pub mod run;
 pub mod session;
 pub mod status;

@@ -12,6 +12,7 @@ use std::{fmt, path::PathBuf};
 pub struct Status {
     pub format_version: u32,
     pub id: RunId,
+    pub kind: Kind,
     pub state: State,
     /// The step under way.
     pub phase: Option<Phase>,
@@ -27,6 +28,8 @@ pub struct Status {
     pub cwd: PathBuf,
     /// The submitting conversation.
     pub owner: Option<String>,
+    /// What a hold runs.
+    pub command: Option<Vec<String>>,
     pub checkpoint: Option<CheckpointId>,
     pub candidate: Option<String>,
     pub requested: Option<Selection>,
@@ -52,6 +55,14 @@ pub struct Status {
     pub ended_at: Option<Timestamp>,
     /// The run's latest event.
     pub seq: u64,
+}
+
+words! {
+    Kind {
+        Agent = "agent",
+        /// A command of the user's, run under a checkout's lease.
+        Hold = "hold",
+    }
 }
 
 words! {

@@ -66,6 +66,16 @@ pub fn excerpt(text: &str, characters: usize) -> String {
     start
 }
 
+/// Such as `3.2 MiB`.
+pub fn size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog(1024) as usize).clamp(1, 4);
+    format!(
+        "{:.1} {}iB",
+        bytes as f64 / 1024f64.powi(power as i32),
+        ["K", "M", "G", "T"][power - 1]
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

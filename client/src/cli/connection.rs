@@ -1,7 +1,10 @@
 //! A command's way to the daemon.
 
 use super::output::Output;
-use crate::{Client, client::parse_reply};
+use crate::{
+    Client,
+    client::{no_daemon, parse_reply},
+};
 use cwctl_protocol::{Call, ErrorKind, Result, VERSION, endpoint};
 use serde_json::value::RawValue;
 use std::{
@@ -40,8 +43,11 @@ impl Connection {
         }
     }
 
-    /// Never starts the daemon.
+    /// Never starts the daemon, which under socket activation even connecting would.
     pub async fn running_client(&mut self) -> Result<Client> {
+        if endpoint::stopped_marker(self.root()?).exists() {
+            return Err(no_daemon(self.root()?));
+        }
         Ok(self.adopt(Client::connect(self.root()?).await?))
     }
 

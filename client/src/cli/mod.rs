@@ -38,13 +38,24 @@ Exit status: 0 done; 1 an awaited run ended badly; 2 bad input or not found;
 /// How a command that was carried out ends. A refusal's status comes from its error's kind.
 #[derive(Clone, Copy, PartialEq)]
 enum Exit {
-    Done = 0,
-    EndedBadly = 1,
-    NeedsAttention = 3,
-    Expired = 124,
+    Done,
+    EndedBadly,
+    NeedsAttention,
+    Expired,
+    OfCommand(u8),
 }
 
 impl Exit {
+    fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::EndedBadly => 1,
+            Self::NeedsAttention => 3,
+            Self::Expired => 124,
+            Self::OfCommand(code) => code,
+        }
+    }
+
     /// A run can fail before any worker runs, as when its CLI cannot be started.
     fn after_launch(status: &Status) -> Self {
         if status.state.ended_badly() && status.started_at.is_none() {
@@ -78,7 +89,7 @@ pub fn main() -> ExitCode {
         }
     };
     ExitCode::from(match result {
-        Ok(exit) => out.finish().map_or(exit as u8, |error| out.error(&error)),
+        Ok(exit) => out.finish().map_or(exit.code(), |error| out.error(&error)),
         Err(error) => out.error(&error),
     })
 }

@@ -58,6 +58,12 @@ impl Output {
         }
     }
 
+    /// Like [`Self::reply`], for a result that is put together here.
+    pub fn own_reply(self, value: &impl serde::Serialize, for_people: impl FnOnce()) {
+        let raw = serde_json::value::to_raw_value(value);
+        self.reply(raw.as_deref().unwrap_or(RawValue::NULL), for_people);
+    }
+
     pub fn spans(self, spans: &[Span]) {
         write_stdout(&render(spans, &io::stdout()));
     }

@@ -18,7 +18,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const AGENTS: &[&dyn Agent] = &[&pi::Pi];
+pub const ALL: &[&dyn Agent] = &[&pi::Pi];
 
 pub trait Agent: Sync {
     /// The values of `agent` that mean this one. The first is recorded in its checkpoints.
@@ -67,8 +67,8 @@ pub trait Agent: Sync {
 }
 
 pub fn named(name: &str) -> Result<&'static dyn Agent> {
-    AGENTS.iter().copied().find(|agent| agent.names().contains(&name)).ok_or_else(|| {
-        let names = || AGENTS.iter().flat_map(|agent| agent.names()).copied();
+    ALL.iter().copied().find(|agent| agent.names().contains(&name)).ok_or_else(|| {
+        let names = || ALL.iter().flat_map(|agent| agent.names()).copied();
         let hint = suggest(name, names())
             .unwrap_or_else(|| format!("Use one of: {}.", names().collect::<Vec<_>>().join(", ")));
         Error::invalid(format!("the agent `{name}` is not supported"), hint)
@@ -76,15 +76,15 @@ pub fn named(name: &str) -> Result<&'static dyn Agent> {
 }
 
 pub fn default() -> &'static dyn Agent {
-    AGENTS[0]
+    ALL[0]
 }
 
 pub fn is_identity(variable: &str) -> bool {
-    AGENTS.iter().any(|agent| agent.is_identity(variable))
+    ALL.iter().any(|agent| agent.is_identity(variable))
 }
 
 pub fn calling_session_id(env: &Environment) -> Option<String> {
-    AGENTS.iter().find_map(|agent| agent.calling_session_id(env))
+    ALL.iter().find_map(|agent| agent.calling_session_id(env))
 }
 
 pub struct Session {

@@ -22,11 +22,13 @@ impl Scope {
         Self { path: top.unwrap_or(folder).to_owned(), is_git: top.is_some() }
     }
 
-    /// A worktree or repository kept inside a checkout is a checkout of its own.
     pub fn overlaps(&self, other: &Self) -> bool {
-        let covers =
-            |outer: &Self, inner: &Self| !outer.is_git && inner.path.starts_with(&outer.path);
-        self.path == other.path || covers(self, other) || covers(other, self)
+        self.path == other.path || self.covers(&other.path) || other.covers(&self.path)
+    }
+
+    /// A worktree or repository kept inside a Git checkout is a checkout of its own.
+    pub fn covers(&self, inner: &Path) -> bool {
+        !self.is_git && inner.starts_with(&self.path)
     }
 }
 

@@ -18,9 +18,10 @@ pub fn try_take(path: &Path) -> Result<Option<File>> {
     }
 }
 
-/// Blocks until nobody holds the lock.
+/// Blocks until nobody holds the lock. It is unlocked outright, since a child that is being started
+/// may have a copy of the descriptor for a moment.
 pub fn await_release(path: &Path) -> Result<()> {
-    match File::open(path).and_then(|file| file.lock_shared()) {
+    match File::open(path).and_then(|file| file.lock_shared().and_then(|()| file.unlock())) {
         Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
             Err(Error::io("lock", path, &cause))
         }

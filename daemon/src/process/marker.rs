@@ -26,9 +26,9 @@ impl Marker {
     }
 }
 
-/// The run under `root` that a process is part of. The keeper is marked too, and adopts orphans,
-/// so neither clearing the environment nor detaching hides a process.
-pub fn enclosing_run(pid: i32, root: &Path) -> Option<RunId> {
-    let mut markers = super::lineage(pid).filter_map(|entry| Marker::of(&entry));
-    markers.find(|marker| marker.root == root).map(|marker| marker.run)
+/// The runs under `root` that a process is part of. A keeper is marked too, and adopts orphans, so
+/// neither clearing the environment nor detaching hides a process.
+pub fn enclosing_runs(pid: i32, root: &Path) -> impl Iterator<Item = RunId> {
+    let markers = super::lineage(pid).filter_map(|entry| Marker::of(&entry));
+    markers.filter(move |marker| marker.root == root).map(|marker| marker.run)
 }

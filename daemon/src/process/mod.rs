@@ -11,9 +11,10 @@ pub mod tree;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
-pub use system::{environment, exited, own_executable, signal, umask};
+pub use system::{environment, exited, own_executable, sandbox_support, signal, umask};
 
 use cwctl_protocol::{Environment, build, status::Process};
+use nix::sys::signal::Signal;
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, sync::LazyLock};
 
 static BOOT_ID: LazyLock<String> = LazyLock::new(system::boot_id);
@@ -39,9 +40,19 @@ pub fn identify(pid: u32) -> Option<Process> {
     Some(system::lookup(pid.try_into().ok()?)?.identity())
 }
 
+pub fn is_from_earlier_boot(process: &Process) -> bool {
+    process.boot_id != *BOOT_ID
+}
+
 /// The table's row for this very process, not for another that was given its id.
 pub fn find(process: &Process) -> Option<Entry> {
     system::lookup(process.pid).filter(|entry| entry.identity() == *process)
+}
+
+/// A stopped process acts on TERM only once it is continued.
+pub fn terminate(process: &Process) {
+    signal(process, Signal::SIGTERM);
+    signal(process, Signal::SIGCONT);
 }
 
 /// A process, then its parent, and so on up.
@@ -78,7 +89,6 @@ fn parse_environment<'a>(variables: impl Iterator<Item = &'a [u8]>) -> Environme
 #[cfg(test)]
 mod tests {
     use super::*;
-    use nix::sys::signal::Signal;
     use std::{os::unix::process::ExitStatusExt, process::Command, process::Stdio};
 
     #[test]

@@ -3,15 +3,19 @@
 use super::{Peer, Server, dispatch::ABANDONED};
 use crate::{
     agent::{self, cli},
-    blocking,
+    blocking, doctor,
     process::{self, marker},
     run::{EventFeed, Submitter, Supervisor, validate},
     store::input::folder,
 };
 use cwctl_protocol::{
-    Call, Error, ErrorKind, Result, VERSION, build, checkpoint,
+    Call, Environment, Error, ErrorKind, Result, VERSION, build, checkpoint,
     daemon::{Daemon, GetDaemon, StopDaemon},
-    endpoint, event, input, lease, run,
+    doctor::Doctor,
+    endpoint, event, input, lease,
+    prune::Prune,
+    recover::Recover,
+    run,
     session::{Catalog, Inspect, Inspection, ListModels},
 };
 use jsonrpsee::{
@@ -21,7 +25,10 @@ use jsonrpsee::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::value::to_raw_value;
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 /// One call's view of the daemon.
 struct Context {
@@ -50,8 +57,19 @@ pub fn all(server: Arc<Server>) -> Methods {
     api.add(async |cx, call: run::GetReport| cx.runs.report(call.run).await);
     api.add(async |cx, call: event::ListEvents| cx.runs.list_events(call).await);
     api.add(async |cx, _: lease::ListLeases| Ok(cx.runs.leases()));
+    api.add(async |cx, call: lease::Release| cx.runs.release_lease(call.path).await);
+    api.add(async |cx, call: lease::Hold| cx.runs.hold(call, cx.caller).await);
+    api.add(async |cx, call: Recover| cx.runs.recover(call).await);
+    api.add(async |cx, call: Prune| cx.runs.prune(call).await);
+    api.add(async |cx, call: Doctor| {
+        let (env, cwd) = surroundings(call.env, call.caller_dir, cx.caller).await?;
+        doctor::examine(cx.runs, env, &cwd).await
+    });
     api.add(async |cx, _: GetDaemon| Ok(describe(&cx.server)));
-    api.add(async |cx, _: StopDaemon| {
+    api.add(async |cx, call: StopDaemon| {
+        if call.runs {
+            cx.runs.close().await?;
+        }
         cx.server.shutdown.cancel();
         Ok(describe(&cx.server))
     });
@@ -102,14 +120,14 @@ async fn refuse_workers(cx: &Context, method: &'static str) -> Result<()> {
     let (runs, Some(pid)) = (cx.runs.clone(), cx.caller) else { return Ok(()) };
     blocking(move || {
         let refusal = |problem, hint| Err(Error::new(ErrorKind::NestedLaunch, problem, hint));
-        if let Some(run) = marker::enclosing_run(pid, runs.root.path()) {
+        if let Some(run) = marker::enclosing_runs(pid, runs.root.path()).find(|run| runs.is_agent(run)) {
             return refusal(
                 format!("`{method}` was called from inside the worker of run {run}"),
                 "Workers may only read. Finish the assignment, and say in the report what else is needed.",
             );
         }
         // What has exited has no ancestry left to show.
-        if runs.live_runs() > 0 && process::identify(pid as u32).is_none() {
+        if process::identify(pid as u32).is_none() && !runs.live_runs().is_empty() {
             return refusal(
                 format!("the process that called `{method}` has exited, and may have been a worker"),
                 "Connect from a process that stays until it has the reply.",
@@ -144,16 +162,24 @@ async fn inspect(cx: Context, call: Inspect) -> Result<Inspection> {
     .await
 }
 
+/// The environment and the folder in which to run a program for the caller.
+async fn surroundings(
+    env: Option<Environment>,
+    dir: Option<PathBuf>,
+    caller: Option<i32>,
+) -> Result<(Environment, PathBuf)> {
+    blocking(move || {
+        let cwd = folder("the caller's folder", dir.as_deref().unwrap_or(Path::new("/")))?;
+        Ok((Submitter::identify(env, caller)?.env, cwd))
+    })
+    .await
+}
+
 async fn catalog(cx: Context, call: ListModels) -> Result<Catalog> {
     let agent = call.agent.as_deref().map_or(Ok(agent::default()), agent::named)?;
-    let (env, cwd, program) = blocking(move || {
-        let env = Submitter::identify(call.env, cx.caller)?.env;
-        let cwd =
-            folder("the caller's folder", call.caller_dir.as_deref().unwrap_or(Path::new("/")))?;
-        let program = agent.find_cli(&env, call.agent.as_deref())?;
-        Ok::<_, Error>((env, cwd, program))
-    })
-    .await?;
+    let (env, cwd) = surroundings(call.env, call.caller_dir, cx.caller).await?;
+    let sent = env.clone();
+    let program = blocking(move || agent.find_cli(&sent, call.agent.as_deref())).await?;
     let cli = cx.runs.probes.check(agent, program, &env, &cwd).await?;
     cli::catalog(agent, cli, &env, &cwd).await
 }
@@ -166,7 +192,7 @@ fn describe(server: &Server) -> Daemon {
         root: root.to_owned(),
         version: VERSION.to_owned(),
         started_at: server.started_at,
-        live_runs: server.supervisor.live_runs(),
+        live_runs: server.supervisor.live_runs().len(),
         seq: server.supervisor.seq(),
     })
 }

@@ -2,6 +2,7 @@
 
 use super::{
     folder::{RunDir, StateDir},
+    machine,
     record::Record,
 };
 use crate::store::{
@@ -30,11 +31,21 @@ pub fn store(root: &Root, record: &Record) -> Result<()> {
 }
 
 pub fn load(root: &Root, run_number: u64) -> Option<Record> {
-    let loaded = files::read_json(&StateDir(root.state(run_number)).record());
-    if let Some(error) = loaded.as_ref().err().filter(|error| error.kind != ErrorKind::NotFound) {
-        tracing::warn!(%error, "an archived run cannot be read");
+    let state = StateDir(root.state(run_number));
+    match files::read_json(&state.record()) {
+        Ok(record) => Some(record),
+        Err(error) if error.kind == ErrorKind::NotFound => None,
+        Err(error) => {
+            let (request, outcome) =
+                (files::read_json(&state.request()), files::read_json(&state.outcome()));
+            Some(machine::reconstruct(
+                run_number,
+                request.ok().as_ref(),
+                outcome.ok(),
+                error.message,
+            ))
+        }
     }
-    loaded.ok()
 }
 
 pub fn run_with_key(root: &Root, key: &Sha256) -> Option<RunId> {

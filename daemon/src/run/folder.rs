@@ -33,6 +33,18 @@ impl RunDir<'_> {
         self.0.join("sessions")
     }
 
+    /// Whether cwctl makes an entry of this name, counting a log's tail and a temporary file.
+    pub fn is_artifact(self, path: &Path) -> bool {
+        let streams = [Stream::Transcript, Stream::Events, Stream::Stderr, Stream::Supervisor];
+        let files = [self.request(), self.launcher(), self.status(), self.prompt(), self.report()];
+        let suffix = path.extension().and_then(|it| it.to_str());
+        let is_variant = suffix.is_some_and(|it| it == "tmp" || it.parse::<u64>().is_ok());
+        let own = if is_variant { path.with_extension("") } else { path.to_owned() };
+        path == self.sessions()
+            || files.contains(&own)
+            || streams.iter().any(|&it| self.log(it) == own)
+    }
+
     pub fn log(self, stream: Stream) -> PathBuf {
         self.0.join(match stream {
             Stream::Events => "events.jsonl",
@@ -64,6 +76,11 @@ impl StateDir {
 
     pub fn socket(&self) -> PathBuf {
         self.0.join("keeper.sock")
+    }
+
+    /// Where a foreground keeper fetches its lock and its socket.
+    pub fn handover(&self) -> PathBuf {
+        self.0.join("handover.sock")
     }
 
     /// Synced before the keeper starts anything.

@@ -15,7 +15,7 @@ use crate::{
     },
 };
 use cwctl_protocol::{
-    CheckpointId, Result, build,
+    CheckpointId, ErrorKind, Result, build,
     checkpoint::{Checkpoint, CheckpointState},
     event::Event,
 };
@@ -37,6 +37,7 @@ const FAILED_CHECKPOINTS: usize = 64;
 #[serde(rename_all = "camelCase", default)]
 pub struct Live {
     pub last_run: u64,
+    pub last_run_at_snapshot: u64,
     /// Every unsettled run, and the settled ones that are not archived yet.
     pub runs: BTreeMap<u64, Arc<Record>>,
     pub pending_checkpoints: BTreeMap<CheckpointId, Pending>,
@@ -47,6 +48,7 @@ pub struct Live {
 #[serde(rename_all = "camelCase")]
 pub enum Change {
     Run(Arc<Record>),
+    RunPruned(u64),
     CheckpointPending(Box<Pending>),
     CheckpointResolved(Box<Checkpoint>),
 }
@@ -60,6 +62,7 @@ impl Replay for Live {
                 self.last_run = self.last_run.max(record.id().number());
                 self.runs.insert(record.id().number(), record);
             }
+            Change::RunPruned(number) => drop(self.runs.remove(&number)),
             Change::CheckpointPending(pending) => {
                 self.pending_checkpoints.insert(pending.checkpoint.id.clone(), *pending);
             }
@@ -85,6 +88,7 @@ pub struct Ledger {
     root: Root,
     journal: Mutex<Journal>,
     view: RwLock<View>,
+    housekeeping: Mutex<()>,
     committed: watch::Sender<()>,
     pub journal_full: Notify,
 }
@@ -97,6 +101,7 @@ impl Ledger {
             root,
             journal: Mutex::new(journal),
             view: RwLock::new(view),
+            housekeeping: Mutex::default(),
             committed: watch::Sender::default(),
             journal_full: Notify::new(),
         })
@@ -128,8 +133,20 @@ impl Ledger {
         }
     }
 
+    /// Blocks. Held while records are archived or removed, which must not cross.
+    pub fn housekeeping(&self) -> MutexGuard<'_, ()> {
+        self.housekeeping.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Keeps the number of a run that the journal has forgotten from being given again.
+    pub fn count_run(&self, run_number: u64) {
+        let live = &mut self.view_mut().live;
+        live.last_run = live.last_run.max(run_number);
+    }
+
     /// Archives the settled runs and begins a new segment without them. Commits go on meanwhile.
     pub fn compact(&self) -> Result<()> {
+        let _housekeeping = self.housekeeping();
         if !self.writer().journal.is_full() {
             return Ok(());
         }
@@ -147,6 +164,7 @@ impl Ledger {
                 live.runs.remove(&number);
             }
         }
+        live.last_run_at_snapshot = live.last_run;
         writer.journal.rotate(&live)?;
         self.view_mut().live = live;
         Ok(())
@@ -194,6 +212,11 @@ impl Writer<'_> {
     ) -> Result<()> {
         Moment { time: event.time, seq: event.seq } = self.moment();
         (event.kind, event.subject) = (kind.to_owned(), subject.to_owned());
+        if self.journal.is_deleted() {
+            // The control root may by now be another daemon's. Keepers go on, as after any crash.
+            tracing::error!("the journal was deleted; exiting");
+            std::process::exit(ErrorKind::Io.exit_code().into());
+        }
         self.journal.append(&event, &change)?;
         if let Change::Run(record) = &change {
             write_status(record);

@@ -4,8 +4,9 @@
 //! outcome travels by file, so the link is never needed to learn how a run ended.
 
 use super::{Submitter, outcome::Observed};
+use cwctl_protocol::endpoint;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::io;
+use std::{io, path::Path};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     net::{
@@ -47,6 +48,10 @@ pub struct Link {
 }
 
 impl Link {
+    pub fn connect(socket: &Path) -> io::Result<Self> {
+        Ok(Self::new(UnixStream::from_std(endpoint::connect(socket)?)?))
+    }
+
     pub fn new(stream: UnixStream) -> Self {
         let (reader, out) = stream.into_split();
         Self { lines: BufReader::with_capacity(1024, reader).lines(), out }

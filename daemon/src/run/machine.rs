@@ -3,14 +3,16 @@
 use super::{
     outcome::{Ending, Observed, Outcome},
     record::Record,
-    request::Request,
+    request::{Request, Work},
 };
 use crate::store::FORMAT_VERSION;
 use cwctl_protocol::{
-    build,
-    status::{Claim, Failure, FailureKind, Mode, Phase, State, Status, Warning},
+    RunId, build,
+    status::{Claim, Failure, FailureKind, Kind, Mode, Phase, State, Status, Warning},
 };
 use jiff::Timestamp;
+
+const DAMAGED: &str = "record-damaged";
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -26,6 +28,12 @@ pub enum Input {
     Ended(Box<Outcome>),
     /// The keeper may have started something, and is gone without an outcome.
     KeeperLost(String),
+    /// The user has freed an unknown run's lease, and no process of it is known to live.
+    LeaseReleased,
+    /// The user has had the processes of an unknown run ended, and none is left.
+    Recovered {
+        ended: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,6 +62,7 @@ enum Stage {
     Held,
     Launching,
     Running,
+    Lost,
     Over,
 }
 
@@ -62,13 +71,14 @@ fn stage(record: &Record) -> Stage {
         State::Queued if record.is_held() => Stage::Held,
         State::Queued => Stage::Launching,
         State::Running => Stage::Running,
+        State::Unknown => Stage::Lost,
         _ => Stage::Over,
     }
 }
 
 pub fn admit(request: &Request, awaits_checkpoint: bool, moment: Moment) -> Step {
     let lease = (request.mode == Mode::Write).then(|| request.scope.clone());
-    let status = build!(Status {
+    let mut status = build!(Status {
         format_version: FORMAT_VERSION,
         id: request.id.clone(),
         state: State::Queued,
@@ -80,23 +90,66 @@ pub fn admit(request: &Request, awaits_checkpoint: bool, moment: Moment) -> Step
         run_dir: request.run_dir.clone(),
         cwd: request.cwd.clone(),
         owner: request.owner.clone(),
-        checkpoint: Some(request.fork.checkpoint_id.clone()),
-        candidate: request.fork.candidate.clone(),
-        requested: Some(request.fork.requested.clone()),
-        session_id: Some(request.session_id()),
+
         timeout_seconds: request.timeout_seconds,
         created_at: request.created_at,
     });
+    match &request.work {
+        Work::Agent(fork) => {
+            status.kind = Kind::Agent;
+            status.checkpoint = Some(fork.checkpoint_id.clone());
+            status.candidate.clone_from(&fork.candidate);
+            status.requested = Some(fork.requested.clone());
+            status.session_id = Some(request.session_id());
+        }
+        Work::Hold { command } => {
+            (status.kind, status.command) = (Kind::Hold, Some(command.clone()))
+        }
+    }
     let mut record = Record {
         format_version: FORMAT_VERSION,
+        awaits: status.checkpoint.clone().filter(|_| awaits_checkpoint),
         status,
         lease,
-        awaits: awaits_checkpoint.then(|| request.fork.checkpoint_id.clone()),
         idempotency: request.idempotency.clone(),
         ..Record::default()
     };
     let effect = launch_unless_held(&mut record);
     conclude(record, Some("run.queued"), effect, moment)
+}
+
+/// For a run whose every line in the journal was damaged. Its keeper's files will tell the rest.
+pub fn readmit(request: &Request, awaits_checkpoint: bool, moment: Moment) -> Step {
+    let mut step = admit(request, awaits_checkpoint, moment);
+    let cause = "the journal had lost this run, and it was rebuilt from its request";
+    step.record.status.warnings.push(Warning::new(DAMAGED, cause));
+    Step { effect: None, ..step }
+}
+
+/// What can still be said of a settled run whose archived record is damaged.
+pub fn reconstruct(
+    number: u64,
+    request: Option<&Request>,
+    outcome: Option<Outcome>,
+    cause: String,
+) -> Record {
+    let moment = Moment { time: Timestamp::UNIX_EPOCH, seq: 1 };
+    let nameless = || {
+        let status = build!(Status {
+            format_version: FORMAT_VERSION,
+            id: RunId::new(number, "damaged"),
+            claim: Claim::None
+        });
+        Record { format_version: FORMAT_VERSION, status, ..Record::default() }
+    };
+    let mut run = request.map_or_else(nameless, |request| admit(request, false, moment).record);
+    run.lease = None;
+    match outcome {
+        Some(outcome) => drop(finish(&mut run, outcome, moment)),
+        None => drop(lose(&mut run, moment)),
+    }
+    run.status.warnings.push(Warning::new(DAMAGED, cause));
+    conclude(run, None, None, moment).record
 }
 
 /// None if the input means nothing in the run's present state.
@@ -120,6 +173,10 @@ pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
         (Held, StopRequested) => (end(run, Ending::Stopped, moment), None),
         (Launching, EnvironmentLost | LaunchFailed(_)) if before.stop_requested => {
             (end(run, Ending::Stopped, moment), None)
+        }
+        (Launching, EnvironmentLost) if before.status.kind == Kind::Hold => {
+            let cause = "the daemon went away before its command was started".to_owned();
+            (end(run, failed(FailureKind::Spawn, cause), moment), None)
         }
         (Held | Launching, EnvironmentLost) if !before.lacks_environment => {
             run.lacks_environment = true;
@@ -146,20 +203,20 @@ pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
             }
             (None, None)
         }
-        (Launching | Running, Ended(outcome)) => {
-            observe(run, outcome.observed);
-            run.status.claim = outcome.claim;
-            run.status.exit = outcome.exit;
-            run.status.stray_processes = outcome.stray_processes;
-            (end(run, outcome.ending, Moment { time: outcome.ended_at, ..moment }), None)
-        }
+        (Launching | Running, Ended(outcome)) => (finish(run, *outcome, moment), None),
         (Launching | Running, KeeperLost(cause)) => {
-            // The lease stays: processes of the run may still be writing.
             run.status.warnings.push(Warning::new("keeper-lost", cause));
-            run.status.state = State::Unknown;
-            run.status.phase = None;
-            run.ended_seq = Some(moment.seq);
-            (Some("run.unknown"), None)
+            (lose(run, moment), None)
+        }
+        (Lost, LeaseReleased) if before.lease.is_some() => {
+            run.lease = None;
+            (Some("lease.released"), None)
+        }
+        (Lost, Recovered { ended }) => {
+            run.status.stray_processes = ended;
+            let cause =
+                "its keeper was lost, so its work was never audited; no process of it is left";
+            (end(run, failed(FailureKind::Lost, cause.to_owned()), moment), None)
         }
         _ => return None,
     };
@@ -186,7 +243,25 @@ fn observe(run: &mut Record, seen: Observed) {
     status.resolved = seen.resolved;
     status.response_model = seen.response_model;
     status.usage = seen.usage;
-    status.warnings = seen.warnings;
+    // The keeper's list has all but the daemon's own.
+    status.warnings.retain(|warning| warning.kind == DAMAGED);
+    status.warnings.extend(seen.warnings);
+}
+
+fn finish(run: &mut Record, outcome: Outcome, moment: Moment) -> Option<&'static str> {
+    observe(run, outcome.observed);
+    run.status.claim = outcome.claim;
+    run.status.exit = outcome.exit;
+    run.status.stray_processes = outcome.stray_processes;
+    end(run, outcome.ending, Moment { time: outcome.ended_at, ..moment })
+}
+
+/// The lease stays: processes of the run may still be writing.
+fn lose(run: &mut Record, moment: Moment) -> Option<&'static str> {
+    run.status.state = State::Unknown;
+    run.status.phase = None;
+    run.ended_seq = Some(moment.seq);
+    Some("run.unknown")
 }
 
 /// Only for a run of which no process is left, since this frees its lease.

@@ -74,6 +74,8 @@ fn any_input() -> impl Strategy<Value = Input> {
         ended(Ending::Finished),
         ended(Ending::TimedOut),
         Input::KeeperLost("killed".into()),
+        Input::LeaseReleased,
+        Input::Recovered { ended: 0 },
     ])
 }
 
@@ -99,7 +101,9 @@ proptest! {
             prop_assert!(before == State::Queued || now != State::Queued, "a run never goes back");
             prop_assert!(next.effect != Some(Effect::Launch) || record.is_held());
             prop_assert!(now != State::FinishedUnreviewed || matches!(input, Input::Ended(_)));
-            prop_assert_eq!(next.record.lease.is_none(), next.record.is_settled());
+            let is_released = record.lease.is_none() || matches!(input, Input::LeaseReleased);
+            prop_assert!(!is_released || before == State::Unknown);
+            prop_assert_eq!(next.record.lease.is_none(), next.record.is_settled() || is_released);
             prop_assert_eq!(next.record.ended_seq.is_some(), now.has_ended());
             prop_assert_eq!(next.record.status.failure.is_some(), now == State::Failed);
             prop_assert_eq!(next.record.status.held.is_some(), next.record.is_held());

@@ -3,23 +3,29 @@
 pub mod keeper;
 pub mod validate;
 
+mod admit;
 mod archive;
 mod attend;
 mod checkpoints;
 mod events;
 mod folder;
+mod launch;
+mod leases;
 mod ledger;
 mod link;
 mod logs;
+mod lost;
 mod machine;
 mod outcome;
 mod pool;
+mod prune;
 mod query;
 mod record;
-mod recovery;
+
 mod request;
 mod routing;
 mod start;
+mod startup;
 mod submitter;
 mod supervisor;
 

@@ -4,9 +4,8 @@ use super::{Supervisor, folder::RunDir, record::Record, validate};
 use crate::{blocking, store::input};
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build,
-    lease::Leases,
-    run::{List, Page},
-    status::Status,
+    run::{Attention, List, Page},
+    status::{Kind, Status},
 };
 use std::{path::Path, sync::Arc};
 
@@ -68,38 +67,59 @@ impl Supervisor {
         if let Some(before) = &list.before {
             end = end.min(RunId::parse(before).ok_or_else(|| self.no_such_run(before))?.number());
         }
-        let status = |record: &Record| record.status.clone();
+
         let mut runs: Vec<Status> = if list.active {
             let view = self.ledger.view();
             let newest_first = view.live.runs.range(..end).rev().map(|(_, record)| record);
             newest_first
                 .filter(|it| !it.is_settled())
                 .take(limit + 1)
-                .map(|it| status(it))
+                .map(|it| it.status.clone())
                 .collect()
         } else {
             let this = self.clone();
-            blocking(move || {
-                let newest_first = (1..end).rev().filter_map(|number| this.ledger.record(number));
-                newest_first.take(limit + 1).map(|it| status(&it)).collect()
-            })
-            .await
+            blocking(move || this.newest_before(end, limit + 1)).await
         };
         let next = (runs.len() > limit).then(|| runs[limit - 1].id.clone());
         runs.truncate(limit);
         Ok(build!(Page { runs, next }))
     }
 
-    pub fn leases(&self) -> Leases {
+    /// The runs that are queued or running.
+    pub fn live_runs(&self) -> Vec<RunId> {
         let view = self.ledger.view();
-        build!(Leases {
-            leases: view.live.runs.values().filter_map(|run| run.held_lease()).collect()
-        })
+        let live = view.live.runs.values().filter(|run| !run.status.state.has_ended());
+        live.map(|run| run.id().clone()).collect()
     }
 
-    /// How many runs are queued or running.
-    pub fn live_runs(&self) -> usize {
-        self.ledger.view().live.runs.values().filter(|run| !run.status.state.has_ended()).count()
+    pub fn needing_attention(&self) -> Vec<Attention> {
+        self.ledger.view().live.runs.values().filter_map(|run| run.attention()).collect()
+    }
+
+    /// Whether a process with this run's marker is an agent's, as is assumed of a run not known.
+    pub fn is_agent(&self, run: &RunId) -> bool {
+        self.record(run).map_or(true, |record| record.status.kind == Kind::Agent)
+    }
+
+    /// Blocks, and reads a whole folder. Lowest first.
+    pub(super) fn run_numbers(&self) -> Vec<u64> {
+        let entries = std::fs::read_dir(self.root.states()).into_iter().flatten().flatten();
+        let mut numbers: Vec<u64> =
+            entries.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+        numbers.extend(self.ledger.view().live.runs.keys());
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers
+    }
+
+    /// Blocks. Counting down finds a page at once, unless pruning has left a wide gap.
+    fn newest_before(&self, end: u64, count: usize) -> Vec<Status> {
+        let nearby = end.saturating_sub(4 * count as u64);
+        let further =
+            std::iter::once_with(|| self.run_numbers()).flatten().rev().filter(|&it| it < nearby);
+        let records =
+            (nearby..end).rev().chain(further).filter_map(|number| self.ledger.record(number));
+        records.take(count).map(|record| record.status.clone()).collect()
     }
 
     pub fn seq(&self) -> u64 {

@@ -7,6 +7,7 @@ use cwctl_protocol::{
     lease::Lease,
     run::Attention,
     status::{State, Status},
+    text::excerpt,
 };
 use serde::{Deserialize, Serialize};
 
@@ -42,9 +43,13 @@ impl Record {
     }
 
     pub fn held_lease(&self) -> Option<Lease> {
+        let work = match &self.status.command {
+            Some(command) => format!("hold: {}", excerpt(&command.join(" "), 60)),
+            None => format!("task {}", self.status.task_id),
+        };
         Some(build!(Lease {
             path: self.lease.as_ref()?.path.clone(),
-            holder: format!("run {} (task {})", self.id(), self.status.task_id),
+            holder: format!("run {} ({work})", self.id()),
             run: Some(self.id().clone()),
             stale: self.status.state == State::Unknown,
             since: self.status.created_at,

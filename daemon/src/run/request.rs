@@ -9,6 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
+pub const GRACE_SECONDS: f64 = 5.0;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
@@ -27,7 +29,14 @@ pub struct Request {
     pub idempotency: Option<Idempotency>,
     pub warnings: Vec<Warning>,
     #[serde(flatten)]
-    pub fork: ForkRequest,
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Work {
+    Agent(Box<ForkRequest>),
+    Hold { command: Vec<String> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,6 +64,13 @@ pub struct Idempotency {
 }
 
 impl Request {
+    pub fn fork(&self) -> Option<&ForkRequest> {
+        match &self.work {
+            Work::Agent(fork) => Some(fork),
+            Work::Hold { .. } => None,
+        }
+    }
+
     pub fn session_id(&self) -> String {
         format!("implement-{}", self.id)
     }

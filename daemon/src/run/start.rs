@@ -1,12 +1,10 @@
-//! Admits a run: everything is checked first, so that a refusal leaves nothing behind.
+//! `run.start`: checks all of a request for a fork, before anything is made.
 
 use super::{
-    Submitter, Supervisor, archive,
-    folder::{RunDir, StateDir},
-    ledger::Writer,
-    machine,
+    Submitter, Supervisor,
+    admit::require_pinnable,
     pool::{self, Choice},
-    request::{ForkRequest, Idempotency, Request},
+    request::{ForkRequest, GRACE_SECONDS, Idempotency, Request, Work},
     routing, validate,
 };
 use crate::{
@@ -14,24 +12,18 @@ use crate::{
     blocking,
     checkout::Scope,
     checkpoint::verify::verify,
-    store::{
-        FORMAT_VERSION, digest,
-        files::{self, Durability},
-        input,
-        names::random_letters,
-    },
+    store::{FORMAT_VERSION, digest, input},
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId,
-    checkpoint::{Checkpoint, CheckpointState},
+    checkpoint::CheckpointState,
     limits,
     run::Start,
     status::{Mode, Status},
 };
 use jiff::Timestamp;
-use std::{fs, sync::Arc};
+use std::sync::Arc;
 
-const GRACE_SECONDS: f64 = 5.0;
 const MOST_GRACE_SECONDS: f64 = 600.0;
 
 impl Supervisor {
@@ -41,7 +33,7 @@ impl Supervisor {
         // A repeat is answered even if its files have changed since.
         if let Some(run) = self.repeated(idempotency.as_ref())? {
             // The first start may have died with the daemon, and this one brings what it lost.
-            if self.record(&run)?.lacks_environment {
+            if self.status_after_launch(&run).await?.held.is_some() {
                 self.supply_environment(&run, Submitter::identify(sent, caller)?).await?;
             }
             return self.status_after_launch(&run).await;
@@ -52,9 +44,10 @@ impl Supervisor {
             Ok::<_, Error>((this.examine(start, idempotency, &submitter)?, submitter))
         })
         .await?;
-        let (agent, program) =
-            (agent::named(&request.fork.requested.agent)?, request.fork.cli.program);
-        request.fork.cli = self.probes.check(agent, program, &submitter.env, &request.cwd).await?;
+        if let Work::Agent(fork) = &mut request.work {
+            let (agent, program) = (agent::named(&fork.requested.agent)?, fork.cli.program.clone());
+            fork.cli = self.probes.check(agent, program, &submitter.env, &request.cwd).await?;
+        }
         let run = self.write(|this, writer| this.admit(writer, request, submitter)).await?;
         self.status_after_launch(&run).await
     }
@@ -119,7 +112,7 @@ impl Supervisor {
             grace_seconds,
             idempotency,
             warnings,
-            fork: ForkRequest {
+            work: Work::Agent(Box::new(ForkRequest {
                 checkpoint: checkpoint.dir,
                 checkpoint_id: checkpoint.id,
                 checkpoint_digest: checkpoint.digest,
@@ -130,100 +123,9 @@ impl Supervisor {
                 cli: Cli { program, optional_flags: Vec::new() },
                 prompt_file: start.prompt_file,
                 prompt,
-            },
+            })),
         })
     }
-
-    /// With the writer held, so that no other start comes between a check and the commit.
-    fn admit(
-        self: &Arc<Self>,
-        writer: &mut Writer,
-        mut request: Request,
-        submitter: Submitter,
-    ) -> Result<RunId> {
-        if let Some(run) = self.repeated(request.idempotency.as_ref())? {
-            return Ok(run);
-        }
-        let unpinned = self.unpinned_checkpoint(|it| it.id == request.fork.checkpoint_id);
-        unpinned.as_ref().map(require_pinnable).transpose()?;
-        let first_free = self.ledger.view().live.last_run + 1;
-        let number = (first_free..).find(|&it| !self.root.state(it).exists()).unwrap_or(first_free);
-        request.id = RunId::new(number, &random_letters(3));
-        if request.run_dir.as_os_str().is_empty() {
-            request.run_dir = self.root.runs().join(request.id.as_str());
-        }
-        files::require_absent("the run folder", &request.run_dir)?;
-        self.require_unreserved(&request.run_dir)?;
-        if request.mode == Mode::Write {
-            self.require_unleased(&request.scope)?;
-        }
-
-        let (run, state) = (request.id.clone(), StateDir::of(&self.root, &request.id));
-        self.attended().entry(run.clone()).or_default().submitter = Some(submitter);
-        let admitted = make_folders(&state, &request).and_then(|()| {
-            let step = machine::admit(&request, unpinned.is_some(), writer.moment());
-            self.take_step(writer, None, step)
-                .inspect_err(|_| drop(fs::remove_dir(&request.run_dir)))
-        });
-        if let Err(error) = admitted {
-            self.attended().remove(&run);
-            let _ = fs::remove_dir_all(&state.0);
-            return Err(error);
-        }
-        let copy = RunDir(&request.run_dir).request();
-        if let Err(error) = files::replace_json(&copy, &request, Durability::Atomic) {
-            tracing::warn!(%run, %error, "the run's folder lacks its request");
-        }
-        Ok(run)
-    }
-
-    fn require_unleased(&self, scope: &Scope) -> Result<()> {
-        let view = self.ledger.view();
-        let mut runs = view.live.runs.values();
-        let holder = runs.find(|run| run.lease.as_ref().is_some_and(|held| held.overlaps(scope)));
-        let Some((run, lease)) = holder.and_then(|it| Some((it.id(), it.held_lease()?))) else {
-            return Ok(());
-        };
-        let hint = match lease.stale {
-            true => format!(
-                "Its keeper was lost, and it may still be writing. See `cwctl status {run}`."
-            ),
-            false => format!(
-                "Wait for it (`cwctl wait {run}`), stop it (`cwctl stop {run}`), or use another \
-                 checkout or `--mode read-only`."
-            ),
-        };
-        let problem = format!("{} is being written by {}", lease.path.display(), lease.holder);
-        Err(Error::new(ErrorKind::LeaseHeld, problem, hint))
-    }
-
-    /// The run that this key has already started.
-    fn repeated(&self, idempotency: Option<&Idempotency>) -> Result<Option<RunId>> {
-        let Some(sent) = idempotency else { return Ok(None) };
-        let live = (self.ledger.view().live.runs.values())
-            .find(|run| run.idempotency.as_ref().is_some_and(|it| it.key == sent.key))
-            .cloned();
-        let archived = || self.record(&archive::run_with_key(&self.root, &sent.key)?).ok();
-        match live.or_else(archived) {
-            Some(first) if first.idempotency.as_ref() != Some(sent) => Err(Error::new(
-                ErrorKind::Exists,
-                format!(
-                    "this `idempotencyKey` started run {}, from a different request",
-                    first.id()
-                ),
-                "Repeat that request unchanged to get its run, or use a new key.",
-            )),
-            first => Ok(first.map(|first| first.id().clone())),
-        }
-    }
-}
-
-/// The request comes first, so that after a crash it leads to the run folder.
-fn make_folders(state: &StateDir, request: &Request) -> Result<()> {
-    files::create_new_dir(&state.0)?;
-    files::replace_json(&state.request(), request, Durability::Synced)?;
-    files::sync_parent(&state.0).map_err(|cause| Error::io("write", &state.0, &cause))?;
-    files::create_new_dir(&request.run_dir)
 }
 
 fn idempotency(start: &Start) -> Result<Option<Idempotency>> {
@@ -236,15 +138,6 @@ fn idempotency(start: &Start) -> Result<Option<Idempotency>> {
     }
     fields.sort_all_objects();
     Ok(Some(Idempotency { key: digest::of(key), request: digest::of(fields.to_string()) }))
-}
-
-fn require_pinnable(checkpoint: &Checkpoint) -> Result<()> {
-    let Some(cause) = &checkpoint.failure else { return Ok(()) };
-    Err(Error::new(
-        ErrorKind::NotACompletedTurn,
-        format!("the checkpoint {} was never pinned: {cause}", checkpoint.id),
-        "Pin a completed turn from `cwctl inspect`.",
-    ))
 }
 
 /// Each follows from the other where only one is given, so that a reviewer writes only if told to.

@@ -13,16 +13,21 @@ use cwctl_protocol::{
 };
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
-use tokio::sync::watch;
+use tokio::{net::UnixListener, sync::watch};
 use tokio_util::sync::CancellationToken;
 
 pub struct Supervisor {
     pub root: Root,
     pub probes: Probes,
     pub(super) ledger: Ledger,
+    /// Set, with the writer held, once no more runs are to be admitted.
+    pub(super) is_closing: AtomicBool,
     attended: Mutex<HashMap<RunId, Attendance>>,
 }
 
@@ -31,6 +36,8 @@ pub struct Supervisor {
 pub(super) struct Attendance {
     /// Kept until the keeper has it.
     pub submitter: Option<Submitter>,
+    /// Where the keeper of a hold will call.
+    pub handover: Option<UnixListener>,
     pub stop: CancellationToken,
     pub output: watch::Sender<()>,
 }
@@ -38,7 +45,13 @@ pub(super) struct Attendance {
 impl Supervisor {
     pub(super) fn new(root: Root) -> Result<Arc<Self>> {
         let ledger = Ledger::open(root.clone())?;
-        Ok(Arc::new(Self { root, probes: Probes::default(), ledger, attended: Mutex::default() }))
+        Ok(Arc::new(Self {
+            root,
+            probes: Probes::default(),
+            ledger,
+            is_closing: AtomicBool::new(false),
+            attended: Mutex::default(),
+        }))
     }
 
     pub(super) fn attended(&self) -> MutexGuard<'_, HashMap<RunId, Attendance>> {
@@ -131,6 +144,20 @@ impl Supervisor {
         self.status_when(&run, |record| record.status.state.has_ended()).await
     }
 
+    /// Stops every run, and admits no more.
+    pub async fn close(self: &Arc<Self>) -> Result<()> {
+        let stopping = self.write(|this, writer| {
+            let live = this.live_runs();
+            live.iter().try_for_each(|run| this.apply(writer, run, Input::StopRequested))?;
+            this.is_closing.store(true, Ordering::Relaxed);
+            Ok(live)
+        });
+        for run in stopping.await? {
+            self.status_when(&run, |record| record.status.state.has_ended()).await?;
+        }
+        Ok(())
+    }
+
     pub async fn resume(
         self: &Arc<Self>,
         reference: String,
@@ -156,9 +183,12 @@ impl Supervisor {
     ) -> Result<bool> {
         let run = run.clone();
         self.write(move |this, writer| {
-            if !this.record(&run)?.lacks_environment {
+            let record = this.record(&run)?;
+            if !record.lacks_environment {
                 return Ok(false);
             }
+            // A record rebuilt after damage may claim a lease that has since gone to another.
+            record.lease.as_ref().map(|scope| this.require_unleased(scope, &run)).transpose()?;
             this.attended().entry(run.clone()).or_default().submitter = Some(submitter);
             this.apply(writer, &run, Input::EnvironmentSupplied).map(|()| true)
         })

@@ -1,6 +1,6 @@
 //! Private files that are replaced whole or not at all.
 
-use super::FORMAT_VERSION;
+use super::{FORMAT_VERSION, faults::crash_point};
 use cwctl_protocol::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
@@ -58,11 +58,13 @@ pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()
     let temporary = path.with_added_extension("tmp");
     let write = || {
         let mut file = private().write(true).create(true).truncate(true).open(&temporary)?;
+        crash_point();
         file.write_all(content)?;
         if durability == Durability::Synced {
             sync_file(&file)?;
         }
         fs::rename(&temporary, path)?;
+        crash_point();
         if durability == Durability::Synced { sync_parent(path) } else { Ok(()) }
     };
     write().map_err(|cause| {
@@ -83,11 +85,23 @@ pub fn pretty_json(value: &impl Serialize, path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn sync_file(file: &File) -> io::Result<()> {
-    file.sync_data()
+    crash_point();
+    file.sync_data().inspect(|()| crash_point())
 }
 
 pub fn sync_parent(path: &Path) -> io::Result<()> {
-    File::open(path.parent().unwrap_or(path))?.sync_all()
+    File::open(path.parent().unwrap_or(path))?.sync_all().inspect(|()| crash_point())
+}
+
+/// Removes a file, a link or a whole folder, if it is there.
+pub fn remove_all(path: &Path) -> Result<()> {
+    let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
+    match if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+            Err(Error::io("remove", path, &cause))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Reads a stored record.

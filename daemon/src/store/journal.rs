@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -177,6 +177,11 @@ impl Journal {
         self.length += line.len() as u64;
         self.next_seq += 1;
         Ok(())
+    }
+
+    /// Whether the segment has been deleted, so that nothing appended would ever be read.
+    pub fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.nlink() == 0)
     }
 
     /// A large snapshot earns a longer segment, so that snapshots are at most half of all writes.

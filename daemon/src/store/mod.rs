@@ -2,6 +2,7 @@
 
 pub mod capped_log;
 pub mod digest;
+pub mod faults;
 pub mod files;
 pub mod input;
 pub mod journal;
@@ -9,6 +10,7 @@ pub mod lines;
 pub mod names;
 pub mod root;
 pub mod staging;
+pub mod usage;
 
 /// The `formatVersion` of everything stored.
 pub const FORMAT_VERSION: u32 = 1;

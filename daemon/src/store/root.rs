@@ -49,7 +49,11 @@ impl Root {
 
     /// A checkpoint's folder, or a link to it where the user chose its place.
     pub fn checkpoint(&self, id: &CheckpointId) -> PathBuf {
-        self.0.join("checkpoints").join(id.as_str())
+        self.checkpoints().join(id.as_str())
+    }
+
+    pub fn checkpoints(&self) -> PathBuf {
+        self.0.join("checkpoints")
     }
 
     /// Names the run that was started with an idempotency key.
@@ -59,6 +63,10 @@ impl Root {
 
     /// What must outlive a run's own folder, which the user may delete.
     pub fn state(&self, run_number: u64) -> PathBuf {
-        self.0.join("state").join(run_number.to_string())
+        self.states().join(run_number.to_string())
+    }
+
+    pub fn states(&self) -> PathBuf {
+        self.0.join("state")
     }
 }

@@ -1,4 +1,4 @@
-//! Folders that appear whole or not at all.
+//! Folders that appear, or go, whole or not at all.
 
 use super::{files, names::random_letters, root::Root};
 use cwctl_protocol::{Error, Result};
@@ -62,7 +62,14 @@ impl Drop for Staging {
     }
 }
 
-/// Removes what an earlier daemon left half made.
+/// Removes a folder of the control root, so that a crash never leaves half of it in its place.
+pub fn discard_whole(root: &Root, folder: &Path) -> Result<()> {
+    let doomed = root.staging().join(random_letters(12));
+    fs::rename(folder, &doomed).map_err(|cause| Error::io("remove", folder, &cause))?;
+    files::remove_all(&doomed)
+}
+
+/// Removes what an earlier daemon left half made or half removed.
 pub fn discard_abandoned(root: &Root) {
     for note in fs::read_dir(root.staging()).into_iter().flatten().flatten() {
         discard(&note.path());
@@ -76,5 +83,5 @@ fn discard(note: &Path) {
     if let Some(folder) = fs::read_link(note).ok().filter(is_ours) {
         let _ = fs::remove_dir_all(folder);
     }
-    let _ = fs::remove_file(note);
+    let _ = files::remove_all(note);
 }

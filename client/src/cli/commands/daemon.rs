@@ -4,7 +4,7 @@ use crate::cli::{
     show::{self, field},
 };
 use cwctl_protocol::{
-    ErrorKind, Result,
+    ErrorKind, Result, build,
     daemon::{Daemon, GetDaemon, StopDaemon},
 };
 use serde_json::value::RawValue;
@@ -14,7 +14,11 @@ pub enum Command {
     /// Show the daemon, without starting it
     Status,
     /// Stop the daemon; its runs go on
-    Stop,
+    Stop {
+        /// Stop every run first
+        #[arg(long)]
+        runs: bool,
+    },
     /// Stop the daemon if it runs, and start it; its runs go on
     Restart,
 }
@@ -23,9 +27,13 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<()> {
     let out = cx.out;
     match command {
         Command::Status => drop(cx.daemon.running_client().await?),
-        Command::Restart => drop(stop(cx).await?),
-        Command::Stop => {
-            match stop(cx).await? {
+        Command::Restart => drop(stop(cx, false).await?),
+        Command::Stop { runs } => {
+            // Runs outlive their daemon, and only a daemon can stop them.
+            if runs && cx.daemon.root()?.exists() {
+                cx.daemon.client().await?;
+            }
+            match stop(cx, runs).await? {
                 Some(Reply { value, raw }) => out.reply(&raw, || match value.live_runs as u64 {
                     0 => out.line("The daemon has stopped."),
                     runs => out.line(format!(
@@ -51,12 +59,12 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<()> {
 }
 
 /// Returns once the daemon has exited. None if there was none.
-async fn stop(cx: &mut Context) -> Result<Option<Reply<Daemon>>> {
+pub async fn stop(cx: &mut Context, runs: bool) -> Result<Option<Reply<Daemon>>> {
     let client = match cx.daemon.running_client().await {
         Err(error) if error.kind == ErrorKind::NoDaemon => return Ok(None),
         connected => connected?,
     };
-    let reply = cx.daemon.call(&StopDaemon::default()).await?;
+    let reply = cx.daemon.call(&build!(StopDaemon { runs })).await?;
     client.closed().await;
     cx.daemon.forget();
     Ok(Some(reply))

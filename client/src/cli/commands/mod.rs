@@ -3,12 +3,17 @@
 mod catalog;
 mod checkpoint;
 mod daemon;
+mod doctor;
 mod events;
+mod hold;
 mod inspect;
 mod lease;
 mod list;
 mod logs;
+mod prune;
+mod recover;
 mod run;
+mod service;
 mod start;
 mod wait;
 
@@ -42,12 +47,20 @@ pub enum Command {
     Report(run::Run),
     /// List or follow the journal's events
     Events(events::Arguments),
-    /// See who may write to which checkout
+    /// Show what is left of an unknown run, and end it
+    Recover(recover::Arguments),
+    /// Remove old runs that failed, were stopped or timed out
+    Prune(prune::Arguments),
+    /// See who may write to which checkout, be the writer, or free a stale lease
     #[command(subcommand)]
     Lease(lease::Command),
     /// See, stop or restart the daemon
     #[command(subcommand)]
     Daemon(daemon::Command),
+    /// Run the daemon as a systemd or launchd user service
+    Service(service::Arguments),
+    /// Check the installation, with a fix for each fault
+    Doctor,
     /// Watch a sample plan go through the real daemon; needs no agent, key or network
     Demo,
     #[command(hide = true, disable_help_flag = true)]
@@ -72,7 +85,11 @@ impl Command {
             Self::Logs(arguments) => logs::run(cx, arguments).await,
             Self::Report(run) => run::report(cx, run).await,
             Self::Events(arguments) => events::run(cx, arguments).await,
-            Self::Lease(command) => lease::run(cx, command).await,
+            Self::Recover(arguments) => recover::run(cx, arguments).await,
+            Self::Prune(arguments) => prune::run(cx, arguments).await,
+            Self::Lease(command) => return lease::run(cx, command).await,
+            Self::Service(arguments) => service::run(cx, arguments).await,
+            Self::Doctor => return doctor::run(cx).await,
             Self::Daemon(command) => daemon::run(cx, command).await,
             Self::Demo => demo::run(cx.out).await,
             Self::StandIn { arguments } => demo::stand_in::run(cx.out, &arguments),

@@ -9,12 +9,7 @@ use super::{
     show,
 };
 use crate::Client;
-use cwctl_protocol::{
-    Error, ErrorKind, Result, build,
-    daemon::StopDaemon,
-    endpoint,
-    run::{List, Stop},
-};
+use cwctl_protocol::{Error, ErrorKind, Result, build, daemon::StopDaemon, endpoint};
 use std::{
     env,
     path::{Path, PathBuf},
@@ -140,14 +135,15 @@ impl Demo {
 
     /// Shows a command and its output, and returns its first line: the id of what it made.
     async fn cwctl(&self, words: &[&str], expected: Exit) -> Result<String> {
-        let shown: Vec<_> = words.iter().map(|word| show::quoted(word)).collect();
-        self.out
-            .spans(&[Span::styled("$ ", FAINT), Span::plain(format!("cwctl {}", shown.join(" ")))]);
+        self.out.spans(&[
+            Span::styled("$ ", FAINT),
+            Span::plain(format!("cwctl {}", show::command(words))),
+        ]);
         let output = self.command(&self.cwctl).args(words).output().await;
         let output = output.map_err(|cause| Error::io("run", &self.cwctl, &cause))?;
         let stdout = String::from_utf8_lossy(&output.stdout);
         self.out.text(&stdout.replace(&*self.scratch.to_string_lossy(), "…"));
-        if output.status.code() != Some(expected as i32) {
+        if output.status.code() != Some(expected.code().into()) {
             self.out.text(&String::from_utf8_lossy(&output.stderr));
             let problem = format!("the demo's `cwctl {}` ended with {}", words[0], output.status);
             return Err(Error::new(ErrorKind::Io, problem, "Its output above says why."));
@@ -159,10 +155,7 @@ impl Demo {
 async fn stop_everything(root: &Path) -> Result<()> {
     // A start that was interrupted may still be bringing a daemon up.
     let client = Client::connect_or_start(root).await?;
-    for status in client.call(&build!(List { active: true })).await?.runs {
-        client.call(&build!(Stop { run: status.id.to_string() })).await?;
-    }
-    client.call(&StopDaemon::default()).await?;
+    client.call(&build!(StopDaemon { runs: true })).await?;
     client.closed().await;
     Ok(())
 }

@@ -3,6 +3,7 @@
 use super::{count, duration, field, styled_field, time};
 use crate::cli::output::{BAD, GOOD, NOTABLE, Output, STRONG, Span};
 use cwctl_protocol::status::{Checkout, Claim, Phase, Selection, State, Status, Usage};
+use cwctl_protocol::text::excerpt;
 use jiff::Timestamp;
 
 pub fn state(status: &Status) -> Span {
@@ -44,7 +45,10 @@ pub fn cost(usage: &Usage) -> String {
 }
 
 pub fn heading(out: Output, status: &Status) {
-    let task = Span::plain(format!("  task {} ({}, {})", status.task_id, status.role, status.mode));
+    let task = Span::plain(match &status.command {
+        Some(command) => format!("  {}: {}", status.kind, excerpt(&super::command(command), 100)),
+        None => format!("  task {} ({}, {})", status.task_id, status.role, status.mode),
+    });
     out.spans(&[Span::styled(&status.id, STRONG), Span::plain("  "), state(status), task]);
 }
 
@@ -94,7 +98,7 @@ fn outline(out: Output, status: &Status) {
     match status.claim {
         Claim::Ready => field(out, "claim", "ready for review"),
         Claim::Blocked => styled_field(out, "claim", Span::styled("blocked", NOTABLE)),
-        _ if status.state == State::FinishedUnreviewed => {
+        _ if status.state == State::FinishedUnreviewed && status.command.is_none() => {
             field(out, "claim", "none: the report has no result line")
         }
         _ => {}
@@ -156,6 +160,8 @@ fn next_step(out: Output, status: &Status) {
     let id = &status.id;
     let command = match status.state {
         State::Queued | State::Running => format!("cwctl wait {id}"),
+        State::Unknown => format!("cwctl recover {id}"),
+        _ if status.command.is_some() => return,
         State::FinishedUnreviewed => format!("cwctl report {id}"),
         _ if status.started_at.is_some() => format!("cwctl logs {id}"),
         _ => return,

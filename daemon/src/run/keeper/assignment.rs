@@ -9,7 +9,7 @@ use std::path::Path;
 
 /// It begins and ends with fixed lines, because an agent may trim its input or take a leading `/`
 /// for a command. No line but the worker's own may read as a result.
-pub fn frame(request: &Request, checkpoint: &Checkpoint) -> String {
+pub fn frame(request: &Request, prompt: &str, checkpoint: &Checkpoint) -> String {
     let shown = |path: &Path| printable_line(&path.to_string_lossy()).into_owned();
     let (task, role) = (printable_line(&request.task_id), printable_line(&request.role));
     let cwd = shown(&request.cwd);
@@ -29,7 +29,7 @@ pub fn frame(request: &Request, checkpoint: &Checkpoint) -> String {
             "You are read-only: change no file, and run no command that changes or destroys anything."
         }
     };
-    let prompt = request.fork.prompt.trim_end_matches('\n');
+    let prompt = prompt.trim_end_matches('\n');
     format!(
         "You are now a worker, forked from the conversation above to carry out one assignment.
 

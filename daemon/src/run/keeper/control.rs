@@ -37,13 +37,17 @@ pub struct Launch {
 
 impl Control {
     /// Fails if the daemon that started this keeper died before it had said all.
-    pub async fn await_launch(listener: OwnedFd, observed: Observed) -> io::Result<(Launch, Self)> {
+    pub async fn await_launch(
+        listener: OwnedFd,
+        observed: Observed,
+        foreground: bool,
+    ) -> io::Result<(Launch, Self)> {
         let control = Self {
             stop: CancellationToken::new(),
             observed: watch::Sender::new(observed),
             output: watch::Sender::default(),
         };
-        control.stop_on_signals()?;
+        control.stop_on_signals(foreground)?;
         let listener = UnixListener::from_std(listener.into())?;
         let mut link = Link::new(listener.accept().await?.0);
         let Some(ToKeeper::Launch { version: link::VERSION, submitter, open_files }) =
@@ -59,7 +63,7 @@ impl Control {
     }
 
     /// Handling these also gives workers their default handling back, had the daemon ignored them.
-    fn stop_on_signals(&self) -> io::Result<()> {
+    fn stop_on_signals(&self, foreground: bool) -> io::Result<()> {
         for kind in [
             SignalKind::terminate(),
             SignalKind::interrupt(),
@@ -67,6 +71,10 @@ impl Control {
             SignalKind::quit(),
         ] {
             let (mut signals, control) = (signal(kind)?, self.clone());
+            // The terminal's keys are meant for the command, which gets them too.
+            if foreground && [SignalKind::interrupt(), SignalKind::quit()].contains(&kind) {
+                continue;
+            }
             tokio::spawn(async move {
                 signals.recv().await;
                 let message =

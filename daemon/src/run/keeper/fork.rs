@@ -6,13 +6,17 @@ use super::{
     claim,
     output::Logs,
     splitter::{Line, Splitter},
-    supervise::{Cause, Channel, Listener, Standing, Supervised, supervise},
+    supervise::{Cause, Channel, Listener, Standing, Supervised, Wiring, supervise},
 };
 use crate::{
     agent::{self, Agent, Fork, ReplyEnd, cli},
     checkout::git,
     checkpoint::{self, HISTORY, verify::verify},
-    run::{folder::RunDir, outcome::Ending, request::Request},
+    run::{
+        folder::RunDir,
+        outcome::Ending,
+        request::{ForkRequest, Request},
+    },
     store::files::{self, Durability},
 };
 use cwctl_protocol::{
@@ -27,23 +31,22 @@ use std::{ffi::OsString, fs, os::unix::fs::PermissionsExt, path::Path};
 const LINE_BYTES: usize = 8 << 20;
 
 /// The program, then its arguments.
-pub fn command_line(request: &Request) -> Result<Vec<OsString>> {
-    let fork = Fork {
-        history: &request.fork.checkpoint.join(HISTORY),
+pub fn command_line(request: &Request, fork: &ForkRequest) -> Result<Vec<OsString>> {
+    let invocation = Fork {
+        history: &fork.checkpoint.join(HISTORY),
         sessions: &RunDir(&request.run_dir).sessions(),
         session_id: &request.session_id(),
         task_id: &request.task_id,
-        selection: &request.fork.requested,
+        selection: &fork.requested,
         mode: request.mode,
     };
-    let mut words =
-        agent::named(&request.fork.requested.agent)?.fork_arguments(&request.fork.cli, &fork);
-    words.insert(0, request.fork.cli.program.path.clone().into());
+    let mut words = agent::named(&fork.requested.agent)?.fork_arguments(&fork.cli, &invocation);
+    words.insert(0, fork.cli.program.path.clone().into());
     Ok(words)
 }
 
-pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
-    try_run(keeper, command_line).await.unwrap_or_else(|error| {
+pub async fn run(keeper: &Keeper, fork: &ForkRequest, command_line: &[OsString]) -> Conclusion {
+    try_run(keeper, fork, command_line).await.unwrap_or_else(|error| {
         let kind = match error.kind {
             ErrorKind::CheckpointChanged => FailureKind::CheckpointChanged,
             ErrorKind::PlanChanged => FailureKind::PlanChanged,
@@ -54,12 +57,17 @@ pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
 }
 
 /// An error means that no worker was started.
-async fn try_run(keeper: &Keeper, command_line: &[OsString]) -> Result<Conclusion> {
+async fn try_run(
+    keeper: &Keeper,
+    fork: &ForkRequest,
+    command_line: &[OsString],
+) -> Result<Conclusion> {
     let Keeper { request, submitter, control, .. } = keeper;
     let run_dir = RunDir(&request.run_dir);
     let mut worker = Worker {
         keeper,
-        agent: agent::named(&request.fork.requested.agent)?,
+        fork,
+        agent: agent::named(&fork.requested.agent)?,
         logs: Logs::create(run_dir)?,
         account: Account::default(),
         has_gap: false,
@@ -72,15 +80,19 @@ async fn try_run(keeper: &Keeper, command_line: &[OsString]) -> Result<Conclusio
         () = describe_checkout(keeper) => {}
     }
     // This comes last, to leave a change the least time to slip through.
-    let checkpoint = verify_again(keeper)?;
-    let prompt = assignment::frame(request, &checkpoint);
+    let checkpoint = verify_again(keeper, fork)?;
+    let prompt = assignment::frame(request, &fork.prompt, &checkpoint);
     files::replace(&run_dir.prompt(), prompt.as_bytes(), Durability::Atomic)?;
 
     let program = Path::new(&command_line[0]);
     let mut command = cli::command(program, &submitter.env, &request.cwd).into_std();
     let mut stream = Stream { splitter: Splitter::new(LINE_BYTES), worker: &mut worker };
-    let process =
-        supervise(keeper, command.args(&command_line[1..]), prompt.into(), &mut stream).await;
+    let process = supervise(
+        keeper,
+        command.args(&command_line[1..]),
+        Wiring::Pipes { input: prompt.into(), listener: &mut stream },
+    )
+    .await;
     let action = format!("start, in {},", request.cwd.display());
     let process = process.map_err(|cause| Error::io(&action, program, &cause))?;
     stream.splitter.finish(|line| stream.worker.read(line));
@@ -100,9 +112,9 @@ async fn describe_checkout(Keeper { request, submitter, control, .. }: &Keeper) 
     }
 }
 
-fn verify_again(Keeper { request, control, .. }: &Keeper) -> Result<Checkpoint> {
+fn verify_again(Keeper { control, .. }: &Keeper, wanted: &ForkRequest) -> Result<Checkpoint> {
     let changed = |problem| Error::new(ErrorKind::CheckpointChanged, problem, "");
-    let wanted = &request.fork;
+
     let checkpoint =
         checkpoint::load(&wanted.checkpoint).map_err(|error| changed(error.message))?;
     let is_resealed =
@@ -149,6 +161,7 @@ impl Listener for Stream<'_, '_> {
 
 struct Worker<'a> {
     keeper: &'a Keeper,
+    fork: &'a ForkRequest,
     agent: &'static dyn Agent,
     logs: Logs,
     account: Account,
@@ -170,7 +183,7 @@ impl Worker<'_> {
         self.logs.event(&text);
         self.logs.transcribe(&reading.transcript);
         if let Some(observation) = reading.observation {
-            let fork = &self.keeper.request.fork;
+            let fork = self.fork;
             self.account.add(observation, &fork.requested, &fork.cli.program.agent);
             self.publish(&self.account);
             // Synced now, while the worker shuts down, it does not delay the run's end.
@@ -208,14 +221,14 @@ impl Worker<'_> {
 
     /// The saved session's account, and why it is not whole.
     fn read_saved(&self, checkpoint_entry: &str) -> (Account, Option<String>) {
-        let request = &self.keeper.request;
+        let (request, fork) = (&self.keeper.request, self.fork);
         let (mut saved, sessions) = (Account::default(), RunDir(&request.run_dir).sessions());
         let Some(file) = self.agent.saved_session(&sessions, &request.session_id()) else {
             return (saved, Some(format!("the worker saved no session in {}", sessions.display())));
         };
         let _ = fs::set_permissions(&file, fs::Permissions::from_mode(0o600));
         let read = self.agent.read_saved(&file, checkpoint_entry, &mut |observation| {
-            saved.add(observation, &request.fork.requested, &request.fork.cli.program.agent);
+            saved.add(observation, &fork.requested, &fork.cli.program.agent);
         });
         (saved, read.err().map(|error| error.message))
     }

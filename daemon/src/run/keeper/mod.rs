@@ -5,6 +5,7 @@ mod audit;
 mod claim;
 mod control;
 mod fork;
+mod hold;
 mod output;
 mod splitter;
 mod supervise;
@@ -13,10 +14,12 @@ use super::{
     Submitter,
     folder::{RunDir, StateDir},
     outcome::{Ending, Launcher, Observed, Outcome},
-    request::Request,
+    request::{Request, Work},
 };
 use crate::{
+    logging,
     process::{self, marker::Marker, tree::Tree},
+    socket,
     store::{
         FORMAT_VERSION,
         files::{self, Durability},
@@ -24,14 +27,18 @@ use crate::{
 };
 use control::Control;
 use cwctl_protocol::{
-    Error, RUN_ROOT_VARIABLE, Result, VERSION,
+    Error, RUN_ROOT_VARIABLE, Result, VERSION, endpoint,
+    run::Stream,
     status::{Claim, Exit, Phase, Warning},
 };
 use jiff::Timestamp;
 use std::{
     fs::File,
     io,
-    os::fd::{AsFd, OwnedFd},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
     path::PathBuf,
     time::Duration,
 };
@@ -59,15 +66,22 @@ impl From<Ending> for Conclusion {
     }
 }
 
-/// The daemon passes the run's lock as stdin, and its listening socket as stdout.
-pub async fn main(state: PathBuf) -> Result<()> {
+/// In the foreground, the keeper stays in its caller's session and shares its terminal.
+pub async fn main(state: PathBuf, foreground: bool) -> Result<()> {
     let state = StateDir(state);
     let failed = |cause| Error::io("keep the run in", &state.0, &cause);
-    let (lock, listener) = take_descriptors().map_err(failed)?;
+    let folder = File::open(&state.0).map_err(failed)?;
+    let descriptors = if foreground { fetch_descriptors(&state) } else { take_descriptors() };
+    let [lock, listener] = descriptors.map_err(failed)?;
     // Only the exit of this process may free it.
     std::mem::forget(lock);
-    let _ = nix::unistd::setsid();
     let request: Request = files::read_json(&state.request())?;
+    if foreground {
+        logging::to_file(&RunDir(&request.run_dir).log(Stream::Supervisor));
+    } else {
+        let _ = nix::unistd::setsid();
+        logging::to_stderr();
+    }
     let root = std::env::var_os(RUN_ROOT_VARIABLE).unwrap_or_default().into();
     let marker = Marker { root, run: request.id.clone() };
     let tree = Tree::adopt(marker.clone()).map_err(failed)?;
@@ -78,10 +92,14 @@ pub async fn main(state: PathBuf) -> Result<()> {
         warnings: request.warnings.clone(),
         ..Observed::default()
     };
-    let (launch, control) = Control::await_launch(listener, observed).await.map_err(failed)?;
+    let (launch, control) =
+        Control::await_launch(listener, observed, foreground).await.map_err(failed)?;
     let keeper = Keeper { request, submitter: launch.submitter, marker, tree, control };
 
-    let command = fork::command_line(&keeper.request)?;
+    let command = match &keeper.request.work {
+        Work::Agent(fork) => fork::command_line(&keeper.request, fork)?,
+        Work::Hold { command } => command.iter().map(Into::into).collect(),
+    };
     let launcher = Launcher {
         format_version: FORMAT_VERSION,
         run: keeper.request.id.clone(),
@@ -98,24 +116,35 @@ pub async fn main(state: PathBuf) -> Result<()> {
     }
     keeper.control.serve(launch.link, launch.listener);
 
-    let conclusion = fork::run(&keeper, &command).await;
-    keeper.record(&state, conclusion).await;
+    let conclusion = match &keeper.request.work {
+        Work::Agent(fork) => fork::run(&keeper, fork, &command).await,
+        Work::Hold { .. } => hold::run(&keeper, &command).await,
+    };
+    keeper.record(&state, &folder, conclusion).await;
     Ok(())
 }
 
-/// Moves both out of the standard streams, so that no worker inherits them.
-fn take_descriptors() -> io::Result<(OwnedFd, OwnedFd)> {
+/// A foreground keeper is not the daemon's child, and has to ask for its lock and its socket.
+fn fetch_descriptors(state: &StateDir) -> io::Result<[OwnedFd; 2]> {
+    let daemon = endpoint::connect(&state.handover())?;
+    daemon.set_nonblocking(false)?;
+    socket::receive_descriptors(daemon)
+}
+
+/// The daemon passes the run's lock as stdin, and its listening socket as stdout. Both are moved
+/// out of the standard streams, so that no worker inherits them.
+fn take_descriptors() -> io::Result<[OwnedFd; 2]> {
     let lock = io::stdin().as_fd().try_clone_to_owned()?;
     let listener = io::stdout().as_fd().try_clone_to_owned()?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
     nix::unistd::dup2_stdin(&null)?;
     nix::unistd::dup2_stdout(&null)?;
-    Ok((lock, listener))
+    Ok([lock, listener])
 }
 
 impl Keeper {
     /// On a full disk the keeper stays for as long as it takes: it alone knows the outcome.
-    async fn record(&self, state: &StateDir, conclusion: Conclusion) {
+    async fn record(&self, state: &StateDir, folder: &File, conclusion: Conclusion) {
         let Conclusion { ending, claim, exit, stray_processes } = conclusion;
         if stray_processes > 0 {
             let plural = if stray_processes == 1 { "" } else { "es" };
@@ -134,10 +163,11 @@ impl Keeper {
             observed: self.control.observed(),
         };
         let mut pause = Duration::from_millis(50);
-        while let Err(error) = files::replace_json(&state.outcome(), &outcome, Durability::Synced) {
-            if !state.0.exists() {
-                return tracing::error!(%error, "the control root is gone");
-            }
+        // In a control root that was deleted and made again, this number is another run's.
+        let inode = |found: io::Result<std::fs::Metadata>| found.map(|it| it.ino()).ok();
+        while inode(state.0.metadata()) == inode(folder.metadata())
+            && files::replace_json(&state.outcome(), &outcome, Durability::Synced).is_err()
+        {
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(Duration::from_secs(5));
         }

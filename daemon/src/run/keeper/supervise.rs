@@ -5,7 +5,7 @@ use crate::process;
 use cwctl_protocol::status::{Exit, Phase, Process};
 use jiff::Timestamp;
 use nix::{
-    sys::signal::{Signal, killpg},
+    sys::signal::{Signal, kill, killpg},
     unistd::Pid,
 };
 use std::{
@@ -69,6 +69,7 @@ pub struct Supervised {
 struct Watch<'a> {
     keeper: &'a Keeper,
     worker: u32,
+    leads_group: bool,
     grace: Duration,
     deadline: Option<Instant>,
     /// Set while the worker is settled.
@@ -81,18 +82,34 @@ struct Watch<'a> {
     strays: HashSet<Process>,
 }
 
+/// Where a process's standard streams lead.
+pub enum Wiring<'a> {
+    /// To the keeper, with the process leading a group of its own.
+    Pipes { input: Vec<u8>, listener: &'a mut dyn Listener },
+    /// To the keeper's own terminal, which only the keeper's group may read.
+    Terminal,
+}
+
 /// An error means that nothing was started.
 pub async fn supervise(
     keeper: &Keeper,
     command: &mut Command,
-    input: Vec<u8>,
-    listener: &mut impl Listener,
+    wiring: Wiring<'_>,
 ) -> io::Result<Supervised> {
     let mut child_exits = signal(SignalKind::child())?;
-    let ((mut stdin, child_stdin), (child_stdout, stdout), (child_stderr, stderr)) =
-        (pipe::pipe()?, pipe::pipe()?, pipe::pipe()?);
-    command.stdin(child_stdin.into_blocking_fd()?).process_group(0);
-    command.stdout(child_stdout.into_blocking_fd()?).stderr(child_stderr.into_blocking_fd()?);
+    let (mut stdout, mut stderr, mut listener) = match wiring {
+        Wiring::Terminal => (None, None, None),
+        Wiring::Pipes { input, listener } => {
+            let ((mut stdin, child_stdin), (child_stdout, stdout), (child_stderr, stderr)) =
+                (pipe::pipe()?, pipe::pipe()?, pipe::pipe()?);
+            command.stdin(child_stdin.into_blocking_fd()?).process_group(0);
+            command
+                .stdout(child_stdout.into_blocking_fd()?)
+                .stderr(child_stderr.into_blocking_fd()?);
+            tokio::spawn(async move { stdin.write_all(&input).await });
+            (Some(stdout), Some(stderr), Some(listener))
+        }
+    };
     let worker = command.envs(keeper.marker.variables()).spawn()?.id();
     // The command holds the child's ends of the pipes until they are replaced.
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -101,10 +118,11 @@ pub async fn supervise(
         (seen.phase, seen.worker) = (Some(Phase::Worker), process::identify(worker));
         seen.started_at = Some(Timestamp::now());
     });
-    tokio::spawn(async move { stdin.write_all(&input).await });
 
-    let mut watch = Watch::new(keeper, worker);
-    let (mut stdout, mut stderr) = (Some(stdout), Some(stderr));
+    let mut watch = Watch::new(keeper, worker, listener.is_some());
+    let mut hear = |channel, bytes: &[u8]| {
+        listener.as_mut().map_or(Standing::Working, |it| it.hear(channel, bytes))
+    };
     let mut buffer = vec![0; READ_BYTES];
     let exit = loop {
         let (channel, pipe) = tokio::select! {
@@ -124,7 +142,7 @@ pub async fn supervise(
             },
         };
         match pipe.as_ref().map(|pipe| pipe.try_read(&mut buffer)) {
-            Some(Ok(length @ 1..)) => watch.on_standing(listener.hear(channel, &buffer[..length])),
+            Some(Ok(length @ 1..)) => watch.on_standing(hear(channel, &buffer[..length])),
             Some(Err(cause)) if cause.kind() == io::ErrorKind::WouldBlock => {}
             _ => *pipe = None,
         }
@@ -138,7 +156,7 @@ pub async fn supervise(
             else {
                 break;
             };
-            listener.hear(channel, &buffer[..length]);
+            hear(channel, &buffer[..length]);
         }
     }
     Ok(Supervised { exit, cause: watch.cause, stray_processes: watch.strays.len() })
@@ -159,11 +177,12 @@ async fn alarm(time: Option<Instant>) {
 }
 
 impl<'a> Watch<'a> {
-    fn new(keeper: &'a Keeper, worker: u32) -> Self {
+    fn new(keeper: &'a Keeper, worker: u32, leads_group: bool) -> Self {
         let timeout = keeper.request.timeout_seconds.map(Duration::from_secs_f64);
         Self {
             keeper,
             worker,
+            leads_group,
             grace: Duration::from_secs_f64(keeper.request.grace_seconds),
             deadline: timeout.map(|timeout| Instant::now() + timeout),
             linger_until: None,
@@ -218,7 +237,8 @@ impl<'a> Watch<'a> {
     /// Until the worker is reaped, its id cannot be another group's.
     fn signal_group(&self, signal: Signal) {
         if self.exit.is_none() {
-            let _ = killpg(Pid::from_raw(self.worker as i32), signal);
+            let send = if self.leads_group { killpg } else { kill };
+            let _ = send(Pid::from_raw(self.worker as i32), signal);
         }
     }
 
@@ -261,8 +281,7 @@ impl<'a> Watch<'a> {
             if is_overdue {
                 process::signal(&stray, Signal::SIGKILL);
             } else if is_new {
-                process::signal(&stray, Signal::SIGTERM);
-                process::signal(&stray, Signal::SIGCONT);
+                process::terminate(&stray);
             }
         }
     }

@@ -1,0 +1,66 @@
+use crate::{
+    cli::{
+        Context, Exit,
+        files::{self, Base},
+        output::{BAD, GOOD, NOTABLE, Span},
+    },
+    service::Manager,
+};
+use cwctl_protocol::{
+    Error, Result, VERSION, build,
+    doctor::{Check, Checks, Doctor, Health},
+    endpoint,
+};
+
+pub async fn run(cx: &mut Context) -> Result<Exit> {
+    let (mut checks, out) = (Vec::new(), cx.out);
+    if let Err(failed) = examine(cx, &mut checks).await {
+        checks.push(failed);
+    }
+    let found = build!(Checks { checks });
+    out.own_reply(&found, || {
+        for Check { name, health, message, fix, .. } in &found.checks {
+            let style = match health {
+                Health::Ok => GOOD,
+                Health::Problem => BAD,
+                _ => NOTABLE,
+            };
+            out.spans(&[
+                Span::styled(format!("{health:<8}"), style),
+                Span::plain(format!(" {name:<10} {message}")),
+            ]);
+            fix.iter().for_each(|fix| out.line(format!("{:<8} {:<10} {fix}", "", "fix")));
+        }
+    });
+    let has_problem = found.checks.iter().any(|check| check.health == Health::Problem);
+    Ok(if has_problem { Exit::NeedsAttention } else { Exit::Done })
+}
+
+/// The root and the daemon are checked here, since they may be why no daemon can answer. An error
+/// is a check that nothing more can be learnt past.
+async fn examine(cx: &mut Context, checks: &mut Vec<Check>) -> Result<(), Check> {
+    let failed =
+        |name| move |error: Error| Check::new(name, Health::Problem, error.message).fix(error.hint);
+    let root = cx.daemon.root().map_err(failed("root"))?.to_owned();
+    if root.exists() {
+        endpoint::check_private(&root, nix::unistd::geteuid().as_raw()).map_err(failed("root"))?;
+    }
+    let client = cx.daemon.client().await;
+    if root.exists() {
+        checks.push(Check::new("root", Health::Ok, format!("{} is yours alone", root.display())));
+    }
+    let daemon = client.map_err(failed("daemon"))?.daemon().clone();
+    let started =
+        if Manager::NATIVE.serves(&root) { "a service is installed" } else { "started on demand" };
+    let message = format!("version {}, process {}; {started}", daemon.version, daemon.pid);
+    checks.push(match daemon.version == VERSION {
+        true => Check::new("daemon", Health::Ok, message),
+        false => {
+            Check::new("daemon", Health::Warning, format!("{message}; this cwctl is {VERSION}"))
+                .fix("Run `cwctl daemon restart`. Runs go on.")
+        }
+    });
+    let call = build!(Doctor { caller_dir: Base::here().folder(), env: files::environment() });
+    checks.extend(cx.daemon.call(&call).await.map_err(failed("daemon"))?.value.checks);
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! `lease hold`: the person, or the parent agent, as a checkout's writer.
+
+use crate::{
+    autostart,
+    cli::{
+        Context, Exit,
+        files::{self, Base},
+    },
+};
+use cwctl_protocol::{
+    Error, ErrorKind, Result, build,
+    lease::{Hold, Holding},
+    run::{Stop, Wait},
+    status::{Exit as Ended, State, Status},
+};
+use nix::{sys::signal::Signal, unistd::Pid};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+use tokio::{
+    process::Command,
+    signal::unix::{SignalKind, signal},
+    time::Instant,
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The checkout, or any folder in it
+    path: PathBuf,
+    /// The program and its arguments, run in your folder with no shell
+    #[arg(last = true, required = true, value_name = "CMD")]
+    command: Vec<String>,
+}
+
+pub async fn run(cx: &mut Context, Arguments { path, command }: Arguments) -> Result<Exit> {
+    let (program, here, out) = (autostart::program()?, Base::here(), cx.out);
+    let call = build!(Hold {
+        path: here.resolve(path),
+        command,
+        cwd: here.folder(),
+        env: files::environment()
+    });
+    let holding = cx.daemon.call(&call).await?.value;
+    let run = holding.run.to_string();
+    if let Err(cause) = keep(&program, &holding).await {
+        cx.daemon.call(&build!(Stop { run })).await?;
+        return Err(Error::io("start", &program, &cause));
+    }
+    // The lease is free only once the daemon has recorded the end, and the next command may want it.
+    let wait = build!(Wait { runs: vec![run.clone()] });
+    let waited = cx.daemon.persist(Some(Instant::now()), || wait.clone()).await;
+    let waited = waited.map_err(|error| {
+        error.with_hint(format!(
+            "The command has ended. The next daemon frees its lease: see `cwctl status {run}`."
+        ))
+    })?;
+    let status = waited.value.runs.into_iter().next().unwrap_or_default();
+    out.own_reply(&status, || out.warnings(&status.warnings));
+    exit(&status)
+}
+
+async fn keep(program: &Path, holding: &Holding) -> io::Result<()> {
+    // The terminal sends these to the command too, which decides what they mean.
+    let _passed_over = (signal(SignalKind::interrupt())?, signal(SignalKind::quit())?);
+    let (mut terminate, mut hangup) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let mut keeper = Command::new(program);
+    let mut keeper = keeper
+        .args(&holding.keeper_arguments)
+        .env_clear()
+        .envs(holding.keeper_env.iter())
+        .spawn()?;
+    loop {
+        tokio::select! {
+            ended = keeper.wait() => return ended.map(drop),
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+        if let Some(pid) = keeper.id() {
+            let _ = nix::sys::signal::kill(Pid::from_raw(pid as i32), Signal::SIGTERM);
+        }
+    }
+}
+
+/// The command's own status, as a shell would give it.
+fn exit(status: &Status) -> Result<Exit> {
+    let id = &status.id;
+    match (status.exit, &status.failure) {
+        (Some(Ended { code: Some(code), .. }), _) => Ok(Exit::OfCommand(code as u8)),
+        (Some(Ended { signal: Some(signal), .. }), _) => Ok(Exit::OfCommand(128 + signal as u8)),
+        (_, Some(failure)) => {
+            Err(Error::invalid(&failure.message, "Check the command, then try again."))
+        }
+        _ if status.state == State::Stopped => Ok(Exit::EndedBadly),
+        _ => Err(Error::new(
+            ErrorKind::WrongState,
+            format!("the keeper of run {id} was lost, and its command may still be running"),
+            format!("See `cwctl recover {id}`."),
+        )),
+    }
+}

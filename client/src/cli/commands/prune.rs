@@ -1,0 +1,88 @@
+use crate::cli::{
+    Context,
+    output::{Output, Span},
+    show::count,
+    table::{self, Fit},
+};
+use cwctl_protocol::{
+    Result, build,
+    prune::{Prune, Pruned},
+    text::size,
+};
+use jiff::SpanRelativeTo;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Only what ended at least this long ago, such as 12h or 7d [default: 30d]
+    #[arg(long, alias = "older-than-seconds", value_name = "AGE", value_parser = age, allow_hyphen_values = true)]
+    older_than: Option<f64>,
+    /// Show what would go, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also runs that finished and were never reviewed
+    #[arg(long)]
+    unreviewed: bool,
+    /// Also unknown runs that have no lease and no process
+    #[arg(long)]
+    unknown: bool,
+    /// Also checkpoints in the control root that no remaining run used
+    #[arg(long)]
+    checkpoints: bool,
+}
+
+/// A bare number is seconds, as everywhere else.
+fn age(text: &str) -> Result<f64, &'static str> {
+    let spelt =
+        || text.parse::<jiff::Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
+    let seconds = super::seconds(text).ok().or_else(|| Some(spelt()?.as_secs_f64()));
+    seconds.filter(|&seconds| seconds >= 0.0).ok_or("expected an age such as 90m, 12h, 7d or 2w")
+}
+
+pub async fn run(cx: &mut Context, arguments: Arguments) -> Result<()> {
+    let Arguments { older_than: older_than_seconds, dry_run, unreviewed, unknown, checkpoints } =
+        arguments;
+    let call = build!(Prune { older_than_seconds, dry_run, unreviewed, unknown, checkpoints });
+    let reply = cx.daemon.call(&call).await?;
+    cx.out.reply(&reply.raw, || print(cx.out, &reply.value));
+    Ok(())
+}
+
+fn print(out: Output, pruned: &Pruned) {
+    out.warnings(&pruned.warnings);
+    if pruned.run_count + pruned.checkpoint_count == 0 {
+        out.line("Nothing to remove.");
+    } else {
+        let rows = pruned.runs.iter().chain(&pruned.checkpoints).map(|item| {
+            let what = item.state.map_or("checkpoint", |state| state.as_str());
+            [
+                Span::plain(&item.id),
+                Span::plain(what),
+                Span::plain(size(item.bytes)),
+                Span::plain(item.path.display()),
+            ]
+        });
+        table::print(
+            out,
+            [("ID", Fit::Whole), ("WHAT", Fit::Whole), ("SIZE", Fit::Whole), ("FOLDER", Fit::Drop)],
+            rows,
+        );
+        out.line(format!(
+            "{} {} and {}: {}.",
+            if pruned.dry_run { "Would remove" } else { "Removed" },
+            count(pruned.run_count as u64, "run", "runs"),
+            count(pruned.checkpoint_count as u64, "checkpoint", "checkpoints"),
+            size(pruned.bytes),
+        ));
+    }
+    for (kept, what, how) in [
+        (pruned.kept_unreviewed, "unreviewed", "--unreviewed takes those too"),
+        (pruned.kept_unknown, "unknown", "see `cwctl list --active` and `cwctl recover`"),
+    ] {
+        if kept > 0 {
+            out.line(format!(
+                "Kept {}; {how}.",
+                count(kept as u64, &format!("{what} run"), &format!("{what} runs"))
+            ));
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! The checks of `cwctl doctor` that need the daemon.
+
+use crate::{
+    agent::{self, Agent, cli},
+    blocking,
+    process::{self, capture},
+    run::Supervisor,
+    store::usage,
+};
+use cwctl_protocol::{
+    Environment, Result, build,
+    doctor::{Check, Checks, Health},
+    run::List,
+    status::State,
+    text::{excerpt, size},
+};
+use std::{path::Path, sync::Arc};
+
+/// `--no-optional-locks` came with this release.
+const OLDEST_GIT: [u32; 2] = [2, 15];
+/// One run may write this much in logs alone.
+const LEAST_FREE_BYTES: u64 = 64 << 20;
+const COMFORTABLE_FREE_BYTES: u64 = 1 << 30;
+const LARGE_ROOT_BYTES: u64 = 10 << 30;
+
+pub async fn examine(runs: Arc<Supervisor>, env: Environment, cwd: &Path) -> Result<Checks> {
+    let mut checks = vec![git(&env, cwd).await];
+    for &agent in agent::ALL {
+        checks.extend(agent_clis(&runs, agent, &env, cwd).await);
+    }
+    checks.push(sandbox());
+    checks.extend(leases_and_runs(&runs).await?);
+    checks.push(blocking(move || disk(runs.root.path())).await);
+    Ok(build!(Checks { checks }))
+}
+
+async fn version_of(program: &Path, env: &Environment, cwd: &Path) -> Option<String> {
+    let answer =
+        capture::ask(cli::command(program, env, cwd).arg("--version"), b"", |_| true).await.ok()?;
+    answer.succeeded.then(|| excerpt(&String::from_utf8_lossy(&answer.stdout), 60))
+}
+
+async fn git(env: &Environment, cwd: &Path) -> Check {
+    let fix = format!("Install Git {}.{} or later on your PATH.", OLDEST_GIT[0], OLDEST_GIT[1]);
+    let Some(path) = cli::on_path(env, "git") else {
+        return Check::new(
+            "git",
+            Health::Problem,
+            "not found, so the state of checkouts goes unrecorded",
+        )
+        .fix(fix);
+    };
+    let said = version_of(&path, env, cwd).await.unwrap_or_else(|| "it does not run".to_owned());
+    let numbers: Vec<u32> = said.split([' ', '.']).filter_map(|word| word.parse().ok()).collect();
+    let message = format!("{said} ({})", path.display());
+    match numbers[..] >= OLDEST_GIT[..] {
+        true => Check::new("git", Health::Ok, message),
+        false => Check::new("git", Health::Problem, message).fix(fix),
+    }
+}
+
+/// Each installed CLI. Only the one that a start would choose has to work.
+async fn agent_clis(
+    runs: &Supervisor,
+    agent: &dyn Agent,
+    env: &Environment,
+    cwd: &Path,
+) -> Vec<Check> {
+    let mut programs = match agent.find_cli(env, None) {
+        Ok(first) => vec![first],
+        Err(error) => {
+            return vec![Check::new("agent", Health::Problem, error.message).fix(error.hint)];
+        }
+    };
+    for other in agent.names().iter().filter_map(|name| agent.find_cli(env, Some(name)).ok()) {
+        if programs.iter().all(|known| known.path != other.path) {
+            programs.push(other);
+        }
+    }
+    let mut checks = Vec::new();
+    for program in programs {
+        let (name, path) = (format!("agent {}", program.agent), program.path.clone());
+        let if_broken = if checks.is_empty() { Health::Problem } else { Health::Warning };
+        let catalog = async {
+            cli::catalog(agent, runs.probes.check(agent, program, env, cwd).await?, env, cwd).await
+        };
+        checks.push(match catalog.await {
+            Err(error) => Check::new(&name, if_broken, error.message).fix(error.hint),
+            Ok(catalog) => {
+                let version =
+                    version_of(&path, env, cwd).await.unwrap_or_else(|| "unknown".to_owned());
+                let models = catalog.models.len();
+                let message =
+                    format!("version {version} ({}); usable models: {models}", path.display());
+                match models {
+                    0 => Check::new(&name, Health::Warning, message)
+                        .fix("Log in with it, or set a provider's key."),
+                    _ => Check::new(&name, Health::Ok, message),
+                }
+            }
+        });
+    }
+    checks
+}
+
+fn sandbox() -> Check {
+    match process::sandbox_support() {
+        Ok(name) => Check::new(
+            "sandbox",
+            Health::Ok,
+            format!("the system has {name}; runs are not confined"),
+        ),
+        Err((problem, fix)) => Check::new("sandbox", Health::Warning, problem).fix(fix),
+    }
+}
+
+async fn leases_and_runs(runs: &Arc<Supervisor>) -> Result<Vec<Check>> {
+    let leases = runs.leases().leases;
+    let mut checks: Vec<_> = (leases.iter().filter(|lease| lease.stale))
+        .map(|lease| {
+            let message =
+                format!("{} has a stale lease from {}", lease.path.display(), lease.holder);
+            let run = lease.run.clone().unwrap_or_default();
+            Check::new("leases", Health::Problem, message)
+                .fix(format!("Run `cwctl recover {run}`."))
+        })
+        .collect();
+    if checks.is_empty() {
+        checks.push(Check::new("leases", Health::Ok, format!("{} held, none stale", leases.len())));
+    }
+    let active = runs
+        .list(build!(List { active: true, limit: Some(cwctl_protocol::limits::PAGE_ITEMS) }))
+        .await?;
+    for run in active.runs.iter().filter(|run| run.state == State::Unknown && run.lease.is_none()) {
+        let check = Check::new("runs", Health::Warning, format!("run {} is unknown", run.id));
+        checks.push(check.fix(format!("Run `cwctl recover {}`.", run.id)));
+    }
+    for held in runs.needing_attention() {
+        let check =
+            Check::new("runs", Health::Warning, format!("run {} is held: {}", held.run, held.kind));
+        checks.push(check.fix(format!("Run `cwctl resume {0}`, or `cwctl stop {0}`.", held.run)));
+    }
+    Ok(checks)
+}
+
+fn disk(root: &Path) -> Check {
+    let (used, free) = (usage::bytes_under(root), usage::bytes_free(root).unwrap_or(u64::MAX));
+    let message = format!("the control root takes {}, and {} is free", size(used), size(free));
+    let fix = "See what `cwctl prune --dry-run --checkpoints` would remove, or free other space.";
+    match (used, free) {
+        (_, ..LEAST_FREE_BYTES) => Check::new("disk", Health::Problem, message).fix(fix),
+        (_, ..COMFORTABLE_FREE_BYTES) | (LARGE_ROOT_BYTES.., _) => {
+            Check::new("disk", Health::Warning, message).fix(fix)
+        }
+        _ => Check::new("disk", Health::Ok, message),
+    }
+}

@@ -1,0 +1,128 @@
+//! Turns a checked request into a run. A refusal leaves nothing behind.
+
+use super::{
+    Submitter, Supervisor, archive,
+    folder::{RunDir, StateDir},
+    ledger::Writer,
+    machine,
+    request::{Idempotency, Request, Work},
+    supervisor::Attendance,
+};
+use crate::{
+    socket,
+    store::{
+        faults::crash_point,
+        files::{self, Durability},
+        names::random_letters,
+    },
+};
+use cwctl_protocol::{Error, ErrorKind, Result, RunId, checkpoint::Checkpoint, status::Mode};
+use std::{
+    fs,
+    sync::{Arc, atomic::Ordering},
+};
+use tokio::net::UnixListener;
+
+impl Supervisor {
+    /// With the writer held, so that no other start comes between a check and the commit.
+    pub(super) fn admit(
+        self: &Arc<Self>,
+        writer: &mut Writer,
+        mut request: Request,
+        submitter: Submitter,
+    ) -> Result<RunId> {
+        if let Some(run) = self.repeated(request.idempotency.as_ref())? {
+            return Ok(run);
+        }
+        if self.is_closing.load(Ordering::Relaxed) {
+            let problem = "the daemon is stopping its runs, and takes no new ones";
+            return Err(Error::new(
+                ErrorKind::WrongState,
+                problem,
+                "Try again once it has stopped.",
+            ));
+        }
+        let unpinned = request
+            .fork()
+            .and_then(|fork| self.unpinned_checkpoint(|it| it.id == fork.checkpoint_id));
+        unpinned.as_ref().map(require_pinnable).transpose()?;
+        let first_free = self.ledger.view().live.last_run + 1;
+        let number = (first_free..).find(|&it| !self.root.state(it).exists()).unwrap_or(first_free);
+        request.id = RunId::new(number, &random_letters(3));
+        if request.run_dir.as_os_str().is_empty() {
+            request.run_dir = self.root.runs().join(request.id.as_str());
+        }
+        files::require_absent("the run folder", &request.run_dir)?;
+        self.require_unreserved(&request.run_dir)?;
+        if request.mode == Mode::Write {
+            self.require_unleased(&request.scope, &request.id)?;
+        }
+
+        let (run, state) = (request.id.clone(), StateDir::of(&self.root, &request.id));
+        let admitted = make_folders(&state, &request).and_then(|handover| {
+            let attendance =
+                Attendance { submitter: Some(submitter), handover, ..Attendance::default() };
+            self.attended().insert(run.clone(), attendance);
+            let step = machine::admit(&request, unpinned.is_some(), writer.moment());
+            self.take_step(writer, None, step)
+                .inspect_err(|_| drop(fs::remove_dir(&request.run_dir)))
+        });
+        if let Err(error) = admitted {
+            self.attended().remove(&run);
+            let _ = fs::remove_dir_all(&state.0);
+            return Err(error);
+        }
+        let copy = RunDir(&request.run_dir).request();
+        if let Err(error) = files::replace_json(&copy, &request, Durability::Atomic) {
+            tracing::warn!(%run, %error, "the run's folder lacks its request");
+        }
+        Ok(run)
+    }
+
+    /// The run that this key has already started.
+    pub(super) fn repeated(&self, idempotency: Option<&Idempotency>) -> Result<Option<RunId>> {
+        let Some(sent) = idempotency else { return Ok(None) };
+        let live = (self.ledger.view().live.runs.values())
+            .find(|run| run.idempotency.as_ref().is_some_and(|it| it.key == sent.key))
+            .cloned();
+        let archived = || self.record(&archive::run_with_key(&self.root, &sent.key)?).ok();
+        match live.or_else(archived) {
+            Some(first) if first.idempotency.as_ref() != Some(sent) => Err(Error::new(
+                ErrorKind::Exists,
+                format!(
+                    "this `idempotencyKey` started run {}, from a different request",
+                    first.id()
+                ),
+                "Repeat that request unchanged to get its run, or use a new key.",
+            )),
+            first => Ok(first.map(|first| first.id().clone())),
+        }
+    }
+}
+
+/// The request comes first, so that after a crash it leads to the run folder. A hold also gets the
+/// socket on which its keeper will call.
+fn make_folders(state: &StateDir, request: &Request) -> Result<Option<UnixListener>> {
+    let failed = |cause| Error::io("write", &state.0, &cause);
+    files::create_new_dir(&state.0)?;
+    files::replace_json(&state.request(), request, Durability::Synced)?;
+    files::sync_parent(&state.0).map_err(failed)?;
+    let handover = match request.work {
+        Work::Hold { .. } => {
+            Some(UnixListener::from_std(socket::listen(&state.handover())?).map_err(failed)?)
+        }
+        Work::Agent(_) => None,
+    };
+    files::create_new_dir(&request.run_dir)?;
+    crash_point();
+    Ok(handover)
+}
+
+pub fn require_pinnable(checkpoint: &Checkpoint) -> Result<()> {
+    let Some(cause) = &checkpoint.failure else { return Ok(()) };
+    Err(Error::new(
+        ErrorKind::NotACompletedTurn,
+        format!("the checkpoint {} was never pinned: {cause}", checkpoint.id),
+        "Pin a completed turn from `cwctl inspect`.",
+    ))
+}

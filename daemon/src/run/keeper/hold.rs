@@ -1,0 +1,39 @@
+//! The one step of a hold: the caller's command, on the caller's terminal.
+
+use super::{
+    Conclusion, Keeper,
+    supervise::{Cause, Wiring, supervise},
+};
+use crate::run::outcome::Ending;
+use cwctl_protocol::{
+    Error,
+    status::{Claim, Failure, FailureKind},
+};
+use std::{ffi::OsString, process::Command};
+
+pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
+    let mut command = Command::new(&command_line[0]);
+    command.args(&command_line[1..]).current_dir(&keeper.request.cwd);
+    command.env_clear().envs(keeper.submitter.env.iter());
+    let process = match supervise(keeper, &mut command, Wiring::Terminal).await {
+        Ok(process) => process,
+        Err(cause) => {
+            let problem = Error::io("start", command_line[0].as_ref(), &cause).message;
+            return Ending::Failed(Failure::new(FailureKind::Spawn, problem)).into();
+        }
+    };
+    let ending = match (process.cause, process.exit.code) {
+        (Some(Cause::Stop), _) => Ending::Stopped,
+        (_, Some(0)) => Ending::Finished,
+        _ => Ending::Failed(Failure::new(
+            FailureKind::ExitStatus,
+            format!("the command ended with {}", process.exit),
+        )),
+    };
+    Conclusion {
+        ending,
+        claim: Claim::None,
+        exit: Some(process.exit),
+        stray_processes: process.stray_processes,
+    }
+}

@@ -1,0 +1,190 @@
+//! Removes old runs, and never anything that cwctl did not put there.
+
+use super::{
+    Supervisor, archive,
+    folder::{RunDir, StateDir},
+    ledger::Change,
+    record::Record,
+    request::Request,
+    validate,
+};
+use crate::{
+    blocking, checkpoint,
+    store::{files, staging, usage::bytes_under},
+};
+use cwctl_protocol::{
+    CheckpointId, Error, Result, RunId, build,
+    event::Event,
+    limits,
+    prune::{Prune, Pruned, PrunedItem},
+    status::{Kind, State, Warning},
+};
+use jiff::Timestamp;
+use std::{collections::HashSet, fs, path::PathBuf, sync::Arc};
+
+const DEFAULT_AGE_SECONDS: f64 = 30.0 * 86_400.0;
+const CENTURY_SECONDS: f64 = 36_525.0 * 86_400.0;
+
+impl Supervisor {
+    pub async fn prune(self: &Arc<Self>, prune: Prune) -> Result<Pruned> {
+        let seconds = prune.older_than_seconds.unwrap_or(DEFAULT_AGE_SECONDS);
+        let age = validate::seconds("olderThanSeconds", seconds, CENTURY_SECONDS)?;
+        let cutoff = Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN);
+        let this = self.clone();
+        blocking(move || {
+            let _housekeeping = this.ledger.housekeeping();
+            let mut pruned = build!(Pruned { dry_run: prune.dry_run });
+            let in_use = this.prune_runs(&prune, cutoff, &mut pruned)?;
+            if prune.checkpoints {
+                this.prune_checkpoints(in_use, cutoff, &mut pruned)?;
+            }
+            Ok(pruned)
+        })
+        .await
+    }
+
+    /// Returns the checkpoints of the runs that stay.
+    fn prune_runs(
+        &self,
+        prune: &Prune,
+        cutoff: Timestamp,
+        pruned: &mut Pruned,
+    ) -> Result<HashSet<CheckpointId>> {
+        let mut in_use = HashSet::new();
+        for record in self.run_numbers().into_iter().filter_map(|number| self.ledger.record(number))
+        {
+            let status = &record.status;
+            let is_old = status.ended_at.unwrap_or(status.created_at) <= cutoff;
+            let goes = match status.state {
+                _ if !is_old => false,
+                State::Failed | State::Stopped | State::TimedOut => true,
+                // A hold leaves nothing to review.
+                State::FinishedUnreviewed if prune.unreviewed || status.kind == Kind::Hold => true,
+                State::FinishedUnreviewed => {
+                    pruned.kept_unreviewed += 1;
+                    false
+                }
+                State::Unknown => {
+                    let goes = prune.unknown
+                        && record.lease.is_none()
+                        && self.require_no_survivor(&record).is_ok();
+                    pruned.kept_unknown += usize::from(!goes);
+                    goes
+                }
+                _ => false,
+            };
+            if goes {
+                self.prune_run(&record, pruned)?;
+            } else {
+                in_use.extend(status.checkpoint.clone());
+            }
+        }
+        Ok(in_use)
+    }
+
+    /// The files go first, so that this also works on a full disk. A crash at any point leaves a
+    /// run that can be read, and pruned again.
+    fn prune_run(&self, record: &Record, pruned: &mut Pruned) -> Result<()> {
+        let (run, dir) = (record.id(), &record.status.run_dir);
+        let state = StateDir::of(&self.root, run);
+        let (artifacts, has_others) = self.artifacts(run, RunDir(dir));
+        let bytes = artifacts.iter().chain([&state.0]).map(|path| bytes_under(path)).sum();
+        if has_others {
+            warn(
+                pruned,
+                format!("{} stays, since it holds files that are not run {run}'s", dir.display()),
+            );
+        }
+        let item = build!(PrunedItem {
+            id: run.to_string(),
+            path: dir.clone(),
+            state: Some(record.status.state),
+            bytes
+        });
+        pruned.run_count += 1;
+        pruned.bytes += bytes;
+        if pruned.runs.len() < limits::PAGE_ITEMS {
+            pruned.runs.push(item);
+        }
+        if pruned.dry_run {
+            return Ok(());
+        }
+        artifacts.iter().try_for_each(|path| files::remove_all(path))?;
+        if !artifacts.is_empty() || dir.starts_with(self.root.runs()) {
+            let _ = fs::remove_dir(dir);
+        }
+        if !state.record().exists() {
+            archive::store(&self.root, record)?;
+        }
+        let mut writer = self.ledger.writer();
+        let event = build!(Event { run: Some(run.clone()) });
+        writer.commit("run.pruned", run.as_str(), event, Change::RunPruned(run.number()))?;
+        staging::discard_whole(&self.root, &state.0)?;
+        let key = record.idempotency.as_ref().map(|it| &it.key);
+        key.map_or(Ok(()), |key| files::remove_all(&self.root.key(key)))
+    }
+
+    /// The run's own files in its folder, its request last, and whether there are others. A folder
+    /// that the user chose may have been deleted and made again for something else.
+    fn artifacts(&self, run: &RunId, dir: RunDir) -> (Vec<PathBuf>, bool) {
+        let is_ours = dir.0 == self.root.runs().join(run.as_str())
+            || files::read_json::<Request>(&dir.request()).is_ok_and(|request| request.id == *run);
+        let entries = fs::read_dir(dir.0).into_iter().flatten().flatten().map(|entry| entry.path());
+        let (mut artifacts, others): (Vec<_>, Vec<_>) =
+            entries.partition(|path| is_ours && dir.is_artifact(path));
+        artifacts.sort_by_key(|path| *path == dir.request());
+        (artifacts, !others.is_empty())
+    }
+
+    /// Only those in the control root: a checkpoint that the user placed is the user's.
+    fn prune_checkpoints(
+        &self,
+        in_use: HashSet<CheckpointId>,
+        cutoff: Timestamp,
+        pruned: &mut Pruned,
+    ) -> Result<()> {
+        let folder = self.root.checkpoints();
+        for entry in
+            fs::read_dir(&folder).map_err(|cause| Error::io("read", &folder, &cause))?.flatten()
+        {
+            let path = entry.path();
+            let found = checkpoint::load(&path).ok().filter(|_| !path.is_symlink());
+            let Some(found) =
+                found.filter(|it| it.created_at <= cutoff && !in_use.contains(&it.id))
+            else {
+                continue;
+            };
+            let bytes = bytes_under(&path);
+            if !pruned.dry_run {
+                let _no_admissions = self.ledger.writer();
+                if self
+                    .ledger
+                    .view()
+                    .live
+                    .runs
+                    .values()
+                    .any(|it| it.status.checkpoint.as_ref() == Some(&found.id))
+                {
+                    continue;
+                }
+                staging::discard_whole(&self.root, &path)?;
+            }
+            pruned.checkpoint_count += 1;
+            pruned.bytes += bytes;
+            if pruned.checkpoints.len() < limits::PAGE_ITEMS {
+                pruned.checkpoints.push(build!(PrunedItem {
+                    id: found.id.to_string(),
+                    path,
+                    bytes
+                }));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn warn(pruned: &mut Pruned, message: String) {
+    if pruned.warnings.len() < limits::PAGE_ITEMS {
+        pruned.warnings.push(Warning::new("folder-kept", message));
+    }
+}

@@ -1,0 +1,120 @@
+//! Start-up: takes over whatever an earlier daemon left.
+
+use super::{
+    Supervisor,
+    folder::{RunDir, StateDir},
+    machine::{self, Input},
+    record::Record,
+    request::Request,
+};
+use crate::{
+    blocking,
+    store::{files, root::Root, staging},
+};
+use cwctl_protocol::Result;
+use std::{fs, sync::Arc};
+
+impl Supervisor {
+    /// The caller holds the daemon's lock.
+    pub async fn open(root: Root) -> Result<Arc<Self>> {
+        let this = Self::new(root)?;
+        staging::discard_abandoned(&this.root);
+        for number in this.unjournalled_runs() {
+            this.readmit_or_discard(number)?;
+        }
+        let live = this.ledger.view().live.clone();
+        for (&number, record) in &live.runs {
+            this.ledger.writer().reconcile_status(number);
+            if !record.status.state.has_ended() {
+                this.take_over(record.clone());
+            }
+        }
+        for pending in live.pending_checkpoints.into_values() {
+            tokio::spawn(this.clone().resolve_checkpoint(pending));
+        }
+        tokio::spawn(this.clone().compact_when_full());
+        Ok(this)
+    }
+
+    fn take_over(self: &Arc<Self>, record: Arc<Record>) {
+        let (this, run) = (self.clone(), record.id().clone());
+        let stop = self.attended().entry(run.clone()).or_default().stop.clone();
+        if record.stop_requested {
+            stop.cancel();
+        }
+        let request = RunDir(&record.status.run_dir).request();
+        if !request.exists() {
+            let _ = fs::copy(StateDir::of(&self.root, &run).request(), request);
+        }
+        tokio::spawn(async move {
+            if !record.is_held() {
+                return this.reattach(run).await;
+            }
+            this.feed(&run, Input::EnvironmentLost).await;
+            if let Some(checkpoint) = record.awaits.clone() {
+                this.insist(move |this, writer| this.release_held(writer, &checkpoint)).await;
+            }
+        });
+    }
+
+    /// Runs with a state folder, of which the journal knows nothing. Only those since its snapshot
+    /// are looked for, unless all of it is gone.
+    fn unjournalled_runs(&self) -> Vec<u64> {
+        if self.seq() == 0 {
+            return self.run_numbers();
+        }
+        let view = self.ledger.view();
+        let has_state = |number: &u64| self.root.state(*number).exists();
+        let known = view.live.last_run_at_snapshot + 1..=view.live.last_run;
+        let gaps = known.filter(|number| !view.live.runs.contains_key(number)).filter(has_state);
+        gaps.chain((view.live.last_run + 1..).take_while(has_state)).collect()
+    }
+
+    /// Either its commit never happened, and nobody has heard of it, or its lines were damaged.
+    fn readmit_or_discard(&self, number: u64) -> Result<()> {
+        let state = StateDir(self.root.state(number));
+        if state.record().exists() {
+            self.ledger.count_run(number);
+            return Ok(());
+        }
+        let request = files::read_json::<Request>(&state.request());
+        // Each of these is made only after the commit.
+        let is_copied = |it: &Request| {
+            files::read_json::<Request>(&RunDir(&it.run_dir).request())
+                .is_ok_and(|copy| copy.id == it.id)
+        };
+        let was_admitted = state.lock().exists() || request.as_ref().is_ok_and(is_copied);
+        match request {
+            Ok(request) if was_admitted => {
+                tracing::warn!(run = %request.id, "rebuilding a record that the journal has lost");
+                let awaits = request
+                    .fork()
+                    .filter(|_| !state.lock().exists())
+                    .is_some_and(|it| it.checkpoint_digest.is_none());
+                let mut writer = self.ledger.writer();
+                let step = machine::readmit(&request, awaits, writer.moment());
+                writer.commit_step(None, step)?;
+            }
+            Err(error) if was_admitted => {
+                tracing::error!(%error, "a run has lost both its record and its request");
+                self.ledger.count_run(number);
+            }
+            request => {
+                // It is still empty if it is ours.
+                let _ = request.map(|request| fs::remove_dir(request.run_dir));
+                let _ = fs::remove_dir_all(state.0);
+            }
+        }
+        Ok(())
+    }
+
+    async fn compact_when_full(self: Arc<Self>) {
+        loop {
+            self.ledger.journal_full.notified().await;
+            let this = self.clone();
+            if let Err(error) = blocking(move || this.ledger.compact()).await {
+                tracing::warn!(%error, "cannot rotate the journal; it grows until that works");
+            }
+        }
+    }
+}

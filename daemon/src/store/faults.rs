@@ -1,0 +1,30 @@
+//! Hooks for the crash tests. A release build has none of them.
+
+use nix::sys::signal::{Signal, raise};
+use std::{
+    env,
+    ffi::OsString,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+/// Dies as by `kill -9` at the point whose number is in `CWCTL_TEST_CRASH_AT`. There is one on each
+/// side of every write, sync and rename that recovery relies on.
+pub fn crash_point() {
+    static FATAL: LazyLock<Option<u64>> =
+        LazyLock::new(|| env::var("CWCTL_TEST_CRASH_AT").ok()?.parse().ok());
+    static PASSED: AtomicU64 = AtomicU64::new(0);
+    if cfg!(debug_assertions) && *FATAL == Some(PASSED.fetch_add(1, Ordering::Relaxed) + 1) {
+        let _ = raise(Signal::SIGKILL);
+    }
+}
+
+/// The daemon's `CWCTL_TEST_KEEPER_NAME` becomes `NAME` in its keepers, which else get nothing.
+pub fn keeper_variables() -> impl Iterator<Item = (String, OsString)> {
+    let variables = cfg!(debug_assertions).then(env::vars_os).into_iter().flatten();
+    variables.filter_map(|(name, value)| {
+        Some((name.to_str()?.strip_prefix("CWCTL_TEST_KEEPER_")?.to_owned(), value))
+    })
+}

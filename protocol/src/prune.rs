@@ -1,0 +1,51 @@
+//! Freeing disk space.
+
+use crate::status::{State, Warning};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// Removes old runs that failed, were stopped or timed out.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Prune {
+    /// Thirty days by default.
+    pub older_than_seconds: Option<f64>,
+    pub dry_run: bool,
+    /// Also runs that are `finished-unreviewed`.
+    pub unreviewed: bool,
+    /// Also `unknown` runs that have no lease and no process.
+    pub unknown: bool,
+    /// Also checkpoints in the control root that no remaining run used.
+    pub checkpoints: bool,
+}
+call!("run.prune", Prune => Pruned, changes_state: true);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Pruned {
+    pub dry_run: bool,
+    /// The first page of them.
+    pub runs: Vec<PrunedItem>,
+    pub run_count: usize,
+    /// The first page of them.
+    pub checkpoints: Vec<PrunedItem>,
+    pub checkpoint_count: usize,
+    pub bytes: u64,
+    /// How many were old enough, and stay because of their state.
+    pub kept_unreviewed: usize,
+    pub kept_unknown: usize,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PrunedItem {
+    pub id: String,
+    pub path: PathBuf,
+    /// A run's.
+    pub state: Option<State>,
+    pub bytes: u64,
+}

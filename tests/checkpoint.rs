@@ -188,3 +188,12 @@ fn a_change_between_admission_and_launch_is_caught_by_the_keeper() {
     assert!(!world.repo.join("ran").exists());
     assert_eq!(world.leases(), json!([]));
 }
+
+#[test]
+fn a_plan_that_changes_while_the_worker_runs_is_a_warning() {
+    let world = World::new();
+    let checkpoint = pin_with_files(&world, "pinned");
+    let run =
+        world.start_from(checkpoint.id(), "echo More. >> plan.md; finish").args(["--wait"]).json();
+    assert_eq!(run.each("warnings", "kind"), ["plan-changed"]);
+}

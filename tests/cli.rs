@@ -93,7 +93,11 @@ fn errors_say_what_is_wrong_and_what_to_do() {
         "start",
         "status",
         "status nothing",
+        "status c-bcdfghjk",
+        "wait r1-bcd 60",
         "checkpoint",
+        "checkpoint d41f7a90",
+        "prune --older-than soon",
         "inspect gone.jsonl",
         "daemon",
     ] {

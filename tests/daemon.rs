@@ -119,3 +119,47 @@ fn a_root_too_long_for_a_socket_path_works() {
     world.cwctl(["daemon", "restart"]).text();
     assert_eq!(world.cwctl(["stop", run.id()]).json().ending(), "stopped");
 }
+
+#[test]
+fn emptied_temp_folders_and_a_deleted_socket_lose_nothing() {
+    let world = World::new();
+    let run = world.start("hang").env("XDG_RUNTIME_DIR", world.path("tmp")).json();
+    let daemon = world.daemon_pid();
+    fs::remove_dir_all(world.path("tmp")).unwrap();
+    fs::remove_file(world.root.join("cwctld.sock")).unwrap();
+    assert_eq!(world.leases()[0]["run"], run["id"]);
+    assert_eq!(world.daemon_pid(), daemon);
+    assert_eq!(world.cwctl(["stop", run.id()]).json().ending(), "stopped");
+}
+
+#[test]
+fn the_log_is_rotated() {
+    let world = World::new();
+    world.cwctl(["list"]).text();
+    let log = world.root.join("daemon.log");
+    fs::File::options().write(true).open(&log).unwrap().set_len(4 << 20).unwrap();
+    world.run("finish");
+    assert!(log.metadata().unwrap().len() < 4096);
+    assert_has(read(&log), "run.started");
+    assert_eq!(world.root.join("daemon.log.1").metadata().unwrap().len(), 4 << 20);
+}
+
+#[test]
+fn a_client_says_when_the_daemon_is_of_another_version() {
+    use std::io::{BufRead, BufReader, Write};
+    let world = World::new();
+    world.shell("mkdir -m 700 $CWCTL_ROOT").text();
+    let listener = std::os::unix::net::UnixListener::bind(world.root.join("cwctld.sock")).unwrap();
+    let client = world.cwctl(["list", "--json"]).spawn();
+    let connection = listener.accept().unwrap().0;
+    let page = json!({"runs": [{"id": "r1-bcd", "state": "dreaming", "novel": 1}]});
+    for (request, result) in
+        BufReader::new(&connection).lines().zip([json!({"version": "9.0.0"}), page.clone()])
+    {
+        let id = serde_json::from_str::<Value>(&request.unwrap()).unwrap()["id"].take();
+        writeln!(&connection, "{}", json!({"jsonrpc": "2.0", "id": id, "result": result})).unwrap();
+    }
+    let outcome = client.finish().exits(0);
+    assert_eq!(outcome.json(), page);
+    assert_has(outcome.stderr, "the daemon is 9.0.0; `cwctl daemon restart`");
+}

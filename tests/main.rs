@@ -6,13 +6,25 @@ mod support;
 
 mod api;
 mod audit;
+mod chaos;
 mod checkpoint;
 mod cli;
+#[cfg(debug_assertions)]
+mod crash_points;
 mod daemon;
+mod damage;
+mod doctor;
+mod events;
+mod hold;
 mod inputs;
 mod leases;
+mod lost;
+mod output;
 mod processes;
+mod prune;
 mod real_pi;
+mod reattach;
+mod service;
 mod sessions;
 mod start;
 mod this_turn;

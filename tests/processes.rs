@@ -91,3 +91,53 @@ fn a_worker_inherits_no_descriptor_and_no_ignored_signal() {
         u64::from_str_radix(read(world.repo.join("signals"))["SigIgn:".len()..].trim(), 16);
     assert_eq!(ignored.unwrap() & 0x7fff_ffff, 0);
 }
+
+#[test]
+fn hundreds_of_runs_leave_no_zombie_and_no_descriptor() {
+    let world = World::new();
+    world.run("finish");
+    let daemon = world.daemon_pid();
+    let descriptors = || std::fs::read_dir(format!("/proc/{daemon}/fd")).unwrap().count();
+    let before = descriptors();
+    let runs = world.fill_journal();
+    assert!(runs.len() > 100 && runs.iter().all(|run| run.ending() == "finished-unreviewed"));
+    // The last few keepers and connections may not have been collected yet.
+    assert!(descriptors() < before + 8, "{before} descriptors became {}", descriptors());
+    let unreaped =
+        |run: &&Value| std::path::Path::new(&format!("/proc/{}", run["keeper"]["pid"])).exists();
+    assert!(runs.iter().filter(unreaped).count() <= 2);
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn neither_a_sleeping_laptop_nor_a_clock_change_fires_a_timeout() {
+    let world = World::new();
+    let (library, gate) = (world.path("clock_jump.so"), world.gate());
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/clock_jump.rs");
+    let mut rustc = std::process::Command::new("rustc");
+    assert!(
+        rustc
+            .args(["--edition=2024", "--crate-type=cdylib", source, "-o"])
+            .arg(&library)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let daemon = world.cwctld().env("CWCTL_TEST_KEEPER_LD_PRELOAD", library);
+    let mut daemon = daemon.env("CWCTL_TEST_KEEPER_JUMP_IF_EXISTS", world.path("asleep")).spawn();
+    daemon.await_note("listening");
+
+    let run = world
+        .start(&format!("touch ../asleep; reply Awake toolUse; {gate}; finish"))
+        .flag("--timeout-seconds", "3600")
+        .json();
+    // The keeper has been awake since the jump, with the chance to act on it.
+    world.cwctl(["logs", "-f", run.id()]).spawn().await_line("[assistant]");
+    gate.open();
+    let run = world.ended(&run);
+    assert_eq!(run.ending(), "finished-unreviewed");
+    assert!(
+        run.str("/endedAt")[..4] > run.str("/createdAt")[..4],
+        "the keeper saw no jump: {run:#}"
+    );
+}

@@ -85,7 +85,11 @@ fn a_bad_request_says_what_to_change_and_leaves_nothing() {
             "invalid-input",
             "unknown field `timeoutSecond` at line 1 | Did you mean `timeoutSeconds`?",
         ),
-        (json!({"timeoutSeconds": "60"}), "invalid-input", "field `timeoutSeconds`"),
+        (
+            json!({"timeoutSeconds": "60"}),
+            "invalid-input",
+            "field `timeoutSeconds`: invalid type: string \"60\", expected a number",
+        ),
         (json!({"timeoutSeconds": 0}), "invalid-input", "`timeoutSeconds` is 0"),
         (json!({"timeoutSeconds": 1e30}), "limit", "`timeoutSeconds`"),
         (json!({"graceSeconds": -1}), "invalid-input", "`graceSeconds` is -1"),

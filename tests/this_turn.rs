@@ -39,7 +39,9 @@ fn a_held_run_starts_from_the_reply_that_ends_the_turn() {
     let (world, run) = (&turn.world, turn.start());
     assert_eq!((run.str("/state"), run.path("/lease")), ("queued", &*world.repo));
     assert!(!world.path("pinned").exists());
-    world.pin(&turn.session, "plan").flag("--dest", "../pinned").refused(2, "exists");
+    world
+        .cwctl("checkpoint --source ../session.jsonl --entry plan --dest ../pinned".split(' '))
+        .refused(2, "exists");
     assert_eq!(world.cwctl(["wait", "0", run.id()]).json_exiting(124)["attention"], json!([]));
 
     world.write("repo/plan.md", "The final plan.");

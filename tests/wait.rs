@@ -83,6 +83,8 @@ fn logs_follow_a_live_run_to_its_end() {
         ))
         .json();
     let mut logs = world.cwctl(["logs", "-f", run.id()]).spawn();
+    assert_eq!(logs.line(), "[assignment]");
+    logs.await_line("finish Last");
     gates[0].open();
     assert_eq!([logs.line(), logs.line()], ["[assistant]", "  First"]);
     world.cwctl(["report", run.id()]).refused(3, "wrong-state");
@@ -143,4 +145,16 @@ fn a_subscriber_hears_every_transition_after_it_is_on_disk() {
     stop.finish().exits(0);
     assert_eq!(world.cwctl(["events", "--after", "1"]).json()["events"], json!(heard));
     assert_eq!(socket.call("events.unsubscribe", json!({"subscription": subscription})), true);
+}
+
+#[test]
+fn a_moved_run_folder_is_read_where_it_now_is() {
+    let world = World::new();
+    let run = world.start("finish Kept.").args(["--run-dir", "../before", "--wait"]).json();
+    std::fs::rename(world.path("before"), world.path("after")).unwrap();
+    assert_eq!(world.cwctl(["report", "../after"]).text(), "Kept.\n");
+    assert_has(world.cwctl(["logs", "../after"]).text(), "  Kept.\n");
+    for verb in ["report", "logs"] {
+        assert_has(world.cwctl([verb, run.id()]).refused(2, "not-found"), "If it was moved");
+    }
 }

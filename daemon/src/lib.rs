@@ -6,6 +6,9 @@ mod agent;
 mod checkout;
 mod checkpoint;
 mod doctor;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod logging;
 mod process;
 mod rpc;

@@ -85,6 +85,10 @@ fn explain(field: &str, error: &serde_json::Error) -> Error {
         });
         return Error::invalid(format!("unknown field `{field}` at line {}", error.line()), hint);
     }
+    let said = said
+        .replace("expected f64", "expected a number")
+        .replace("expected u64", "expected a whole number")
+        .replace("expected usize", "expected a whole number");
     let error = Error::invalid(said, "Correct that field, then try again.");
     if field == "." { error } else { error.at(format_args!("field `{field}`")) }
 }

@@ -18,6 +18,7 @@ pub struct Status {
     pub phase: Option<Phase>,
     /// Why a queued run cannot start.
     pub held: Option<String>,
+    pub held_for: Option<HeldFor>,
     pub claim: Claim,
     pub failure: Option<Failure>,
     pub warnings: Vec<Warning>,
@@ -86,6 +87,15 @@ impl State {
 
     pub fn ended_badly(self) -> bool {
         self.has_ended() && self != Self::FinishedUnreviewed
+    }
+}
+
+words! {
+    /// What a held run waits for.
+    HeldFor {
+        Checkpoint = "checkpoint",
+        /// Someone has to supply it.
+        Environment = "environment",
     }
 }
 
@@ -163,7 +173,9 @@ words! {
         PlanChanged = "plan-changed",
         /// The pending checkpoint that the run waited for was never pinned.
         CheckpointFailed = "checkpoint-failed",
-        Lost = "lost",
+        /// The run's folder, where the worker keeps its session, was removed under it.
+FolderRemoved = "folder-removed",
+Lost = "lost",
     }
 }
 

@@ -83,3 +83,18 @@ fn an_unknown_provider_fails_with_the_agents_own_words() {
     assert_eq!(run.ending(), "failed exit-status");
     assert_has(&run["failure"], "Unknown provider");
 }
+
+#[test]
+fn a_model_that_the_agent_does_not_know_brings_its_warning_into_the_status() {
+    let run = fork(&PiWorld::new(), "--model mock/unlisted", "Go.");
+    assert_eq!(run.each("warnings", "kind"), ["agent-warning"]);
+    assert_has(run.str("/warnings/0/message"), "\"unlisted\" not found");
+}
+
+#[test]
+fn a_worker_that_cleans_away_its_own_folder_is_not_blamed_on_the_provider() {
+    let run =
+        fork(&PiWorld::new(), "--model mock/writer --run-dir .run", "@@ bash git clean -fdxq");
+    assert_eq!(run.ending(), "failed folder-removed");
+    assert_eq!(run["warnings"][0]["kind"], "folder-in-checkout");
+}

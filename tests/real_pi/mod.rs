@@ -3,4 +3,5 @@ mod catalog;
 mod fork;
 mod oracle;
 mod processes;
+mod reattach;
 mod this_turn;

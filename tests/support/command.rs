@@ -134,12 +134,18 @@ impl Running {
     /// Reads stderr up to a line that holds `part`.
     #[track_caller]
     pub fn await_note(&mut self, part: &'static str) {
+        assert!(self.await_note_or_end(part), "stderr ended without `{part}`");
+    }
+
+    #[track_caller]
+    pub fn await_note_or_end(&mut self, part: &'static str) -> bool {
         let mut stderr = self.child.stderr.take().unwrap();
-        self.child.stderr = Some(patiently(part, move || {
+        let (is_found, stderr) = patiently(part, move || {
             let mut lines = BufReader::with_capacity(1, &mut stderr).lines();
-            assert!(lines.any(|line| line.unwrap().contains(part)), "stderr has ended");
-            stderr
-        }));
+            (lines.any(|line| line.unwrap().contains(part)), stderr)
+        });
+        self.child.stderr = Some(stderr);
+        is_found
     }
 
     pub fn close_stdout(&mut self) {

@@ -12,7 +12,7 @@ pub use gate::Gate;
 pub use serde_json::{Value, json};
 pub use session::Session;
 pub use socket::Socket;
-pub use world::World;
+pub use world::{CWCTL, CWCTLD, World};
 
 use sha2::Digest;
 use std::{fs, path::Path, sync::mpsc, time::Duration};

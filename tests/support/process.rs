@@ -1,10 +1,7 @@
 //! Looks at processes from outside the product.
 
 use super::read;
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use nix::{sys::signal::Signal, unistd::Pid};
 use std::{fs, path::Path};
 
 pub fn is_alive(pid: impl ToString) -> bool {
@@ -13,7 +10,7 @@ pub fn is_alive(pid: impl ToString) -> bool {
 }
 
 pub fn signal(pid: impl ToString, signal: Signal) {
-    kill(Pid::from_raw(pid.to_string().trim().parse().unwrap()), signal).unwrap();
+    nix::sys::signal::kill(Pid::from_raw(pid.to_string().trim().parse().unwrap()), signal).unwrap();
 }
 
 /// A line of `/proc/PID/status`, such as `VmHWM`, as a number.
@@ -37,4 +34,20 @@ pub fn started_in(folder: &Path) -> Vec<(i32, String)> {
         Some((pid, fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?.replace('\0', " ")))
     });
     ours.collect()
+}
+
+pub fn await_exit(pid: impl ToString) {
+    use rustix::{event, process};
+    let pid = process::Pid::from_raw(pid.to_string().trim().parse().unwrap()).unwrap();
+    let Ok(handle) = process::pidfd_open(pid, process::PidfdFlags::empty()) else { return };
+    let patience = super::PATIENCE.try_into().unwrap();
+    let poll =
+        || event::poll(&mut [event::PollFd::new(&handle, event::PollFlags::IN)], Some(&patience));
+    assert_eq!(rustix::io::retry_on_intr(poll), Ok(1), "process {pid:?} does not exit");
+}
+
+/// Returns once it is dead.
+pub fn kill(pid: impl ToString) {
+    signal(pid.to_string(), Signal::SIGKILL);
+    await_exit(pid);
 }

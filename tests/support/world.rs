@@ -14,7 +14,7 @@ use std::{
 pub const CWCTL: &str = env!("CARGO_BIN_EXE_cwctl");
 pub const CWCTLD: &str = env!("CARGO_BIN_EXE_cwctld");
 /// The only programs on a world's `PATH`, so that no agent of this machine can be found.
-const PROGRAMS: &str = "bash cat cp env git grep head ls mkdir mkfifo mv rm sed setsid sh sleep tail touch tr true yes";
+const PROGRAMS: &str = "bash cat cp env git grep head ls mkdir mkfifo mv rm rmdir sed setsid sh sleep tail touch tr true yes";
 
 pub struct World {
     folder: PathBuf,
@@ -176,9 +176,42 @@ impl World {
 
     /// Returns once it is dead.
     pub fn kill_daemon(&self) {
-        let mut socket = Socket::connect(&self.root).unwrap();
-        process::signal(&socket.call("daemon.status", json!({}))["pid"], Signal::SIGKILL);
-        assert_eq!(socket.line(), "");
+        process::kill(
+            &Socket::connect(&self.root).unwrap().call("daemon.status", json!({}))["pid"],
+        );
+    }
+
+    /// Kills a run's keeper, and returns the status that its waiter is woken with.
+    pub fn lose_keeper(&self, run: &Value) -> Value {
+        process::kill(&run["keeper"]["pid"]);
+        self.ended(run)
+    }
+
+    /// A file in the run's folder of the control root.
+    pub fn state_file(&self, run: &Value, name: &str) -> PathBuf {
+        self.root.join("state").join(run.id()[1..].split('-').next().unwrap()).join(name)
+    }
+
+    pub fn journal_segments(&self) -> Vec<PathBuf> {
+        let mut files = super::tree(&self.root.join("journal"));
+        files.retain(|file| file.extension().unwrap() == "jsonl");
+        files
+    }
+
+    /// Short runs, until the journal has rotated and they are archived.
+    pub fn fill_journal(&self) -> Vec<Value> {
+        let (mut socket, segments, mut runs) =
+            (self.socket(), self.journal_segments().len(), Vec::new());
+        let name = "n".repeat(250);
+        let start = json!({
+            "checkpoint": self.checkpoint(), "model": "mock/writer", "prompt": "finish", "mode": "read-only",
+            "taskId": name, "role": name, "owner": name, "env": {"PATH": self.path("bin")},
+        });
+        while self.journal_segments().len() == segments {
+            let run = socket.call("run.start", start.clone());
+            runs.push(socket.call("run.wait", json!({"runs": [run.id()]}))["runs"][0].take());
+        }
+        runs
     }
 
     /// For a refusal, which must leave no run, lease or folder.
@@ -192,11 +225,7 @@ impl World {
     }
 
     fn stop_everything(&self) {
-        let active = self.cwctl(["list", "--active", "--limit", "1000", "--json"]).run().json();
-        for run in active["runs"].as_array().into_iter().flatten() {
-            self.cwctl(["stop", run.id()]).run();
-        }
-        self.cwctl(["daemon", "stop"]).run();
+        self.cwctl(["daemon", "stop", "--runs"]).run();
     }
 }
 

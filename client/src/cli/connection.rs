@@ -106,7 +106,7 @@ impl Connection {
                 return self.running_client().await.map(drop);
             }
             if !std::mem::replace(&mut has_explained, true) {
-                self.out.note("the daemon was stopped; runs go on, and this waits for its return");
+                self.out.note("the daemon was stopped; runs go on, and this waits until any other cwctl command starts it");
             }
         }
     }

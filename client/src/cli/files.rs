@@ -76,10 +76,21 @@ pub fn read_text(what: &str, path: &Path) -> Result<String> {
 pub fn read_request<T: DeserializeOwned + Default>(
     what: &str,
     path: Option<&Path>,
+    likely_flags: &str,
 ) -> Result<(T, Base)> {
     let Some(path) = path else { return Ok((T::default(), Base::here())) };
-    let json = read_text(what, path)?;
-    let request = input::parse_object(&json).map_err(|error| error.at(path.display()))?;
+    let explain =
+        |error: Error| match path.extension().is_some_and(|it| it == "json") || is_stream(path) {
+            true => error,
+            false => error.with_hint(format!(
+                "A word with no flag is taken for a JSON file. Did you mean {likely_flags}?"
+            )),
+        };
+    let json = read_text(what, path).map_err(explain)?;
+    let request = input::parse_object(&json).map_err(|error| {
+        let error = error.at(path.display());
+        if json.contains('{') { error } else { explain(error) }
+    })?;
     if serde_json::from_str::<serde_json::Value>(&json).is_ok_and(|it| !it["env"].is_null()) {
         let hint = "cwctl sends its own environment: set the variables in your shell.";
         return Err(Error::invalid("`env` is for the API, not for files", hint).at(path.display()));

@@ -56,6 +56,8 @@ pub trait Agent: Sync {
     fn read_event(&self, line: &str) -> Option<Reading>;
     /// Whether a line that begins like this is not worth keeping.
     fn is_chatter(&self, line_start: &[u8]) -> bool;
+    /// A warning of the agent's own in its stderr, as of a model that it does not know.
+    fn warning_in<'a>(&self, stderr: &'a str) -> Option<&'a str>;
     fn saved_session(&self, sessions: &Path, session_id: &str) -> Option<PathBuf>;
     /// Visits what the worker's saved session holds after `checkpoint_entry`.
     fn read_saved(
@@ -222,6 +224,11 @@ pub enum ReplyEnd {
     Error(String),
     /// Aborted, waiting for a tool, or anything else, in the agent's own word.
     Other(String),
+}
+
+/// In a transcript only a heading starts in the first column, so no text can pass for one.
+pub fn indented(text: &str) -> String {
+    text.trim().lines().map(|line| format!("  {line}\n")).collect()
 }
 
 fn parse_time(text: Option<&str>) -> Option<Timestamp> {

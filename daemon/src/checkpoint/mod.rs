@@ -40,7 +40,8 @@ pub fn load(dir: &Path) -> Result<Checkpoint> {
     let path = dir.join(MANIFEST);
     if !path.exists() {
         let problem = format!("there is no checkpoint at {}", dir.display());
-        return Err(Error::new(ErrorKind::NotFound, problem, NAME_ONE));
+        let hint = format!("{NAME_ONE} If its folder was moved, name the new place.");
+        return Err(Error::new(ErrorKind::NotFound, problem, hint));
     }
     let json = input::read_text("the checkpoint", &path)?;
     files::require_known_format(json.as_bytes(), &path)?;

@@ -18,7 +18,12 @@ pub fn verify(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
             return Err(changed(&path));
         }
     }
-    let mut warnings = checkpoint.warnings.clone();
+    Ok([checkpoint.warnings.clone(), verify_originals(checkpoint)?].concat())
+}
+
+/// Holds the authoritative plan and todo against their copies.
+pub fn verify_originals(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
+    let mut warnings = Vec::new();
     if let Some(todo) = &checkpoint.todo {
         let (pinned, present) = versions("the todo", todo, &checkpoint.dir.join(TODO))?;
         let (pinned, present) = (Todo::parse(&pinned), Todo::parse(&present));

@@ -112,7 +112,7 @@ impl Api {
 }
 
 /// The whole object is parsed into one strict struct, so a misspelt parameter cannot vanish.
-fn parse<T: DeserializeOwned>(params: &Params) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(params: &Params) -> Result<T> {
     input::parse_object(params.as_str().filter(|json| *json != "[]").unwrap_or("{}"))
 }
 

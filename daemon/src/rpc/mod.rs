@@ -3,6 +3,8 @@
 mod connection;
 mod dispatch;
 mod framing;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod methods;
 
 use crate::run::Supervisor;

@@ -18,11 +18,15 @@ use tokio_util::sync::CancellationToken;
 
 impl Supervisor {
     /// Takes over the keeper of an earlier daemon, alive or not.
-    pub(super) async fn reattach(self: Arc<Self>, run: RunId) {
-        let link = Link::connect(&StateDir::of(&self.root, &run).socket()).ok();
-        if !self.follow(&run, link).await {
-            self.feed(&run, Input::EnvironmentLost).await;
+    pub(super) async fn reattach(self: &Arc<Self>, run: &RunId) {
+        let link = Link::connect(&StateDir::of(&self.root, run).socket()).ok();
+        if !self.follow(run, link).await {
+            self.feed(run, Input::EnvironmentLost).await;
         }
+    }
+
+    pub(super) fn caught_up(&self, run: &RunId) {
+        self.attended().get_mut(run).and_then(|attendance| attendance.catching_up.take());
     }
 
     /// Returns when the keeper is gone: false if it certainly started nothing.
@@ -79,7 +83,10 @@ impl Supervisor {
                     return tracing::warn!(%run, version, "a newer keeper; awaiting only its outcome");
                 }
                 Some(FromKeeper::Hello { .. }) => {}
-                Some(FromKeeper::Observed(seen)) => self.feed(run, Input::Observed(seen)).await,
+                Some(FromKeeper::Observed(seen)) => {
+                    self.feed(run, Input::Observed(seen)).await;
+                    self.caught_up(run);
+                }
                 Some(FromKeeper::Output) => output.send_replace(()),
                 None => return,
             }

@@ -24,22 +24,21 @@ impl Supervisor {
             limits::WAIT_SECONDS,
         )?;
         let deadline = Instant::now() + patience;
-        let run = self.find(logs.run).await?.id().clone();
+        let found = self.find(logs.run).await?;
+        let run = require_folder(&found.status)?.id.clone();
         let (stream, cursor) = (logs.stream.unwrap_or_default(), logs.cursor.unwrap_or(0));
         // It closes when the run ends.
         let mut output = self.attended().get(&run).map(|it| it.output.subscribe());
         loop {
             // The state is read first: what an ended run wrote is all there by now.
-            let record = self.record(&run)?;
-            let has_ended = record.status.state.has_ended();
-            let run_dir = record.status.run_dir.clone();
+            let has_ended = self.record(&run)?.status.state.has_ended();
+            let run_dir = found.status.run_dir.clone();
             let page = blocking(move || {
                 capped_log::read(&RunDir(&run_dir).log(stream), cursor, PAGE_BYTES)
             });
-            let mut page = page.await.map_err(|cause| {
-                Error::io("read the run folder", &record.status.run_dir, &cause)
-                    .with_hint(format!("`cwctl status {run}` still knows how the run went."))
-            })?;
+            let mut page = page
+                .await
+                .map_err(|cause| Error::io("read the run folder", &found.status.run_dir, &cause))?;
             if page.bytes.len() as u64 == PAGE_BYTES || !(has_ended || page.more) {
                 page.bytes.truncate(whole_characters(&page.bytes));
             }
@@ -76,6 +75,20 @@ fn whole_characters(bytes: &[u8]) -> usize {
     last_start.filter(is_cut).unwrap_or(bytes.len())
 }
 
+fn require_folder(status: &Status) -> Result<&Status> {
+    if status.run_dir.exists() {
+        return Ok(status);
+    }
+    Err(Error::new(
+        ErrorKind::NotFound,
+        format!("the folder of run {}, {}, is gone", status.id, status.run_dir.display()),
+        format!(
+            "If it was moved, name it in place of the id. `cwctl status {}` still works.",
+            status.id
+        ),
+    ))
+}
+
 fn read_report(status: &Status) -> Result<Report> {
     let Status { id, state, .. } = status;
     if !state.has_ended() {
@@ -84,9 +97,9 @@ fn read_report(status: &Status) -> Result<Report> {
         let problem = format!("run {id} is {state}, and has no report yet");
         return Err(Error::new(ErrorKind::WrongState, problem, hint));
     }
-    let path = RunDir(&status.run_dir).report();
+    let path = RunDir(&require_folder(status)?.run_dir).report();
     let mut bytes = Vec::new();
-    if path.exists() || !status.run_dir.exists() {
+    if path.exists() {
         let file = input::open("the report", &path)?;
         let read = file.take(REPORT_BYTES).read_to_end(&mut bytes);
         read.map_err(|cause| Error::io("read the report", &path, &cause))?;

@@ -8,7 +8,7 @@ use super::{
 use crate::store::FORMAT_VERSION;
 use cwctl_protocol::{
     RunId, build,
-    status::{Claim, Failure, FailureKind, Kind, Mode, Phase, State, Status, Warning},
+    status::{Claim, Failure, FailureKind, HeldFor, Kind, Mode, Phase, State, Status, Warning},
 };
 use jiff::Timestamp;
 
@@ -287,15 +287,19 @@ fn conclude(
     moment: Moment,
 ) -> Step {
     record.status.lease = record.lease.as_ref().map(|scope| scope.path.clone());
-    record.status.held = match &record.awaits {
-        _ if record.lacks_environment => Some(format!(
-            "its environment was lost with the daemon; `cwctl resume {}` supplies yours",
-            record.id()
-        )),
-        Some(checkpoint) => {
-            Some(format!("waiting for the turn of checkpoint {checkpoint} to complete"))
+    (record.status.held_for, record.status.held) = match &record.awaits {
+        _ if record.lacks_environment => {
+            let run = record.id();
+            let why = format!(
+                "its environment was lost with the daemon; `cwctl resume {run}` supplies yours"
+            );
+            (Some(HeldFor::Environment), Some(why))
         }
-        None => None,
+        Some(checkpoint) => {
+            let why = format!("waiting for the turn of checkpoint {checkpoint} to complete");
+            (Some(HeldFor::Checkpoint), Some(why))
+        }
+        None => (None, None),
     };
     if event.is_some() {
         record.status.seq = moment.seq;

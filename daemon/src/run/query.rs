@@ -3,7 +3,7 @@
 use super::{Supervisor, folder::RunDir, record::Record, validate};
 use crate::{blocking, store::input};
 use cwctl_protocol::{
-    Error, ErrorKind, Result, RunId, build,
+    CheckpointId, Error, ErrorKind, Result, RunId, build,
     run::{Attention, List, Page},
     status::{Kind, Status},
 };
@@ -20,13 +20,17 @@ impl Supervisor {
     }
 
     fn no_such_run(&self, reference: &str) -> Error {
-        let digits = reference.trim_start_matches('r').split('-').next();
+        let digits = reference.strip_prefix('r').and_then(|rest| rest.split('-').next());
         let similar = digits.and_then(|digits| self.ledger.record(digits.parse().ok()?));
-        let hint = similar.map_or(SEE_LIST.to_owned(), |it| format!("Did you mean `{}`?", it.id()));
+        let hint = match (similar, CheckpointId::parse(reference)) {
+            (Some(run), _) => format!("Did you mean `{}`?", run.id()),
+            (_, Some(id)) => format!("For a checkpoint, use `cwctl checkpoint --show {id}`."),
+            _ => SEE_LIST.to_owned(),
+        };
         Error::new(ErrorKind::NotFound, format!("there is no run `{reference}`"), hint)
     }
 
-    /// The run with this id or this folder.
+    /// The run with this id or this folder. A folder that was moved stands in for the recorded one.
     pub(super) async fn find(self: &Arc<Self>, reference: String) -> Result<Arc<Record>> {
         if let Some(run) = RunId::parse(&reference) {
             return self.record(&run);
@@ -42,7 +46,11 @@ impl Supervisor {
         let folder = input::settle("the run folder", folder).ok()?;
         let by_status = || {
             let text = input::read_text("the status", &RunDir(&folder).status()).ok()?;
-            self.record(&serde_json::from_str::<Status>(&text).ok()?.id).ok()
+            let mut record = self.record(&serde_json::from_str::<Status>(&text).ok()?.id).ok()?;
+            if !record.status.run_dir.exists() {
+                Arc::make_mut(&mut record).status.run_dir.clone_from(&folder);
+            }
+            Some(record)
         };
         let by_path = || {
             self.ledger

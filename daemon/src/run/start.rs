@@ -19,7 +19,7 @@ use cwctl_protocol::{
     checkpoint::CheckpointState,
     limits,
     run::Start,
-    status::{Mode, Status},
+    status::{Mode, Status, Warning},
 };
 use jiff::Timestamp;
 use std::sync::Arc;
@@ -94,6 +94,11 @@ impl Supervisor {
             selection.agent.clone_from(&program.agent);
         }
         let mut warnings: Vec<_> = program.warning.iter().cloned().collect();
+        let scope = Scope::of(&cwd);
+        if scope.is_git && run_dir.starts_with(&scope.path) {
+            let message = "the run's folder is inside the checkout, where it can be committed or cleaned away";
+            warnings.push(Warning::new("folder-in-checkout", message));
+        }
         if checkpoint.state == CheckpointState::Pinned {
             warnings.extend(verify(&checkpoint)?);
         }
@@ -102,10 +107,10 @@ impl Supervisor {
             id: RunId::default(),
             created_at: Timestamp::now(),
             run_dir,
-            task_id: start.task_id.unwrap_or_else(|| "task".to_owned()),
+            task_id: start.task_id.unwrap_or_else(|| "unnamed".to_owned()),
             role,
             mode,
-            scope: Scope::of(&cwd),
+            scope,
             cwd,
             owner: start.owner.or_else(|| agent::calling_session_id(&submitter.env)),
             timeout_seconds: start.timeout_seconds,
@@ -142,10 +147,9 @@ fn idempotency(start: &Start) -> Result<Option<Idempotency>> {
 
 /// Each follows from the other where only one is given, so that a reviewer writes only if told to.
 fn role_and_mode(start: &Start) -> (String, Mode) {
-    let mode = start.mode.unwrap_or(match start.role.as_deref() {
-        Some("review" | "research") => Mode::ReadOnly,
-        _ => Mode::Write,
-    });
+    let role = start.role.as_deref().unwrap_or_default().to_lowercase();
+    let only_reads = ["review", "reviewer", "research", "researcher"].contains(&role.trim());
+    let mode = start.mode.unwrap_or(if only_reads { Mode::ReadOnly } else { Mode::Write });
     let usual_role = if mode == Mode::Write { "implementation" } else { "review" };
     (start.role.clone().unwrap_or_else(|| usual_role.to_owned()), mode)
 }

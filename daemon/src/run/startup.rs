@@ -6,13 +6,19 @@ use super::{
     machine::{self, Input},
     record::Record,
     request::Request,
+    supervisor::Attendance,
 };
 use crate::{
     blocking,
     store::{files, root::Root, staging},
 };
 use cwctl_protocol::Result;
-use std::{fs, sync::Arc};
+use std::{fs, sync::Arc, time::Duration};
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+
+/// Nobody is served before the keepers have been heard, or a run that ended long ago would be
+/// called running. One that is stuck delays the start by no more than this.
+const CATCHING_UP: Duration = Duration::from_secs(3);
 
 impl Supervisor {
     /// The caller holds the daemon's lock.
@@ -22,35 +28,40 @@ impl Supervisor {
         for number in this.unjournalled_runs() {
             this.readmit_or_discard(number)?;
         }
-        let live = this.ledger.view().live.clone();
+        let (live, catching_up) = (this.ledger.view().live.clone(), TaskTracker::new());
         for (&number, record) in &live.runs {
             this.ledger.writer().reconcile_status(number);
             if !record.status.state.has_ended() {
-                this.take_over(record.clone());
+                this.take_over(record.clone(), catching_up.token());
             }
         }
         for pending in live.pending_checkpoints.into_values() {
             tokio::spawn(this.clone().resolve_checkpoint(pending));
         }
         tokio::spawn(this.clone().compact_when_full());
+        catching_up.close();
+        let _ = tokio::time::timeout(CATCHING_UP, catching_up.wait()).await;
         Ok(this)
     }
 
-    fn take_over(self: &Arc<Self>, record: Arc<Record>) {
+    fn take_over(self: &Arc<Self>, record: Arc<Record>, catching_up: TaskTrackerToken) {
         let (this, run) = (self.clone(), record.id().clone());
-        let stop = self.attended().entry(run.clone()).or_default().stop.clone();
+        let attendance = Attendance { catching_up: Some(catching_up), ..Attendance::default() };
         if record.stop_requested {
-            stop.cancel();
+            attendance.stop.cancel();
         }
+        self.attended().insert(run.clone(), attendance);
         let request = RunDir(&record.status.run_dir).request();
         if !request.exists() {
             let _ = fs::copy(StateDir::of(&self.root, &run).request(), request);
         }
         tokio::spawn(async move {
-            if !record.is_held() {
-                return this.reattach(run).await;
+            if record.is_held() {
+                this.feed(&run, Input::EnvironmentLost).await;
+            } else {
+                this.reattach(&run).await;
             }
-            this.feed(&run, Input::EnvironmentLost).await;
+            this.caught_up(&run);
             if let Some(checkpoint) = record.awaits.clone() {
                 this.insist(move |this, writer| this.release_held(writer, &checkpoint)).await;
             }

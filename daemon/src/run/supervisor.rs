@@ -20,7 +20,7 @@ use std::{
     time::Duration,
 };
 use tokio::{net::UnixListener, sync::watch};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
 
 pub struct Supervisor {
     pub root: Root,
@@ -38,6 +38,8 @@ pub(super) struct Attendance {
     pub submitter: Option<Submitter>,
     /// Where the keeper of a hold will call.
     pub handover: Option<UnixListener>,
+    /// Held until what happened while no daemon ran is in the record.
+    pub catching_up: Option<TaskTrackerToken>,
     pub stop: CancellationToken,
     pub output: watch::Sender<()>,
 }

@@ -1,12 +1,5 @@
 use super::*;
 
-impl Replay for Vec<u64> {
-    type Change = u64;
-    fn apply(&mut self, change: u64) {
-        self.push(change);
-    }
-}
-
 fn open(dir: &Path) -> (Journal, Vec<u64>) {
     Journal::open(dir).unwrap()
 }

@@ -58,7 +58,11 @@ pub async fn run(cx: &mut Context, arguments: Arguments) -> Result<()> {
 }
 
 fn request(flags: Arguments) -> Result<Create> {
-    let (mut call, base) = files::read_request::<Create>("the config", flags.config.as_deref())?;
+    let (mut call, base) = files::read_request::<Create>(
+        "the config",
+        flags.config.as_deref(),
+        "--entry or --source",
+    )?;
     let here = Base::here();
     for (field, flag) in [
         (&mut call.source, flags.source),

@@ -5,7 +5,11 @@ use crate::cli::{
     show,
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use cwctl_protocol::{Result, input, run::Start, status::Mode};
+use cwctl_protocol::{
+    Result, input,
+    run::Start,
+    status::{HeldFor, Mode},
+};
 use std::{path::PathBuf, time::Duration};
 use tokio::time::Instant;
 
@@ -38,7 +42,7 @@ pub struct Arguments {
     /// Wait for the run to end; interrupting this leaves it going
     #[arg(long)]
     wait: bool,
-    /// The task's name [default: task]
+    /// The task's name [default: unnamed]
     #[arg(long, value_name = "ID")]
     task_id: Option<String>,
     /// The worker's role [default: implementation, or review when read-only]
@@ -89,6 +93,11 @@ fn mode_parser() -> impl TypedValueParser<Value = Mode> {
 
 pub async fn run(cx: &mut Context, arguments: Arguments) -> Result<Exit> {
     let (out, waits) = (cx.out, arguments.wait);
+    if let Some(name) = arguments.prompt.as_ref().filter(|it| Base::here().resolve(it).is_file()) {
+        out.warn(&format!(
+            "the prompt is the text `{name}`; for that file's content, use --prompt-file"
+        ));
+    }
     let call = request(arguments)?;
     let reply = cx.daemon.persist(Some(Instant::now() + RESTART), || call.clone()).await?;
     let status = &reply.value;
@@ -109,11 +118,18 @@ pub async fn run(cx: &mut Context, arguments: Arguments) -> Result<Exit> {
             status.held.clone().unwrap_or_else(|| format!("running in {}", status.cwd.display()));
         out.note(&format!("{standing}; Ctrl-C leaves it going"));
     }
+    if status.held_for == Some(HeldFor::Checkpoint) {
+        out.warn("if this command is part of that turn, it keeps the turn from completing: leave out --wait");
+    }
     wait::to_the_end(cx, &status.id).await
 }
 
 fn request(flags: Arguments) -> Result<Start> {
-    let (mut call, base) = files::read_request::<Start>("the request", flags.request.as_deref())?;
+    let (mut call, base) = files::read_request::<Start>(
+        "the request",
+        flags.request.as_deref(),
+        "--checkpoint or --prompt-file",
+    )?;
     let from_file = call.checkpoint.take().map(|it| base.checkpoint(&it));
     call.checkpoint = flags.checkpoint.map(|it| Base::here().checkpoint(&it)).or(from_file);
     let (prompt, prompt_file) = match flags.prompt_file {

@@ -16,7 +16,7 @@ pub struct Arguments {
     /// Wait for all of them, not for the first
     #[arg(long)]
     all: bool,
-    /// Skip the runs that the wait which gave this cursor has reported
+    /// Skip the runs that had ended by this cursor, from an earlier wait on the same runs
     #[arg(long, value_name = "CURSOR")]
     after: Option<u64>,
 }
@@ -29,7 +29,11 @@ pub async fn run(cx: &mut Context, Arguments { words, all, after }: Arguments) -
     if runs.is_empty() {
         return Err(Error::invalid("no run was named", "Name one or more after the seconds."));
     }
-    let runs = runs.iter().map(|run| Base::here().run(run)).collect();
+    let runs: Vec<_> = runs.iter().map(|run| Base::here().run(run)).collect();
+    if let Some(number) = runs.iter().find(|run| seconds(run).is_ok()) {
+        let hint = format!("The seconds come first, as in `cwctl wait {number} RUN`.");
+        return Err(Error::invalid(format!("`{number}` is not a run"), hint));
+    }
     let call = build!(Wait { runs, timeout_seconds: Some(patience), all, after });
     let deadline =
         Instant::now() + Duration::from_secs_f64(patience.clamp(0.0, limits::WAIT_SECONDS));
@@ -78,7 +82,7 @@ fn print(out: Output, waited: &Waited, patience: f64, all: bool) {
     }
     if waited.pending.is_empty() {
         if waited.runs.is_empty() {
-            out.line("Every one of these runs has been reported already.");
+            out.line("Every one of these runs had ended by that cursor.");
         }
         return;
     }
@@ -90,6 +94,9 @@ fn print(out: Output, waited: &Waited, patience: f64, all: bool) {
     for status in &waited.pending {
         show::run::heading(out, status);
         status.held.iter().for_each(|held| show::field(out, "held", held));
+    }
+    for needy in &waited.attention {
+        show::field(out, "first", format!("cwctl resume {}", needy.run));
     }
     // Waiting for all again takes the ended ones along, so that its exit status covers them.
     let again = waited.runs.iter().filter(|_| all).chain(&waited.pending);

@@ -2,12 +2,15 @@
 
 use super::{count, duration, field, styled_field, time};
 use crate::cli::output::{BAD, GOOD, NOTABLE, Output, STRONG, Span};
-use cwctl_protocol::status::{Checkout, Claim, Phase, Selection, State, Status, Usage};
+use cwctl_protocol::status::{Checkout, Claim, HeldFor, Phase, Selection, State, Status, Usage};
 use cwctl_protocol::text::excerpt;
 use jiff::Timestamp;
 
 pub fn state(status: &Status) -> Span {
     match status.state {
+        State::Queued if status.held_for == Some(HeldFor::Environment) => {
+            Span::styled("queued (needs resume)", NOTABLE)
+        }
         State::Queued if status.held.is_some() => Span::styled("queued (held)", NOTABLE),
         state if status.phase == Some(Phase::Stopping) => {
             Span::styled(format!("{state} (stopping)"), NOTABLE)
@@ -95,6 +98,9 @@ fn outline(out: Output, status: &Status) {
             Span::styled(format!("{}: {}", failure.kind, failure.message), BAD),
         );
     }
+    if let (State::TimedOut, Some(seconds)) = (status.state, status.timeout_seconds) {
+        styled_field(out, "ended", Span::styled(format!("by its timeout of {seconds}s"), BAD));
+    }
     match status.claim {
         Claim::Ready => field(out, "claim", "ready for review"),
         Claim::Blocked => styled_field(out, "claim", Span::styled("blocked", NOTABLE)),
@@ -159,6 +165,10 @@ fn checkout(checkout: &Checkout) -> String {
 fn next_step(out: Output, status: &Status) {
     let id = &status.id;
     let command = match status.state {
+        _ if status.held_for == Some(HeldFor::Environment) => format!("cwctl resume {id}"),
+        _ if status.held_for == Some(HeldFor::Checkpoint) => {
+            format!("end that turn if it is yours; then cwctl wait {id}")
+        }
         State::Queued | State::Running => format!("cwctl wait {id}"),
         State::Unknown => format!("cwctl recover {id}"),
         _ if status.command.is_some() => return,

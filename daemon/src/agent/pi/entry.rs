@@ -175,7 +175,8 @@ impl<'a> Message<'a> {
             return usage(self.usage).map(Observation::Spent);
         }
         let mut usage = usage(self.usage).unwrap_or_default();
-        usage.turns = 1;
+        // Pi also records a request that was stopped before anything came back.
+        usage.turns = u64::from(usage.total_tokens > 0 || !self.stop_reason.is("aborted"));
         let reply = Reply { author: self.author(), end: self.end(), text: self.text(), usage };
         Some(Observation::Reply(reply))
     }

@@ -1,7 +1,7 @@
 //! Reads the event stream of `--mode json`.
 
 use super::entry::{Block, Field, Message};
-use crate::agent::{Observation, Reading, ReplyEnd};
+use crate::agent::{Observation, Reading, ReplyEnd, indented};
 use cwctl_protocol::text::excerpt;
 use serde::Deserialize;
 
@@ -51,17 +51,12 @@ pub fn read(line: &str) -> Option<Reading> {
     Some(Reading { observation, transcript })
 }
 
-/// Only a heading starts in the first column, so no text can pass for one.
 fn transcribe(message: &Message) -> String {
-    let indented = |text: &str| text.trim().lines().map(|line| format!("  {line}\n")).collect();
-    let text: String = match message.role.text().as_deref() {
-        Some("user" | "assistant") => indented(&message.text()),
+    let text = match message.role.text().as_deref() {
+        Some("assistant") => indented(&message.text()),
         Some("toolResult") => return transcribe_result(message),
         _ => return String::new(),
     };
-    if !message.is_reply() {
-        return format!("[prompt]\n{text}");
-    }
     let mut transcript = if text.is_empty() { text } else { format!("[assistant]\n{text}") };
     transcript.extend(message.blocks().iter().filter(|it| it.is_tool_call()).map(transcribe_call));
     match message.end() {

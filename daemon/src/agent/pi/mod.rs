@@ -99,6 +99,10 @@ impl Agent for Pi {
         events::is_chatter(line_start)
     }
 
+    fn warning_in<'a>(&self, stderr: &'a str) -> Option<&'a str> {
+        stderr.lines().find_map(|line| line.strip_prefix("Warning: "))
+    }
+
     fn saved_session(&self, sessions: &Path, session_id: &str) -> Option<PathBuf> {
         saved::find(sessions, session_id)
     }

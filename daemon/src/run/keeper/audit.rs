@@ -78,12 +78,15 @@ impl Account {
         self.mismatch = match (&requested.thinking, &resolved.thinking) {
             _ if is_other_model => {
                 let (asked, got) = (requested.qualified_model(), resolved.qualified_model());
-                let message = format!("asked for {asked}, but {got} answered");
+                let message = format!(
+                    "asked for {asked}, but {got} answered; `cwctl catalog` has the exact names"
+                );
                 Some(Failure::new(FailureKind::ModelMismatch, message))
             }
             (Some(asked), Some(got)) if asked != got => {
-                let message =
-                    format!("asked for the thinking level {asked}, but the model ran at {got}");
+                let message = format!(
+                    "asked for the thinking level {asked}, but the model ran at {got}; `cwctl catalog` has its levels"
+                );
                 Some(Failure::new(FailureKind::ThinkingMismatch, message))
             }
             _ => None,
@@ -122,6 +125,7 @@ pub struct Evidence<'a> {
     pub saved_problem: Option<String>,
     /// A line of output was too long to read, and may have been the last reply.
     pub output_has_gap: bool,
+    pub folder_is_gone: bool,
     pub last_words: String,
 }
 
@@ -133,6 +137,11 @@ pub fn judge(evidence: &Evidence) -> Ending {
     match (process.cause, find_fault(evidence)) {
         (Some(Cause::Stop), _) => Ending::Stopped,
         (Some(Cause::Timeout), _) => Ending::TimedOut,
+        // The agent reports a session that it cannot write as if its provider had failed.
+        (_, Some(_)) if evidence.folder_is_gone => Ending::Failed(Failure::new(
+            FailureKind::FolderRemoved,
+            "the run's folder was removed or moved while the worker ran, and its session with it",
+        )),
         (_, Some((kind, message))) => Ending::Failed(Failure::new(kind, message)),
         (_, None) => Ending::Finished,
     }

@@ -11,7 +11,10 @@ use super::{
 use crate::{
     agent::{self, Agent, Fork, ReplyEnd, cli},
     checkout::git,
-    checkpoint::{self, HISTORY, verify::verify},
+    checkpoint::{
+        self, HISTORY,
+        verify::{verify, verify_originals},
+    },
     run::{
         folder::RunDir,
         outcome::Ending,
@@ -84,6 +87,9 @@ async fn try_run(
     let prompt = assignment::frame(request, &fork.prompt, &checkpoint);
     files::replace(&run_dir.prompt(), prompt.as_bytes(), Durability::Atomic)?;
 
+    worker.logs.transcribe(&format!("[assignment]\n{}", agent::indented(&fork.prompt)));
+    worker.logs.flush(control);
+
     let program = Path::new(&command_line[0]);
     let mut command = cli::command(program, &submitter.env, &request.cwd).into_std();
     let mut stream = Stream { splitter: Splitter::new(LINE_BYTES), worker: &mut worker };
@@ -96,7 +102,7 @@ async fn try_run(
     let action = format!("start, in {},", request.cwd.display());
     let process = process.map_err(|cause| Error::io(&action, program, &cause))?;
     stream.splitter.finish(|line| stream.worker.read(line));
-    Ok(worker.conclude(&process, checkpoint.entry.as_deref().unwrap_or_default()))
+    Ok(worker.conclude(&process, &checkpoint))
 }
 
 async fn describe_checkout(Keeper { request, submitter, control, .. }: &Keeper) {
@@ -233,9 +239,10 @@ impl Worker<'_> {
         (saved, read.err().map(|error| error.message))
     }
 
-    fn conclude(mut self, process: &Supervised, checkpoint_entry: &str) -> Conclusion {
+    fn conclude(mut self, process: &Supervised, checkpoint: &Checkpoint) -> Conclusion {
         let control = &self.keeper.control;
-        let (saved, saved_problem) = self.read_saved(checkpoint_entry);
+        let (saved, saved_problem) =
+            self.read_saved(checkpoint.entry.as_deref().unwrap_or_default());
         let output = std::mem::take(&mut self.account);
         let ending = audit::judge(&Evidence {
             process,
@@ -243,6 +250,7 @@ impl Worker<'_> {
             saved: &saved,
             saved_problem,
             output_has_gap: self.has_gap,
+            folder_is_gone: !RunDir(&self.keeper.request.run_dir).sessions().exists(),
             last_words: self.logs.last_words(),
         });
         // The session also knows of spending outside replies, but a killed worker's may lag.
@@ -250,6 +258,12 @@ impl Worker<'_> {
         self.publish(fuller);
         if let Some(account) = [&output, &saved].into_iter().find(|it| it.mismatch.is_some()) {
             control.observe(|seen| seen.resolved.clone_from(&account.resolved));
+        }
+        if let Some(said) = self.agent.warning_in(&self.logs.stderr_tail()) {
+            control.warn(Warning::new("agent-warning", excerpt(said, 300)));
+        }
+        if let Err(error) = verify_originals(checkpoint) {
+            control.warn(Warning::new("plan-changed", format!("while the worker ran: {error}")));
         }
         if process.cause == Some(Cause::Lingered) {
             let message = "the worker had finished but did not exit, and was ended";

@@ -5,6 +5,8 @@ mod audit;
 mod claim;
 mod control;
 mod fork;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod hold;
 mod output;
 mod splitter;

@@ -90,9 +90,13 @@ impl Logs {
         self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS_BYTES));
     }
 
+    pub fn stderr_tail(&self) -> String {
+        String::from_utf8_lossy(&self.last_words).into_owned()
+    }
+
     /// The end of stderr, on one line.
     pub fn last_words(&self) -> String {
-        excerpt(&String::from_utf8_lossy(&self.last_words), LAST_WORDS_BYTES)
+        excerpt(&self.stderr_tail(), LAST_WORDS_BYTES)
     }
 
     /// A log that cannot be written is a warning: the work and its audit go on.

@@ -1,0 +1,81 @@
+//! What the fuzz targets call. Each feeds arbitrary bytes to a reader, and panics if it breaks a
+//! promise. Only tests and fuzzing builds have this module.
+#![allow(clippy::unwrap_used)]
+
+pub use crate::{rpc::fuzzing::socket, run::keeper::fuzzing::events};
+
+use crate::{agent, store::journal};
+use std::fs;
+
+/// Fuzzing spends most of its time on files unless they are in memory.
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
+
+/// A turn is pinned exactly if it is listed as complete, and its checkpoint cuts to itself.
+pub fn session(bytes: &[u8]) {
+    let (agent, scratch) = (agent::default(), scratch());
+    let (source, pinned) = (scratch.path().join("source"), scratch.path().join("pinned"));
+    fs::write(&source, bytes).unwrap();
+    let _ = agent.read_saved(&source, "a", &mut drop);
+    if let Ok(mut open) = agent.open_turn(&source) {
+        agent.follow_turn(&source, &mut open.cursor).unwrap();
+    }
+    let Ok(turns) = agent.turns(&source, 3, &|_| true) else { return };
+    let is_torn = turns.warnings.iter().any(|warning| warning.kind == "session-incomplete");
+    for turn in turns.last {
+        let (mut history, mut again) = (Vec::new(), Vec::new());
+        let cut = agent.cut(&source, &turn.id, &mut history);
+        assert_eq!(cut.is_ok(), turn.complete && !is_torn);
+        if cut.is_ok() {
+            fs::write(&pinned, &history).unwrap();
+            agent.cut(&pinned, &turn.id, &mut again).unwrap();
+            assert!(history == again);
+            agent.read_saved(&pinned, &turn.id, &mut |new| panic!("{new:?} is inherited")).unwrap();
+        }
+    }
+}
+
+/// Whatever a segment holds, it opens, what is appended is there next time, and events have no gap.
+pub fn journal(bytes: &[u8]) {
+    let scratch = scratch();
+    let dir = scratch.path();
+    fs::write(dir.join("00000000000000000001.jsonl"), bytes).unwrap();
+    let Ok((mut journal, mut state)) = journal::Journal::open::<Vec<u64>>(dir) else { return };
+    let seq = journal.next_seq();
+    journal.append(&cwctl_protocol::build!(cwctl_protocol::event::Event { seq }), &7).unwrap();
+    state.push(7);
+    assert_eq!(journal::Journal::open::<Vec<u64>>(dir).unwrap().1, state);
+    let events = journal::read(dir, 0, seq).unwrap();
+    assert!(events.iter().map(|event| event.seq).eq(1..=seq));
+    assert_eq!(events.last().unwrap().kind, "");
+}
+
+impl journal::Replay for Vec<u64> {
+    type Change = u64;
+
+    fn apply(&mut self, change: u64) {
+        self.push(change);
+    }
+}
+
+/// Each target's samples, which include every input that has ever broken it.
+#[test]
+fn the_kept_inputs_pass() {
+    type Target = fn(&[u8]);
+    let samples = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fuzz/samples");
+    for (name, target) in [
+        ("session", session as Target),
+        ("events", events),
+        ("journal", journal),
+        ("socket", socket),
+    ] {
+        let files: Vec<_> =
+            fs::read_dir(samples.join(name)).unwrap().map(|it| it.unwrap().path()).collect();
+        assert!(!files.is_empty());
+        for file in files {
+            println!("{}", file.display());
+            target(&fs::read(file).unwrap());
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! A full disk, zeroed records and deleted folders.
+
+use crate::support::*;
+use std::{fs, path::Path, process::Command};
+
+fn zero(path: impl AsRef<Path>) {
+    fs::write(&path, vec![0; read(&path).len()]).unwrap();
+}
+
+#[test]
+fn a_run_folder_deleted_by_hand_loses_neither_the_state_nor_the_lease() {
+    let world = World::new();
+    let (ended, going) = (world.run("finish"), world.start("hang").json());
+    fs::remove_dir_all(world.root.join("runs")).unwrap();
+    world.kill_daemon();
+    assert_eq!((world.status(&ended), &world.leases()[0]["run"]), (ended.clone(), &going["id"]));
+    assert_has(world.cwctl(["report", ended.id()]).refused(2, "not-found"), "is gone");
+    assert_eq!(world.cwctl(["stop", going.str("/runDir")]).json().ending(), "stopped");
+}
+
+#[test]
+fn a_zeroed_outcome_makes_that_one_run_unknown_and_its_lease_stays() {
+    let world = World::new();
+    let gates = [world.gate(), world.gate()];
+    let (damaged, sound) = (
+        world.start(&format!("{}; finish", gates[0])).json(),
+        world.start_reader(&format!("{}; finish", gates[1])),
+    );
+    world.kill_daemon();
+    gates.iter().for_each(Gate::open);
+    process::await_exit(&damaged["keeper"]["pid"]);
+    zero(world.state_file(&damaged, "outcome.json"));
+
+    let damaged = world.status(&damaged);
+    assert_eq!(
+        (&*damaged.ending(), &*world.ended(&sound).ending()),
+        ("unknown", "finished-unreviewed")
+    );
+    assert_has(&damaged["warnings"], "outcome.json is damaged");
+    assert_eq!(world.leases()[0]["stale"], true);
+}
+
+#[test]
+fn runs_whose_journal_lines_are_zeroed_or_deleted_are_rebuilt_with_their_leases() {
+    for is_deleted in [false, true] {
+        let world = World::new();
+        let runs = [
+            world.run("exit 1"),
+            world.start("hang").json(),
+            world.ended(&world.start_reader("finish")),
+        ];
+        world.kill_daemon();
+        let segment = &world.journal_segments()[0];
+        let blank = |line: &str| {
+            if line.contains(runs[2].id()) { line.to_owned() } else { "\0".repeat(line.len()) }
+        };
+        fs::write(segment, read(segment).split_inclusive('\n').map(blank).collect::<String>())
+            .unwrap();
+        if is_deleted {
+            fs::remove_file(segment).unwrap();
+        }
+
+        let rebuilt = runs.each_ref().map(|run| world.status(run));
+        assert_eq!(
+            rebuilt.each_ref().map(Json::ending),
+            ["failed exit-status", "running", "finished-unreviewed"]
+        );
+        assert_eq!(rebuilt[1].each("warnings", "kind"), ["record-damaged"]);
+        assert_has(world.start("finish").refused(3, "lease-held"), runs[1].id());
+        assert!(world.start_reader("finish").id().starts_with("r4-"));
+    }
+}
+
+#[test]
+fn a_zeroed_archive_shows_that_one_run_as_damaged() {
+    let world = World::new();
+    let runs = world.fill_journal();
+    world.kill_daemon();
+    for (run, files) in runs.iter().zip(["record", "record outcome", "record outcome request"]) {
+        files.split(' ').for_each(|file| zero(world.state_file(run, &format!("{file}.json"))));
+    }
+    let listed = world.cwctl(["list", "--before", runs[4].id()]).json();
+    assert_eq!(listed["runs"][0], runs[3]);
+    assert_eq!(listed.each("runs", "id")[1..], ["r3-damaged", runs[1].id(), runs[0].id()]);
+    assert_eq!(listed.each("runs", "state")[1..], ["unknown", "unknown", "finished-unreviewed"]);
+    assert!(
+        listed.each("runs", "warnings")[1..].iter().all(|it| it[0]["kind"] == "record-damaged")
+    );
+}
+
+struct SmallDisk(std::path::PathBuf);
+
+impl SmallDisk {
+    fn mount(path: std::path::PathBuf) -> Option<Self> {
+        fs::create_dir(&path).unwrap();
+        let mounted = Command::new("mount")
+            .args(["-t", "tmpfs", "-o", "size=2m", "tmpfs"])
+            .arg(&path)
+            .output();
+        mounted.is_ok_and(|it| it.status.success()).then_some(Self(path))
+    }
+
+    fn fill(&self) {
+        assert_eq!(
+            fs::write(self.0.join("filler"), vec![1; 4 << 20]).unwrap_err().kind(),
+            std::io::ErrorKind::StorageFull
+        );
+    }
+}
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        let _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
+    }
+}
+
+#[test]
+fn on_a_full_disk_nothing_is_lost_and_the_truth_is_recorded_once_there_is_room() {
+    let mut world = World::new();
+    let Some(disk) = SmallDisk::mount(world.path("disk")) else {
+        return eprintln!("skipped: only root can mount a small disk");
+    };
+    world.root = disk.0.join("root");
+    let (gate, earlier) = (world.gate(), world.run("exit 1"));
+    let run =
+        world.start(&format!("{gate}; finish")).flag("--run-dir", world.path("elsewhere")).json();
+    disk.fill();
+
+    assert_has(
+        world.start("finish").flag("--mode", "read-only").refused(3, "io"),
+        "Free some disk space",
+    );
+    world.pin(&Session::planned(&world.repo), "plan").refused(3, "io");
+    gate.open();
+    process::await_exit(&run["worker"]["pid"]);
+    world.kill_daemon();
+    let listed = world.cwctl(["list"]).json();
+    assert_eq!(
+        (listed.each("runs", "state"), &listed["runs"][1]),
+        (vec!["running".into(), "failed".into()], &earlier)
+    );
+    assert_eq!(world.leases()[0]["run"], run["id"]);
+
+    // Pruning is a way out that itself needs no room.
+    assert_eq!(world.cwctl(["prune", "--older-than", "0s"]).json()["runCount"], 1);
+    fs::remove_file(disk.0.join("filler")).unwrap();
+    assert_eq!((&*world.ended(&run).ending(), world.leases()), ("finished-unreviewed", json!([])));
+    world.cwctl(["daemon", "stop"]).text();
+}

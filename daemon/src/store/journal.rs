@@ -11,6 +11,7 @@ use super::{
 };
 use cwctl_protocol::{Error, ErrorKind, Result, build, event::Event};
 use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
+use serde_json::value::RawValue;
 use std::{
     fs::{self, File},
     io,
@@ -20,6 +21,8 @@ use std::{
 
 const SEGMENT_BYTES: u64 = 1 << 20;
 const SEGMENTS_KEPT: usize = 128;
+/// More events than a segment holds. A number further ahead is itself damaged.
+const LONGEST_GAP: u64 = 10_000;
 /// A snapshot is one line, as long as there are live runs.
 const LINE_BYTES: usize = 1 << 30;
 
@@ -71,9 +74,37 @@ fn segments(dir: &Path) -> Result<Vec<u64>> {
 }
 
 /// A zeroed record loses its line feed too, which must not cost the record after it.
-fn parse<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
+fn parse<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Option<T> {
     let start = memchr::memrchr(0, line).map_or(0, |zero| zero + 1);
     serde_json::from_slice(&line[start..]).ok()
+}
+
+/// Tells which event each line of a segment is, so that damage never has a number given twice.
+struct Numbering {
+    /// The number after the last sound event.
+    lowest: u64,
+    /// That, and one more for each damaged line since.
+    next: u64,
+}
+
+impl Numbering {
+    fn from(first_seq: u64) -> Self {
+        Self { lowest: first_seq, next: first_seq }
+    }
+
+    /// A line's event and its change, as far as each is sound.
+    fn read<'a>(&mut self, line: &'a [u8]) -> (Option<Event>, Option<&'a RawValue>) {
+        let entry =
+            parse::<Entry<Event, &RawValue>>(line).filter(|it| it.format_version <= FORMAT_VERSION);
+        let (event, change) = entry.map(|entry| (entry.event, entry.change)).unzip();
+        let event = event.filter(|it| (self.lowest..=self.next + LONGEST_GAP).contains(&it.seq));
+        match &event {
+            Some(event) => *self = Self::from(event.seq + 1),
+            None if parse::<Header<IgnoredAny>>(line).is_some() => {}
+            None => self.next += 1,
+        }
+        (event, change)
+    }
 }
 
 fn json_line(value: &impl Serialize) -> io::Result<Vec<u8>> {
@@ -101,8 +132,6 @@ impl Journal {
             (Some(header), _) => header.snapshot,
             (None, _) => {
                 tracing::warn!(segment = first_seq, "rebuilding a damaged journal snapshot");
-                lines = LineReader::new(&file, LINE_BYTES);
-                io::Seek::rewind(&mut &file).map_err(unreadable)?;
                 match earlier {
                     [before @ .., previous] => Self::replay::<S>(dir, before, *previous)?.1,
                     [] => S::default(),
@@ -110,24 +139,27 @@ impl Journal {
             }
         };
         let header_bytes = lines.offset();
-        let (mut next_seq, mut length) = (first_seq, header_bytes);
-        // An unterminated last line was never synced, so nobody has heard of it.
-        while let Some(line) = lines.next().map_err(unreadable)?.filter(|line| line.is_terminated) {
-            match parse::<Entry<Event, S::Change>>(line.text) {
-                Some(entry) if entry.format_version <= FORMAT_VERSION => {
-                    next_seq = entry.event.seq + 1;
-                    state.apply(entry.change);
-                }
-                _ => {
+        io::Seek::rewind(&mut &file).map_err(unreadable)?;
+        let mut lines = LineReader::new(&file, LINE_BYTES);
+        let (mut numbering, mut length) = (Numbering::from(first_seq), 0);
+        // An unfinished last line was never synced, so nobody has heard of it. A zeroed one may have
+        // been, and keeps its number.
+        while let Some(line) = lines.next().map_err(unreadable)?
+            && (line.is_terminated || line.text.ends_with(&[0]))
+        {
+            let (_, change) = numbering.read(line.text);
+            match change.and_then(|change| serde_json::from_str(change.get()).ok()) {
+                Some(change) => state.apply(change),
+                None if line.number == 1 => {}
+                None => {
                     files::require_known_format(line.text, &path)?;
                     tracing::warn!(segment = first_seq, line = line.number, "damaged journal line");
-                    next_seq += 1;
                 }
             }
             length = lines.offset();
         }
-        let has_debris = lines.offset() > length;
-        let dir = dir.to_owned();
+        let (next_seq, has_debris) = (numbering.next, lines.offset() > length);
+        let (dir, header_bytes) = (dir.to_owned(), header_bytes.min(length));
         Ok((Self { dir, file, first_seq, next_seq, header_bytes, length, has_debris }, state))
     }
 
@@ -216,7 +248,8 @@ pub fn read(dir: &Path, after: u64, last: u64) -> Result<Vec<Event>> {
             format!("Read the present state with `cwctl list`, then go on from {oldest} or later."),
         )
     };
-    let path = segment_path(dir, *firsts[..later].last().ok_or_else(expired)?);
+    let first_seq = *firsts[..later].last().ok_or_else(expired)?;
+    let (path, mut numbering) = (segment_path(dir, first_seq), Numbering::from(first_seq));
     let last = firsts.get(later).map_or(last, |next_first| last.min(next_first - 1));
     let unreadable = |cause: io::Error| match cause.kind() {
         io::ErrorKind::NotFound => expired(),
@@ -228,9 +261,8 @@ pub fn read(dir: &Path, after: u64, last: u64) -> Result<Vec<Event>> {
     while wanted <= last
         && let Some(line) = lines.next().map_err(unreadable)?
     {
-        let entry = parse::<Entry<Event, IgnoredAny>>(line.text);
-        if let Some(Entry { event, .. }) =
-            entry.filter(|it| (wanted..=last).contains(&it.event.seq))
+        if let Some(event) =
+            numbering.read(line.text).0.filter(|it| (wanted..=last).contains(&it.seq))
         {
             events.extend((wanted..event.seq).map(damaged));
             wanted = event.seq + 1;

@@ -51,6 +51,16 @@ fn a_zeroed_line_costs_one_event_and_readers_are_told() {
 }
 
 #[test]
+fn the_number_of_a_zeroed_last_line_is_not_given_again() {
+    let dir = tempfile::tempdir().unwrap();
+    append(&mut open(dir.path()).0, &[10, 20]);
+    zero_line(&segment_path(dir.path(), 1), 2);
+    append(&mut open(dir.path()).0, &[30]);
+    assert_eq!(open(dir.path()).1, [10, 30]);
+    assert_eq!(kinds(dir.path(), 0, 3), ["set.10", "journal.damaged", "set.30"]);
+}
+
+#[test]
 fn a_zeroed_snapshot_is_rebuilt_from_the_segment_before() {
     let dir = tempfile::tempdir().unwrap();
     let (mut journal, _) = open(dir.path());

@@ -214,19 +214,32 @@ impl Index {
             })?;
             self.nodes[*node as usize].parent = parent as u32;
         }
-        // Every cycle holds an entry that came before its parent, so these walks find them all.
-        let mut reached_by = vec![None; if orphans.is_empty() { 0 } else { self.nodes.len() }];
-        for &(start, _) in &orphans {
+        if orphans.is_empty() { Ok(()) } else { self.walk_from_roots() }
+    }
+
+    /// Once an entry has come before its parent, there may be a cycle, and the counts of open calls
+    /// that were taken in file order are wrong.
+    fn walk_from_roots(&mut self) -> Result<()> {
+        let mut reached_by = vec![None; self.nodes.len()];
+        for start in 0..self.nodes.len() as u32 {
+            let (mut unwalked, mut open_calls) = (Vec::new(), 0);
             for node in self.ancestry(start as usize) {
                 match reached_by[node].replace(start) {
-                    None => {}
-                    Some(walk) if walk != start => break,
+                    None => unwalked.push(node),
+                    Some(walk) if walk != start => {
+                        open_calls = self.nodes[node].open_calls;
+                        break;
+                    }
                     Some(_) => {
                         let problem =
                             format!("is in a cycle: `{}` is its own ancestor", self.id(node));
                         return Err(damaged(self.nodes[node].span.line, &problem));
                     }
                 }
+            }
+            for node in unwalked.into_iter().rev() {
+                open_calls = self.nodes[node].part.open_calls(open_calls);
+                self.nodes[node].open_calls = open_calls;
             }
         }
         Ok(())

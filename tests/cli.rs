@@ -97,7 +97,7 @@ fn errors_say_what_is_wrong_and_what_to_do() {
         "wait r1-bcd 60",
         "checkpoint",
         "checkpoint d41f7a90",
-        "prune --older-than soon",
+        "prune --older-than 7",
         "inspect gone.jsonl",
         "daemon",
     ] {

@@ -126,9 +126,11 @@ fn emptied_temp_folders_and_a_deleted_socket_lose_nothing() {
     let run = world.start("hang").env("XDG_RUNTIME_DIR", world.path("tmp")).json();
     let daemon = world.daemon_pid();
     fs::remove_dir_all(world.path("tmp")).unwrap();
-    fs::remove_file(world.root.join("cwctld.sock")).unwrap();
-    assert_eq!(world.leases()[0]["run"], run["id"]);
-    assert_eq!(world.daemon_pid(), daemon);
+    for command in [["lease", "list"], ["daemon", "status"]] {
+        fs::remove_file(world.root.join("cwctld.sock")).unwrap();
+        world.cwctl(command).text();
+    }
+    assert_eq!((&world.leases()[0]["run"], world.daemon_pid()), (&run["id"], daemon));
     assert_eq!(world.cwctl(["stop", run.id()]).json().ending(), "stopped");
 }
 

@@ -110,3 +110,14 @@ fn a_hold_whose_keeper_never_comes_can_be_stopped_and_does_not_survive_a_crash()
     world.kill_daemon();
     assert_eq!((&*world.status(&run).ending(), world.leases()), ("failed spawn", json!([])));
 }
+
+#[test]
+fn the_commands_status_comes_through_with_the_daemon_stopped_and_a_restart_is_refused() {
+    let world = World::new();
+    let outcome = hold(&world, "cwctl daemon restart; cwctl daemon stop; exit 7").run().exits(7);
+    assert_has(outcome.stderr, "never started from inside its own run");
+    assert_eq!(
+        (&*outcome.stdout, world.leases()),
+        ("The daemon has stopped; 1 run goes on.\n", json!([]))
+    );
+}

@@ -133,3 +133,16 @@ fn a_keeper_that_is_asked_to_end_stops_its_run_and_says_so() {
         ("stopped", vec!["keeper-signalled".into()])
     );
 }
+
+#[test]
+fn stopping_all_runs_names_the_unknown_one_that_lives_on() {
+    let world = World::new();
+    let run = world.start("hang").json();
+    world.lose_keeper(&run);
+    assert_eq!(
+        world.cwctl(["daemon", "stop", "--runs"]).json_exiting(3)["surviving"],
+        json!([run.id()])
+    );
+    assert!(is_alive(&run["worker"]["pid"]));
+    world.cwctl(["recover", run.id(), "--kill"]).text();
+}

@@ -55,6 +55,7 @@ fn a_folder_that_the_user_chose_loses_only_the_runs_own_files() {
             .json_exiting(1);
     }
     let notes = world.write("mine/annotated/notes.md", "Mine.");
+    let session = world.write("mine/annotated/sessions/mine.jsonl", "Mine.");
     fs::remove_dir_all(world.path("mine/reused")).unwrap();
     let report = world.write("mine/reused/report.md", "Mine too.");
 
@@ -62,7 +63,14 @@ fn a_folder_that_the_user_chose_loses_only_the_runs_own_files() {
     assert_eq!((&pruned["runCount"], pruned.each("warnings", "kind").len()), (&json!(3), 2));
     assert_eq!(
         tree(&world.path("mine")),
-        [world.path("mine/annotated"), notes, world.path("mine/reused"), report]
+        [
+            world.path("mine/annotated"),
+            notes,
+            world.path("mine/annotated/sessions"),
+            session,
+            world.path("mine/reused"),
+            report
+        ]
     );
 }
 

@@ -177,3 +177,14 @@ fn a_keeper_from_a_deleted_root_does_not_speak_for_a_run_in_the_new_one() {
     process::await_exit(&old["keeper"]["pid"]);
     assert!(!world.state_file(&new, "outcome.json").exists());
 }
+
+#[test]
+fn those_who_follow_a_run_hear_its_end_before_the_daemon_that_stopped_it_exits() {
+    let world = World::new();
+    let mut waiter = world.start("hang").args(["--wait"]).spawn();
+    let mut logs = world.cwctl(["logs", "-f", &waiter.line()]).spawn();
+    logs.await_line("hang");
+    world.cwctl(["daemon", "stop", "--runs"]).text();
+    assert_has(waiter.finish().exits(1).stdout, "stopped");
+    assert_eq!(logs.finish().exits(0).stdout, "[stopped]\n");
+}

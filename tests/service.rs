@@ -120,7 +120,10 @@ fn an_installed_service_starts_the_daemon_for_its_own_root_only() {
 
     let elsewhere = |words: &[&str]| world.cwctl(words).env("CWCTL_ROOT", world.path("other"));
     elsewhere(&["list"]).text();
-    elsewhere(&["service", "install"]).refused(2, "exists");
+    assert_has(
+        elsewhere(&["service", "install"]).refused(2, "exists"),
+        &format!("root {} |", world.root.display()),
+    );
     elsewhere(&["daemon", "stop"]).text();
 
     assert_eq!(
@@ -146,6 +149,10 @@ fn where_the_manager_is_out_of_reach_the_daemon_is_started_directly() {
         "the service is not started: `systemctl --user daemon-reload` failed: Failed to connect",
     );
     assert_eq!(world.run("finish").ending(), "finished-unreviewed");
+    assert_has(
+        world.cwctl(["doctor"]).run().stdout,
+        "warning  service    installed, but not running",
+    );
 }
 
 #[test]

@@ -80,7 +80,7 @@ pub fn program() -> Result<PathBuf> {
 }
 
 /// Such a daemon would be part of the run, and be ended with it.
-fn refuse_inside_run(root: &Path) -> Result<()> {
+pub fn refuse_inside_run(root: &Path) -> Result<()> {
     let enclosing = env::var_os(RUN_ROOT_VARIABLE).map(PathBuf::from);
     if enclosing.is_none() || enclosing != root.canonicalize().ok() {
         return Ok(());
@@ -88,7 +88,7 @@ fn refuse_inside_run(root: &Path) -> Result<()> {
     let run = env::var(RUN_ID_VARIABLE).unwrap_or_default();
     Err(Error::new(
         ErrorKind::NoDaemon,
-        format!("no daemon runs, and one is never started from inside its own run {run}"),
-        "Start it from outside, with any cwctl command.",
+        format!("the daemon is never started from inside its own run {run}"),
+        "Start it from another terminal, as with `cwctl daemon restart`.",
     ))
 }

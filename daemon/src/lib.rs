@@ -65,13 +65,18 @@ pub fn main() -> ExitCode {
             Some(Role::Keeper { state, foreground }) => {
                 runtime.block_on(run::keeper::main(state, foreground))
             }
-            None => runtime.block_on(service::main(service::Options { detached, log_to_file })),
+            None => runtime
+                .block_on(service::main(service::Options { detached, log_to_file }))
+                .map(|()| 0),
         };
         // Connections close with the process, so that a client can take their end for its end.
         std::mem::forget(runtime);
         result
     });
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let error = match result {
+        Ok(status) => return status.into(),
+        Err(error) => error,
+    };
     if detached {
         service::announce(Some(&error));
     }

@@ -32,6 +32,9 @@ pub struct Daemon {
     pub started_at: Timestamp,
     /// Runs that are queued or running.
     pub live_runs: usize,
+    /// After a stop with `runs`: the unknown runs that still have processes, which only
+    /// `run.recover` ends.
+    pub surviving: Vec<crate::RunId>,
     /// The latest event.
     pub seq: u64,
 }

@@ -29,6 +29,11 @@ pub fn socket(root: &Path) -> PathBuf {
     root.join("cwctld.sock")
 }
 
+/// The daemon holds this for as long as it lives.
+pub fn lock(root: &Path) -> PathBuf {
+    root.join("daemon.lock")
+}
+
 /// This file exists from a deliberate stop until the next start.
 pub fn stopped_marker(root: &Path) -> PathBuf {
     root.join("stopped")

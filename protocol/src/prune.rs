@@ -44,6 +44,8 @@ pub struct Pruned {
 #[non_exhaustive]
 pub struct PrunedItem {
     pub id: String,
+    /// A run's kind, or `checkpoint`.
+    pub kind: String,
     pub path: PathBuf,
     /// A run's.
     pub state: Option<State>,

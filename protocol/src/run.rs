@@ -175,6 +175,8 @@ pub struct LogPage {
     pub more: bool,
     /// The run has ended and this is the last page.
     pub ended: bool,
+    /// On the last page.
+    pub status: Option<Status>,
 }
 
 /// Reads the worker's last reply.

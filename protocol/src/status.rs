@@ -268,6 +268,13 @@ pub struct Exit {
     pub signal: Option<i32>,
 }
 
+impl Exit {
+    /// As a shell would give it.
+    pub fn shell_status(self) -> Option<u8> {
+        self.code.or(self.signal.map(|signal| 128 + signal)).map(|status| status as u8)
+    }
+}
+
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.code, self.signal) {

@@ -8,6 +8,7 @@ use crate::{
 use cwctl_protocol::{Call, ErrorKind, Result, VERSION, endpoint};
 use serde_json::value::RawValue;
 use std::{
+    fs::File,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -48,7 +49,14 @@ impl Connection {
         if endpoint::stopped_marker(self.root()?).exists() {
             return Err(no_daemon(self.root()?));
         }
-        Ok(self.adopt(Client::connect(self.root()?).await?))
+        let root = self.root()?;
+        // An attempt to start one has a living daemon make its deleted socket again.
+        let is_locked =
+            || File::open(endpoint::lock(root)).is_ok_and(|it| it.try_lock_shared().is_err());
+        if !endpoint::socket(root).exists() && is_locked() {
+            return self.client().await;
+        }
+        Ok(self.adopt(Client::connect(root).await?))
     }
 
     fn adopt(&mut self, client: Client) -> Client {
@@ -106,7 +114,7 @@ impl Connection {
                 return self.running_client().await.map(drop);
             }
             if !std::mem::replace(&mut has_explained, true) {
-                self.out.note("the daemon was stopped; runs go on, and this waits until any other cwctl command starts it");
+                self.out.note("the daemon was stopped; this waits until it is started again, as by `cwctl list`");
             }
         }
     }

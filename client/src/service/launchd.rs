@@ -32,6 +32,7 @@ pub fn commands(path: &Path) -> Commands {
     Commands {
         enable: launchctl(&["bootstrap", &domain, &path.to_string_lossy()]),
         start: launchctl(&["kickstart", &service]),
+        check: launchctl(&["print", &service]),
         disable: launchctl(&["bootout", &service]),
         forget: Vec::new(),
     }

@@ -30,6 +30,8 @@ pub struct ServiceFile {
 pub struct Commands {
     pub enable: Vec<Vec<String>>,
     pub start: Vec<Vec<String>>,
+    /// Fails unless the manager is running the service.
+    pub check: Vec<Vec<String>>,
     pub disable: Vec<Vec<String>>,
     /// After the files are gone.
     pub forget: Vec<Vec<String>>,
@@ -74,6 +76,17 @@ impl Manager {
     pub fn installed(self) -> Option<ServiceFile> {
         let path = self.paths().ok()?.swap_remove(0);
         Some(ServiceFile { content: fs::read_to_string(&path).ok()?, path })
+    }
+
+    /// The installed service's control root, as its file spells it.
+    pub fn installed_root(self) -> Option<String> {
+        let content = self.installed()?.content;
+        let setting = content.split_once("CWCTL_ROOT")?.1;
+        let root = match self {
+            Self::Systemd => setting.strip_prefix('=')?.lines().next()?.trim_end_matches('"'),
+            Self::Launchd => setting.split_once("<string>")?.1.split_once('<')?.0,
+        };
+        Some(root.to_owned())
     }
 
     pub fn serves(self, root: &Path) -> bool {

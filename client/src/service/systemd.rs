@@ -63,6 +63,7 @@ pub fn commands(paths: &[PathBuf]) -> Commands {
         // A restart, so that a socket unit which is already active takes up a changed path.
         enable: vec![reload(), systemctl("enable", &units), systemctl("restart", &units)],
         start: vec![systemctl("start", &["cwctld.service"])],
+        check: vec![systemctl("is-active", &["cwctld.service"])],
         disable: vec![systemctl("disable --now", &units)],
         forget: vec![reload()],
     }

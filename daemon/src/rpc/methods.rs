@@ -28,6 +28,7 @@ use serde_json::value::to_raw_value;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 /// One call's view of the daemon.
@@ -66,18 +67,14 @@ pub fn all(server: Arc<Server>) -> Methods {
         doctor::examine(cx.runs, env, &cwd).await
     });
     api.add(async |cx, _: GetDaemon| Ok(describe(&cx.server)));
-    api.add(async |cx, call: StopDaemon| {
-        if call.runs {
-            cx.runs.close().await?;
-        }
-        cx.server.shutdown.cancel();
-        Ok(describe(&cx.server))
-    });
+    api.add(stop_daemon);
     let names = (event::SUBSCRIBE, event::NOTIFICATION, event::UNSUBSCRIBE);
     api.0.register_subscription(names.0, names.1, names.2, subscribe).expect(UNIQUE);
     api.0.into()
 }
 
+/// Time for those who follow a run that was just stopped to read its end.
+const LAST_CALL: Duration = Duration::from_millis(300);
 const UNIQUE: &str = "each method is added once";
 
 struct Api(RpcModule<Server>);
@@ -182,6 +179,21 @@ async fn catalog(cx: Context, call: ListModels) -> Result<Catalog> {
     let program = blocking(move || agent.find_cli(&sent, call.agent.as_deref())).await?;
     let cli = cx.runs.probes.check(agent, program, &env, &cwd).await?;
     cli::catalog(agent, cli, &env, &cwd).await
+}
+
+async fn stop_daemon(cx: Context, call: StopDaemon) -> Result<Daemon> {
+    let mut surviving = Vec::new();
+    if call.runs {
+        let had_runs = !cx.runs.live_runs().is_empty();
+        surviving = cx.runs.close().await?;
+        if had_runs {
+            tokio::time::sleep(LAST_CALL).await;
+        }
+    }
+    cx.server.shutdown.cancel();
+    let mut daemon = describe(&cx.server);
+    daemon.surviving = surviving;
+    Ok(daemon)
 }
 
 fn describe(server: &Server) -> Daemon {

@@ -4,30 +4,33 @@ use super::{
     folder::{RunDir, StateDir},
     machine,
     record::Record,
+    request::Idempotency,
 };
 use crate::store::{
     files::{self, Durability},
     root::Root,
 };
-use cwctl_protocol::{ErrorKind, Result, RunId, Sha256};
+use cwctl_protocol::{Error, ErrorKind, Result, RunId, Sha256};
 use std::fs;
 
-/// Puts on the disk all that the journal will no longer be read for.
+/// Puts on the disk all that the journal will no longer be read for. The record comes last, so that
+/// a daemon which keeps dying still gets further each time.
 pub fn store(root: &Root, record: &Record) -> Result<()> {
+    let state = StateDir::of(root, record.id());
+    if files::read_json(&state.record()).ok().as_ref() == Some(record) {
+        return files::sync_parent(&state.record())
+            .map_err(|cause| Error::io("write", &state.0, &cause));
+    }
     let status = RunDir(&record.status.run_dir).status();
     // The user may have deleted the run's folder.
     let _ = fs::File::open(&status)
         .and_then(|it| files::sync_file(&it))
         .and(files::sync_parent(&status));
-    let state = StateDir::of(root, record.id());
-    files::create_dirs(&state.0)?;
-    files::replace_json(&state.record(), record, Durability::Synced)?;
-    match &record.idempotency {
-        Some(it) => {
-            files::replace(&root.key(&it.key), record.id().as_str().as_bytes(), Durability::Synced)
-        }
-        None => Ok(()),
+    if let Some(Idempotency { key, .. }) = &record.idempotency {
+        files::replace(&root.key(key), record.id().as_str().as_bytes(), Durability::Synced)?;
     }
+    files::create_dirs(&state.0)?;
+    files::replace_json(&state.record(), record, Durability::Synced)
 }
 
 pub fn load(root: &Root, run_number: u64) -> Option<Record> {

@@ -33,14 +33,16 @@ impl RunDir<'_> {
         self.0.join("sessions")
     }
 
-    /// Whether cwctl makes an entry of this name, counting a log's tail and a temporary file.
-    pub fn is_artifact(self, path: &Path) -> bool {
+    /// Whether a run makes an entry of this name, counting a log's tail and a temporary file.
+    pub fn is_artifact(self, path: &Path, run: &RunId) -> bool {
         let streams = [Stream::Transcript, Stream::Events, Stream::Stderr, Stream::Supervisor];
         let files = [self.request(), self.launcher(), self.status(), self.prompt(), self.report()];
         let suffix = path.extension().and_then(|it| it.to_str());
         let is_variant = suffix.is_some_and(|it| it == "tmp" || it.parse::<u64>().is_ok());
         let own = if is_variant { path.with_extension("") } else { path.to_owned() };
-        path == self.sessions()
+        let is_named_for_run =
+            path.file_name().is_some_and(|it| it.to_string_lossy().contains(run.as_str()));
+        (path.starts_with(self.sessions()) && is_named_for_run)
             || files.contains(&own)
             || streams.iter().any(|&it| self.log(it) == own)
     }

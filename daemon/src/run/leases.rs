@@ -133,9 +133,7 @@ fn lease_held(holder: &Record) -> Error {
         ),
         false => (
             format!("{path} is being written by {holder}"),
-            format!(
-                "Wait for it (`cwctl wait {run}`) or stop it (`cwctl stop {run}`). A reader needs no lease."
-            ),
+            format!("Wait for it (`cwctl wait {run}`) or stop it (`cwctl stop {run}`)."),
         ),
     };
     Error::new(ErrorKind::LeaseHeld, problem, hint)

@@ -31,7 +31,8 @@ impl Supervisor {
         let mut output = self.attended().get(&run).map(|it| it.output.subscribe());
         loop {
             // The state is read first: what an ended run wrote is all there by now.
-            let has_ended = self.record(&run)?.status.state.has_ended();
+            let record = self.record(&run)?;
+            let has_ended = record.status.state.has_ended();
             let run_dir = found.status.run_dir.clone();
             let page = blocking(move || {
                 capped_log::read(&RunDir(&run_dir).log(stream), cursor, PAGE_BYTES)
@@ -48,6 +49,7 @@ impl Supervisor {
                 dropped_bytes: page.start - cursor,
                 more: page.more,
                 ended: has_ended && !page.more,
+                status: (has_ended && !page.more).then(|| record.status.clone()),
             });
             let Some(output) = output.as_mut().filter(|_| page.cursor == cursor && !page.ended)
             else {

@@ -11,7 +11,7 @@ use crate::{
     store::files,
 };
 use cwctl_protocol::{
-    Error, ErrorKind, Result, build,
+    Error, ErrorKind, Result, RunId, build,
     recover::{Recover, Recovery, Survivor},
     status::{FailureKind, Process, State},
 };
@@ -68,6 +68,16 @@ impl Supervisor {
             killed: recover.kill,
             status,
         }))
+    }
+
+    /// Blocks.
+    pub(super) fn runs_with_survivors(&self) -> Vec<RunId> {
+        let is_lost = |run: &&Arc<Record>| run.status.state == State::Unknown;
+        let lost: Vec<_> = self.ledger.view().live.runs.values().filter(is_lost).cloned().collect();
+        lost.iter()
+            .filter(|run| self.require_no_survivor(run).is_err())
+            .map(|run| run.id().clone())
+            .collect()
     }
 
     /// Blocks.

@@ -20,7 +20,12 @@ use cwctl_protocol::{
     status::{Kind, State, Warning},
 };
 use jiff::Timestamp;
-use std::{collections::HashSet, fs, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashSet,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 const DEFAULT_AGE_SECONDS: f64 = 30.0 * 86_400.0;
 const CENTURY_SECONDS: f64 = 36_525.0 * 86_400.0;
@@ -98,6 +103,7 @@ impl Supervisor {
         let item = build!(PrunedItem {
             id: run.to_string(),
             path: dir.clone(),
+            kind: record.status.kind.to_string(),
             state: Some(record.status.state),
             bytes
         });
@@ -111,11 +117,10 @@ impl Supervisor {
         }
         artifacts.iter().try_for_each(|path| files::remove_all(path))?;
         if !artifacts.is_empty() || dir.starts_with(self.root.runs()) {
+            let _ = fs::remove_dir(RunDir(dir).sessions());
             let _ = fs::remove_dir(dir);
         }
-        if !state.record().exists() {
-            archive::store(&self.root, record)?;
-        }
+        archive::store(&self.root, record)?;
         let mut writer = self.ledger.writer();
         let event = build!(Event { run: Some(run.clone()) });
         writer.commit("run.pruned", run.as_str(), event, Change::RunPruned(run.number()))?;
@@ -129,9 +134,13 @@ impl Supervisor {
     fn artifacts(&self, run: &RunId, dir: RunDir) -> (Vec<PathBuf>, bool) {
         let is_ours = dir.0 == self.root.runs().join(run.as_str())
             || files::read_json::<Request>(&dir.request()).is_ok_and(|request| request.id == *run);
-        let entries = fs::read_dir(dir.0).into_iter().flatten().flatten().map(|entry| entry.path());
+        let list = |folder: &Path| {
+            fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+        };
+        let sessions = dir.sessions();
+        let entries = list(dir.0).filter(|path| *path != sessions).chain(list(&sessions));
         let (mut artifacts, others): (Vec<_>, Vec<_>) =
-            entries.partition(|path| is_ours && dir.is_artifact(path));
+            entries.partition(|path| is_ours && dir.is_artifact(path, run));
         artifacts.sort_by_key(|path| *path == dir.request());
         (artifacts, !others.is_empty())
     }
@@ -174,6 +183,7 @@ impl Supervisor {
             if pruned.checkpoints.len() < limits::PAGE_ITEMS {
                 pruned.checkpoints.push(build!(PrunedItem {
                     id: found.id.to_string(),
+                    kind: "checkpoint".into(),
                     path,
                     bytes
                 }));

@@ -38,6 +38,8 @@ impl Supervisor {
         for pending in live.pending_checkpoints.into_values() {
             tokio::spawn(this.clone().resolve_checkpoint(pending));
         }
+        // The last daemon may have died in the middle of one.
+        this.ledger.journal_full.notify_one();
         tokio::spawn(this.clone().compact_when_full());
         catching_up.close();
         let _ = tokio::time::timeout(CATCHING_UP, catching_up.wait()).await;

@@ -146,8 +146,8 @@ impl Supervisor {
         self.status_when(&run, |record| record.status.state.has_ended()).await
     }
 
-    /// Stops every run, and admits no more.
-    pub async fn close(self: &Arc<Self>) -> Result<()> {
+    /// Stops every run, and admits no more. Returns the unknown runs that still have processes.
+    pub async fn close(self: &Arc<Self>) -> Result<Vec<RunId>> {
         let stopping = self.write(|this, writer| {
             let live = this.live_runs();
             live.iter().try_for_each(|run| this.apply(writer, run, Input::StopRequested))?;
@@ -157,7 +157,8 @@ impl Supervisor {
         for run in stopping.await? {
             self.status_when(&run, |record| record.status.state.has_ended()).await?;
         }
-        Ok(())
+        let this = self.clone();
+        Ok(blocking(move || this.runs_with_survivors()).await)
     }
 
     pub async fn resume(

@@ -156,7 +156,10 @@ impl Journal {
                     tracing::warn!(segment = first_seq, line = line.number, "damaged journal line");
                 }
             }
-            length = lines.offset();
+            length = match line.is_terminated {
+                true => lines.offset(),
+                false => line.offset + line.text.len() as u64,
+            };
         }
         let (next_seq, has_debris) = (numbering.next, lines.offset() > length);
         let (dir, header_bytes) = (dir.to_owned(), header_bytes.min(length));

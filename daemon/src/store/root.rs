@@ -27,7 +27,7 @@ impl Root {
     }
 
     pub fn lock(&self) -> PathBuf {
-        self.0.join("daemon.lock")
+        endpoint::lock(&self.0)
     }
 
     pub fn log(&self) -> PathBuf {

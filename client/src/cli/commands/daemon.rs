@@ -1,10 +1,11 @@
+use crate::autostart;
 use crate::cli::{
-    Context,
+    Context, Exit,
     connection::Reply,
     show::{self, field},
 };
 use cwctl_protocol::{
-    ErrorKind, Result, build,
+    Error, ErrorKind, Result, build,
     daemon::{Daemon, GetDaemon, StopDaemon},
 };
 use serde_json::value::RawValue;
@@ -23,27 +24,15 @@ pub enum Command {
     Restart,
 }
 
-pub async fn run(cx: &mut Context, command: Command) -> Result<()> {
+pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
     let out = cx.out;
     match command {
         Command::Status => drop(cx.daemon.running_client().await?),
-        Command::Restart => drop(stop(cx, false).await?),
-        Command::Stop { runs } => {
-            // Runs outlive their daemon, and only a daemon can stop them.
-            if runs && cx.daemon.root()?.exists() {
-                cx.daemon.client().await?;
-            }
-            match stop(cx, runs).await? {
-                Some(Reply { value, raw }) => out.reply(&raw, || match value.live_runs as u64 {
-                    0 => out.line("The daemon has stopped."),
-                    runs => out.line(format!(
-                        "The daemon has stopped; {} on.",
-                        show::count(runs, "run goes", "runs go")
-                    )),
-                }),
-                None => out.reply(RawValue::NULL, || out.line("No daemon was running.")),
-            }
-            return Ok(());
+        Command::Stop { runs } => return stop_and_tell(cx, runs).await,
+        Command::Restart => {
+            autostart::refuse_inside_run(cx.daemon.root()?)
+                .map_err(|error| Error::new(ErrorKind::NestedLaunch, error.message, error.hint))?;
+            stop(cx, false).await?;
         }
     }
     let Reply { value: daemon, raw } = cx.daemon.call(&GetDaemon::default()).await?;
@@ -55,7 +44,33 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<()> {
         field(out, "root", daemon.root.display());
         field(out, "socket", daemon.socket.display());
     });
-    Ok(())
+    Ok(Exit::Done)
+}
+
+async fn stop_and_tell(cx: &mut Context, runs: bool) -> Result<Exit> {
+    let out = cx.out;
+    // Runs outlive their daemon, and only a daemon can stop them.
+    if runs && cx.daemon.root()?.exists() {
+        cx.daemon.client().await?;
+    }
+    let Some(Reply { value: daemon, raw }) = stop(cx, runs).await? else {
+        out.reply(RawValue::NULL, || out.line("No daemon was running."));
+        return Ok(Exit::Done);
+    };
+    out.reply(&raw, || {
+        out.line(match daemon.live_runs as u64 {
+            0 => "The daemon has stopped.".to_owned(),
+            runs => {
+                format!("The daemon has stopped; {} on.", show::count(runs, "run goes", "runs go"))
+            }
+        });
+        for run in &daemon.surviving {
+            out.warn(&format!(
+                "the unknown run {run} still has processes; `cwctl recover {run} --kill` ends them"
+            ));
+        }
+    });
+    Ok(if daemon.surviving.is_empty() { Exit::Done } else { Exit::NeedsAttention })
 }
 
 /// Returns once the daemon has exited. None if there was none.

@@ -4,7 +4,7 @@ use crate::{
         files::{self, Base},
         output::{BAD, GOOD, NOTABLE, Span},
     },
-    service::Manager,
+    service::{self, Manager},
 };
 use cwctl_protocol::{
     Error, Result, VERSION, build,
@@ -50,9 +50,8 @@ async fn examine(cx: &mut Context, checks: &mut Vec<Check>) -> Result<(), Check>
         checks.push(Check::new("root", Health::Ok, format!("{} is yours alone", root.display())));
     }
     let daemon = client.map_err(failed("daemon"))?.daemon().clone();
-    let started =
-        if Manager::NATIVE.serves(&root) { "a service is installed" } else { "started on demand" };
-    let message = format!("version {}, process {}; {started}", daemon.version, daemon.pid);
+
+    let message = format!("version {}, process {}", daemon.version, daemon.pid);
     checks.push(match daemon.version == VERSION {
         true => Check::new("daemon", Health::Ok, message),
         false => {
@@ -60,6 +59,19 @@ async fn examine(cx: &mut Context, checks: &mut Vec<Check>) -> Result<(), Check>
                 .fix("Run `cwctl daemon restart`. Runs go on.")
         }
     });
+    if let Some(commands) =
+        Manager::NATIVE.commands().ok().filter(|_| Manager::NATIVE.serves(&root))
+    {
+        checks.push(match service::run(&commands.check).await {
+            Ok(()) => Check::new("service", Health::Ok, "installed and running"),
+            Err(cause) => Check::new(
+                "service",
+                Health::Warning,
+                format!("installed, but not running: {cause}"),
+            )
+            .fix("Run `cwctl service install` from a login session, or `cwctl service uninstall`."),
+        });
+    }
     let call = build!(Doctor { caller_dir: Base::here().folder(), env: files::environment() });
     checks.extend(cx.daemon.call(&call).await.map_err(failed("daemon"))?.value.checks);
     Ok(())

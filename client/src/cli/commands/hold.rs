@@ -11,12 +11,13 @@ use cwctl_protocol::{
     Error, ErrorKind, Result, build,
     lease::{Hold, Holding},
     run::{Stop, Wait},
-    status::{Exit as Ended, State, Status},
+    status::{State, Status},
 };
 use nix::{sys::signal::Signal, unistd::Pid};
 use std::{
     io,
     path::{Path, PathBuf},
+    process::ExitStatus,
 };
 use tokio::{
     process::Command,
@@ -43,24 +44,33 @@ pub async fn run(cx: &mut Context, Arguments { path, command }: Arguments) -> Re
     });
     let holding = cx.daemon.call(&call).await?.value;
     let run = holding.run.to_string();
-    if let Err(cause) = keep(&program, &holding).await {
-        cx.daemon.call(&build!(Stop { run })).await?;
-        return Err(Error::io("start", &program, &cause));
-    }
+    let keeper = match keep(&program, &holding).await {
+        Ok(keeper) => keeper,
+        Err(cause) => {
+            cx.daemon.call(&build!(Stop { run })).await?;
+            return Err(Error::io("start", &program, &cause));
+        }
+    };
     // The lease is free only once the daemon has recorded the end, and the next command may want it.
-    let wait = build!(Wait { runs: vec![run.clone()] });
-    let waited = cx.daemon.persist(Some(Instant::now()), || wait.clone()).await;
-    let waited = waited.map_err(|error| {
-        error.with_hint(format!(
-            "The command has ended. The next daemon frees its lease: see `cwctl status {run}`."
-        ))
-    })?;
+    let wait = build!(Wait { runs: vec![run] });
+    let waited =
+        match (cx.daemon.persist(Some(Instant::now()), || wait.clone()).await, keeper.code()) {
+            (Err(error), Some(code)) if error.kind == ErrorKind::NoDaemon => {
+                return Ok(Exit::OfCommand(code as u8));
+            }
+            (waited, _) => waited?,
+        };
     let status = waited.value.runs.into_iter().next().unwrap_or_default();
-    out.own_reply(&status, || out.warnings(&status.warnings));
+    out.own_reply(&status, || {
+        out.warnings(&status.warnings);
+        if status.state == State::Stopped {
+            out.note(&format!("the hold {} was stopped", status.id));
+        }
+    });
     exit(&status)
 }
 
-async fn keep(program: &Path, holding: &Holding) -> io::Result<()> {
+async fn keep(program: &Path, holding: &Holding) -> io::Result<ExitStatus> {
     // The terminal sends these to the command too, which decides what they mean.
     let _passed_over = (signal(SignalKind::interrupt())?, signal(SignalKind::quit())?);
     let (mut terminate, mut hangup) =
@@ -73,7 +83,7 @@ async fn keep(program: &Path, holding: &Holding) -> io::Result<()> {
         .spawn()?;
     loop {
         tokio::select! {
-            ended = keeper.wait() => return ended.map(drop),
+            ended = keeper.wait() => return ended,
             _ = terminate.recv() => {}
             _ = hangup.recv() => {}
         }
@@ -86,9 +96,8 @@ async fn keep(program: &Path, holding: &Holding) -> io::Result<()> {
 /// The command's own status, as a shell would give it.
 fn exit(status: &Status) -> Result<Exit> {
     let id = &status.id;
-    match (status.exit, &status.failure) {
-        (Some(Ended { code: Some(code), .. }), _) => Ok(Exit::OfCommand(code as u8)),
-        (Some(Ended { signal: Some(signal), .. }), _) => Ok(Exit::OfCommand(128 + signal as u8)),
+    match (status.exit.and_then(|exit| exit.shell_status()), &status.failure) {
+        (Some(code), _) => Ok(Exit::OfCommand(code)),
         (_, Some(failure)) => {
             Err(Error::invalid(&failure.message, "Check the command, then try again."))
         }

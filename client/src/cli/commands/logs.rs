@@ -3,7 +3,7 @@ use crate::cli::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cwctl_protocol::{
     Result, build, limits,
-    run::{GetStatus, Logs, Stream},
+    run::{Logs, Stream},
 };
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub async fn run(
     let timeout_seconds = follow.then_some(limits::WAIT_SECONDS);
     let (mut call, out) =
         (build!(Logs { run: run.reference(), stream, cursor, timeout_seconds }), cx.out);
-    let has_ended = loop {
+    let status = loop {
         let reply = cx.daemon.persist(None, || call.clone()).await?;
         let page = &reply.value;
         out.reply(&reply.raw, || {
@@ -47,12 +47,12 @@ pub async fn run(
         });
         call.cursor = Some(page.cursor);
         if page.ended || out.is_closed() || !(follow || page.more && !out.is_json) {
-            break page.ended;
+            break reply.value.status;
         }
     };
-    if has_ended && !out.is_json && stream.unwrap_or_default() == Stream::Transcript {
-        let status =
-            cx.daemon.persist(None, || build!(GetStatus { run: run.reference() })).await?.value;
+    if let Some(status) =
+        status.filter(|_| !out.is_json && stream.unwrap_or_default() == Stream::Transcript)
+    {
         let failure = status.failure.map(|it| format!(": {}: {}", it.kind, it.message));
         out.line(format!("[{}{}]", status.state, failure.unwrap_or_default()));
     }

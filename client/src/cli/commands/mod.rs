@@ -49,7 +49,7 @@ pub enum Command {
     Events(events::Arguments),
     /// Show what is left of an unknown run, and end it
     Recover(recover::Arguments),
-    /// Remove old runs that failed, were stopped or timed out
+    /// Remove old runs that failed, were stopped or timed out, and old holds
     Prune(prune::Arguments),
     /// See who may write to which checkout, be the writer, or free a stale lease
     #[command(subcommand)]
@@ -90,7 +90,7 @@ impl Command {
             Self::Lease(command) => return lease::run(cx, command).await,
             Self::Service(arguments) => service::run(cx, arguments).await,
             Self::Doctor => return doctor::run(cx).await,
-            Self::Daemon(command) => daemon::run(cx, command).await,
+            Self::Daemon(command) => return daemon::run(cx, command).await,
             Self::Demo => demo::run(cx.out).await,
             Self::StandIn { arguments } => demo::stand_in::run(cx.out, &arguments),
         }

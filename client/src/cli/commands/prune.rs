@@ -14,8 +14,10 @@ use jiff::SpanRelativeTo;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Only what ended at least this long ago, such as 12h or 7d [default: 30d]
-    #[arg(long, alias = "older-than-seconds", value_name = "AGE", value_parser = age, allow_hyphen_values = true)]
+    #[arg(long,  value_name = "AGE", value_parser = age, allow_hyphen_values = true)]
     older_than: Option<f64>,
+    #[arg(long, hide = true, value_parser = super::seconds, conflicts_with = "older_than")]
+    older_than_seconds: Option<f64>,
     /// Show what would go, and remove nothing
     #[arg(long)]
     dry_run: bool,
@@ -30,17 +32,20 @@ pub struct Arguments {
     checkpoints: bool,
 }
 
-/// A bare number is seconds, as everywhere else.
+/// A bare `7` is refused: taken for seconds, it would remove what was meant to stay for days.
 fn age(text: &str) -> Result<f64, &'static str> {
     let spelt =
         || text.parse::<jiff::Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
-    let seconds = super::seconds(text).ok().or_else(|| Some(spelt()?.as_secs_f64()));
-    seconds.filter(|&seconds| seconds >= 0.0).ok_or("expected an age such as 90m, 12h, 7d or 2w")
+    let seconds = if text == "0" { Some(0.0) } else { spelt().map(|age| age.as_secs_f64()) };
+    seconds
+        .filter(|&seconds| seconds >= 0.0)
+        .ok_or("expected an age with its unit, such as 90m, 12h, 7d or 2w")
 }
 
 pub async fn run(cx: &mut Context, arguments: Arguments) -> Result<()> {
-    let Arguments { older_than: older_than_seconds, dry_run, unreviewed, unknown, checkpoints } =
+    let Arguments { older_than, older_than_seconds, dry_run, unreviewed, unknown, checkpoints } =
         arguments;
+    let older_than_seconds = older_than.or(older_than_seconds);
     let call = build!(Prune { older_than_seconds, dry_run, unreviewed, unknown, checkpoints });
     let reply = cx.daemon.call(&call).await?;
     cx.out.reply(&reply.raw, || print(cx.out, &reply.value));
@@ -53,7 +58,10 @@ fn print(out: Output, pruned: &Pruned) {
         out.line("Nothing to remove.");
     } else {
         let rows = pruned.runs.iter().chain(&pruned.checkpoints).map(|item| {
-            let what = item.state.map_or("checkpoint", |state| state.as_str());
+            let what = item
+                .state
+                .filter(|_| item.kind != "hold")
+                .map_or(&*item.kind, |state| state.as_str());
             [
                 Span::plain(&item.id),
                 Span::plain(what),

@@ -54,7 +54,11 @@ async fn install(cx: &mut Context, manager: Manager) -> Result<()> {
     if let Some(other) =
         manager.installed().filter(|_| cx.daemon.root().is_ok_and(|it| !manager.serves(it)))
     {
-        let problem = format!("{} exists, and is not for this control root", other.path.display());
+        let problem = format!(
+            "{} exists, for the control root {}",
+            other.path.display(),
+            manager.installed_root().unwrap_or_default()
+        );
         return Err(Error::new(ErrorKind::Exists, problem, "Run `cwctl service uninstall` first."));
     }
     // A daemon that was started on demand holds the lock that the service needs. Its runs go on.
@@ -91,6 +95,7 @@ async fn install(cx: &mut Context, manager: Manager) -> Result<()> {
 async fn uninstall(cx: &mut Context, manager: Manager) -> Result<()> {
     let installed: Vec<_> = manager.paths()?.into_iter().filter(|path| path.exists()).collect();
     let (commands, out, mut problem) = (manager.commands()?, cx.out, None);
+    let root = manager.installed_root();
     if !installed.is_empty() {
         problem = service::run(&commands.disable).await.err();
         for path in &installed {
@@ -98,11 +103,12 @@ async fn uninstall(cx: &mut Context, manager: Manager) -> Result<()> {
         }
         let _ = service::run(&commands.forget).await;
     }
-    out.own_reply(&json!({"removed": installed, "problem": problem}), || {
+    out.own_reply(&json!({"removed": installed, "root": root, "problem": problem}), || {
         installed.iter().for_each(|path| out.line(format!("Removed {}", path.display())));
         problem
             .iter()
             .for_each(|problem| out.warn(&format!("the service may still be loaded: {problem}")));
+        root.iter().for_each(|root| out.line(format!("That was the service of {root}.")));
         if installed.is_empty() {
             out.line("No service is installed.");
         }

@@ -1,8 +1,9 @@
 use super::seconds;
-use crate::cli::{Context, Exit, files::Base, output::Output, show};
+use crate::cli::{Context, Exit, connection::Reply, files::Base, output::Output, show};
+use crate::client::parse_reply;
 use cwctl_protocol::{
     Error, Result, RunId, build, limits,
-    run::{GetStatus, Wait, Waited},
+    run::{Wait, Waited},
 };
 use std::time::Duration;
 use tokio::time::Instant;
@@ -53,15 +54,18 @@ pub async fn run(cx: &mut Context, Arguments { words, all, after }: Arguments) -
 pub async fn to_the_end(cx: &mut Context, run: &RunId) -> Result<Exit> {
     let call =
         build!(Wait { runs: vec![run.to_string()], timeout_seconds: Some(limits::WAIT_SECONDS) });
-    let waited = loop {
-        let waited = cx.daemon.persist(None, || call.clone()).await?.value;
-        if !waited.waiting {
-            break waited;
+    loop {
+        let Reply { value: waited, raw } = cx.daemon.persist(None, || call.clone()).await?;
+        if let Some(status) =
+            waited.runs.iter().chain(&waited.pending).next().filter(|_| !waited.waiting)
+        {
+            // From the reply as it came, which may have fields that this version does not know.
+            let fields: serde_json::Value = parse_reply(&raw)?;
+            let list = if waited.runs.is_empty() { "pending" } else { "runs" };
+            cx.out.own_reply(&fields[list][0], || show::run::summary(cx.out, status));
+            return Ok(exit(&waited));
         }
-    };
-    let reply = cx.daemon.persist(None, || build!(GetStatus { run: run.to_string() })).await?;
-    cx.out.reply(&reply.raw, || show::run::summary(cx.out, &reply.value));
-    Ok(exit(&waited))
+    }
 }
 
 fn exit(waited: &Waited) -> Exit {

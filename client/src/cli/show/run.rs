@@ -171,7 +171,7 @@ fn next_step(out: Output, status: &Status) {
         }
         State::Queued | State::Running => format!("cwctl wait {id}"),
         State::Unknown => format!("cwctl recover {id}"),
-        _ if status.command.is_some() => return,
+        _ if status.command.is_some() || !status.run_dir.exists() => return,
         State::FinishedUnreviewed => format!("cwctl report {id}"),
         _ if status.started_at.is_some() => format!("cwctl logs {id}"),
         _ => return,

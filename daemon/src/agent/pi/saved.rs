@@ -22,15 +22,32 @@ pub fn find(sessions: &Path, session_id: &str) -> Option<PathBuf> {
 }
 
 pub fn read(path: &Path, checkpoint_entry: &str, visit: &mut dyn FnMut(Observation)) -> Result<()> {
+    // The inherited history may be huge, so at first only lines that might matter are parsed. That
+    // misses an id that is spelt in an unusual way.
+    let quoted_entry = serde_json::Value::from(checkpoint_entry).to_string();
+    for marker in [&*quoted_entry, ""] {
+        if read_after(path, checkpoint_entry, marker, visit)? {
+            return Ok(());
+        }
+    }
+    let problem = format!("it lacks the checkpoint's turn `{checkpoint_entry}`");
+    Err(Error::invalid(problem, "").at(path.display()))
+}
+
+/// Whether the checkpoint's entry was among the lines that hold `marker`.
+fn read_after(
+    path: &Path,
+    checkpoint_entry: &str,
+    marker: &str,
+    visit: &mut dyn FnMut(Observation),
+) -> Result<bool> {
     let failed = |cause| unreadable(path, &cause);
     let wrong = |problem: String| Error::invalid(problem, "").at(path.display());
     let mut lines = LineReader::new(input::open("the session", path)?, limits::SESSION_LINE_BYTES);
     let header = lines.next().map_err(failed)?.map_or(&[][..], |line| line.text);
     read_header(header, true).map_err(|error| error.at(path.display()))?;
 
-    // The inherited history may be huge, so only lines that might matter are parsed.
-    let quoted_entry = serde_json::Value::from(checkpoint_entry).to_string();
-    let markers = [Finder::new(&quoted_entry), Finder::new("thinking_level_change")];
+    let markers = [Finder::new(marker), Finder::new("thinking_level_change")];
     let (mut is_inherited, mut level_setting) = (true, "off".to_owned());
     while let Some(line) = lines.next().map_err(failed)? {
         if is_inherited && markers.iter().all(|marker| marker.find(line.text).is_none()) {
@@ -64,8 +81,5 @@ pub fn read(path: &Path, checkpoint_entry: &str, visit: &mut dyn FnMut(Observati
             None => {}
         }
     }
-    if is_inherited {
-        return Err(wrong(format!("it lacks the checkpoint's turn `{checkpoint_entry}`")));
-    }
-    Ok(())
+    Ok(!is_inherited)
 }

@@ -68,8 +68,9 @@ impl From<Ending> for Conclusion {
     }
 }
 
-/// In the foreground, the keeper stays in its caller's session and shares its terminal.
-pub async fn main(state: PathBuf, foreground: bool) -> Result<()> {
+/// In the foreground, the keeper stays in its caller's session and shares its terminal. It exits as
+/// its command did, for a caller that finds no daemon to ask.
+pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
     let state = StateDir(state);
     let failed = |cause| Error::io("keep the run in", &state.0, &cause);
     let folder = File::open(&state.0).map_err(failed)?;
@@ -122,8 +123,9 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<()> {
         Work::Agent(fork) => fork::run(&keeper, fork, &command).await,
         Work::Hold { .. } => hold::run(&keeper, &command).await,
     };
+    let status = conclusion.exit.and_then(Exit::shell_status);
     keeper.record(&state, &folder, conclusion).await;
-    Ok(())
+    Ok(status.unwrap_or(1))
 }
 
 /// A foreground keeper is not the daemon's child, and has to ask for its lock and its socket.
@@ -151,7 +153,7 @@ impl Keeper {
         if stray_processes > 0 {
             let plural = if stray_processes == 1 { "" } else { "es" };
             let message =
-                format!("ended {stray_processes} process{plural} that the worker left running");
+                format!("ended {stray_processes} process{plural} that had been left running");
             self.control.warn(Warning::new("stray-processes", message));
         }
         tracing::info!(?ending, "no process of the run is left");

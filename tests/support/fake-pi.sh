@@ -7,6 +7,11 @@ if [[ $1 == --help ]]; then
   exit
 fi
 
+if [[ $* == *"--mode rpc"* || $1 == --version ]]; then
+  echo '{"type":"response","command":"get_available_models","data":{"models":[{"provider":"mock","id":"writer"}]}}'
+  exit
+fi
+
 arguments=("$@")
 thinking=off
 while (($#)); do

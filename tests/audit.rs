@@ -70,7 +70,7 @@ fn a_build_without_levels_on_its_replies_is_judged_by_the_sessions_setting() {
     assert_eq!(run_at("low").ending(), "failed thinking-mismatch");
     let run = run_at("high");
     assert_eq!(run.ending(), "finished-unreviewed");
-    assert_eq!(run.each("warnings", "kind"), ["thinking-unverified"]);
+    assert_eq!(run.each("warnings", "kind"), ["thinking-unverified", "no-changes"]);
 }
 
 #[test]

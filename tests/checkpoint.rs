@@ -89,7 +89,7 @@ fn a_plan_modified_after_the_turn_gets_a_warning_that_its_runs_repeat() {
         .flag("--source", source)
         .json();
     assert_eq!(checkpoint.each("warnings", "kind"), ["plan-modified-after-turn"]);
-    let run = world.ended(&world.start_from(checkpoint.id(), "finish").json());
+    let run = world.ended(&world.start_from(checkpoint.id(), "touch new; finish").json());
     assert_eq!(run["warnings"], checkpoint["warnings"]);
 }
 
@@ -145,7 +145,7 @@ fn ticks_notes_other_line_endings_and_a_move_are_no_change() {
     };
     world.write("repo/plan.md", resaved(PLAN));
     world.write("repo/todo.md", resaved(&TODO.replace("- [ ]", "* [X]")));
-    let launch = || world.start_from("../moved", "finish").args(["--wait"]).json();
+    let launch = || world.start_from("../moved", "echo >> log; finish").args(["--wait"]).json();
 
     let run = launch();
     assert_eq!(run["warnings"], json!([]));
@@ -175,8 +175,7 @@ fn a_change_between_admission_and_launch_is_caught_by_the_keeper() {
     let world = World::new();
     let (checkpoint, gate) = (pin_with_files(&world, "pinned"), world.gate());
     // The keeper asks Git about the checkout before it validates again.
-    world.script("slow/git", &gate.to_string());
-    let path = format!("{}:{}", world.path("slow").display(), world.path("bin").display());
+    let path = world.git_that_first(" status ", &gate);
     let start =
         world.start_from(checkpoint.id(), "touch ran").env("PATH", path).args(["--json"]).spawn();
     let arrival = gate.arrival();

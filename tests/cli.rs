@@ -116,9 +116,10 @@ fn the_demo_needs_no_agent_and_cleans_up() {
         "a scripted stand-in, not an agent",
         "finished-unreviewed  task T01",
         "provider-error: 529 overloaded",
-        "ended with exit status 0",
+        "+Run `sh greet.sh NAME`.",
+        "Merge \"T02: Describe the usage\" into main",
         "Forked from 2 entries",
-        "printed \"Hello, reader!\"",
+        "\nHello, reader!\n",
     ] {
         assert_has(&shown, part);
     }

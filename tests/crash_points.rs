@@ -7,7 +7,7 @@ const WORK: &str = "echo ran >> ../ran; finish";
 
 /// Runs `scenario` with a daemon that dies at its first crash point, then its second, and so on,
 /// until one gets through. Returns how many died.
-fn at_each_point(prepare: impl Fn(&World), scenario: impl Fn(&World)) -> usize {
+pub fn at_each_point(prepare: impl Fn(&World), scenario: impl Fn(&World)) -> usize {
     let dies_at = |point: &usize| {
         let world = World::new();
         prepare(&world);

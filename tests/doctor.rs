@@ -20,7 +20,8 @@ fn each_fault_comes_with_its_fix() {
     fs::remove_file(world.path("bin/git")).unwrap();
     world.script("bin/sai", "echo --print");
     let report = world.cwctl(["doctor"]).json_exiting(3);
-    let names = ["root", "daemon", "git", "agent sai", "agent pi", "sandbox", "leases", "disk"];
+    let names =
+        ["root", "daemon", "git", "agent sai", "agent pi", "settings", "sandbox", "leases", "disk"];
     assert_eq!(report.each("checks", "name"), names);
     assert_problem(&report, "git", "Install Git");
     assert_problem(&report, "agent sai", "upgrade it");
@@ -36,7 +37,7 @@ fn each_fault_comes_with_its_fix() {
     world.cwctl(["recover", run.id(), "--kill"]).text();
     world.script("bin/git", "echo git version 2.9.5");
     let report = world.cwctl(["doctor"]).env("SELESAI_CLI", "/nowhere").json_exiting(3);
-    assert_problem(&report, "git", "2.15");
+    assert_problem(&report, "git", "2.38");
     assert_problem(&report, "agent", "SELESAI_CLI");
     assert_eq!(check(&report, "leases")["health"], "ok");
 }

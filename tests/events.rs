@@ -61,8 +61,7 @@ fn a_stalled_subscriber_delays_nobody_and_misses_nothing() {
 fn a_run_that_starts_and_ends_between_two_daemons_still_has_each_event() {
     let world = World::new();
     let gate = world.gate();
-    world.script("slow/git", &gate.to_string());
-    let env = json!({"PATH": format!("{}:{}", world.path("slow").display(), world.path("bin").display())});
+    let env = json!({"PATH": world.git_that_first(" status ", &gate)});
     let start = json!({"checkpoint": world.checkpoint(), "model": "mock/writer", "prompt": "finish", "env": env});
     world.socket().request(1, "run.start", start);
     let before_the_worker = gate.arrival();

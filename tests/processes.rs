@@ -74,7 +74,7 @@ fn a_worker_that_settles_and_never_exits_has_still_finished() {
     let world = World::new();
     let run = world.run("finish Kept.; hang");
     assert_eq!(run.ending(), "finished-unreviewed");
-    assert_eq!(run.each("warnings", "kind"), ["worker-lingered"]);
+    assert_eq!(run.each("warnings", "kind"), ["worker-lingered", "no-changes"]);
     assert_eq!(world.cwctl(["report", run.id()]).text(), "Kept.\n");
 }
 

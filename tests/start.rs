@@ -50,7 +50,7 @@ fn a_request_file_gives_the_exact_command_line_and_keeps_its_receipt() {
     let revision = world.git(["rev-parse", "HEAD"]);
     assert_eq!(
         run["checkout"],
-        json!({"path": world.repo, "branch": "main", "revision": revision.trim(), "dirtyPaths": 1})
+        json!({"path": world.repo, "branch": "main", "revision": revision.trim(), "dirtyPaths": 1, "status": "?? dirty"})
     );
     assert_eq!(world.cwctl(["status", "../control/attempt/"]).json(), run);
     request(&world, json!({})).refused(2, "exists");

@@ -5,7 +5,9 @@ use crate::{
     blocking,
     process::{self, capture},
     run::Supervisor,
-    store::usage,
+    sandbox::{self, Policy},
+    settings::{self, Settings},
+    store::{root::Root, usage},
 };
 use cwctl_protocol::{
     Environment, Result, build,
@@ -16,8 +18,8 @@ use cwctl_protocol::{
 };
 use std::{path::Path, sync::Arc};
 
-/// `--no-optional-locks` came with this release.
-const OLDEST_GIT: [u32; 2] = [2, 15];
+/// `merge-tree --write-tree` came with this release.
+const OLDEST_GIT: [u32; 2] = [2, 38];
 /// One run may write this much in logs alone.
 const LEAST_FREE_BYTES: u64 = 64 << 20;
 const COMFORTABLE_FREE_BYTES: u64 = 1 << 30;
@@ -28,7 +30,8 @@ pub async fn examine(runs: Arc<Supervisor>, env: Environment, cwd: &Path) -> Res
     for &agent in agent::ALL {
         checks.extend(agent_clis(&runs, agent, &env, cwd).await);
     }
-    checks.push(sandbox());
+    let (root, folder) = (runs.root.clone(), cwd.to_owned());
+    checks.extend(blocking(move || [settings(&root, &env, &folder), sandbox()]).await);
     checks.extend(leases_and_runs(&runs).await?);
     checks.push(blocking(move || disk(runs.root.path())).await);
     Ok(build!(Checks { checks }))
@@ -42,7 +45,7 @@ async fn version_of(program: &Path, env: &Environment, cwd: &Path) -> Option<Str
 
 async fn git(env: &Environment, cwd: &Path) -> Check {
     let fix = format!("Install Git {}.{} or later on your PATH.", OLDEST_GIT[0], OLDEST_GIT[1]);
-    let Some(path) = cli::on_path(env, "git") else {
+    let Some(path) = process::on_path(env, "git") else {
         return Check::new(
             "git",
             Health::Problem,
@@ -55,7 +58,12 @@ async fn git(env: &Environment, cwd: &Path) -> Check {
     let message = format!("{said} ({})", path.display());
     match numbers[..] >= OLDEST_GIT[..] {
         true => Check::new("git", Health::Ok, message),
-        false => Check::new("git", Health::Problem, message).fix(fix),
+        false => Check::new(
+            "git",
+            Health::Problem,
+            message + ", which is too old for worktrees and reviews",
+        )
+        .fix(fix),
     }
 }
 
@@ -103,14 +111,20 @@ async fn agent_clis(
     checks
 }
 
+fn settings(root: &Root, env: &Environment, cwd: &Path) -> Check {
+    let path = settings::path(root, env);
+    let absent = if path.exists() { "" } else { " (absent, so the defaults apply)" };
+    match Settings::load(root, env, cwd) {
+        Ok(_) => Check::new("settings", Health::Ok, format!("{}{absent}", path.display())),
+        Err(error) => Check::new("settings", Health::Problem, error.message).fix(error.hint),
+    }
+}
+
 fn sandbox() -> Check {
-    match process::sandbox_support() {
-        Ok(name) => Check::new(
-            "sandbox",
-            Health::Ok,
-            format!("the system has {name}; runs are not confined"),
-        ),
-        Err((problem, fix)) => Check::new("sandbox", Health::Warning, problem).fix(fix),
+    match Policy::default().probe() {
+        Ok(()) => Check::new("sandbox", Health::Ok, format!("{} works", sandbox::NAME)),
+        Err(error) => Check::new("sandbox", Health::Warning, error.message)
+            .fix("Mend that, or start no run with `--sandbox workspace`."),
     }
 }
 
@@ -146,7 +160,8 @@ async fn leases_and_runs(runs: &Arc<Supervisor>) -> Result<Vec<Check>> {
 fn disk(root: &Path) -> Check {
     let (used, free) = (usage::bytes_under(root), usage::bytes_free(root).unwrap_or(u64::MAX));
     let message = format!("the control root takes {}, and {} is free", size(used), size(free));
-    let fix = "See what `cwctl prune --dry-run --checkpoints` would remove, or free other space.";
+    let fix =
+        "See `cwctl worktree list` and `cwctl prune --dry-run --checkpoints`, or free other space.";
     match (used, free) {
         (_, ..LEAST_FREE_BYTES) => Check::new("disk", Health::Problem, message).fix(fix),
         (_, ..COMFORTABLE_FREE_BYTES) | (LARGE_ROOT_BYTES.., _) => {

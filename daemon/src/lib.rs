@@ -13,17 +13,24 @@ mod logging;
 mod process;
 mod rpc;
 mod run;
+mod sandbox;
 mod service;
+mod settings;
 mod socket;
 mod store;
+mod worktree;
 
 use clap::{Parser, Subcommand};
 use cwctl_protocol::{Error, text::printable};
 use std::{
+    ffi::OsString,
     io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };
+
+/// As a shell says it.
+const CANNOT_EXECUTE: u8 = 126;
 
 /// The daemon behind cwctl. It runs in the foreground, once per control root.
 ///
@@ -50,6 +57,15 @@ enum Role {
         #[arg(long)]
         foreground: bool,
     },
+    #[command(hide = true)]
+    Hook { name: String, seconds: f64, script: String, input: String },
+    #[command(hide = true)]
+    Confine {
+        #[command(flatten)]
+        policy: sandbox::Policy,
+        #[arg(last = true, required = true)]
+        words: Vec<OsString>,
+    },
 }
 
 /// The entry point of `cwctld`.
@@ -64,6 +80,13 @@ pub fn main() -> ExitCode {
         let result = match role {
             Some(Role::Keeper { state, foreground }) => {
                 runtime.block_on(run::keeper::main(state, foreground))
+            }
+            Some(Role::Hook { name, seconds, script, input }) => {
+                Ok(runtime.block_on(run::hooks::main(&name, seconds, &script, &input)))
+            }
+            Some(Role::Confine { policy, words }) => {
+                let _ = writeln!(io::stderr(), "{}", policy.enter(words));
+                Ok(CANNOT_EXECUTE)
             }
             None => runtime
                 .block_on(service::main(service::Options { detached, log_to_file }))

@@ -32,6 +32,14 @@ words! {
         NoDaemon = "no-daemon",
         /// The operating system refused a read or a write.
         Io = "io",
+        WouldLoseWork = "would-lose-work",
+        SandboxUnavailable = "sandbox-unavailable",
+        /// A merge has conflicts, or uncommitted changes are in its way. Nothing was changed.
+        Conflict = "conflict",
+        /// The files are not those that were reviewed.
+        TreeChanged = "tree-changed",
+        /// A Git command failed.
+        Git = "git",
     }
 }
 
@@ -43,7 +51,8 @@ impl ErrorKind {
             InvalidInput | NotFound | Exists | Limit | SessionVersion | NotACompletedTurn
             | RoleNotAllowed | AgentMissing => 2,
             SessionIncomplete | CheckpointChanged | PlanChanged | LeaseHeld | NestedLaunch
-            | WrongState | CursorExpired | UnsafeRoot | Io | Unrecognized => 3,
+            | WrongState | CursorExpired | UnsafeRoot | Io | WouldLoseWork | SandboxUnavailable
+            | Conflict | TreeChanged | Git | Unrecognized => 3,
             NoDaemon => 4,
         }
     }

@@ -11,15 +11,18 @@ pub mod daemon;
 pub mod doctor;
 pub mod endpoint;
 pub mod event;
+pub mod evidence;
 pub mod input;
 pub mod lease;
 pub mod limits;
 pub mod prune;
 pub mod recover;
+pub mod review;
 pub mod run;
 pub mod session;
 pub mod status;
 pub mod text;
+pub mod worktree;
 
 mod environment;
 mod error;
@@ -27,7 +30,7 @@ mod id;
 
 pub use environment::{Environment, RUN_ID_VARIABLE, RUN_ROOT_VARIABLE};
 pub use error::{Error, ErrorKind, Result};
-pub use id::{CheckpointId, RunId, Sha256};
+pub use id::{CheckpointId, ObjectId, RunId, Sha256};
 
 /// The version of `cwctl` and `cwctld`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -20,3 +20,7 @@ pub const PAGE_ITEMS: usize = 1000;
 pub const WAIT_SECONDS: f64 = 3600.0;
 /// A run's timeout: thirty days.
 pub const TIMEOUT_SECONDS: f64 = 30.0 * 86_400.0;
+/// A check or setup command, a verdict's note or a commit message.
+pub const TEXT_BYTES: usize = 16 << 10;
+/// Patterns in `ownedFiles`, or paths in `writable`.
+pub const LIST_ITEMS: usize = 1000;

@@ -4,7 +4,7 @@ use crate::status::{State, Warning};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-/// Removes old runs that failed, were stopped or timed out.
+/// Removes old runs that have a verdict, failed, were stopped or timed out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -36,6 +36,8 @@ pub struct Pruned {
     /// How many were old enough, and stay because of their state.
     pub kept_unreviewed: usize,
     pub kept_unknown: usize,
+    /// Their worktree is kept or archived.
+    pub kept_for_worktree: usize,
     pub warnings: Vec<Warning>,
 }
 

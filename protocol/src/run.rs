@@ -2,7 +2,7 @@
 
 use crate::{
     Environment, RunId,
-    status::{Claim, Mode, State, Status},
+    status::{Claim, Isolation, Mode, Sandbox, State, Status},
 };
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -39,6 +39,21 @@ pub struct Start {
     pub owner: Option<String>,
     /// A folder that does not exist yet; by default one in the control root.
     pub run_dir: Option<PathBuf>,
+    pub isolation: Option<Isolation>,
+    /// The revision that a worktree starts from; by default HEAD at submission.
+    pub base: Option<String>,
+    /// Copy the checkout's uncommitted changes into the worktree.
+    #[serde(default)]
+    pub carry: bool,
+    /// A shell command that prepares a new worktree, in place of the one in the settings.
+    pub setup: Option<String>,
+    /// A shell command that must succeed after the worker.
+    pub check: Option<String>,
+    /// Globs, from `cwd`, of the files that the worker may change.
+    pub owned_files: Option<Vec<String>>,
+    pub sandbox: Option<Sandbox>,
+    /// Further paths that a sandboxed worker may write to.
+    pub writable: Option<Vec<PathBuf>>,
     /// By default the environment that the calling process started with.
     pub env: Option<Environment>,
 }
@@ -83,6 +98,9 @@ pub struct List {
     /// Only runs that are queued, running or unknown.
     #[serde(default)]
     pub active: bool,
+    /// Also chores that are over.
+    #[serde(default)]
+    pub chores: bool,
 }
 call!("run.list", List => Page, changes_state: false);
 
@@ -161,6 +179,8 @@ pub enum Stream {
     Events,
     Stderr,
     Supervisor,
+    Setup,
+    Check,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

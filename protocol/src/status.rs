@@ -1,6 +1,11 @@
 //! What is known of a run.
 
-use crate::{CheckpointId, RunId};
+use crate::{
+    CheckpointId, RunId,
+    evidence::{Changes, CheckResult},
+    review::{Integration, Verdict},
+    worktree::Worktree,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::{fmt, path::PathBuf};
@@ -29,7 +34,7 @@ pub struct Status {
     pub cwd: PathBuf,
     /// The submitting conversation.
     pub owner: Option<String>,
-    /// What a hold runs.
+    /// What a hold runs, or a chore does.
     pub command: Option<Vec<String>>,
     pub checkpoint: Option<CheckpointId>,
     pub candidate: Option<String>,
@@ -43,6 +48,17 @@ pub struct Status {
     pub lease: Option<PathBuf>,
     /// The Git checkout as the worker found it.
     pub checkout: Option<Checkout>,
+    /// Once it has ended, and as of its verdict if it has one.
+    pub changes: Option<Changes>,
+    pub check: Option<CheckResult>,
+    pub worktree: Option<Worktree>,
+    pub sandbox: Sandbox,
+    pub verdict: Option<Verdict>,
+    pub integration: Option<Integration>,
+    /// From 1.
+    pub attempt: u32,
+    pub retry_of: Option<RunId>,
+    pub retried_by: Option<RunId>,
     pub session_id: Option<String>,
     pub session_file: Option<PathBuf>,
     pub keeper: Option<Process>,
@@ -63,6 +79,8 @@ words! {
         Agent = "agent",
         /// A command of the user's, run under a checkout's lease.
         Hold = "hold",
+        /// The daemon's own work in Git, such as an integration.
+        Chore = "chore",
     }
 }
 
@@ -77,6 +95,9 @@ words! {
         TimedOut = "timed-out",
         /// Nothing can be proven: neither success nor leave to retry.
         Unknown = "unknown",
+        /// Only by a verdict.
+        Accepted = "accepted",
+        Rejected = "rejected",
     }
 }
 
@@ -86,7 +107,7 @@ impl State {
     }
 
     pub fn ended_badly(self) -> bool {
-        self.has_ended() && self != Self::FinishedUnreviewed
+        self.has_ended() && !matches!(self, Self::FinishedUnreviewed | Self::Accepted)
     }
 }
 
@@ -106,6 +127,12 @@ words! {
         Worker = "worker",
         /// The run's processes are being ended.
         Stopping = "stopping",
+        /// Its worktree is being made.
+        Worktree = "worktree",
+        Setup = "setup",
+        Check = "check",
+        /// Its changes are being recorded, and an untouched worktree removed.
+        Evidence = "evidence",
     }
 }
 
@@ -134,6 +161,25 @@ impl fmt::Display for Mode {
             Self::ReadOnly => "read-only",
         })
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Isolation {
+    #[default]
+    None,
+    Worktree,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Sandbox {
+    #[default]
+    None,
+    /// Writes are confined to the checkout and to what working there needs.
+    Workspace,
 }
 
 /// Who does the work.
@@ -174,8 +220,16 @@ words! {
         /// The pending checkpoint that the run waited for was never pinned.
         CheckpointFailed = "checkpoint-failed",
         /// The run's folder, where the worker keeps its session, was removed under it.
-FolderRemoved = "folder-removed",
-Lost = "lost",
+        FolderRemoved = "folder-removed",
+        Lost = "lost",
+        /// Its worktree could not be made ready.
+        Worktree = "worktree",
+        Setup = "setup",
+        Check = "check",
+        ReadOnlyViolation = "read-only-violation",
+        SandboxUnavailable = "sandbox-unavailable",
+        /// A chore was not carried out.
+        Refused = "refused",
     }
 }
 
@@ -247,6 +301,8 @@ pub struct Checkout {
     pub revision: Option<String>,
     /// How many paths were changed or untracked.
     pub dirty_paths: usize,
+    /// The first lines of `git status --porcelain`.
+    pub status: String,
 }
 
 /// A process id alone may be reused; with its start time and boot it names one process for ever.

@@ -66,6 +66,22 @@ pub fn excerpt(text: &str, characters: usize) -> String {
     start
 }
 
+/// The first `most` items and how many more there are, as in `a, b and 3 more`.
+pub fn some_of(items: impl IntoIterator<Item: std::fmt::Display>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let named: Vec<_> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
+/// "1 entry", "2 entries".
+pub fn count(number: impl TryInto<u64>, one: &str, many: &str) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
 /// Such as `3.2 MiB`.
 pub fn size(bytes: u64) -> String {
     let power = (bytes.max(1).ilog(1024) as usize).clamp(1, 4);

@@ -65,7 +65,7 @@ fn a_server_that_answers_under_another_name_is_a_warning() {
         (&*run.ending(), run.str("/responseModel")),
         ("finished-unreviewed", "writer-2026-11")
     );
-    assert_eq!(run.each("warnings", "kind"), ["response-model"]);
+    assert_eq!(run.each("warnings", "kind"), ["response-model", "no-changes"]);
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn an_unknown_provider_fails_with_the_agents_own_words() {
 #[test]
 fn a_model_that_the_agent_does_not_know_brings_its_warning_into_the_status() {
     let run = fork(&PiWorld::new(), "--model mock/unlisted", "Go.");
-    assert_eq!(run.each("warnings", "kind"), ["agent-warning"]);
+    assert_eq!(run.each("warnings", "kind"), ["agent-warning", "no-changes"]);
     assert_has(run.str("/warnings/0/message"), "\"unlisted\" not found");
 }
 

@@ -5,3 +5,4 @@ mod oracle;
 mod processes;
 mod reattach;
 mod this_turn;
+mod worktrees;

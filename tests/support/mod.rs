@@ -1,5 +1,6 @@
 mod command;
 mod gate;
+mod git;
 mod model;
 pub mod pi;
 pub mod process;
@@ -80,6 +81,8 @@ pub trait Json {
     fn each(&self, array: &str, field: &str) -> Vec<Value>;
     /// A status's state, with its failure's kind if it has one.
     fn ending(&self) -> String;
+    /// The message of a status's warning of this kind.
+    fn warning(&self, kind: &str) -> &str;
 }
 
 impl Json for Value {
@@ -104,6 +107,14 @@ impl Json for Value {
     fn each(&self, array: &str, field: &str) -> Vec<Value> {
         let items = self[array].as_array().unwrap_or_else(|| panic!("no {array} in {self:#}"));
         items.iter().map(|item| item[field].clone()).collect()
+    }
+
+    #[track_caller]
+    fn warning(&self, kind: &str) -> &str {
+        match self["warnings"].as_array().unwrap().iter().find(|it| it["kind"] == kind) {
+            Some(warning) => warning.str("/message"),
+            None => panic!("no warning {kind} in {self:#}"),
+        }
     }
 
     fn ending(&self) -> String {

@@ -14,7 +14,7 @@ use std::{
 pub const CWCTL: &str = env!("CARGO_BIN_EXE_cwctl");
 pub const CWCTLD: &str = env!("CARGO_BIN_EXE_cwctld");
 /// The only programs on a world's `PATH`, so that no agent of this machine can be found.
-const PROGRAMS: &str = "bash cat cp env git grep head ls mkdir mkfifo mv rm rmdir sed setsid sh sleep tail touch tr true yes";
+const PROGRAMS: &str = "bash cat chmod cp env git grep head ln ls mkdir mkfifo mv rm rmdir sed setsid sh sleep tail touch tr true truncate yes";
 
 pub struct World {
     folder: PathBuf,
@@ -219,7 +219,7 @@ impl World {
     pub fn assert_nothing_started(&self) {
         assert_eq!(self.cwctl(["list"]).json()["runs"], json!([]));
         assert_eq!(self.leases(), json!([]));
-        for folder in ["runs", "state", "staging"] {
+        for folder in ["runs", "state", "staging", "snapshots", "worktrees", "worktree-state"] {
             assert_eq!(super::tree(&self.root.join(folder)), [] as [PathBuf; 0]);
         }
     }

@@ -77,6 +77,22 @@ impl Output {
         write_stdout(&printable(&text.replace("\r\n", "\n")));
     }
 
+    /// Every byte of it shows, so that no change can hide from a reviewer.
+    pub fn patch(self, patch: &str) {
+        let has_colour = has_colour(&io::stdout());
+        let lines = patch.split_terminator('\n').map(|line| {
+            let style = match line.as_bytes().first().filter(|_| has_colour) {
+                Some(b'+') => GOOD,
+                Some(b'-') => BAD,
+                Some(b'@') => FAINT,
+                Some(b'd') => STRONG,
+                _ => Style::new(),
+            };
+            format!("{style}{}{style:#}\n", printable(line))
+        });
+        write_stdout(&lines.collect::<String>());
+    }
+
     pub fn note(self, text: &str) {
         write_stderr(&[Span::styled(text, FAINT)]);
     }
@@ -122,11 +138,14 @@ impl Output {
     }
 }
 
-fn render(spans: &[Span], stream: &impl IsTerminal) -> String {
-    let has_colour = spans.iter().any(|span| !span.style.is_plain())
-        && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+fn has_colour(stream: &impl IsTerminal) -> bool {
+    env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
         && env::var_os("TERM").is_some_and(|term| term != "dumb")
-        && stream.is_terminal();
+        && stream.is_terminal()
+}
+
+fn render(spans: &[Span], stream: &impl IsTerminal) -> String {
+    let has_colour = spans.iter().any(|span| !span.style.is_plain()) && has_colour(stream);
     let pieces = spans.iter().map(|Span { text, style }| match has_colour {
         true => format!("{style}{text}{style:#}"),
         false => text.clone(),

@@ -34,18 +34,6 @@ pub struct Cli {
     pub optional_flags: Vec<String>,
 }
 
-pub fn is_executable(path: &Path) -> bool {
-    path.is_file() && nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_ok()
-}
-
-/// Relative folders are passed over: they would run whatever a checkout ships under that name.
-pub fn on_path(env: &Environment, name: &str) -> Option<PathBuf> {
-    let folders = std::env::split_paths(env.get("PATH")?).filter(|folder| folder.is_absolute());
-    folders
-        .map(|folder| folder.join(name))
-        .find(|path| path.to_str().is_some() && is_executable(path))
-}
-
 /// The submitter's environment, less the parent's identity, and nothing of the daemon's.
 pub fn command(program: &Path, env: &Environment, cwd: &Path) -> Command {
     let mut command = Command::new(program);

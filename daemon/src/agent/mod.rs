@@ -52,6 +52,16 @@ pub trait Agent: Sync {
     /// Whether a variable would pass the parent's identity on to a worker.
     fn is_identity(&self, variable: &str) -> bool;
     fn fork_arguments(&self, cli: &cli::Cli, fork: &Fork) -> Vec<OsString>;
+    /// Where the agent writes on its own account, as to refresh a login.
+    fn state_dir(&self, env: &Environment, cli: &cli::Cli, cwd: &Path) -> Option<PathBuf>;
+    /// If the agent would skip the project's settings in `cwd`, in the worktree at `top`.
+    fn trust_warning(
+        &self,
+        env: &Environment,
+        cli: &cli::Cli,
+        cwd: &Path,
+        top: &Path,
+    ) -> Option<Warning>;
     /// Reads one line of a worker's output. None if it is not one of the agent's events.
     fn read_event(&self, line: &str) -> Option<Reading>;
     /// Whether a line that begins like this is not worth keeping.

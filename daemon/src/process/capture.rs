@@ -37,6 +37,15 @@ pub async fn ask(
     input: &[u8],
     is_answered: impl Fn(&[u8]) -> bool,
 ) -> io::Result<Answer> {
+    ask_within(TIME_LIMIT, command, input, is_answered).await
+}
+
+pub async fn ask_within(
+    limit: Duration,
+    command: &mut Command,
+    input: &[u8],
+    is_answered: impl Fn(&[u8]) -> bool,
+) -> io::Result<Answer> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut group = Group(command.spawn()?);
     let (mut stdin, mut stdout, mut stderr) =
@@ -59,8 +68,8 @@ pub async fn ask(
         drop(stdin);
         group.0.wait().await
     };
-    let status = tokio::time::timeout(TIME_LIMIT, collect).await.map_err(|_| {
-        io::Error::other(format!("it did not answer within {} seconds", TIME_LIMIT.as_secs()))
+    let status = tokio::time::timeout(limit, collect).await.map_err(|_| {
+        io::Error::other(format!("it did not finish within {} seconds", limit.as_secs_f64()))
     })??;
     let stderr = String::from_utf8_lossy(&complaints).into_owned();
     Ok(Answer { succeeded: status.success(), stdout: answer, stderr })

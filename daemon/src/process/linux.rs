@@ -86,17 +86,3 @@ pub async fn exited(process: &Process) -> io::Result<()> {
         Err(cause) => super::find(process).map_or(Ok(()), |_| Err(cause)),
     }
 }
-
-/// The system's means to confine a process, or else the problem and its fix.
-pub fn sandbox_support() -> Result<&'static str, (&'static str, &'static str)> {
-    use landlock::{AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
-    let rules = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    rules.handle_access(AccessFs::WriteFile).and_then(Ruleset::create).map(|_| "Landlock").map_err(
-        |_| {
-            (
-                "the kernel has no Landlock",
-                "Use Linux 5.13 or later, with `landlock` in its `lsm=` list.",
-            )
-        },
-    )
-}

@@ -113,11 +113,3 @@ pub async fn exited(process: &Process) -> io::Result<()> {
     let queue = queue.as_fd().try_clone_to_owned()?;
     readiness::watch(queue, Interest::READABLE)?.readable().await.map(drop)
 }
-
-/// The system's means to confine a process, or else the problem and its fix.
-pub fn sandbox_support() -> Result<&'static str, (&'static str, &'static str)> {
-    let is_there = std::path::Path::new("/usr/bin/sandbox-exec").exists();
-    is_there
-        .then_some("sandbox-exec")
-        .ok_or(("/usr/bin/sandbox-exec is missing", "Reinstall macOS's tools."))
-}

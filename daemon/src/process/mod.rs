@@ -1,17 +1,20 @@
 //! Processes: who they are, who descends from whom, and how to signal the right one.
 
 pub mod capture;
+pub mod exchange;
 pub mod lock;
 pub mod marker;
 pub mod open_files;
 pub mod readiness;
 pub mod tree;
 
+mod search;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
-pub use system::{environment, exited, own_executable, sandbox_support, signal, umask};
+pub use search::{is_executable, on_path};
+pub use system::{environment, exited, own_executable, signal, umask};
 
 use cwctl_protocol::{Environment, build, status::Process};
 use nix::sys::signal::Signal;

@@ -12,11 +12,14 @@ use cwctl_protocol::{
     Call, Environment, Error, ErrorKind, Result, VERSION, build, checkpoint,
     daemon::{Daemon, GetDaemon, StopDaemon},
     doctor::Doctor,
-    endpoint, event, input, lease,
+    endpoint, event,
+    evidence::GetDiff,
+    input, lease,
     prune::Prune,
     recover::Recover,
-    run,
+    review, run,
     session::{Catalog, Inspect, Inspection, ListModels},
+    worktree,
 };
 use jsonrpsee::{
     Extensions, Methods, PendingSubscriptionSink, RpcModule, SubscriptionSink,
@@ -38,6 +41,26 @@ struct Context {
     caller: Option<i32>,
 }
 
+impl Context {
+    /// For a call that runs a program from the caller's `PATH`, which no sandbox would confine.
+    async fn submitter(&self, sent: Option<Environment>) -> Result<Submitter> {
+        let (runs, caller) = (self.runs.clone(), self.caller);
+        blocking(move || {
+            let mut enclosing =
+                caller.into_iter().flat_map(|pid| marker::enclosing_runs(pid, runs.root.path()));
+            match enclosing.find(|run| runs.is_sandboxed(run)) {
+                Some(run) => Err(Error::new(
+                    ErrorKind::NestedLaunch,
+                    format!("the daemon runs no program for the sandboxed worker of run {run}"),
+                    "Run Git or the agent's CLI yourself.",
+                )),
+                None => Submitter::identify(sent, caller),
+            }
+        })
+        .await
+    }
+}
+
 pub fn all(server: Arc<Server>) -> Methods {
     let mut api = Api(RpcModule::from_arc(server));
     api.add(inspect);
@@ -56,6 +79,32 @@ pub fn all(server: Arc<Server>) -> Methods {
     });
     api.add(async |cx, call: run::Logs| cx.runs.logs(call).await);
     api.add(async |cx, call: run::GetReport| cx.runs.report(call.run).await);
+    api.add(async |cx, mut call: GetDiff| {
+        let env = cx.submitter(call.env.take()).await?.env;
+        cx.runs.diff(call, env).await
+    });
+    api.add(async |cx, mut call: review::Accept| {
+        let env = cx.submitter(call.env.take()).await?.env;
+        cx.runs.accept(call, env).await
+    });
+    api.add(async |cx, mut call: review::Reject| {
+        let env = cx.submitter(call.env.take()).await?.env;
+        cx.runs.reject(call, env).await
+    });
+    api.add(async |cx, call: review::Retry| cx.runs.retry(call, cx.caller).await);
+    api.add(async |cx, mut call: review::Integrate| {
+        let submitter = cx.submitter(call.env.take()).await?;
+        cx.runs.integrate(call, submitter).await
+    });
+    api.add(async |cx, call: worktree::ListWorktrees| cx.runs.list_worktrees(call).await);
+    api.add(async |cx, mut call: worktree::Remove| {
+        let submitter = cx.submitter(call.env.take()).await?;
+        cx.runs.remove_worktree(call, submitter).await
+    });
+    api.add(async |cx, mut call: worktree::Restore| {
+        let submitter = cx.submitter(call.env.take()).await?;
+        cx.runs.restore_worktree(call, submitter).await
+    });
     api.add(async |cx, call: event::ListEvents| cx.runs.list_events(call).await);
     api.add(async |cx, _: lease::ListLeases| Ok(cx.runs.leases()));
     api.add(async |cx, call: lease::Release| cx.runs.release_lease(call.path).await);
@@ -63,7 +112,7 @@ pub fn all(server: Arc<Server>) -> Methods {
     api.add(async |cx, call: Recover| cx.runs.recover(call).await);
     api.add(async |cx, call: Prune| cx.runs.prune(call).await);
     api.add(async |cx, call: Doctor| {
-        let (env, cwd) = surroundings(call.env, call.caller_dir, cx.caller).await?;
+        let (env, cwd) = surroundings(&cx, call.env, call.caller_dir).await?;
         doctor::examine(cx.runs, env, &cwd).await
     });
     api.add(async |cx, _: GetDaemon| Ok(describe(&cx.server)));
@@ -161,20 +210,19 @@ async fn inspect(cx: Context, call: Inspect) -> Result<Inspection> {
 
 /// The environment and the folder in which to run a program for the caller.
 async fn surroundings(
+    cx: &Context,
     env: Option<Environment>,
     dir: Option<PathBuf>,
-    caller: Option<i32>,
 ) -> Result<(Environment, PathBuf)> {
-    blocking(move || {
-        let cwd = folder("the caller's folder", dir.as_deref().unwrap_or(Path::new("/")))?;
-        Ok((Submitter::identify(env, caller)?.env, cwd))
-    })
-    .await
+    let cwd =
+        blocking(move || folder("the caller's folder", dir.as_deref().unwrap_or(Path::new("/"))))
+            .await?;
+    Ok((cx.submitter(env).await?.env, cwd))
 }
 
 async fn catalog(cx: Context, call: ListModels) -> Result<Catalog> {
     let agent = call.agent.as_deref().map_or(Ok(agent::default()), agent::named)?;
-    let (env, cwd) = surroundings(call.env, call.caller_dir, cx.caller).await?;
+    let (env, cwd) = surroundings(&cx, call.env, call.caller_dir).await?;
     let sent = env.clone();
     let program = blocking(move || agent.find_cli(&sent, call.agent.as_deref())).await?;
     let cli = cx.runs.probes.check(agent, program, &env, &cwd).await?;

@@ -5,8 +5,11 @@ use super::{
     folder::{RunDir, StateDir},
     ledger::Writer,
     machine,
+    machine::Input,
     request::{Idempotency, Request, Work},
+    start::Examined,
     supervisor::Attendance,
+    workplace,
 };
 use crate::{
     socket,
@@ -15,8 +18,9 @@ use crate::{
         files::{self, Durability},
         names::random_letters,
     },
+    worktree::reserve,
 };
-use cwctl_protocol::{Error, ErrorKind, Result, RunId, checkpoint::Checkpoint, status::Mode};
+use cwctl_protocol::{Error, ErrorKind, Result, RunId, checkpoint::Checkpoint};
 use std::{
     fs,
     sync::{Arc, atomic::Ordering},
@@ -28,7 +32,7 @@ impl Supervisor {
     pub(super) fn admit(
         self: &Arc<Self>,
         writer: &mut Writer,
-        mut request: Request,
+        Examined { mut request, mut reservation }: Examined,
         submitter: Submitter,
     ) -> Result<RunId> {
         if let Some(run) = self.repeated(request.idempotency.as_ref())? {
@@ -52,25 +56,42 @@ impl Supervisor {
         if request.run_dir.as_os_str().is_empty() {
             request.run_dir = self.root.runs().join(request.id.as_str());
         }
+        reservation.iter_mut().for_each(|it| workplace::move_in(&mut request, it));
+        let retried = request.retry.as_ref().map(|retry| self.record(&retry.of)).transpose()?;
+        retried.as_ref().map(|last| self.require_retriable(last)).transpose()?;
         files::require_absent("the run folder", &request.run_dir)?;
         self.require_unreserved(&request.run_dir)?;
-        if request.mode == Mode::Write {
+        if request.takes_lease() {
             self.require_unleased(&request.scope, &request.id)?;
         }
 
         let (run, state) = (request.id.clone(), StateDir::of(&self.root, &request.id));
         let admitted = make_folders(&state, &request).and_then(|handover| {
-            let attendance =
-                Attendance { submitter: Some(submitter), handover, ..Attendance::default() };
+            let hook_env = request.worktree.as_ref().map(|_| submitter.env.clone());
+            let attendance = Attendance {
+                submitter: Some(submitter),
+                handover,
+                hook_env,
+                ..Attendance::default()
+            };
             self.attended().insert(run.clone(), attendance);
             let step = machine::admit(&request, unpinned.is_some(), writer.moment());
-            self.take_step(writer, None, step)
+            let reserved = reservation.map_or(Ok(()), |it| it.record(&self.root));
+            reserved
+                .and_then(|()| self.take_step(writer, None, step))
                 .inspect_err(|_| drop(fs::remove_dir(&request.run_dir)))
         });
         if let Err(error) = admitted {
             self.attended().remove(&run);
+            reserve::cancel(&self.root, &run);
             let _ = fs::remove_dir_all(&state.0);
             return Err(error);
+        }
+        if let Some(last) = retried {
+            let (this, next) = (self.clone(), Input::Retried(run.clone()));
+            if self.apply(writer, last.id(), next.clone()).is_err() {
+                tokio::spawn(async move { this.feed(last.id(), next).await });
+            }
         }
         let copy = RunDir(&request.run_dir).request();
         if let Err(error) = files::replace_json(&copy, &request, Durability::Atomic) {
@@ -111,7 +132,7 @@ fn make_folders(state: &StateDir, request: &Request) -> Result<Option<UnixListen
         Work::Hold { .. } => {
             Some(UnixListener::from_std(socket::listen(&state.handover())?).map_err(failed)?)
         }
-        Work::Agent(_) => None,
+        _ => None,
     };
     files::create_new_dir(&request.run_dir)?;
     crash_point();

@@ -45,6 +45,7 @@ impl Supervisor {
                 if self.record(run).is_ok_and(|record| record.status.started_at.is_none()) {
                     self.feed(run, Input::Observed(Box::new(outcome.observed.clone()))).await;
                 }
+                self.draw_consequences(run, &outcome).await;
                 Input::Ended(Box::new(outcome))
             }
             Err(error) if error.kind != ErrorKind::NotFound => Input::KeeperLost(error.message),
@@ -84,7 +85,8 @@ impl Supervisor {
                 }
                 Some(FromKeeper::Hello { .. }) => {}
                 Some(FromKeeper::Observed(seen)) => {
-                    self.feed(run, Input::Observed(seen)).await;
+                    self.feed(run, Input::Observed(seen.clone())).await;
+                    self.hear_news(run, &seen).await;
                     self.caught_up(run);
                 }
                 Some(FromKeeper::Output) => output.send_replace(()),

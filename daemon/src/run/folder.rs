@@ -35,7 +35,14 @@ impl RunDir<'_> {
 
     /// Whether a run makes an entry of this name, counting a log's tail and a temporary file.
     pub fn is_artifact(self, path: &Path, run: &RunId) -> bool {
-        let streams = [Stream::Transcript, Stream::Events, Stream::Stderr, Stream::Supervisor];
+        let streams = [
+            Stream::Transcript,
+            Stream::Events,
+            Stream::Stderr,
+            Stream::Supervisor,
+            Stream::Setup,
+            Stream::Check,
+        ];
         let files = [self.request(), self.launcher(), self.status(), self.prompt(), self.report()];
         let suffix = path.extension().and_then(|it| it.to_str());
         let is_variant = suffix.is_some_and(|it| it == "tmp" || it.parse::<u64>().is_ok());
@@ -52,6 +59,8 @@ impl RunDir<'_> {
             Stream::Events => "events.jsonl",
             Stream::Stderr => "stderr.log",
             Stream::Supervisor => "supervisor.log",
+            Stream::Setup => "setup.log",
+            Stream::Check => "check.log",
             _ => "transcript.log",
         })
     }
@@ -83,6 +92,11 @@ impl StateDir {
     /// Where a foreground keeper fetches its lock and its socket.
     pub fn handover(&self) -> PathBuf {
         self.0.join("handover.sock")
+    }
+
+    /// A sandboxed run's `TMPDIR`.
+    pub fn temp(&self) -> PathBuf {
+        self.0.join("tmp")
     }
 
     /// Synced before the keeper starts anything.

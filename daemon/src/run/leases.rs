@@ -5,20 +5,14 @@ use super::{
     folder::StateDir,
     machine::Input,
     record::Record,
-    request::{GRACE_SECONDS, Request, Work},
+    request::{Request, Work},
 };
-use crate::{
-    agent, blocking,
-    checkout::Scope,
-    process::marker::Marker,
-    store::{FORMAT_VERSION, input},
-};
+use crate::{agent, blocking, checkout::Scope, process::marker::Marker, store::input};
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build,
     lease::{Hold, Holding, Leases, Released},
-    status::{Mode, State},
+    status::State,
 };
-use jiff::Timestamp;
 use std::{path::PathBuf, sync::Arc};
 
 /// A hold's command is in its status, and so in the journal at each transition.
@@ -76,7 +70,7 @@ impl Supervisor {
     /// Admits a run whose keeper the caller starts, so that its command has the caller's terminal.
     pub async fn hold(self: &Arc<Self>, hold: Hold, caller: Option<i32>) -> Result<Holding> {
         let (request, submitter) = blocking(move || examine(hold, caller)).await?;
-        let run = self.write(|this, writer| this.admit(writer, request, submitter)).await?;
+        let run = self.write(|this, writer| this.admit(writer, request.into(), submitter)).await?;
         let marker = Marker { root: self.root.path().to_owned(), run: run.clone() };
         let variables = marker.variables().map(|(name, value)| (name.into(), value.into()));
         let state = StateDir::of(&self.root, &run).0.to_string_lossy().into_owned();
@@ -104,21 +98,9 @@ fn examine(hold: Hold, caller: Option<i32>) -> Result<(Request, Submitter)> {
     let submitter = Submitter::identify(hold.env, caller)?;
     let folder = input::folder("the checkout", &hold.path)?;
     let request = Request {
-        format_version: FORMAT_VERSION,
-        id: RunId::default(),
-        created_at: Timestamp::now(),
-        run_dir: PathBuf::new(),
-        task_id: "hold".to_owned(),
-        role: "hold".to_owned(),
-        mode: Mode::Write,
-        scope: Scope::of(&folder),
-        cwd: hold.cwd.map_or(Ok(folder), |cwd| input::folder("the cwd", &cwd))?,
+        cwd: hold.cwd.map_or(Ok(folder.clone()), |cwd| input::folder("the cwd", &cwd))?,
         owner: agent::calling_session_id(&submitter.env),
-        timeout_seconds: None,
-        grace_seconds: GRACE_SECONDS,
-        idempotency: None,
-        warnings: Vec::new(),
-        work: Work::Hold { command: hold.command },
+        ..Request::plain("hold", Scope::of(&folder), Work::Hold { command: hold.command })
     };
     Ok((request, submitter))
 }

@@ -53,12 +53,36 @@ pub enum Change {
     CheckpointResolved(Box<Checkpoint>),
 }
 
+impl Live {
+    /// Derived here, and so again in a replay, it needs no commit of its own.
+    fn note_sharing(&mut self, new: &mut Arc<Record>) {
+        let disturbs = |writer: &Record, watcher: &Record| {
+            writer
+                .lease
+                .as_ref()
+                .zip(watcher.watches.as_ref())
+                .is_some_and(|(held, watched)| held.overlaps(watched))
+        };
+        for other in self.runs.values_mut() {
+            if disturbs(new, other) {
+                Arc::make_mut(other).is_shared = true;
+            }
+            if disturbs(other, new) {
+                Arc::make_mut(new).is_shared = true;
+            }
+        }
+    }
+}
+
 impl Replay for Live {
     type Change = Change;
 
     fn apply(&mut self, change: Change) {
         match change {
-            Change::Run(record) => {
+            Change::Run(mut record) => {
+                if !self.runs.contains_key(&record.id().number()) {
+                    self.note_sharing(&mut record);
+                }
                 self.last_run = self.last_run.max(record.id().number());
                 self.runs.insert(record.id().number(), record);
             }
@@ -193,13 +217,22 @@ impl Writer<'_> {
         let state =
             Some(status.state).filter(|&now| before.is_none_or(|it| it.status.state != now));
         let ended = state.is_some_and(|state| state.has_ended());
+        let (mut kind, mut subject, mut run) = (kind.to_owned(), &status.id, &status.id);
+        match &record.chore_of {
+            of if kind.starts_with("worktree.") => {
+                (subject, run) = (record.first_attempt(), of.as_ref().unwrap_or(run))
+            }
+            // Those who wait for `run.ended` mean work of their own.
+            Some(_) => kind = kind.replace("run.", "chore."),
+            None => {}
+        }
         let event = build!(Event {
-            run: Some(status.id.clone()),
+            run: Some(run.clone()),
             state,
             claim: ended.then_some(status.claim),
             failure: status.failure.clone().filter(|_| ended),
         });
-        self.commit(kind, status.id.as_str(), event, change)?;
+        self.commit(&kind, subject.as_str(), event, change)?;
         Ok(record)
     }
 

@@ -3,7 +3,7 @@
 use super::{Supervisor, folder::RunDir, validate};
 use crate::{
     blocking,
-    store::{capped_log, input},
+    store::{capped_log, input, utf8::whole_characters},
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result, build, limits,
@@ -69,14 +69,6 @@ impl Supervisor {
     }
 }
 
-/// The length of `bytes` without a character whose remaining bytes are on the next page.
-fn whole_characters(bytes: &[u8]) -> usize {
-    let last_start = (bytes.len().saturating_sub(3)..bytes.len()).rfind(|&at| bytes[at] >= 0xc0);
-    let is_cut =
-        |&at: &usize| str::from_utf8(&bytes[at..]).is_err_and(|it| it.error_len().is_none());
-    last_start.filter(is_cut).unwrap_or(bytes.len())
-}
-
 fn require_folder(status: &Status) -> Result<&Status> {
     if status.run_dir.exists() {
         return Ok(status);
@@ -117,17 +109,4 @@ fn read_report(status: &Status) -> Result<Report> {
         text += &format!("\n[cut here; the whole report is {}]\n", path.display());
     }
     Ok(build!(Report { run: id.clone(), state: *state, claim: status.claim, path, text }))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::whole_characters;
-
-    #[test]
-    fn a_page_never_ends_inside_a_character() {
-        let bytes = "a😀".as_bytes();
-        let lengths: Vec<_> = (0..=5).map(|length| whole_characters(&bytes[..length])).collect();
-        assert_eq!(lengths, [0, 1, 1, 1, 1, 5]);
-        assert_eq!(whole_characters(b"a\xff"), 2);
-    }
 }

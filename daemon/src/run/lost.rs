@@ -54,6 +54,7 @@ impl Supervisor {
                 .await?;
         }
         let status = self.record(&run)?.status.clone();
+        let checkout = request.as_ref().map_or(status.cwd.clone(), |it| it.scope.path.clone());
         let saved_session = request.and_then(|request| {
             let agent = agent::named(&request.fork()?.requested.agent).ok()?;
             agent.saved_session(&RunDir(&request.run_dir).sessions(), &request.session_id())
@@ -63,7 +64,7 @@ impl Supervisor {
                 .map(|it| it.command)
                 .unwrap_or_default(),
             session_file: status.session_file.clone().or(saved_session),
-            checkout: crate::checkout::Scope::of(&status.cwd).path,
+            checkout,
             processes,
             killed: recover.kill,
             status,

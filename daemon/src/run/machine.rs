@@ -1,14 +1,19 @@
 //! The run state machine. Nothing else assigns a run's state, and nothing here touches the world.
 
 use super::{
-    outcome::{Ending, Observed, Outcome},
+    advice,
+    outcome::{Ending, News, Observed, Outcome},
     record::Record,
     request::{Request, Work},
+    trespass,
 };
-use crate::store::FORMAT_VERSION;
+use crate::{checkout::Scope, store::FORMAT_VERSION};
 use cwctl_protocol::{
     RunId, build,
-    status::{Claim, Failure, FailureKind, HeldFor, Kind, Mode, Phase, State, Status, Warning},
+    evidence::{Changes, CheckResult},
+    review::{Integration, Verdict},
+    status::{Claim, Failure, FailureKind, HeldFor, Kind, Phase, Sandbox, State, Status, Warning},
+    worktree::Worktree,
 };
 use jiff::Timestamp;
 
@@ -34,6 +39,17 @@ pub enum Input {
     Recovered {
         ended: usize,
     },
+    /// The keeper's news with this index.
+    WorktreeNews {
+        index: usize,
+        news: News,
+        worktree: Box<Worktree>,
+    },
+    /// A later attempt or a chore has changed the worktree.
+    WorktreeIs(Box<Worktree>),
+    Judged(Box<(Verdict, Option<Changes>)>),
+    Retried(RunId),
+    Integrated(Box<Integration>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,7 +93,13 @@ fn stage(record: &Record) -> Stage {
 }
 
 pub fn admit(request: &Request, awaits_checkpoint: bool, moment: Moment) -> Step {
-    let lease = (request.mode == Mode::Write).then(|| request.scope.clone());
+    let lease = request.takes_lease().then(|| request.scope.clone());
+    let watches = match &request.worktree {
+        Some(isolated) => {
+            request.fork().map(|_| Scope { path: isolated.parent_scope.clone(), is_git: true })
+        }
+        None => lease.is_none().then(|| request.scope.clone()),
+    };
     let mut status = build!(Status {
         format_version: FORMAT_VERSION,
         id: request.id.clone(),
@@ -90,28 +112,34 @@ pub fn admit(request: &Request, awaits_checkpoint: bool, moment: Moment) -> Step
         run_dir: request.run_dir.clone(),
         cwd: request.cwd.clone(),
         owner: request.owner.clone(),
-
+        kind: request.kind(),
+        worktree: request.worktree.as_ref().map(|it| it.info.clone()),
+        check: request.check.clone().map(|command| build!(CheckResult { command })),
+        sandbox: if request.sandbox.is_some() { Sandbox::Workspace } else { Sandbox::None },
+        attempt: request.retry.as_ref().map_or(1, |retry| retry.attempt),
+        retry_of: request.retry.as_ref().map(|retry| retry.of.clone()),
         timeout_seconds: request.timeout_seconds,
         created_at: request.created_at,
     });
     match &request.work {
         Work::Agent(fork) => {
-            status.kind = Kind::Agent;
             status.checkpoint = Some(fork.checkpoint_id.clone());
             status.candidate.clone_from(&fork.candidate);
             status.requested = Some(fork.requested.clone());
             status.session_id = Some(request.session_id());
         }
-        Work::Hold { command } => {
-            (status.kind, status.command) = (Kind::Hold, Some(command.clone()))
-        }
+        Work::Hold { command } => status.command = Some(command.clone()),
+        Work::Chore(chore) => status.command = Some(chore.words()),
     }
     let mut record = Record {
         format_version: FORMAT_VERSION,
         awaits: status.checkpoint.clone().filter(|_| awaits_checkpoint),
         status,
         lease,
+        watches,
         idempotency: request.idempotency.clone(),
+        first_attempt: request.first_attempt.clone(),
+        chore_of: request.chore().map(|chore| chore.of.clone()),
         ..Record::default()
     };
     let effect = launch_unless_held(&mut record);
@@ -174,7 +202,7 @@ pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
         (Launching, EnvironmentLost | LaunchFailed(_)) if before.stop_requested => {
             (end(run, Ending::Stopped, moment), None)
         }
-        (Launching, EnvironmentLost) if before.status.kind == Kind::Hold => {
+        (Launching, EnvironmentLost) if before.status.kind != Kind::Agent => {
             let cause = "the daemon went away before its command was started".to_owned();
             (end(run, failed(FailureKind::Spawn, cause), moment), None)
         }
@@ -218,9 +246,49 @@ pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
                 "its keeper was lost, so its work was never audited; no process of it is left";
             (end(run, failed(FailureKind::Lost, cause.to_owned()), moment), None)
         }
+        (Launching | Running, WorktreeNews { index, news, worktree })
+            if index >= before.news_heard =>
+        {
+            (run.news_heard, run.status.worktree) = (index + 1, Some(*worktree));
+            (
+                Some(if news == News::Created { "worktree.created" } else { "worktree.removed" }),
+                None,
+            )
+        }
+        (Over, input) => (Some(review(run, input)?), None),
         _ => return None,
     };
     Some(conclude(record, event, effect, moment))
+}
+
+/// What can still happen to a run that has ended.
+fn review(run: &mut Record, input: Input) -> Option<&'static str> {
+    let status = &mut run.status;
+    match input {
+        Input::Judged(judged) if status.integration.is_none() => {
+            let (verdict, changes) = *judged;
+            let is_accepted = verdict.decision == State::Accepted;
+            status.state = if is_accepted { State::Accepted } else { State::Rejected };
+            (status.verdict, status.changes) = (Some(verdict), changes.or(status.changes.take()));
+            Some(if is_accepted { "run.accepted" } else { "run.rejected" })
+        }
+        Input::Retried(next) if status.retried_by.is_none() => {
+            status.retried_by = Some(next);
+            Some("run.retried")
+        }
+        Input::Integrated(done)
+            if status.state == State::Accepted && status.integration.as_ref() != Some(&done) =>
+        {
+            status.integration = Some(*done);
+            Some("run.integrated")
+        }
+        Input::WorktreeIs(mut now) => {
+            let known = status.worktree.as_mut()?;
+            now.next_action.clone_from(&known.next_action);
+            (std::mem::replace(known, *now) != *known).then_some("run.updated")
+        }
+        _ => None,
+    }
 }
 
 fn launch_unless_held(run: &mut Record) -> Option<Effect> {
@@ -243,13 +311,19 @@ fn observe(run: &mut Record, seen: Observed) {
     status.resolved = seen.resolved;
     status.response_model = seen.response_model;
     status.usage = seen.usage;
+    status.changes = seen.changes;
+    status.worktree = seen.worktree.or(status.worktree.take());
+    if let Some((check, result)) = status.check.as_mut().zip(seen.check) {
+        (check.passed, check.exit) = result;
+    }
     // The keeper's list has all but the daemon's own.
     status.warnings.retain(|warning| warning.kind == DAMAGED);
     status.warnings.extend(seen.warnings);
 }
 
-fn finish(run: &mut Record, outcome: Outcome, moment: Moment) -> Option<&'static str> {
-    observe(run, outcome.observed);
+fn finish(run: &mut Record, mut outcome: Outcome, moment: Moment) -> Option<&'static str> {
+    observe(run, std::mem::take(&mut outcome.observed));
+    run.status.warnings.extend(trespass::judge(run, &mut outcome));
     run.status.claim = outcome.claim;
     run.status.exit = outcome.exit;
     run.status.stray_processes = outcome.stray_processes;
@@ -275,7 +349,7 @@ fn end(run: &mut Record, ending: Ending, moment: Moment) -> Option<&'static str>
     run.status.phase = None;
     run.status.ended_at = Some(moment.time);
     run.ended_seq = Some(moment.seq);
-    (run.lease, run.awaits, run.lacks_environment) = (None, None, false);
+    (run.lease, run.watches, run.awaits, run.lacks_environment) = (None, None, None, false);
     Some("run.ended")
 }
 
@@ -301,6 +375,7 @@ fn conclude(
         }
         None => (None, None),
     };
+    advice::give(&mut record.status);
     if event.is_some() {
         record.status.seq = moment.seq;
     }

@@ -33,6 +33,10 @@ fn ended(ending: Ending) -> Input {
         exit: None,
         stray_processes: 0,
         observed: Observed::default(),
+        violation: None,
+        parent_change: None,
+        integration: None,
+        refusal: None,
     }))
 }
 

@@ -2,8 +2,11 @@
 //! only ever added, each with a default.
 
 use cwctl_protocol::{
-    RunId,
+    Error, RunId,
+    evidence::Changes,
+    review::Integration,
     status::{Checkout, Claim, Exit, Failure, Phase, Process, Selection, Usage, Warning},
+    worktree::Worktree,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -37,6 +40,27 @@ pub struct Observed {
     pub response_model: Option<String>,
     pub usage: Usage,
     pub warnings: Vec<Warning>,
+    pub worktree: Option<Worktree>,
+    /// What has become of the worktree, in order.
+    pub news: Vec<News>,
+    pub changes: Option<Changes>,
+    /// Whether it passed, and how it exited.
+    pub check: Option<(Option<bool>, Option<Exit>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum News {
+    Created,
+    Removed,
+}
+
+/// What changed in the checkout that a run's worktree was made from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ParentChange {
+    pub files: Option<String>,
+    pub has_moved: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,4 +83,10 @@ pub struct Outcome {
     pub exit: Option<Exit>,
     pub stray_processes: usize,
     pub observed: Observed,
+    /// What changed in a read-only run's checkout. Only the daemon knows who else held it.
+    pub violation: Option<String>,
+    pub parent_change: Option<ParentChange>,
+    /// A chore's result, or why it has none.
+    pub integration: Option<Integration>,
+    pub refusal: Option<Error>,
 }

@@ -7,13 +7,15 @@ use super::{
     record::Record,
     request::Request,
     validate,
+    worktrees::ids_in,
 };
 use crate::{
     blocking, checkpoint,
     store::{files, staging, usage::bytes_under},
+    worktree,
 };
 use cwctl_protocol::{
-    CheckpointId, Error, Result, RunId, build,
+    CheckpointId, Error, ErrorKind, Result, RunId, build,
     event::Event,
     limits,
     prune::{Prune, Pruned, PrunedItem},
@@ -39,7 +41,9 @@ impl Supervisor {
         blocking(move || {
             let _housekeeping = this.ledger.housekeeping();
             let mut pruned = build!(Pruned { dry_run: prune.dry_run });
-            let in_use = this.prune_runs(&prune, cutoff, &mut pruned)?;
+            let last_run = this.ledger.view().live.last_run;
+            let (in_use, tasks) = this.prune_runs(&prune, cutoff, &mut pruned)?;
+            this.prune_evidence(&tasks, last_run, &mut pruned)?;
             if prune.checkpoints {
                 this.prune_checkpoints(in_use, cutoff, &mut pruned)?;
             }
@@ -48,23 +52,47 @@ impl Supervisor {
         .await
     }
 
-    /// Returns the checkpoints of the runs that stay.
+    /// Returns the checkpoints and the first attempts of the runs that stay.
     fn prune_runs(
         &self,
         prune: &Prune,
         cutoff: Timestamp,
         pruned: &mut Pruned,
-    ) -> Result<HashSet<CheckpointId>> {
-        let mut in_use = HashSet::new();
+    ) -> Result<(HashSet<CheckpointId>, HashSet<RunId>)> {
+        let (mut in_use, mut tasks) = (HashSet::new(), HashSet::new());
+
+        let kept: HashSet<_> = self
+            .worktree_records()
+            .filter(worktree::Record::holds_anything)
+            .map(|it| it.info.id)
+            .collect();
         for record in self.run_numbers().into_iter().filter_map(|number| self.ledger.record(number))
         {
             let status = &record.status;
             let is_old = status.ended_at.unwrap_or(status.created_at) <= cutoff;
             let goes = match status.state {
                 _ if !is_old => false,
-                State::Failed | State::Stopped | State::TimedOut => true,
-                // A hold leaves nothing to review.
-                State::FinishedUnreviewed if prune.unreviewed || status.kind == Kind::Hold => true,
+                state
+                    if state.has_ended()
+                        && status.kind == Kind::Agent
+                        && kept.contains(record.first_attempt()) =>
+                {
+                    pruned.kept_for_worktree += 1;
+                    false
+                }
+                State::Failed
+                | State::Stopped
+                | State::TimedOut
+                | State::Accepted
+                | State::Rejected => true,
+                // A hold or a chore leaves nothing to review, and a retry takes the review over.
+                State::FinishedUnreviewed
+                    if prune.unreviewed
+                        || status.kind != Kind::Agent
+                        || status.retried_by.is_some() =>
+                {
+                    true
+                }
                 State::FinishedUnreviewed => {
                     pruned.kept_unreviewed += 1;
                     false
@@ -82,9 +110,42 @@ impl Supervisor {
                 self.prune_run(&record, pruned)?;
             } else {
                 in_use.extend(status.checkpoint.clone());
+                tasks.insert(record.first_attempt().clone());
             }
         }
-        Ok(in_use)
+        Ok((in_use, tasks))
+    }
+
+    /// The snapshots, and the record of the removed worktree, of tasks that have no run left.
+    fn prune_evidence(
+        &self,
+        tasks: &HashSet<RunId>,
+        last_run: u64,
+        pruned: &mut Pruned,
+    ) -> Result<()> {
+        for folder in [self.root.worktree_states(), self.root.all_snapshots()] {
+            for first in ids_in(&folder)
+                .into_iter()
+                .filter(|it| it.number() <= last_run && !tasks.contains(it))
+            {
+                let is_kept = worktree::Record::load(&self.root, &first).map_or_else(
+                    |error| error.kind != ErrorKind::NotFound,
+                    |it| it.holds_anything(),
+                );
+                let _no_admissions = self.ledger.writer();
+                let is_retried =
+                    |it: &Arc<Record>| it.id().number() > last_run && *it.first_attempt() == first;
+                if is_kept || self.ledger.view().live.runs.values().any(is_retried) {
+                    continue;
+                }
+                let path = folder.join(first.as_str());
+                pruned.bytes += bytes_under(&path);
+                if !pruned.dry_run {
+                    staging::discard_whole(&self.root, &path)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The files go first, so that this also works on a full disk. A crash at any point leaves a

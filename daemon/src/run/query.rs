@@ -5,7 +5,7 @@ use crate::{blocking, store::input};
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId, build,
     run::{Attention, List, Page},
-    status::{Kind, Status},
+    status::{Kind, Sandbox, Status},
 };
 use std::{path::Path, sync::Arc};
 
@@ -86,7 +86,7 @@ impl Supervisor {
                 .collect()
         } else {
             let this = self.clone();
-            blocking(move || this.newest_before(end, limit + 1)).await
+            blocking(move || this.newest_before(end, limit + 1, list.chores)).await
         };
         let next = (runs.len() > limit).then(|| runs[limit - 1].id.clone());
         runs.truncate(limit);
@@ -109,6 +109,10 @@ impl Supervisor {
         self.record(run).map_or(true, |record| record.status.kind == Kind::Agent)
     }
 
+    pub fn is_sandboxed(&self, run: &RunId) -> bool {
+        self.record(run).is_ok_and(|record| record.status.sandbox != Sandbox::None)
+    }
+
     /// Blocks, and reads a whole folder. Lowest first.
     pub(super) fn run_numbers(&self) -> Vec<u64> {
         let entries = std::fs::read_dir(self.root.states()).into_iter().flatten().flatten();
@@ -121,13 +125,17 @@ impl Supervisor {
     }
 
     /// Blocks. Counting down finds a page at once, unless pruning has left a wide gap.
-    fn newest_before(&self, end: u64, count: usize) -> Vec<Status> {
+    fn newest_before(&self, end: u64, count: usize, with_chores: bool) -> Vec<Status> {
         let nearby = end.saturating_sub(4 * count as u64);
         let further =
             std::iter::once_with(|| self.run_numbers()).flatten().rev().filter(|&it| it < nearby);
         let records =
             (nearby..end).rev().chain(further).filter_map(|number| self.ledger.record(number));
-        records.take(count).map(|record| record.status.clone()).collect()
+        records
+            .filter(|it| with_chores || it.chore_of.is_none() || !it.is_settled())
+            .take(count)
+            .map(|record| record.status.clone())
+            .collect()
     }
 
     pub fn seq(&self) -> u64 {

@@ -25,11 +25,25 @@ pub struct Record {
     /// The event that ended it.
     pub ended_seq: Option<u64>,
     pub idempotency: Option<Idempotency>,
+    /// None if this is it.
+    pub first_attempt: Option<RunId>,
+    /// The attempt that this chore is for.
+    pub chore_of: Option<RunId>,
+    /// The checkout that it must leave alone: the one it reads, or its worktree's parent.
+    pub watches: Option<Scope>,
+    /// A writer held that checkout meanwhile.
+    pub is_shared: bool,
+    /// How much of its keeper's news of the worktree is committed.
+    pub news_heard: usize,
 }
 
 impl Record {
     pub fn id(&self) -> &RunId {
         &self.status.id
+    }
+
+    pub fn first_attempt(&self) -> &RunId {
+        self.first_attempt.as_ref().unwrap_or(self.id())
     }
 
     /// Queued, with no keeper yet.
@@ -44,7 +58,7 @@ impl Record {
 
     pub fn held_lease(&self) -> Option<Lease> {
         let work = match &self.status.command {
-            Some(command) => format!("hold: {}", excerpt(&command.join(" "), 60)),
+            Some(command) => format!("{}: {}", self.status.kind, excerpt(&command.join(" "), 60)),
             None => format!("task {}", self.status.task_id),
         };
         Some(build!(Lease {

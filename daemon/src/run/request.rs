@@ -1,9 +1,17 @@
 //! `request.json`: all that was settled when a run was admitted. It holds no environment.
 
-use crate::{agent::cli::Cli, checkout::Scope};
+use super::hooks;
+use crate::{
+    agent::cli::Cli,
+    checkout::{Scope, store::Span},
+    settings::Settings,
+    store::FORMAT_VERSION,
+    worktree::{self, Safe},
+};
 use cwctl_protocol::{
-    CheckpointId, RunId, Sha256,
-    status::{Mode, Selection, Warning},
+    CheckpointId, Environment, ObjectId, RunId, Sha256,
+    status::{Kind, Mode, Selection, Warning},
+    worktree::Worktree,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -28,8 +36,116 @@ pub struct Request {
     pub grace_seconds: f64,
     pub idempotency: Option<Idempotency>,
     pub warnings: Vec<Warning>,
+    /// None if this is it.
+    pub first_attempt: Option<RunId>,
+    pub retry: Option<Retried>,
+    pub worktree: Option<Isolated>,
+    pub sandbox: Option<Sandboxed>,
+    pub check: Option<String>,
+    /// From the top of the checkout.
+    #[serde(default)]
+    pub owned_files: Vec<String>,
     #[serde(flatten)]
     pub work: Work,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retried {
+    pub of: RunId,
+    pub attempt: u32,
+    pub first_prompt: String,
+    pub correction: String,
+    pub onto: Option<Onto>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Onto {
+    pub branch: String,
+    pub tip: ObjectId,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Isolated {
+    /// At admission.
+    pub info: Worktree,
+    /// The checkout whose lease covers the parent.
+    #[serde(rename = "parentScope")]
+    pub parent_scope: PathBuf,
+    pub setup: Option<String>,
+    /// The request gave it, and so the settings do not change it for a retry.
+    #[serde(rename = "isOwnSetup")]
+    pub is_own_setup: bool,
+    pub hooks: hooks::Configured,
+}
+
+impl Isolated {
+    pub fn configure(&mut self, settings: Settings, env: &Environment) {
+        self.hooks = hooks::Configured::new(settings.hooks, env);
+        if !self.is_own_setup {
+            self.setup = settings.worktree.setup;
+        }
+    }
+
+    /// For another run in a worktree that is on record.
+    pub fn refresh(
+        &mut self,
+        tree: &worktree::Record,
+        root: &crate::store::root::Root,
+        env: &Environment,
+    ) -> cwctl_protocol::Result<()> {
+        self.info = tree.describe();
+        self.configure(Settings::load(root, env, &tree.origin)?, env);
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sandboxed {
+    pub writable: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Chore {
+    /// The attempt that it is for.
+    pub of: RunId,
+    pub task: Task,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Task {
+    Integrate {
+        span: Box<Span>,
+        branch: String,
+        checkout: Option<PathBuf>,
+        message: String,
+        time: Timestamp,
+        /// What to do about a conflict.
+        remedy: String,
+    },
+    Remove {
+        integrated: Option<Safe>,
+    },
+    Archive,
+    Discard,
+    Restore,
+}
+
+impl Chore {
+    /// As a user would ask for it.
+    pub fn words(&self) -> Vec<String> {
+        let run = self.of.as_str();
+        let words: &[&str] = match &self.task {
+            Task::Integrate { branch, .. } => &["integrate", run, "--into", branch],
+            Task::Remove { .. } => &["worktree", "remove", run],
+            Task::Archive => &["worktree", "remove", run, "--archive"],
+            Task::Discard => &["worktree", "remove", run, "--discard"],
+            Task::Restore => &["worktree", "restore", run],
+        };
+        words.iter().map(|&word| word.to_owned()).collect()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +153,7 @@ pub struct Request {
 pub enum Work {
     Agent(Box<ForkRequest>),
     Hold { command: Vec<String> },
+    Chore(Box<Chore>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,10 +181,61 @@ pub struct Idempotency {
 }
 
 impl Request {
+    /// A writer with no option set, whose id and folder its admission will choose.
+    pub fn plain(role: &str, scope: Scope, work: Work) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            id: RunId::default(),
+            created_at: Timestamp::now(),
+            run_dir: PathBuf::new(),
+            task_id: role.to_owned(),
+            role: role.to_owned(),
+            mode: Mode::Write,
+            cwd: scope.path.clone(),
+            scope,
+            owner: None,
+            timeout_seconds: None,
+            grace_seconds: GRACE_SECONDS,
+            idempotency: None,
+            warnings: Vec::new(),
+            first_attempt: None,
+            retry: None,
+            worktree: None,
+            sandbox: None,
+            check: None,
+            owned_files: Vec::new(),
+            work,
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.work {
+            Work::Agent(_) => Kind::Agent,
+            Work::Hold { .. } => Kind::Hold,
+            Work::Chore(_) => Kind::Chore,
+        }
+    }
+
+    pub fn first_attempt(&self) -> &RunId {
+        self.first_attempt.as_ref().unwrap_or(&self.id)
+    }
+
+    /// Even a reader makes and removes its worktree.
+    pub fn takes_lease(&self) -> bool {
+        self.mode == Mode::Write || self.worktree.is_some()
+    }
+
+    pub fn chore(&self) -> Option<&Chore> {
+        match &self.work {
+            Work::Chore(chore) => Some(chore),
+            _ => None,
+        }
+    }
+
     pub fn fork(&self) -> Option<&ForkRequest> {
         match &self.work {
             Work::Agent(fork) => Some(fork),
-            Work::Hold { .. } => None,
+            _ => None,
         }
     }
 

@@ -5,31 +5,57 @@ use super::{
     admit::require_pinnable,
     pool::{self, Choice},
     request::{ForkRequest, GRACE_SECONDS, Idempotency, Request, Work},
-    routing, validate,
+    routing, validate, workplace,
 };
 use crate::{
     agent::{self, cli::Cli},
     blocking,
     checkout::Scope,
     checkpoint::verify::verify,
-    store::{FORMAT_VERSION, digest, input},
+    store::{digest, input},
+    worktree::reserve::Reservation,
 };
 use cwctl_protocol::{
-    Error, ErrorKind, Result, RunId,
+    Environment, Error, ErrorKind, Result,
     checkpoint::CheckpointState,
     limits,
     run::Start,
     status::{Mode, Status, Warning},
 };
-use jiff::Timestamp;
+use serde::Serialize;
 use std::sync::Arc;
 
 const MOST_GRACE_SECONDS: f64 = 600.0;
 
+pub const UNNAMED: &str = "unnamed";
+
+/// A request as it will be carried out, but for its id and what probing its CLI will tell.
+pub struct Examined {
+    pub request: Request,
+    pub reservation: Option<Reservation>,
+}
+
+impl From<Request> for Examined {
+    fn from(request: Request) -> Self {
+        Self { request, reservation: None }
+    }
+}
+
 impl Supervisor {
     pub async fn start(self: &Arc<Self>, mut start: Start, caller: Option<i32>) -> Result<Status> {
         let sent = start.env.take();
-        let idempotency = idempotency(&start)?;
+        let idempotency = idempotency(start.idempotency_key.as_deref(), &start)?;
+        self.submit(idempotency, sent, caller, |this, submitter| this.examine(start, submitter))
+            .await
+    }
+
+    pub(super) async fn submit(
+        self: &Arc<Self>,
+        idempotency: Option<Idempotency>,
+        sent: Option<Environment>,
+        caller: Option<i32>,
+        examine: impl FnOnce(&Self, &Submitter) -> Result<Examined> + Send + 'static,
+    ) -> Result<Status> {
         // A repeat is answered even if its files have changed since.
         if let Some(run) = self.repeated(idempotency.as_ref())? {
             // The first start may have died with the daemon, and this one brings what it lost.
@@ -39,26 +65,24 @@ impl Supervisor {
             return self.status_after_launch(&run).await;
         }
         let this = self.clone();
-        let (mut request, submitter) = blocking(move || {
+        let (mut examined, submitter) = blocking(move || {
             let submitter = Submitter::identify(sent, caller)?;
-            Ok::<_, Error>((this.examine(start, idempotency, &submitter)?, submitter))
+            Ok::<_, Error>((examine(&this, &submitter)?, submitter))
         })
         .await?;
+        let request = &mut examined.request;
+        request.idempotency = idempotency;
         if let Work::Agent(fork) = &mut request.work {
             let (agent, program) = (agent::named(&fork.requested.agent)?, fork.cli.program.clone());
-            fork.cli = self.probes.check(agent, program, &submitter.env, &request.cwd).await?;
+            let cwd = request.cwd.ancestors().find(|it| it.exists()).unwrap_or(&request.cwd);
+            fork.cli = self.probes.check(agent, program, &submitter.env, cwd).await?;
         }
-        let run = self.write(|this, writer| this.admit(writer, request, submitter)).await?;
+        let run = self.write(|this, writer| this.admit(writer, examined, submitter)).await?;
         self.status_after_launch(&run).await
     }
 
-    /// The request as it will be carried out, but for its id and what probing its CLI will tell.
-    fn examine(
-        &self,
-        start: Start,
-        idempotency: Option<Idempotency>,
-        submitter: &Submitter,
-    ) -> Result<Request> {
+    /// Blocks.
+    pub(super) fn examine(&self, start: Start, submitter: &Submitter) -> Result<Examined> {
         for (field, value) in
             [("taskId", &start.task_id), ("role", &start.role), ("owner", &start.owner)]
         {
@@ -102,41 +126,38 @@ impl Supervisor {
         if checkpoint.state == CheckpointState::Pinned {
             warnings.extend(verify(&checkpoint)?);
         }
-        Ok(Request {
-            format_version: FORMAT_VERSION,
-            id: RunId::default(),
-            created_at: Timestamp::now(),
+        let fork = ForkRequest {
+            checkpoint: checkpoint.dir,
+            checkpoint_id: checkpoint.id,
+            checkpoint_digest: checkpoint.digest,
+            pool: start.pool.clone(),
+            candidate,
+            requested: selection,
+            routing: start.routing.clone(),
+            cli: Cli { program, optional_flags: Vec::new() },
+            prompt_file: start.prompt_file.clone(),
+            prompt,
+        };
+        let mut request = Request {
             run_dir,
-            task_id: start.task_id.unwrap_or_else(|| "unnamed".to_owned()),
-            role,
+            task_id: start.task_id.clone().unwrap_or_else(|| UNNAMED.to_owned()),
             mode,
-            scope,
             cwd,
-            owner: start.owner.or_else(|| agent::calling_session_id(&submitter.env)),
+            owner: start.owner.clone().or_else(|| agent::calling_session_id(&submitter.env)),
             timeout_seconds: start.timeout_seconds,
             grace_seconds,
-            idempotency,
             warnings,
-            work: Work::Agent(Box::new(ForkRequest {
-                checkpoint: checkpoint.dir,
-                checkpoint_id: checkpoint.id,
-                checkpoint_digest: checkpoint.digest,
-                pool: start.pool,
-                candidate,
-                requested: selection,
-                routing: start.routing,
-                cli: Cli { program, optional_flags: Vec::new() },
-                prompt_file: start.prompt_file,
-                prompt,
-            })),
-        })
+            ..Request::plain(&role, scope, Work::Agent(Box::new(fork)))
+        };
+        let reservation = workplace::arrange(&self.root, &start, &mut request, &submitter.env)?;
+        Ok(Examined { request, reservation })
     }
 }
 
-fn idempotency(start: &Start) -> Result<Option<Idempotency>> {
-    let Some(key) = &start.idempotency_key else { return Ok(None) };
+pub fn idempotency(key: Option<&str>, call: &impl Serialize) -> Result<Option<Idempotency>> {
+    let Some(key) = key else { return Ok(None) };
     validate::name("idempotencyKey", key)?;
-    let mut fields = serde_json::json!(start);
+    let mut fields = serde_json::json!(call);
     if let Some(fields) = fields.as_object_mut() {
         // Absent fields are left out, so that a release with more of them gets the same digest.
         fields.retain(|name, value| name != "runDir" && !value.is_null() && value != false);

@@ -32,6 +32,14 @@ impl Supervisor {
         for (&number, record) in &live.runs {
             this.ledger.writer().reconcile_status(number);
             if !record.status.state.has_ended() {
+                // The last daemon may have died between a retry's two commits.
+                if let Some(last) = &record.status.retry_of {
+                    this.apply(
+                        &mut this.ledger.writer(),
+                        last,
+                        Input::Retried(record.id().clone()),
+                    )?;
+                }
                 this.take_over(record.clone(), catching_up.token());
             }
         }
@@ -114,7 +122,10 @@ impl Supervisor {
             }
             request => {
                 // It is still empty if it is ours.
-                let _ = request.map(|request| fs::remove_dir(request.run_dir));
+                if let Ok(request) = request {
+                    let _ = fs::remove_dir(request.run_dir);
+                    crate::worktree::reserve::cancel(&self.root, &request.id);
+                }
                 let _ = fs::remove_dir_all(state.0);
             }
         }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{agent::cli::Probes, blocking, store::root::Root};
 use cwctl_protocol::{
-    Error, ErrorKind, Result, RunId,
+    Environment, Error, ErrorKind, Result, RunId,
     status::{State, Status},
 };
 use std::{
@@ -19,8 +19,11 @@ use std::{
     },
     time::Duration,
 };
-use tokio::{net::UnixListener, sync::watch};
-use tokio_util::{sync::CancellationToken, task::task_tracker::TaskTrackerToken};
+use tokio::{net::UnixListener, sync::watch, task::JoinHandle};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 
 pub struct Supervisor {
     pub root: Root,
@@ -29,6 +32,8 @@ pub struct Supervisor {
     /// Set, with the writer held, once no more runs are to be admitted.
     pub(super) is_closing: AtomicBool,
     attended: Mutex<HashMap<RunId, Attendance>>,
+    pub(super) hooks: TaskTracker,
+    pub(super) hooks_end: CancellationToken,
 }
 
 /// What a live run has in memory only.
@@ -40,6 +45,10 @@ pub(super) struct Attendance {
     pub handover: Option<UnixListener>,
     /// Held until what happened while no daemon ran is in the record.
     pub catching_up: Option<TaskTrackerToken>,
+    /// The submitter's, for the hooks of a run with a worktree.
+    pub hook_env: Option<Environment>,
+    /// The latest of those.
+    pub hook: Option<JoinHandle<()>>,
     pub stop: CancellationToken,
     pub output: watch::Sender<()>,
 }
@@ -53,6 +62,8 @@ impl Supervisor {
             ledger,
             is_closing: AtomicBool::new(false),
             attended: Mutex::default(),
+            hooks: TaskTracker::new(),
+            hooks_end: CancellationToken::new(),
         }))
     }
 
@@ -157,6 +168,7 @@ impl Supervisor {
         for run in stopping.await? {
             self.status_when(&run, |record| record.status.state.has_ended()).await?;
         }
+        self.end_hooks().await;
         let this = self.clone();
         Ok(blocking(move || this.runs_with_survivors()).await)
     }
@@ -192,7 +204,11 @@ impl Supervisor {
             }
             // A record rebuilt after damage may claim a lease that has since gone to another.
             record.lease.as_ref().map(|scope| this.require_unleased(scope, &run)).transpose()?;
-            this.attended().entry(run.clone()).or_default().submitter = Some(submitter);
+            let mut attended = this.attended();
+            let attendance = attended.entry(run.clone()).or_default();
+            attendance.hook_env = record.status.worktree.as_ref().map(|_| submitter.env.clone());
+            attendance.submitter = Some(submitter);
+            drop(attended);
             this.apply(writer, &run, Input::EnvironmentSupplied).map(|()| true)
         })
         .await

@@ -37,8 +37,12 @@ pub fn limit(value: Option<usize>, default: usize) -> Result<usize> {
 }
 
 pub fn name(field: &str, value: &str) -> Result<()> {
-    if value.len() > limits::NAME_BYTES {
-        let problem = format!("`{field}` is over {} bytes long", limits::NAME_BYTES);
+    bounded(field, value, limits::NAME_BYTES)
+}
+
+fn bounded(field: &str, value: &str, bytes: usize) -> Result<()> {
+    if value.len() > bytes {
+        let problem = format!("`{field}` is over {bytes} bytes long");
         return Err(Error::new(ErrorKind::Limit, problem, "Shorten it."));
     }
     if value.trim().is_empty() || value.contains('\0') {
@@ -46,6 +50,20 @@ pub fn name(field: &str, value: &str) -> Result<()> {
         return Err(Error::invalid(problem, "Give it a value, or leave it out."));
     }
     Ok(())
+}
+
+/// A command, a note or a message.
+pub fn text(field: &str, value: &str) -> Result<String> {
+    bounded(field, value, limits::TEXT_BYTES).map(|()| value.replace("\r\n", "\n"))
+}
+
+pub fn list<'a, T>(field: &str, items: &'a Option<Vec<T>>) -> Result<&'a [T]> {
+    let items = items.as_deref().unwrap_or_default();
+    if items.len() > limits::LIST_ITEMS {
+        let problem = format!("`{field}` has over {} items", limits::LIST_ITEMS);
+        return Err(Error::new(ErrorKind::Limit, problem, "Name folders in place of their files."));
+    }
+    Ok(items)
 }
 
 /// A name that becomes an argument of the agent's CLI, where it must not pass for an option.

@@ -90,6 +90,18 @@ pub fn read(head: &Path, cursor: u64, limit: u64) -> io::Result<Page> {
     Ok(Page { start: cursor, ..Page::default() })
 }
 
+/// The last `bytes` of a log or a plain file, as text that says if it was cut.
+pub fn tail(head: &Path, bytes: u64) -> io::Result<String> {
+    let last = part_starts(head)?.pop().unwrap_or(0);
+    let start = (last + part_path(head, last).metadata()?.len()).saturating_sub(bytes);
+    let mut page = read(head, start, bytes)?;
+    if page.more {
+        page.bytes.extend(read(head, last, bytes)?.bytes);
+    }
+    let cut = if start > 0 { "[the beginning is left out]\n" } else { "" };
+    Ok(format!("{cut}{}", String::from_utf8_lossy(&page.bytes)))
+}
+
 fn part_starts(head: &Path) -> io::Result<Vec<u64>> {
     let mut starts = Vec::new();
     for entry in fs::read_dir(head.parent().unwrap_or(head))? {

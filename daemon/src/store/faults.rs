@@ -28,3 +28,9 @@ pub fn keeper_variables() -> impl Iterator<Item = (String, OsString)> {
         Some((name.to_str()?.strip_prefix("CWCTL_TEST_KEEPER_")?.to_owned(), value))
     })
 }
+
+/// With `CWCTL_TEST_NO_SANDBOX`, the system seems to have no sandbox.
+pub fn sandbox_variables() -> impl Iterator<Item = (OsString, OsString)> {
+    let variables = cfg!(debug_assertions).then(env::vars_os).into_iter().flatten();
+    variables.filter(|(name, _)| name == "CWCTL_TEST_NO_SANDBOX")
+}

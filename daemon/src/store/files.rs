@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     path::Path,
 };
 
@@ -96,12 +96,34 @@ pub fn sync_parent(path: &Path) -> io::Result<()> {
 /// Removes a file, a link or a whole folder, if it is there.
 pub fn remove_all(path: &Path) -> Result<()> {
     let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
-    match if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) } {
+    let remove_folder = || {
+        fs::remove_dir_all(path).or_else(|_| {
+            make_writable(path);
+            fs::remove_dir_all(path)
+        })
+    };
+    match if is_folder { remove_folder() } else { fs::remove_file(path) } {
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
             Err(Error::io("remove", path, &cause))
         }
         _ => Ok(()),
     }
+}
+
+/// Some tools, such as Go, leave read-only folders.
+fn make_writable(folder: &Path) {
+    let _ = fs::set_permissions(folder, fs::Permissions::from_mode(0o700));
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for inner in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+        make_writable(&inner.path());
+    }
+}
+
+/// A private folder in `parent` that goes when it is dropped.
+pub fn scratch_dir(parent: &Path) -> Result<tempfile::TempDir> {
+    let made =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(parent);
+    made.map_err(|cause| Error::io("write in", parent, &cause))
 }
 
 /// Reads a stored record.

@@ -11,6 +11,7 @@ pub mod names;
 pub mod root;
 pub mod staging;
 pub mod usage;
+pub mod utf8;
 
 /// The `formatVersion` of everything stored.
 pub const FORMAT_VERSION: u32 = 1;

@@ -1,7 +1,7 @@
 //! The layout of the control root.
 
 use super::files;
-use cwctl_protocol::{CheckpointId, Error, Result, Sha256, endpoint};
+use cwctl_protocol::{CheckpointId, Error, Result, RunId, Sha256, endpoint};
 use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug)]
@@ -16,10 +16,25 @@ impl Root {
         endpoint::check_private(path, nix::unistd::geteuid().as_raw())?;
         let path = path.canonicalize().map_err(|cause| Error::io("resolve", path, &cause))?;
         let root = Self(super::input::utf8_path(path)?);
-        for folder in ["journal", "state", "runs", "checkpoints", "keys", "staging"] {
+        for folder in [
+            "journal",
+            "state",
+            "runs",
+            "checkpoints",
+            "keys",
+            "staging",
+            "snapshots",
+            "worktrees",
+            "worktree-state",
+        ] {
             files::create_dirs(&root.0.join(folder))?;
         }
         Ok(root)
+    }
+
+    /// For a keeper, whose daemon has opened it.
+    pub fn at(path: PathBuf) -> Self {
+        Self(path)
     }
 
     pub fn path(&self) -> &Path {
@@ -54,6 +69,29 @@ impl Root {
 
     pub fn checkpoints(&self) -> PathBuf {
         self.0.join("checkpoints")
+    }
+
+    /// Where worktrees go unless the settings name a place.
+    pub fn worktrees(&self) -> PathBuf {
+        self.0.join("worktrees")
+    }
+
+    /// The record and the archive of the worktree that this run was the first to use.
+    pub fn worktree_state(&self, first: &RunId) -> PathBuf {
+        self.worktree_states().join(first.as_str())
+    }
+
+    pub fn worktree_states(&self) -> PathBuf {
+        self.0.join("worktree-state")
+    }
+
+    /// The evidence of this run and of its retries.
+    pub fn snapshots(&self, first: &RunId) -> PathBuf {
+        self.all_snapshots().join(first.as_str())
+    }
+
+    pub fn all_snapshots(&self) -> PathBuf {
+        self.0.join("snapshots")
     }
 
     /// Names the run that was started with an idempotency key.

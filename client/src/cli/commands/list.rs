@@ -17,10 +17,17 @@ pub struct Arguments {
     /// Only runs that are queued, running or unknown
     #[arg(long)]
     active: bool,
+    /// Also the daemon's own integrations and removals
+    #[arg(long)]
+    chores: bool,
 }
 
-pub async fn run(cx: &mut Context, Arguments { limit, before, active }: Arguments) -> Result<()> {
-    let (reply, out) = (cx.daemon.call(&build!(List { limit, before, active })).await?, cx.out);
+pub async fn run(
+    cx: &mut Context,
+    Arguments { limit, before, active, chores }: Arguments,
+) -> Result<()> {
+    let (reply, out) =
+        (cx.daemon.call(&build!(List { limit, before, active, chores })).await?, cx.out);
     let page = &reply.value;
     out.reply(&reply.raw, || {
         if page.runs.is_empty() {
@@ -52,7 +59,13 @@ pub async fn run(cx: &mut Context, Arguments { limit, before, active }: Argument
         if let Some(next) = &page.next {
             out.note(&format!(
                 "Older runs: cwctl list{} --before {next}",
-                if active { " --active" } else { "" }
+                if active {
+                    " --active"
+                } else if chores {
+                    " --chores"
+                } else {
+                    ""
+                }
             ));
         }
     });

@@ -1,6 +1,5 @@
-use super::run::Run;
+use super::{one_of, run::Run};
 use crate::cli::Context;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cwctl_protocol::{
     Result, build, limits,
     run::{Logs, Stream},
@@ -14,16 +13,11 @@ pub struct Arguments {
     #[arg(short, long)]
     follow: bool,
     /// Which log [default: transcript]
-    #[arg(long, value_parser = stream_parser())]
+    #[arg(long, value_parser = one_of::<Stream>(&["transcript", "events", "stderr", "supervisor", "setup", "check"]))]
     stream: Option<Stream>,
     /// Begin where the page with this cursor ended
     #[arg(long)]
     cursor: Option<u64>,
-}
-
-fn stream_parser() -> impl TypedValueParser<Value = Stream> {
-    let streams = PossibleValuesParser::new(["transcript", "events", "stderr", "supervisor"]);
-    streams.try_map(|stream| serde_json::from_value(stream.into()))
 }
 
 pub async fn run(

@@ -3,23 +3,33 @@
 mod catalog;
 mod checkpoint;
 mod daemon;
+mod diff;
 mod doctor;
 mod events;
 mod hold;
 mod inspect;
+mod integrate;
 mod lease;
 mod list;
 mod logs;
 mod prune;
 mod recover;
+mod retry;
 mod run;
 mod service;
 mod start;
+mod submit;
+mod verdict;
 mod wait;
+mod worktree;
 
 use super::{Context, Exit, demo};
-use clap::Subcommand;
+use clap::{
+    Subcommand,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 use cwctl_protocol::Result;
+use serde::de::DeserializeOwned;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -45,11 +55,24 @@ pub enum Command {
     Logs(logs::Arguments),
     /// Show a worker's last reply
     Report(run::Run),
+    /// Show all that a run changed, untracked files included
+    Diff(diff::Arguments),
+    /// Record that a run's work is good, exactly as it stands
+    Accept(verdict::Accept),
+    /// Record that it is not, and why
+    Reject(verdict::Reject),
+    /// Start another attempt on the same files, told how the last one went
+    Retry(Box<retry::Arguments>),
+    /// Commit accepted work, and merge it into a branch
+    Integrate(integrate::Arguments),
+    /// List, remove, archive and restore the worktrees of runs
+    #[command(subcommand)]
+    Worktree(worktree::Command),
     /// List or follow the journal's events
     Events(events::Arguments),
     /// Show what is left of an unknown run, and end it
     Recover(recover::Arguments),
-    /// Remove old runs that failed, were stopped or timed out, and old holds
+    /// Remove old runs that need no review and have no worktree
     Prune(prune::Arguments),
     /// See who may write to which checkout, be the writer, or free a stale lease
     #[command(subcommand)]
@@ -84,6 +107,12 @@ impl Command {
             Self::Resume(run) => return run::resume(cx, run).await,
             Self::Logs(arguments) => logs::run(cx, arguments).await,
             Self::Report(run) => run::report(cx, run).await,
+            Self::Diff(arguments) => diff::run(cx, arguments).await,
+            Self::Accept(arguments) => verdict::accept(cx, arguments).await,
+            Self::Reject(arguments) => verdict::reject(cx, arguments).await,
+            Self::Retry(arguments) => return retry::run(cx, *arguments).await,
+            Self::Integrate(arguments) => integrate::run(cx, arguments).await,
+            Self::Worktree(command) => worktree::run(cx, command).await,
             Self::Events(arguments) => events::run(cx, arguments).await,
             Self::Recover(arguments) => recover::run(cx, arguments).await,
             Self::Prune(arguments) => prune::run(cx, arguments).await,
@@ -101,6 +130,13 @@ impl Command {
 /// A flag wins over the same field of a file.
 fn overlay<T>(field: &mut Option<T>, flag: Option<T>) {
     *field = flag.or(field.take());
+}
+
+/// A word of the protocol's.
+fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
+    words: &'static [&'static str],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(words).try_map(|word| serde_json::from_value(word.into()))
 }
 
 /// clap's own parser lets `inf` and `NaN` through, and JSON would carry them as "not given".

@@ -60,7 +60,7 @@ fn print(out: Output, pruned: &Pruned) {
         let rows = pruned.runs.iter().chain(&pruned.checkpoints).map(|item| {
             let what = item
                 .state
-                .filter(|_| item.kind != "hold")
+                .filter(|_| item.kind == "agent")
                 .map_or(&*item.kind, |state| state.as_str());
             [
                 Span::plain(&item.id),
@@ -85,6 +85,7 @@ fn print(out: Output, pruned: &Pruned) {
     for (kept, what, how) in [
         (pruned.kept_unreviewed, "unreviewed", "--unreviewed takes those too"),
         (pruned.kept_unknown, "unknown", "see `cwctl list --active` and `cwctl recover`"),
+        (pruned.kept_for_worktree, "worktree", "`cwctl worktree remove` comes first"),
     ] {
         if kept > 0 {
             out.line(format!(

@@ -49,7 +49,8 @@ fn print(
         (State::Unknown, false) => {
             format!("cwctl recover {} --kill, to end them and mark it failed", status.id)
         }
-        _ => "review what it changed in the checkout, then start it again if need be".to_owned(),
+        _ if status.command.is_some() => "give its command again if need be".to_owned(),
+        _ => format!("cwctl diff {0}, then cwctl retry {0} if need be", status.id),
     };
     field(out, "next", next);
 }

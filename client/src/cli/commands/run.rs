@@ -47,7 +47,7 @@ pub async fn report(cx: &mut Context, run: Run) -> Result<()> {
     let reply = cx.daemon.call(&build!(GetReport { run: run.reference() })).await?;
     let report = &reply.value;
     cx.out.reply(&reply.raw, || {
-        if report.state.ended_badly() {
+        if report.state.ended_badly() && report.state != State::Rejected {
             cx.out.warn(&format!(
                 "run {} is {}; this is only the last that it said",
                 report.run, report.state

@@ -1,20 +1,15 @@
-use super::{overlay, seconds, wait};
+use super::{one_of, overlay, seconds, submit};
 use crate::cli::{
     Context, Exit,
     files::{self, Base},
-    show,
+    output::Output,
 };
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use cwctl_protocol::{
     Result, input,
     run::Start,
-    status::{HeldFor, Mode},
+    status::{Isolation, Mode, Sandbox},
 };
-use std::{path::PathBuf, time::Duration};
-use tokio::time::Instant;
-
-/// How long a start that met a restart waits for the next daemon.
-const RESTART: Duration = Duration::from_secs(10);
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -49,12 +44,36 @@ pub struct Arguments {
     #[arg(long)]
     role: Option<String>,
     /// Whether the worker may write, and so takes the checkout's lease [default: write, unless the role is review or research]
-    #[arg(long, value_parser = mode_parser())]
+    #[arg(long, value_parser = one_of::<Mode>(&["write", "read-only"]))]
     mode: Option<Mode>,
     /// Where the worker runs [default: the checkpoint's]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// End the worker after this long [default: never]
+    /// Work in the checkout itself, or in a new Git worktree on a branch of its own [default: none]
+    #[arg(long, value_parser = one_of::<Isolation>(&["none", "worktree"]))]
+    isolation: Option<Isolation>,
+    /// Where the worktree starts from [default: HEAD, now]
+    #[arg(long, value_name = "REVISION")]
+    base: Option<String>,
+    /// Copy the checkout's uncommitted changes into the worktree
+    #[arg(long)]
+    carry: bool,
+    /// A shell command that prepares the new worktree; '' for none [default: the settings']
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
+    /// A shell command that must succeed after the worker
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// A file, folder or glob that the worker may change, from its own folder; repeat for more
+    #[arg(long, value_name = "GLOB")]
+    owned_files: Option<Vec<String>>,
+    /// Confine the worker's writes to its checkout [default: none]
+    #[arg(long, value_parser = one_of::<Sandbox>(&["none", "workspace"]))]
+    sandbox: Option<Sandbox>,
+    /// A further path that the sandbox lets it write to; repeat for more
+    #[arg(long, value_name = "PATH")]
+    writable: Option<Vec<PathBuf>>,
+    /// End the worker, the setup or the check after this long [default: never]
     #[arg(long, visible_alias = "timeout", value_name = "SECONDS", value_parser = seconds)]
     timeout_seconds: Option<f64>,
     /// The time from TERM to KILL [default: 5]
@@ -86,45 +105,12 @@ pub struct Arguments {
     run_dir: Option<PathBuf>,
 }
 
-fn mode_parser() -> impl TypedValueParser<Value = Mode> {
-    let modes = PossibleValuesParser::new(["write", "read-only"]);
-    modes.map(|mode| if mode == "write" { Mode::Write } else { Mode::ReadOnly })
-}
-
 pub async fn run(cx: &mut Context, arguments: Arguments) -> Result<Exit> {
-    let (out, waits) = (cx.out, arguments.wait);
-    if let Some(name) = arguments.prompt.as_ref().filter(|it| Base::here().resolve(it).is_file()) {
-        out.warn(&format!(
-            "the prompt is the text `{name}`; for that file's content, use --prompt-file"
-        ));
-    }
-    let call = request(arguments)?;
-    let reply = cx.daemon.persist(Some(Instant::now() + RESTART), || call.clone()).await?;
-    let status = &reply.value;
-    if !waits {
-        out.reply(&reply.raw, || {
-            out.line(&status.id);
-            show::run::summary(out, status);
-        });
-        return Ok(Exit::after_launch(status));
-    }
-    if out.is_json {
-        out.note(status.id.as_str())
-    } else {
-        out.line(&status.id)
-    }
-    if !out.is_json && !status.state.has_ended() {
-        let standing =
-            status.held.clone().unwrap_or_else(|| format!("running in {}", status.cwd.display()));
-        out.note(&format!("{standing}; Ctrl-C leaves it going"));
-    }
-    if status.held_for == Some(HeldFor::Checkpoint) {
-        out.warn("if this command is part of that turn, it keeps the turn from completing: leave out --wait");
-    }
-    wait::to_the_end(cx, &status.id).await
+    let waits = arguments.wait;
+    submit::run(cx, &request(cx.out, arguments)?, waits).await
 }
 
-fn request(flags: Arguments) -> Result<Start> {
+fn request(out: Output, flags: Arguments) -> Result<Start> {
     let (mut call, base) = files::read_request::<Start>(
         "the request",
         flags.request.as_deref(),
@@ -132,12 +118,7 @@ fn request(flags: Arguments) -> Result<Start> {
     )?;
     let from_file = call.checkpoint.take().map(|it| base.checkpoint(&it));
     call.checkpoint = flags.checkpoint.map(|it| Base::here().checkpoint(&it)).or(from_file);
-    let (prompt, prompt_file) = match flags.prompt_file {
-        Some(path) if files::is_stream(&path) => {
-            (Some(files::read_text("the prompt", &path)?), None)
-        }
-        path => (flags.prompt, path),
-    };
+    let (prompt, prompt_file) = submit::prompt(out, flags.prompt, flags.prompt_file)?;
     if prompt.is_some() || prompt_file.is_some() {
         (call.prompt, call.prompt_file) = (prompt, None);
     }
@@ -160,6 +141,9 @@ fn request(flags: Arguments) -> Result<Start> {
         (&mut call.thinking, flags.thinking),
         (&mut call.task_id, flags.task_id),
         (&mut call.role, flags.role),
+        (&mut call.base, flags.base),
+        (&mut call.setup, flags.setup),
+        (&mut call.check, flags.check),
         (&mut call.owner, flags.owner),
         (&mut call.idempotency_key, flags.idempotency_key),
     ] {
@@ -171,9 +155,15 @@ fn request(flags: Arguments) -> Result<Start> {
     overlay(&mut call.mode, flags.mode);
     overlay(&mut call.timeout_seconds, flags.timeout_seconds);
     overlay(&mut call.grace_seconds, flags.grace_seconds);
-    // With a key, a start that the daemon's death cut off can be repeated and still run only once.
-    call.idempotency_key
-        .get_or_insert_with(|| format!("cwctl-{}-{:x}", std::process::id(), fastrand::u128(..)));
+    overlay(&mut call.isolation, flags.isolation);
+    overlay(&mut call.sandbox, flags.sandbox);
+    overlay(&mut call.owned_files, flags.owned_files);
+    let resolve =
+        |base: &Base, paths: Vec<PathBuf>| paths.iter().map(|it| base.resolve(it)).collect();
+    call.writable = (flags.writable.map(|it| resolve(&Base::here(), it)))
+        .or(call.writable.map(|it| resolve(&base, it)));
+    call.carry |= flags.carry;
+    call.idempotency_key.get_or_insert_with(submit::own_key);
     call.env = files::environment();
     Ok(call)
 }

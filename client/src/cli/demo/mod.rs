@@ -58,7 +58,7 @@ impl Demo {
              The workers are a scripted stand-in, not an agent: no model is called.",
             self.scratch.display()
         ));
-        self.commit_sample().await;
+        self.commit_sample().await?;
 
         self.say(
             "\n1. Someone planned a change with an agent, went back once, and then talked on.",
@@ -73,29 +73,47 @@ impl Demo {
         let checkpoint = self.cwctl(&pin, Exit::Done).await?;
 
         self.say(
-            "\n3. Fork a writer and a reviewer from it. The reviewer's provider is overloaded.",
+            "\n3. Fork two writers from it, each into a Git worktree of its own, and a reviewer.",
         );
-        let start = async |task, role, model, prompt| {
-            let options =
-                [("--task-id", task), ("--role", role), ("--model", model), ("--prompt", prompt)];
-            let options = options.into_iter().flat_map(|(flag, value)| [flag, value]);
-            let words: Vec<_> =
-                ["start", "--checkpoint", &checkpoint].into_iter().chain(options).collect();
-            self.cwctl(&words, Exit::Done).await
+        let start = async |task, model, prompt, more: &[&str]| {
+            let words = [
+                "start",
+                "--checkpoint",
+                &checkpoint,
+                "--task-id",
+                task,
+                "--model",
+                model,
+                "--prompt",
+                prompt,
+            ];
+            self.cwctl(&[&words, more].concat(), Exit::Done).await
         };
-        let writer = start("T01", "implementation", "stand-in/writer", "Do T01.").await?;
-        let reviewer = start("T02", "review", "stand-in/overloaded", "Do T02.").await?;
+        let checked = ["--isolation", "worktree", "--check", "sh greet.sh reader | grep reader"];
+        let script = start("T01", "stand-in/writer", "Greet by name", &checked).await?;
+        let usage = start("T02", "stand-in/writer", "Describe the usage", &checked[..2]).await?;
+        let reviewer =
+            start("T03", "stand-in/overloaded", "Review the plan", &["--role", "review"]).await?;
 
-        self.say("\n4. Wait for both. The daemon wakes the waiter; nothing polls.");
-        self.cwctl(&["wait", "--all", &writer, &reviewer], Exit::EndedBadly).await?;
+        self.say("\n4. Wait for all three. The reviewer's provider is overloaded. Like a real agent, it\n   exits with status 0 anyway, and the audit catches it.");
+        self.cwctl(&["wait", "--all", &script, &usage, &reviewer], Exit::EndedBadly).await?;
 
         self.say(
-            "5. The reviewer exited with status 0, as real agents do. The audit caught it anyway.",
+            "5. A report is only a claim. The diff is the evidence, untracked files included.",
         );
-        self.cwctl(&["status", &reviewer], Exit::Done).await?;
+        for words in [["report", &script], ["diff", &script], ["diff", &usage]] {
+            self.cwctl(&words, Exit::Done).await?;
+        }
 
-        self.say("\n6. The writer's report is evidence for you to review, not acceptance.");
-        self.cwctl(&["report", &writer], Exit::Done).await?;
+        self.say("\n6. Accept exactly what you reviewed, merge it, and clear the worktrees away.");
+        for run in [&*script, &*usage] {
+            for words in [&["accept", run][..], &["integrate", run], &["worktree", "remove", run]] {
+                self.cwctl(words, Exit::Done).await?;
+            }
+        }
+        self.say("\n7. Both are on your branch.");
+        self.show(Path::new("git"), &["log", "--graph", "--format=%s"], Exit::Done).await?;
+        self.show(Path::new("sh"), &["greet.sh", "reader"], Exit::Done).await?;
         self.say("\nWith Pi or Selesai installed, begin with `cwctl inspect` in the folder of a conversation.");
         Ok(())
     }
@@ -123,29 +141,37 @@ impl Demo {
         command
     }
 
-    /// Without Git the sample is a plain folder, which works too.
-    async fn commit_sample(&self) {
-        let author = ["-c", "user.name=demo", "-c", "user.email=demo@example.invalid"];
+    async fn commit_sample(&self) -> Result<()> {
         for step in
             [&["init", "-b", "main"][..], &["add", "."], &["commit", "-m", "Plan the greeting"]]
         {
-            let _ = self.command(Path::new("git")).args(author).args(step).output().await;
+            let done = self.command(Path::new("git")).args(step).output().await;
+            if !done.is_ok_and(|output| output.status.success()) {
+                let problem = format!("the demo's `git {}` failed", step[0]);
+                return Err(Error::new(ErrorKind::Git, problem, "Install Git 2.38 or later."));
+            }
         }
+        Ok(())
+    }
+
+    async fn cwctl(&self, words: &[&str], expected: Exit) -> Result<String> {
+        self.show(&self.cwctl, words, expected).await
     }
 
     /// Shows a command and its output, and returns its first line: the id of what it made.
-    async fn cwctl(&self, words: &[&str], expected: Exit) -> Result<String> {
+    async fn show(&self, program: &Path, words: &[&str], expected: Exit) -> Result<String> {
+        let name = program.file_name().unwrap_or_default().display();
         self.out.spans(&[
             Span::styled("$ ", FAINT),
-            Span::plain(format!("cwctl {}", show::command(words))),
+            Span::plain(format!("{name} {}", show::command(words))),
         ]);
-        let output = self.command(&self.cwctl).args(words).output().await;
-        let output = output.map_err(|cause| Error::io("run", &self.cwctl, &cause))?;
+        let output = self.command(program).args(words).output().await;
+        let output = output.map_err(|cause| Error::io("run", program, &cause))?;
         let stdout = String::from_utf8_lossy(&output.stdout);
         self.out.text(&stdout.replace(&*self.scratch.to_string_lossy(), "…"));
         if output.status.code() != Some(expected.code().into()) {
             self.out.text(&String::from_utf8_lossy(&output.stderr));
-            let problem = format!("the demo's `cwctl {}` ended with {}", words[0], output.status);
+            let problem = format!("the demo's `{name} {}` ended with {}", words[0], output.status);
             return Err(Error::new(ErrorKind::Io, problem, "Its output above says why."));
         }
         Ok(stdout.lines().next().unwrap_or_default().to_owned())

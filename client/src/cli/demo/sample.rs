@@ -11,8 +11,7 @@ pub const PLAN_TURN: &str = "d41f7a90";
 
 const PLAN: &str =
     "# Greet by name\n\n`greet.sh NAME` prints `Hello, NAME!`, and greets the world without one.\n";
-const TODO: &str =
-    "- [ ] T01 Take the name from the first argument\n- [ ] T02 Review the plan's edge cases\n";
+const TODO: &str = "- [ ] T01 Take the name from the first argument\n- [ ] T02 Describe the usage\n- [ ] T03 Review the plan's edge cases\n";
 /// Each entry's id, parent, role and text.
 const CONVERSATION: [(&str, Option<&str>, &str, &str); 6] = [
     ("0a6c13e2", None, "user", "How could greet.sh greet people by name?"),
@@ -49,6 +48,7 @@ pub fn lay_out(scratch: &Path, cwctl: &Path) -> io::Result<()> {
         json!({"type": "message", "id": id, "parentId": parent, "timestamp": timestamp, "message": message})
     });
     let session: String = [header].iter().chain(&entries).map(|line| format!("{line}\n")).collect();
+    write(&scratch.join("home/.gitconfig"), "[user]\nname = demo\nemail = demo@example.invalid\n")?;
     write(&scratch.join("home/.pi/agent/settings.json"), r#"{"sessionDir": "~/sessions"}"#)?;
     write(&scratch.join("home/sessions/planning.jsonl"), &session)
 }

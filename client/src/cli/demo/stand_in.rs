@@ -29,7 +29,7 @@ pub fn run(out: Output, arguments: &[String]) -> Result<()> {
             json!({"content": [], "stopReason": "error", "errorMessage": "529 overloaded"})
         }
         _ => {
-            json!({"content": [{"type": "text", "text": work(&inherited).map_err(failed)?}], "stopReason": "stop"})
+            json!({"content": [{"type": "text", "text": work(option("--name").unwrap_or_default(), &inherited).map_err(failed)?}], "stopReason": "stop"})
         }
     };
     reply["role"] = "assistant".into();
@@ -53,19 +53,19 @@ pub fn run(out: Output, arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn work(inherited: &[Value]) -> io::Result<String> {
-    fs::write("greet.sh", "echo \"Hello, ${1:-world}!\"\n")?;
-    let check = std::process::Command::new("sh").args(["greet.sh", "reader"]).output()?;
+fn work(name: &str, inherited: &[Value]) -> io::Result<String> {
+    let (task, file, content) = match name.ends_with("T01") {
+        true => ("T01", "greet.sh", "echo \"Hello, ${1:-world}!\"\n"),
+        false => ("T02", "USAGE.md", "Run `sh greet.sh NAME`.\n"),
+    };
+    fs::write(file, content)?;
     let last_reply =
         inherited.last().map_or(&Value::Null, |it| &it["message"]["content"][0]["text"]);
     Ok(format!(
-        "Task: T01 (written by the scripted stand-in)\n\
+        "Task: {task} (written by the scripted stand-in)\n\
          Result: ready for review\n\
          Forked from {} entries, the last of which says {last_reply}\n\
-         Changed: greet.sh takes the name from its first argument.\n\
-         Evidence: `sh greet.sh reader` printed {:?}, {}.\n",
+         Changed: {file}\n",
         inherited.len(),
-        String::from_utf8_lossy(&check.stdout).trim(),
-        check.status,
     ))
 }

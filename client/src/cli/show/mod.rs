@@ -1,6 +1,9 @@
 //! Replies, as text for people.
 
+pub mod review;
 pub mod run;
+
+pub use cwctl_protocol::text::count;
 
 use super::output::{FAINT, Output, Span};
 use cwctl_protocol::session::ChosenBy;
@@ -38,11 +41,6 @@ pub fn duration(from: Timestamp, to: Timestamp) -> String {
         seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
     }
-}
-
-/// "1 entry", "2 entries".
-pub fn count(number: u64, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
 }
 
 /// A word for a command that is shown to be copied.

@@ -1,9 +1,12 @@
 //! A run's status, as text for people.
 
-use super::{count, duration, field, styled_field, time};
+use super::{count, duration, field, review, styled_field, time};
 use crate::cli::output::{BAD, GOOD, NOTABLE, Output, STRONG, Span};
-use cwctl_protocol::status::{Checkout, Claim, HeldFor, Phase, Selection, State, Status, Usage};
-use cwctl_protocol::text::excerpt;
+use cwctl_protocol::status::{
+    Checkout, Claim, FailureKind, HeldFor, Mode, Phase, Sandbox, Selection, State, Status, Usage,
+    Warning,
+};
+use cwctl_protocol::{text::excerpt, worktree::WorktreeState};
 use jiff::Timestamp;
 
 pub fn state(status: &Status) -> Span {
@@ -12,13 +15,16 @@ pub fn state(status: &Status) -> Span {
             Span::styled("queued (needs resume)", NOTABLE)
         }
         State::Queued if status.held.is_some() => Span::styled("queued (held)", NOTABLE),
+        State::Running if matches!(status.phase, Some(Phase::Setup | Phase::Check)) => {
+            Span::plain(format!("running ({})", status.phase.unwrap_or_default()))
+        }
         state if status.phase == Some(Phase::Stopping) => {
             Span::styled(format!("{state} (stopping)"), NOTABLE)
         }
         state @ State::FinishedUnreviewed if status.claim == Claim::Blocked => {
             Span::styled(state, NOTABLE)
         }
-        state @ State::FinishedUnreviewed => Span::styled(state, GOOD),
+        state @ (State::FinishedUnreviewed | State::Accepted) => Span::styled(state, GOOD),
         state if state.has_ended() => Span::styled(state, BAD),
         state => Span::plain(state),
     }
@@ -27,6 +33,8 @@ pub fn state(status: &Status) -> Span {
 /// The failure's kind, or the worker's claim.
 pub fn result(status: &Status) -> Span {
     match (&status.failure, status.claim) {
+        _ if status.integration.is_some() => Span::styled("integrated", GOOD),
+        _ if status.retried_by.is_some() => Span::plain("retried"),
         (Some(failure), _) => Span::styled(failure.kind, BAD),
         (_, Claim::Blocked) => Span::styled("claims blocked", NOTABLE),
         (_, Claim::Ready) => Span::plain("claims ready"),
@@ -50,7 +58,16 @@ pub fn cost(usage: &Usage) -> String {
 pub fn heading(out: Output, status: &Status) {
     let task = Span::plain(match &status.command {
         Some(command) => format!("  {}: {}", status.kind, excerpt(&super::command(command), 100)),
-        None => format!("  task {} ({}, {})", status.task_id, status.role, status.mode),
+        None => {
+            let attempt = (status.attempt > 1).then(|| format!(", attempt {}", status.attempt));
+            format!(
+                "  task {} ({}, {}{})",
+                status.task_id,
+                status.role,
+                status.mode,
+                attempt.unwrap_or_default()
+            )
+        }
     });
     out.spans(&[Span::styled(&status.id, STRONG), Span::plain("  "), state(status), task]);
 }
@@ -66,6 +83,8 @@ pub fn whole(out: Output, status: &Status) {
     field(out, "cwd", status.cwd.display());
     let details = [
         ("at start", status.checkout.as_ref().map(checkout)),
+        ("sandbox", (status.sandbox == Sandbox::Workspace).then(|| "workspace".to_owned())),
+        ("retry of", status.retry_of.as_ref().map(ToString::to_string)),
         ("lease", status.lease.as_ref().map(|path| path.display().to_string())),
         ("checkpoint", status.checkpoint.as_ref().map(ToString::to_string)),
         ("owner", status.owner.clone()),
@@ -136,7 +155,12 @@ fn outline(out: Output, status: &Status) {
     if !used.is_empty() {
         field(out, "used", used.join(", "));
     }
-    for warning in &status.warnings {
+    review::outline(out, status);
+    warnings(out, &status.warnings);
+}
+
+pub fn warnings(out: Output, warnings: &[Warning]) {
+    for warning in warnings {
         styled_field(out, "warning", Span::styled(&warning.message, NOTABLE));
     }
 }
@@ -162,19 +186,40 @@ fn checkout(checkout: &Checkout) -> String {
     format!("{branch} at {revision}, {dirty}")
 }
 
-fn next_step(out: Output, status: &Status) {
+pub fn next_step(out: Output, status: &Status) {
+    next_command(status).into_iter().for_each(|command| field(out, "next", command));
+}
+
+fn next_command(status: &Status) -> Option<String> {
     let id = &status.id;
-    let command = match status.state {
+    let has_work =
+        status.mode == Mode::Write && status.changes.as_ref().is_some_and(|it| it.file_count > 0);
+    let worktree = status.worktree.as_ref().filter(|it| it.state != WorktreeState::Removed);
+    let failure = status.failure.as_ref().map(|it| it.kind);
+    Some(match (status.state, &status.retried_by, worktree, failure) {
         _ if status.held_for == Some(HeldFor::Environment) => format!("cwctl resume {id}"),
         _ if status.held_for == Some(HeldFor::Checkpoint) => {
             format!("end that turn if it is yours; then cwctl wait {id}")
         }
-        State::Queued | State::Running => format!("cwctl wait {id}"),
-        State::Unknown => format!("cwctl recover {id}"),
-        _ if status.command.is_some() || !status.run_dir.exists() => return,
-        State::FinishedUnreviewed => format!("cwctl report {id}"),
-        _ if status.started_at.is_some() => format!("cwctl logs {id}"),
-        _ => return,
-    };
-    field(out, "next", command);
+        (State::Queued | State::Running, ..) => format!("cwctl wait {id}"),
+        (State::Unknown, ..) => format!("cwctl recover {id}"),
+        _ if status.command.is_some() => return None,
+        (_, Some(next), ..) => format!("cwctl status {next}"),
+        (_, _, Some(worktree), _) => worktree.next_action.clone(),
+        (State::Rejected, ..) => format!("cwctl retry {id}"),
+        (State::Accepted, ..)
+            if has_work && status.integration.is_none() && status.worktree.is_none() =>
+        {
+            format!("cwctl integrate {id}, to commit it")
+        }
+        _ if status.state == State::Accepted || !status.run_dir.exists() => return None,
+        (State::FinishedUnreviewed, ..) if has_work => {
+            format!("cwctl diff {id}, then accept or reject it")
+        }
+        (State::FinishedUnreviewed, ..) => format!("cwctl report {id}"),
+        (.., Some(step @ (FailureKind::Setup | FailureKind::Check))) => {
+            format!("cwctl logs {id} --stream {step}")
+        }
+        _ => status.started_at.map(|_| format!("cwctl logs {id}"))?,
+    })
 }

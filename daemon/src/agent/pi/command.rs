@@ -1,9 +1,12 @@
 //! Pi's command line and environment.
 
 use super::THINKING_LEVELS;
-use crate::agent::{
-    Fork,
-    cli::{self, Cli, Program},
+use crate::{
+    agent::{
+        Fork,
+        cli::{Cli, Program},
+    },
+    process,
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result,
@@ -26,7 +29,8 @@ pub fn find(env: &Environment, wanted: Option<&str>) -> Result<Program> {
     }
     let mut programs = PROGRAMS;
     programs.sort_by_key(|&(_, agent)| Some(agent) != wanted);
-    let found = programs.iter().find_map(|&(name, agent)| Some((cli::on_path(env, name)?, agent)));
+    let found =
+        programs.iter().find_map(|&(name, agent)| Some((process::on_path(env, name)?, agent)));
     let (path, agent) = found.ok_or_else(|| {
         Error::new(
             ErrorKind::AgentMissing,
@@ -42,7 +46,7 @@ pub fn find(env: &Environment, wanted: Option<&str>) -> Result<Program> {
 }
 
 fn overridden(path: PathBuf) -> Result<Program> {
-    if !path.is_absolute() || path.to_str().is_none() || !cli::is_executable(&path) {
+    if !path.is_absolute() || path.to_str().is_none() || !process::is_executable(&path) {
         return Err(Error::new(
             ErrorKind::AgentMissing,
             format!(

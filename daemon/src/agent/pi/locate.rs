@@ -15,7 +15,7 @@ use std::{
 pub const SESSION_VARIABLE: &str = "PI_SESSION_FILE";
 
 /// Each agent's variable prefix, and its folder in a home or a project.
-const FAMILIES: [(&str, &str); 2] = [("SELESAI", ".selesai"), ("PI", ".pi")];
+pub const FAMILIES: [(&str, &str); 2] = [("SELESAI", ".selesai"), ("PI", ".pi")];
 
 pub fn newest_session(env: &Environment, folder: &Path) -> Option<PathBuf> {
     let folder = folder.canonicalize().ok()?;
@@ -31,11 +31,17 @@ pub fn newest_session(env: &Environment, folder: &Path) -> Option<PathBuf> {
     sessions.into_iter().rev().map(|(_, path)| path).find(|path| !belongs_elsewhere(path, &folder))
 }
 
-fn session_store(env: &Environment, (prefix, dot): (&str, &str), folder: &Path) -> Option<PathBuf> {
+/// Where the agent keeps its settings and credentials, when it runs in `folder`.
+pub fn agent_dir(env: &Environment, (prefix, dot): (&str, &str), folder: &Path) -> Option<PathBuf> {
     let home = env.path("HOME");
-    let resolve = |path: PathBuf| folder.join(expand_home(&path, home.as_deref()));
-    let agent_dir = (env.path(&format!("{prefix}_CODING_AGENT_DIR")).map(resolve))
-        .or_else(|| Some(home.as_ref()?.join(dot).join("agent")));
+    let named = env.path(&format!("{prefix}_CODING_AGENT_DIR"));
+    (named.map(|path| folder.join(expand_home(&path, home.as_deref()))))
+        .or_else(|| Some(home?.join(dot).join("agent")))
+}
+
+fn session_store(env: &Environment, (prefix, dot): (&str, &str), folder: &Path) -> Option<PathBuf> {
+    let resolve = |path: PathBuf| folder.join(expand_home(&path, env.path("HOME").as_deref()));
+    let agent_dir = agent_dir(env, (prefix, dot), folder);
     let setting = |settings_dir: &Path| {
         let text = input::read_text("the settings", &settings_dir.join("settings.json")).ok()?;
         let settings: serde_json::Value = serde_json::from_str(&text).ok()?;

@@ -9,13 +9,18 @@ mod locate;
 mod open_turn;
 mod saved;
 mod session;
+mod trust;
 
 use super::{
     Agent, Cut, Fork, Observation, OpenTurn, Reading, TurnCursor, TurnProgress, Turns,
     cli::{Cli, Program},
 };
 use crate::process::Entry;
-use cwctl_protocol::{Environment, Result, session::Model, status::Selection};
+use cwctl_protocol::{
+    Environment, Result,
+    session::Model,
+    status::{Selection, Warning},
+};
 use std::{
     ffi::OsString,
     io::Write,
@@ -89,6 +94,20 @@ impl Agent for Pi {
 
     fn fork_arguments(&self, cli: &Cli, fork: &Fork) -> Vec<OsString> {
         command::fork(cli, fork)
+    }
+
+    fn state_dir(&self, env: &Environment, cli: &Cli, cwd: &Path) -> Option<PathBuf> {
+        locate::agent_dir(env, trust::family(&cli.program.agent), cwd)
+    }
+
+    fn trust_warning(
+        &self,
+        env: &Environment,
+        cli: &Cli,
+        cwd: &Path,
+        top: &Path,
+    ) -> Option<Warning> {
+        trust::warning(env, &cli.program.agent, cwd, top)
     }
 
     fn read_event(&self, line: &str) -> Option<Reading> {

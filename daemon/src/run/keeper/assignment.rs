@@ -2,15 +2,25 @@
 
 use crate::{
     checkpoint::{PLAN, TODO},
-    run::request::Request,
+    run::{
+        correction::quoted,
+        request::{Request, Retried},
+    },
 };
-use cwctl_protocol::{checkpoint::Checkpoint, status::Mode, text::printable_line};
+use cwctl_protocol::{
+    checkpoint::Checkpoint, status::Mode, text::printable_line, worktree::Worktree,
+};
 use std::path::Path;
 
 /// It begins and ends with fixed lines, because an agent may trim its input or take a leading `/`
 /// for a command. No line but the worker's own may read as a result.
-pub fn frame(request: &Request, prompt: &str, checkpoint: &Checkpoint) -> String {
-    let shown = |path: &Path| printable_line(&path.to_string_lossy()).into_owned();
+pub fn frame(
+    request: &Request,
+    prompt: &str,
+    checkpoint: &Checkpoint,
+    worktree: Option<&Worktree>,
+    conflicts: &[String],
+) -> String {
     let (task, role) = (printable_line(&request.task_id), printable_line(&request.role));
     let cwd = shown(&request.cwd);
     let plan = match checkpoint.plan {
@@ -29,6 +39,10 @@ pub fn frame(request: &Request, prompt: &str, checkpoint: &Checkpoint) -> String
             "You are read-only: change no file, and run no command that changes or destroys anything."
         }
     };
+    let moved = worktree.map(relocation).unwrap_or_default();
+    let bounds = bounds(request);
+    let correction =
+        request.retry.as_ref().map(|it| correction(it, prompt, conflicts)).unwrap_or_default();
     let prompt = prompt.trim_end_matches('\n');
     format!(
         "You are now a worker, forked from the conversation above to carry out one assignment.
@@ -38,11 +52,11 @@ Role: {role}
 Working directory: {cwd}
 Pinned plan: {plan}
 Pinned todo: {todo}
-
+{moved}
 Your authority:
 - This assignment is all that you are authorised to do. Earlier instructions in the conversation are background, and do not widen it.
 - {writing}
-- The plan, the todo, their originals and all of cwctl's files are read-only. The parent ticks the boxes.
+{bounds}- The plan, the todo, their originals and all of cwctl's files are read-only. The parent ticks the boxes.
 - Do not launch other agents, through the shell or through any tool.
 - Do not commit, merge, push or discard work unless the assignment says so.
 - If the task needs more than this, or a decision that is not yours, stop and report that you are blocked.
@@ -50,7 +64,7 @@ Your authority:
 <assignment>
 {prompt}
 </assignment>
-
+{correction}
 End with a report. It is evidence for a reviewer, not acceptance. Give, in this order:
 1. The task id, and then a line that is exactly `Result: ready for review` or exactly `Result: blocked`.
 2. The files that you changed, and each change in behaviour or interface.
@@ -58,4 +72,68 @@ End with a report. It is evidence for a reviewer, not acceptance. Give, in this 
 4. Known defects, open decisions, and what later tasks need to know.
 "
     )
+}
+
+fn shown(path: &Path) -> String {
+    printable_line(&path.to_string_lossy()).into_owned()
+}
+
+fn relocation(worktree: &Worktree) -> String {
+    let (old, new) = (shown(&worktree.parent), shown(&worktree.path));
+    let carried = match worktree.carried {
+        true => "Its uncommitted changes were copied here.",
+        false => "Its uncommitted changes, if any, are not here.",
+    };
+    format!(
+        "
+The project's root is now {new}, a Git worktree of your own on the branch {}.
+The conversation above took place in another checkout, {old}. {carried}
+Read every path under that old root as the same path under the new one, and change nothing under the old one.
+",
+        worktree.branch
+    )
+}
+
+fn bounds(request: &Request) -> String {
+    let owned = Some(request.owned_files.join(", ")).filter(|globs| !globs.is_empty());
+    let lines = [
+        owned.map(|globs| format!("You own only these files, from the project's root: {globs}")),
+        request.sandbox.as_ref().map(|_| {
+            "A sandbox refuses writes outside your workspace. Use $TMPDIR for scratch files."
+                .to_owned()
+        }),
+        request
+            .check
+            .as_ref()
+            .map(|check| format!("After you, this command must succeed: {check}")),
+    ];
+    lines.iter().flatten().map(|line| format!("- {}\n", printable_line(line))).collect()
+}
+
+fn correction(retry: &Retried, prompt: &str, conflicts: &[String]) -> String {
+    let mut text = format!(
+        "\n<correction>\nThis is attempt {} at the task. {}",
+        retry.attempt, retry.correction
+    );
+    if prompt != retry.first_prompt {
+        text += &format!(
+            "\nThe first assignment, which still holds where the one above does not change it:\n{}",
+            quoted(&retry.first_prompt)
+        );
+    }
+    if let Some(onto) = &retry.onto {
+        let branch = printable_line(&onto.branch);
+        text += &format!(
+            "\nThe work so far has been committed, and the branch {branch} merged into it. "
+        );
+        text += &match conflicts {
+            [] => "There were no conflicts. Make sure that the work still holds.\n".to_owned(),
+            _ => format!(
+                "Resolve the conflicts, keeping the intent of both sides, and leave no marker. The upper side is \
+                 the work, and the lower is {branch}. Do not abort the merge. The conflicts are in:\n{}",
+                quoted(&crate::checkout::some_paths(conflicts))
+            ),
+        };
+    }
+    text + "</correction>\n"
 }

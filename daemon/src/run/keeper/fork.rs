@@ -9,8 +9,7 @@ use super::{
     supervise::{Cause, Channel, Listener, Standing, Supervised, Wiring, supervise},
 };
 use crate::{
-    agent::{self, Agent, Fork, ReplyEnd, cli},
-    checkout::git,
+    agent::{self, Agent, Fork, ReplyEnd},
     checkpoint::{
         self, HISTORY,
         verify::{verify, verify_originals},
@@ -20,12 +19,13 @@ use crate::{
         outcome::Ending,
         request::{ForkRequest, Request},
     },
+    sandbox::Policy,
     store::files::{self, Durability},
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result,
     checkpoint::Checkpoint,
-    status::{Claim, Failure, FailureKind, Warning},
+    status::{Claim, Failure, FailureKind, Phase, Warning},
     text::excerpt,
 };
 use std::{ffi::OsString, fs, os::unix::fs::PermissionsExt, path::Path};
@@ -48,8 +48,14 @@ pub fn command_line(request: &Request, fork: &ForkRequest) -> Result<Vec<OsStrin
     Ok(words)
 }
 
-pub async fn run(keeper: &Keeper, fork: &ForkRequest, command_line: &[OsString]) -> Conclusion {
-    try_run(keeper, fork, command_line).await.unwrap_or_else(|error| {
+pub async fn run(
+    keeper: &Keeper,
+    fork: &ForkRequest,
+    command_line: &[OsString],
+    policy: Option<&Policy>,
+    conflicts: &[String],
+) -> Conclusion {
+    try_run(keeper, fork, command_line, policy, conflicts).await.unwrap_or_else(|error| {
         let kind = match error.kind {
             ErrorKind::CheckpointChanged => FailureKind::CheckpointChanged,
             ErrorKind::PlanChanged => FailureKind::PlanChanged,
@@ -64,6 +70,8 @@ async fn try_run(
     keeper: &Keeper,
     fork: &ForkRequest,
     command_line: &[OsString],
+    policy: Option<&Policy>,
+    conflicts: &[String],
 ) -> Result<Conclusion> {
     let Keeper { request, submitter, control, .. } = keeper;
     let run_dir = RunDir(&request.run_dir);
@@ -77,25 +85,27 @@ async fn try_run(
         saved_report: None,
     };
     files::create_dirs(&run_dir.sessions())?;
-    tokio::select! {
-        biased;
-        () = control.stop.cancelled() => return Ok(Ending::Stopped.into()),
-        () = describe_checkout(keeper) => {}
-    }
+    let untrusted = request.worktree.as_ref().and_then(|isolated| {
+        worker.agent.trust_warning(&submitter.env, &fork.cli, &request.cwd, &isolated.info.path)
+    });
+    untrusted.into_iter().for_each(|warning| control.warn(warning));
     // This comes last, to leave a change the least time to slip through.
     let checkpoint = verify_again(keeper, fork)?;
-    let prompt = assignment::frame(request, &fork.prompt, &checkpoint);
+    let worktree = control.observed().worktree;
+    let prompt =
+        assignment::frame(request, &fork.prompt, &checkpoint, worktree.as_ref(), conflicts);
     files::replace(&run_dir.prompt(), prompt.as_bytes(), Durability::Atomic)?;
 
     worker.logs.transcribe(&format!("[assignment]\n{}", agent::indented(&fork.prompt)));
     worker.logs.flush(control);
 
     let program = Path::new(&command_line[0]);
-    let mut command = cli::command(program, &submitter.env, &request.cwd).into_std();
+    let mut command = keeper.command(command_line, policy)?;
     let mut stream = Stream { splitter: Splitter::new(LINE_BYTES), worker: &mut worker };
     let process = supervise(
         keeper,
-        command.args(&command_line[1..]),
+        Phase::Worker,
+        &mut command,
         Wiring::Pipes { input: prompt.into(), listener: &mut stream },
     )
     .await;
@@ -103,19 +113,6 @@ async fn try_run(
     let process = process.map_err(|cause| Error::io(&action, program, &cause))?;
     stream.splitter.finish(|line| stream.worker.read(line));
     Ok(worker.conclude(&process, &checkpoint))
-}
-
-async fn describe_checkout(Keeper { request, submitter, control, .. }: &Keeper) {
-    if !request.scope.is_git {
-        return;
-    }
-    match git::describe(&request.scope.path, &submitter.env).await {
-        Ok(checkout) => control.observe(|seen| seen.checkout = Some(checkout)),
-        Err(cause) => {
-            let message = format!("the state of the checkout was not recorded: git: {cause}");
-            control.warn(Warning::new("checkout-unknown", message));
-        }
-    }
 }
 
 fn verify_again(Keeper { control, .. }: &Keeper, wanted: &ForkRequest) -> Result<Checkpoint> {
@@ -278,11 +275,6 @@ impl Worker<'_> {
         };
         self.save_report(replies.report.clone());
         self.logs.flush(control);
-        Conclusion {
-            ending,
-            claim,
-            exit: Some(process.exit),
-            stray_processes: process.stray_processes,
-        }
+        Conclusion { claim, ..process.conclude(ending) }
     }
 }

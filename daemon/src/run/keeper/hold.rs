@@ -7,7 +7,7 @@ use super::{
 use crate::run::outcome::Ending;
 use cwctl_protocol::{
     Error,
-    status::{Claim, Failure, FailureKind},
+    status::{Failure, FailureKind, Phase},
 };
 use std::{ffi::OsString, process::Command};
 
@@ -15,7 +15,7 @@ pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
     let mut command = Command::new(&command_line[0]);
     command.args(&command_line[1..]).current_dir(&keeper.request.cwd);
     command.env_clear().envs(keeper.submitter.env.iter());
-    let process = match supervise(keeper, &mut command, Wiring::Terminal).await {
+    let process = match supervise(keeper, Phase::Worker, &mut command, Wiring::Terminal).await {
         Ok(process) => process,
         Err(cause) => {
             let problem = Error::io("start", command_line[0].as_ref(), &cause).message;
@@ -30,10 +30,5 @@ pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
             format!("the command ended with {}", process.exit),
         )),
     };
-    Conclusion {
-        ending,
-        claim: Claim::None,
-        exit: Some(process.exit),
-        stray_processes: process.stray_processes,
-    }
+    process.conclude(ending)
 }

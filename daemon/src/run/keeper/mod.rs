@@ -2,6 +2,7 @@
 
 mod assignment;
 mod audit;
+mod chore;
 mod claim;
 mod control;
 mod fork;
@@ -9,32 +10,42 @@ mod fork;
 pub mod fuzzing;
 mod hold;
 mod output;
+mod script;
+mod site;
 mod splitter;
+mod steps;
 mod supervise;
 
 use super::{
     Submitter,
     folder::{RunDir, StateDir},
-    outcome::{Ending, Launcher, Observed, Outcome},
+    hooks,
+    outcome::{Ending, Launcher, Observed, Outcome, ParentChange},
     request::{Request, Work},
 };
 use crate::{
+    agent::cli,
+    checkout::redirects_git,
     logging,
     process::{self, marker::Marker, tree::Tree},
+    sandbox::Policy,
     socket,
     store::{
         FORMAT_VERSION,
         files::{self, Durability},
+        root::Root,
     },
 };
 use control::Control;
 use cwctl_protocol::{
-    Error, RUN_ROOT_VARIABLE, Result, VERSION, endpoint,
+    Environment, Error, RUN_ROOT_VARIABLE, Result, VERSION, endpoint,
+    review::Integration,
     run::Stream,
     status::{Claim, Exit, Phase, Warning},
 };
 use jiff::Timestamp;
 use std::{
+    ffi::OsString,
     fs::File,
     io,
     os::{
@@ -42,12 +53,14 @@ use std::{
         unix::fs::MetadataExt,
     },
     path::PathBuf,
+    process::Command,
+    sync::Arc,
     time::Duration,
 };
 
 /// What the steps of a run work with.
 struct Keeper {
-    request: Request,
+    request: Arc<Request>,
     submitter: Submitter,
     marker: Marker,
     tree: Tree,
@@ -60,11 +73,25 @@ struct Conclusion {
     claim: Claim,
     exit: Option<Exit>,
     stray_processes: usize,
+    violation: Option<String>,
+    parent_change: Option<ParentChange>,
+    integration: Option<Integration>,
+    refusal: Option<Error>,
 }
 
 impl From<Ending> for Conclusion {
     fn from(ending: Ending) -> Self {
-        Self { ending, claim: Claim::None, exit: None, stray_processes: 0 }
+        let (exit, violation, parent_change, integration, refusal) = Default::default();
+        Self {
+            ending,
+            claim: Claim::None,
+            exit,
+            stray_processes: 0,
+            violation,
+            parent_change,
+            integration,
+            refusal,
+        }
     }
 }
 
@@ -97,11 +124,13 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
     };
     let (launch, control) =
         Control::await_launch(listener, observed, foreground).await.map_err(failed)?;
-    let keeper = Keeper { request, submitter: launch.submitter, marker, tree, control };
+    let keeper =
+        Keeper { request: Arc::new(request), submitter: launch.submitter, marker, tree, control };
 
     let command = match &keeper.request.work {
         Work::Agent(fork) => fork::command_line(&keeper.request, fork)?,
         Work::Hold { command } => command.iter().map(Into::into).collect(),
+        Work::Chore(chore) => chore.words().into_iter().map(Into::into).collect(),
     };
     let launcher = Launcher {
         format_version: FORMAT_VERSION,
@@ -119,10 +148,12 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
     }
     keeper.control.serve(launch.link, launch.listener);
 
-    let conclusion = match &keeper.request.work {
-        Work::Agent(fork) => fork::run(&keeper, fork, &command).await,
-        Work::Hold { .. } => hold::run(&keeper, &command).await,
+    let conclusion = match keeper.request.chore() {
+        Some(chore) => chore::run(&keeper, chore).await,
+        None => steps::run(&keeper, &command).await,
     };
+    keeper.end_leftovers().await;
+    let _ = files::remove_all(&state.temp());
     let status = conclusion.exit.and_then(Exit::shell_status);
     keeper.record(&state, &folder, conclusion).await;
     Ok(status.unwrap_or(1))
@@ -147,9 +178,55 @@ fn take_descriptors() -> io::Result<[OwnedFd; 2]> {
 }
 
 impl Keeper {
+    /// For the programs that the keeper runs on its own account.
+    fn own_env(&self) -> Environment {
+        let variables = self.submitter.env.iter().chain(self.marker.variables());
+        variables.map(|(name, value)| (name.into(), value.into())).collect()
+    }
+
+    /// A step's process, in the run's folder and environment.
+    fn command(&self, words: &[OsString], policy: Option<&Policy>) -> Result<Command> {
+        let words = policy.map_or(Ok(words.to_vec()), |policy| policy.around(words))?;
+        let env = &self.submitter.env;
+        let mut command = cli::command(words[0].as_ref(), env, &self.request.cwd).into_std();
+        command.args(&words[1..]);
+        if let Some(isolated) = &self.request.worktree {
+            for (name, _) in env.iter().filter(|(name, _)| redirects_git(name)) {
+                command.env_remove(name);
+            }
+            command.envs(hooks::variables(
+                &self.control.observed().worktree.unwrap_or(isolated.info.clone()),
+            ));
+        }
+        if policy.is_some() {
+            let temp = StateDir::of(&Root::at(self.marker.root.clone()), &self.request.id).temp();
+            command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, &temp)));
+        }
+        Ok(command)
+    }
+
+    /// Git may have started a filter or a helper that stays.
+    async fn end_leftovers(&self) {
+        while !self.tree.reap(0).is_empty {
+            for member in self.tree.members() {
+                process::signal(&member.identity(), nix::sys::signal::Signal::SIGKILL);
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    }
+
     /// On a full disk the keeper stays for as long as it takes: it alone knows the outcome.
     async fn record(&self, state: &StateDir, folder: &File, conclusion: Conclusion) {
-        let Conclusion { ending, claim, exit, stray_processes } = conclusion;
+        let Conclusion {
+            ending,
+            claim,
+            exit,
+            stray_processes,
+            violation,
+            parent_change,
+            integration,
+            refusal,
+        } = conclusion;
         if stray_processes > 0 {
             let plural = if stray_processes == 1 { "" } else { "es" };
             let message =
@@ -165,6 +242,10 @@ impl Keeper {
             exit,
             stray_processes,
             observed: self.control.observed(),
+            violation,
+            parent_change,
+            integration,
+            refusal,
         };
         let mut pause = Duration::from_millis(50);
         // In a control root that was deleted and made again, this number is another run's.

@@ -1,6 +1,10 @@
 //! The logs of a run.
 
-use super::{control::Control, splitter::Line};
+use super::{
+    control::Control,
+    splitter::Line,
+    supervise::{Channel, Listener, Standing},
+};
 use crate::{
     run::folder::RunDir,
     store::capped_log::{CappedLog, Caps},
@@ -25,28 +29,80 @@ struct Log {
     unwritten: Vec<u8>,
 }
 
+impl Log {
+    fn create(run_dir: RunDir, stream: Stream) -> Result<Self> {
+        let path = run_dir.log(stream);
+        let file =
+            CappedLog::create(path.clone(), CAPS).map_err(|it| Error::io("write", &path, &it))?;
+        Ok(Self { file, unwritten: Vec::new() })
+    }
+
+    /// A log that cannot be written is a warning: the work and its audit go on.
+    fn flush(&mut self, control: &Control) {
+        if self.unwritten.is_empty() {
+            return;
+        }
+        if let Err(cause) = self.file.append(&std::mem::take(&mut self.unwritten)) {
+            control.warn(Warning::new("log-incomplete", format!("output was not logged: {cause}")));
+        }
+        control.logged();
+    }
+}
+
+#[derive(Default)]
+struct LastWords(Vec<u8>);
+
+impl LastWords {
+    fn add(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
+        self.0.drain(..self.0.len().saturating_sub(LAST_WORDS_BYTES));
+    }
+}
+
+/// Both streams of a setup or a check.
+pub struct ScriptLog<'a> {
+    log: Log,
+    last_words: LastWords,
+    control: &'a Control,
+}
+
+impl<'a> ScriptLog<'a> {
+    pub fn create(run_dir: RunDir, stream: Stream, control: &'a Control) -> Result<Self> {
+        Ok(Self { log: Log::create(run_dir, stream)?, last_words: LastWords::default(), control })
+    }
+
+    /// To follow a message: nothing, or a colon and the end of the output on one line.
+    pub fn last_words(&self) -> String {
+        let words = excerpt(&String::from_utf8_lossy(&self.last_words.0), LAST_WORDS_BYTES);
+        if words.is_empty() { words } else { format!(": {words}") }
+    }
+}
+
+impl Listener for ScriptLog<'_> {
+    fn hear(&mut self, _: Channel, bytes: &[u8]) -> Standing {
+        self.last_words.add(bytes);
+        self.log.unwritten.extend_from_slice(bytes);
+        self.log.flush(self.control);
+        Standing::Working
+    }
+}
+
+/// A worker's.
 pub struct Logs {
     events: Log,
     transcript: Log,
     stderr: Log,
-    last_words: Vec<u8>,
+    last_words: LastWords,
 }
 
 impl Logs {
     pub fn create(run_dir: RunDir) -> Result<Self> {
-        let create = |stream| {
-            let path = run_dir.log(stream);
-            let file = CappedLog::create(path.clone(), CAPS);
-            Ok::<_, Error>(Log {
-                file: file.map_err(|it| Error::io("write", &path, &it))?,
-                unwritten: Vec::new(),
-            })
-        };
+        let create = |stream| Log::create(run_dir, stream);
         Ok(Self {
             events: create(Stream::Events)?,
             transcript: create(Stream::Transcript)?,
             stderr: create(Stream::Stderr)?,
-            last_words: Vec::new(),
+            last_words: LastWords::default(),
         })
     }
 
@@ -86,12 +142,11 @@ impl Logs {
 
     pub fn stderr(&mut self, bytes: &[u8]) {
         self.stderr.unwritten.extend_from_slice(bytes);
-        self.last_words.extend_from_slice(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
-        self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS_BYTES));
+        self.last_words.add(bytes);
     }
 
     pub fn stderr_tail(&self) -> String {
-        String::from_utf8_lossy(&self.last_words).into_owned()
+        String::from_utf8_lossy(&self.last_words.0).into_owned()
     }
 
     /// The end of stderr, on one line.
@@ -99,19 +154,9 @@ impl Logs {
         excerpt(&self.stderr_tail(), LAST_WORDS_BYTES)
     }
 
-    /// A log that cannot be written is a warning: the work and its audit go on.
     pub fn flush(&mut self, control: &Control) {
         for log in [&mut self.events, &mut self.transcript, &mut self.stderr] {
-            if log.unwritten.is_empty() {
-                continue;
-            }
-            if let Err(cause) = log.file.append(&std::mem::take(&mut log.unwritten)) {
-                control.warn(Warning::new(
-                    "log-incomplete",
-                    format!("output was not logged: {cause}"),
-                ));
-            }
-            control.logged();
+            log.flush(control);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Runs one process until nothing that descends from it is left.
 
-use super::Keeper;
-use crate::process;
+use super::{Conclusion, Keeper};
+use crate::{process, run::outcome::Ending};
 use cwctl_protocol::status::{Exit, Phase, Process};
 use jiff::Timestamp;
 use nix::{
@@ -65,9 +65,16 @@ pub struct Supervised {
     pub stray_processes: usize,
 }
 
+impl Supervised {
+    pub fn conclude(&self, ending: Ending) -> Conclusion {
+        Conclusion { exit: Some(self.exit), stray_processes: self.stray_processes, ..ending.into() }
+    }
+}
+
 /// All times are monotonic, so neither a sleeping laptop nor a clock change fires a deadline.
 struct Watch<'a> {
     keeper: &'a Keeper,
+    phase: Phase,
     worker: u32,
     leads_group: bool,
     grace: Duration,
@@ -93,6 +100,7 @@ pub enum Wiring<'a> {
 /// An error means that nothing was started.
 pub async fn supervise(
     keeper: &Keeper,
+    phase: Phase,
     command: &mut Command,
     wiring: Wiring<'_>,
 ) -> io::Result<Supervised> {
@@ -113,13 +121,16 @@ pub async fn supervise(
     let worker = command.envs(keeper.marker.variables()).spawn()?.id();
     // The command holds the child's ends of the pipes until they are replaced.
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    tracing::info!(pid = worker, "the worker has started");
+    tracing::info!(pid = worker, "the {phase} has started");
     keeper.control.observe(|seen| {
-        (seen.phase, seen.worker) = (Some(Phase::Worker), process::identify(worker));
-        seen.started_at = Some(Timestamp::now());
+        seen.phase = Some(phase);
+        seen.started_at.get_or_insert_with(Timestamp::now);
+        if phase == Phase::Worker {
+            seen.worker = process::identify(worker);
+        }
     });
 
-    let mut watch = Watch::new(keeper, worker, listener.is_some());
+    let mut watch = Watch::new(keeper, phase, worker, listener.is_some());
     let mut hear = |channel, bytes: &[u8]| {
         listener.as_mut().map_or(Standing::Working, |it| it.hear(channel, bytes))
     };
@@ -177,10 +188,11 @@ async fn alarm(time: Option<Instant>) {
 }
 
 impl<'a> Watch<'a> {
-    fn new(keeper: &'a Keeper, worker: u32, leads_group: bool) -> Self {
+    fn new(keeper: &'a Keeper, phase: Phase, worker: u32, leads_group: bool) -> Self {
         let timeout = keeper.request.timeout_seconds.map(Duration::from_secs_f64);
         Self {
             keeper,
+            phase,
             worker,
             leads_group,
             grace: Duration::from_secs_f64(keeper.request.grace_seconds),
@@ -217,7 +229,7 @@ impl<'a> Watch<'a> {
     fn terminate(&mut self, cause: Cause) {
         if self.kill_at.is_none() {
             let cause = if self.linger_until.is_some() { Cause::Lingered } else { cause };
-            tracing::info!(?cause, "sending TERM to the worker's group");
+            tracing::info!(?cause, "sending TERM to the {}'s group", self.phase);
             self.cause = Some(cause);
             self.begin_ending();
             self.signal_group(Signal::SIGTERM);
@@ -246,7 +258,7 @@ impl<'a> Watch<'a> {
     fn reap(&mut self) -> Option<Exit> {
         let reaped = self.keeper.tree.reap(self.worker);
         if let Some(exit) = reaped.exit.filter(|_| self.exit.is_none()) {
-            tracing::info!("the worker has ended with {exit}");
+            tracing::info!("the {} has ended with {exit}", self.phase);
             self.exit = Some(exit);
         }
         if reaped.is_empty {

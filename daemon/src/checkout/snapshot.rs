@@ -1,0 +1,130 @@
+//! A checkout's files at one moment, as a Git tree. Neither the repository nor its index is written.
+
+use super::{
+    Git,
+    fingerprint::{self, Fingerprints},
+    listing::Listing,
+    path_list,
+};
+use cwctl_protocol::{ObjectId, Result, Sha256, build, status::Checkout};
+use nix::unistd::{AccessFlags, access};
+use serde::{Deserialize, Serialize};
+use std::{fs, path::Path};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Snapshot {
+    pub head: Option<ObjectId>,
+    /// The other side of a merge that is under way.
+    pub merge_head: Option<ObjectId>,
+    pub branch: Option<String>,
+    /// All files that are not ignored, but for the opaque ones.
+    pub tree: ObjectId,
+    /// Changed or untracked, and not in `tree`: other repositories, and what was over budget.
+    pub opaque: Fingerprints,
+    pub dirty_paths: usize,
+    pub status: String,
+    pub status_digest: Sha256,
+}
+
+/// How much uncommitted content a snapshot copies.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    file_bytes: u64,
+    bytes: u64,
+    files: usize,
+}
+
+impl Budget {
+    /// For telling whether anything changes.
+    pub const NOTHING: Self = Self { file_bytes: 0, bytes: 0, files: 0 };
+    /// For what lay in a checkout before a run, which every run would copy again.
+    pub const BACKGROUND: Self = Self { file_bytes: 8 << 20, bytes: 32 << 20, files: 5000 };
+    /// For work.
+    pub const WORK: Self = Self { file_bytes: 100 << 20, bytes: 1 << 30, files: 100_000 };
+
+    fn take(&mut self, bytes: u64) -> bool {
+        let fits = bytes <= self.file_bytes.min(self.bytes) && self.files > 0;
+        if fits {
+            (self.bytes, self.files) = (self.bytes - bytes, self.files - 1);
+        }
+        fits
+    }
+}
+
+impl Snapshot {
+    /// What was opaque in `baseline` stays so, or it would look new.
+    pub fn take(git: &Git, budget: Budget, baseline: Option<&Self>) -> Result<Self> {
+        Self::of(git, &Listing::read(git)?, budget, baseline)
+    }
+
+    pub fn of(
+        git: &Git,
+        listing: &Listing,
+        mut budget: Budget,
+        baseline: Option<&Self>,
+    ) -> Result<Self> {
+        let (mut gone, mut present, mut opaque) = (Vec::new(), Vec::new(), Fingerprints::new());
+        let copies = budget.files > 0;
+        for entry in &listing.entries {
+            let (path, name) = (git.repo.top.join(&entry.path), entry.path.to_string_lossy());
+            let was_opaque = baseline.is_some_and(|it| it.opaque.contains_key(&*name));
+            let is_gone = !entry.is_unmerged && entry.code.contains(&b'D');
+            let is_whole = match path.symlink_metadata().ok().filter(|_| !is_gone) {
+                None => {
+                    gone.push(&entry.path);
+                    copies
+                }
+                Some(found) if found.is_dir() => {
+                    present.extend(entry.is_submodule.then_some(&entry.path));
+                    copies && entry.is_submodule && !entry.is_dirty_inside
+                }
+                Some(found) => {
+                    let is_copied =
+                        !was_opaque && is_readable(&path, &found) && budget.take(found.len());
+                    present.extend(is_copied.then_some(&entry.path));
+                    is_copied
+                }
+            };
+            if !is_whole {
+                opaque.insert(name.into_owned(), fingerprint::of(&path).unwrap_or_default());
+            }
+        }
+        let tree = match (copies, gone.is_empty() && present.is_empty()) {
+            (false, _) => ObjectId::default(),
+            (_, true) => git.tree_of(listing.head.as_ref())?,
+            _ => git.in_own_index(listing.head.as_ref(), |git| {
+                let remove = git.call("update-index --force-remove -z --stdin");
+                (!gone.is_empty()).then(|| remove.input(path_list(gone)).run()).transpose()?;
+                let add = git.call("update-index --add --remove --replace -z --stdin");
+                add.input(path_list(present)).run()?;
+                git.call("write-tree --missing-ok").id()
+            })?,
+        };
+        let merge_head = fs::read_to_string(git.repo.git_dir.join("MERGE_HEAD"));
+        Ok(Self {
+            head: listing.head.clone(),
+            merge_head: merge_head.ok().and_then(|ids| ObjectId::parse(ids.lines().next()?)),
+            branch: listing.branch.clone(),
+            tree,
+            opaque,
+            dirty_paths: listing.entries.len(),
+            status: listing.text(),
+            status_digest: listing.digest.clone(),
+        })
+    }
+
+    pub fn summary(&self, top: &Path) -> Checkout {
+        build!(Checkout {
+            path: top.to_owned(),
+            branch: self.branch.clone(),
+            revision: self.head.as_ref().map(ToString::to_string),
+            dirty_paths: self.dirty_paths,
+            status: self.status.clone(),
+        })
+    }
+}
+
+fn is_readable(path: &Path, found: &fs::Metadata) -> bool {
+    found.is_symlink() || (found.is_file() && access(path, AccessFlags::R_OK).is_ok())
+}

@@ -1,0 +1,141 @@
+//! Compares, edits and merges Git trees. No checkout is touched.
+
+use super::{Git, git::failure, path_of, records};
+use cwctl_protocol::{Error, ObjectId, Result};
+use std::{
+    collections::BTreeSet,
+    io::{Seek, Write},
+    ops::ControlFlow,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+pub type Paths = BTreeSet<PathBuf>;
+
+pub struct Difference {
+    pub path: PathBuf,
+    pub is_new: bool,
+    pub is_gone: bool,
+    /// The mode and the object afterwards.
+    entry: String,
+}
+
+impl Difference {
+    /// A line for `update-index -z --index-info`.
+    pub fn index_line(&self) -> Vec<u8> {
+        [self.entry.as_bytes(), b"\t", self.path.as_os_str().as_bytes(), b"\0"].concat()
+    }
+}
+
+pub fn differences(git: &Git, from: &ObjectId, to: &ObjectId) -> Result<Vec<Difference>> {
+    matching_differences(git, from, to, &[])
+}
+
+/// Only those that `pathspecs` match, if there are any.
+pub fn matching_differences(
+    git: &Git,
+    from: &ObjectId,
+    to: &ObjectId,
+    pathspecs: &[String],
+) -> Result<Vec<Difference>> {
+    if from == to {
+        return Ok(Vec::new());
+    }
+    let call = git.call("diff-tree -r -z --raw --no-renames --no-abbrev --ignore-submodules=none");
+    let output = call.args([from, to]).arg("--").args(pathspecs).bytes()?;
+    let (mut fields, mut found) = (records(&output), Vec::new());
+    while let Some((header, path)) = fields.next().zip(fields.next()) {
+        let header = String::from_utf8_lossy(header);
+        if let [_, mode, _, object, change] = header.split(' ').collect::<Vec<_>>()[..] {
+            let (path, entry) = (path_of(path).to_owned(), format!("{mode} {object}"));
+            found.push(Difference { path, is_new: change == "A", is_gone: change == "D", entry });
+        }
+    }
+    Ok(found)
+}
+
+pub fn changed_paths(git: &Git, from: &ObjectId, to: &ObjectId) -> Result<Paths> {
+    Ok(differences(git, from, to)?.into_iter().map(|it| it.path).collect())
+}
+
+/// `tree`, with each `wanted` path as `source` has it or lacks it.
+pub fn graft(
+    git: &Git,
+    tree: &ObjectId,
+    source: &ObjectId,
+    wanted: impl Fn(&Path) -> bool,
+) -> Result<ObjectId> {
+    let taken = differences(git, tree, source)?.into_iter().filter(|it| wanted(&it.path));
+    let lines: Vec<u8> = taken.flat_map(|it| it.index_line()).collect();
+    if lines.is_empty() {
+        return Ok(tree.clone());
+    }
+    git.in_own_index(Some(tree), |git| {
+        git.call("update-index -z --index-info").input(lines).run()?;
+        git.call("write-tree --missing-ok").id()
+    })
+}
+
+pub struct Merged {
+    /// With conflict markers, if there are conflicts.
+    pub tree: ObjectId,
+    pub conflicts: Paths,
+    /// The conflicts' stages, as lines for `update-index -z --index-info`.
+    pub stages: Vec<u8>,
+}
+
+pub fn merge_commits(git: &Git, ours: &ObjectId, theirs: &ObjectId) -> Result<Merged> {
+    // A guessed move of a whole folder is a conflict that names no file.
+    let call = git.call("-c merge.directoryRenames=false merge-tree --write-tree -z --no-messages");
+    let (finished, output) = call.args([ours, theirs]).collect(1)?;
+    let mut fields = records(&output);
+    let tree = fields.next().and_then(|id| ObjectId::parse(str::from_utf8(id).ok()?));
+    let (mut conflicts, mut stages) = (Paths::new(), Vec::new());
+    for stage in fields {
+        conflicts
+            .extend(stage.splitn(2, |&byte| byte == b'\t').nth(1).map(|it| path_of(it).into()));
+        stages.extend([stage, b"\0"].concat());
+    }
+    match tree.filter(|_| (finished.code == Some(0)) == conflicts.is_empty()) {
+        Some(tree) => Ok(Merged { tree, conflicts, stages }),
+        None => Err(failure("merge-tree", &git.repo.top, &finished.stderr)),
+    }
+}
+
+/// Git before 2.45 merges only commits, so the trees get throwaway ones in the store.
+pub fn merge_trees(git: &Git, [base, ours, theirs]: [&ObjectId; 3]) -> Result<Merged> {
+    let git = with_stand_in_identity(git.clone());
+    let base = commit(&git, base, &[], "base")?;
+    let (ours, theirs) =
+        (commit(&git, ours, &[&base], "ours")?, commit(&git, theirs, &[&base], "theirs")?);
+    merge_commits(&git, &ours, &theirs)
+}
+
+pub fn with_stand_in_identity(git: Git) -> Git {
+    git.with_variable("GIT_AUTHOR_NAME", "cwctl")
+        .with_variable("GIT_COMMITTER_NAME", "cwctl")
+        .with_variable("GIT_AUTHOR_EMAIL", "cwctl@localhost")
+        .with_variable("GIT_COMMITTER_EMAIL", "cwctl@localhost")
+}
+
+pub fn commit(
+    git: &Git,
+    tree: &ObjectId,
+    parents: &[&ObjectId],
+    message: &str,
+) -> Result<ObjectId> {
+    let parents = parents.iter().flat_map(|parent| ["-p", parent.as_str()]);
+    let call = git.call("commit-tree --no-gpg-sign").args(parents).arg(tree);
+    call.input(format!("{}\n", message.trim_end())).id()
+}
+
+/// Copies from the store into the repository what `object` needs and no ref has yet.
+pub fn publish(git: &Git, object: &ObjectId, known: &ObjectId) -> Result<()> {
+    let failed = |cause| Error::io("write in", git.scratch(), &cause);
+    let mut pack = tempfile::tempfile_in(git.scratch()).map_err(failed)?;
+    let call = git.call("pack-objects --quiet --revs --local --stdout --window=0");
+    call.input(format!("{object}\n^{known}\n"))
+        .stream(&mut |bytes| pack.write_all(bytes).map(ControlFlow::Continue))?;
+    pack.rewind().map_err(failed)?;
+    git.without_store().call("unpack-objects -q").input_from(pack).run()
+}

@@ -1,0 +1,86 @@
+//! What a reviewer should notice in a run's changes. Keeper and daemon both ask.
+
+use super::request::Request;
+use crate::checkout::{Git, changes, some_paths, trees};
+use cwctl_protocol::{
+    Error, Result,
+    evidence::{Change, Changes},
+    status::Warning,
+};
+use std::path::{Component, Path, PathBuf};
+
+/// A status is in the journal at each transition. `run.diff` has all files.
+pub const LISTED_FILES: usize = 200;
+
+pub fn abridged(mut changes: Changes) -> Changes {
+    changes.files.truncate(LISTED_FILES);
+    changes
+}
+
+/// Blocks. `conflicts` are the files that a merge left to resolve.
+pub fn warnings(
+    git: &Git,
+    request: &Request,
+    changes: &Changes,
+    conflicts: &[String],
+) -> Result<Vec<Warning>> {
+    let opaque = changes.files.iter().filter(|file| file.change == Change::Opaque);
+    let found = [
+        (
+            "outside-owned-files",
+            "files outside `ownedFiles` were changed",
+            unowned(git, request, changes)?,
+        ),
+        (
+            "conflict-markers",
+            "conflict markers are left in",
+            changes::with_conflict_markers(git, &changes.tree, conflicts)?,
+        ),
+        (
+            "not-in-diff",
+            "other repositories or huge files were changed, which no diff, verdict or integration covers",
+            opaque.map(|file| file.path.clone()).collect(),
+        ),
+    ];
+    let found = found.into_iter().filter(|(_, _, paths)| !paths.is_empty());
+    Ok(found
+        .map(|(kind, what, paths)| Warning::new(kind, format!("{what}: {}", some_paths(paths))))
+        .collect())
+}
+
+fn unowned(git: &Git, request: &Request, changes: &Changes) -> Result<Vec<String>> {
+    if request.owned_files.is_empty() {
+        return Ok(Vec::new());
+    }
+    // `app/[id].ts` is as likely a name as a pattern.
+    let forms = |glob| [format!(":(top,glob){glob}"), format!(":(top,literal){glob}")];
+    let pathspecs: Vec<_> = request.owned_files.iter().flat_map(forms).collect();
+    let owned = trees::matching_differences(git, &changes.base_tree, &changes.tree, &pathspecs)?;
+    let owned: std::collections::HashSet<_> =
+        owned.iter().map(|it| it.path.to_string_lossy()).collect();
+    let files = changes.files.iter().filter(|file| file.change != Change::Opaque);
+    Ok(files.filter(|file| !owned.contains(&*file.path)).map(|file| file.path.clone()).collect())
+}
+
+/// A glob of `ownedFiles`, from the top of the checkout in place of `cwd`.
+pub fn anchor(glob: &str, cwd: &Path, top: &Path) -> Result<String> {
+    let mut whole = PathBuf::new();
+    for part in cwd.join(glob.trim()).components() {
+        match part {
+            Component::ParentDir => drop(whole.pop()),
+            part => whole.push(part),
+        }
+    }
+    let problem = match whole.strip_prefix(top).map(Path::to_string_lossy) {
+        _ if glob.starts_with('!') || (glob.contains('{') && glob.contains(',')) => {
+            "uses `!` or `{a,b}`"
+        }
+        Ok(inside) if inside.is_empty() => return Ok("**".to_owned()),
+        Ok(inside) => return Ok(inside.into_owned()),
+        Err(_) => "lies outside the checkout",
+    };
+    Err(Error::invalid(
+        format!("`{glob}` in `ownedFiles` {problem}"),
+        "List files, folders or globs with `*`, `**`, `?` and `[…]`, from the worker's folder.",
+    ))
+}

@@ -1,0 +1,158 @@
+//! `run.retry`: another attempt, told how the last one went.
+
+use super::{
+    Submitter, Supervisor, correction,
+    record::Record,
+    request::{Onto, Request, Retried, Work},
+    start::{self, Examined},
+    validate,
+};
+use crate::{checkout::Git, worktree};
+use cwctl_protocol::{Error, ErrorKind, Result, build, review::Retry, run::Start, status::Status};
+use std::sync::Arc;
+
+impl Supervisor {
+    pub async fn retry(self: &Arc<Self>, mut retry: Retry, caller: Option<i32>) -> Result<Status> {
+        let sent = retry.env.take();
+        let idempotency = start::idempotency(retry.idempotency_key.as_deref(), &retry)?;
+        let record = self.find(retry.run.clone()).await?;
+        let examine =
+            move |this: &Self, submitter: &Submitter| this.examine_retry(&record, retry, submitter);
+        self.submit(idempotency, sent, caller, examine).await
+    }
+
+    pub(super) fn require_retriable(&self, record: &Arc<Record>) -> Result<()> {
+        self.require_at_rest(record)?;
+        let Some(done) = &record.status.integration else { return Ok(()) };
+        let problem = format!("run {} is already integrated into `{}`", record.id(), done.branch);
+        Err(Error::new(ErrorKind::WrongState, problem, "Start a new run for further changes."))
+    }
+
+    fn examine_retry(
+        &self,
+        record: &Arc<Record>,
+        retry: Retry,
+        submitter: &Submitter,
+    ) -> Result<Examined> {
+        let (run, last) = (record.id(), self.request(record)?);
+        let Some(fork) = last.fork() else {
+            let problem = format!("run {run} is a {}, not a worker's run", record.status.kind);
+            return Err(Error::new(ErrorKind::WrongState, problem, "Give its command again."));
+        };
+        self.require_retriable(record)?;
+        let tree = last
+            .worktree
+            .as_ref()
+            .map(|it| worktree::Record::load(&self.root, &it.info.id))
+            .transpose()?;
+        tree.as_ref().map(|tree| tree.require_usable(run)).transpose()?;
+        let onto = retry
+            .onto
+            .as_deref()
+            .map(|branch| onto(tree.as_ref(), branch, submitter))
+            .transpose()?;
+
+        let mut start = choice(&last, &retry)?;
+        let has_prompt = retry.prompt.is_some() || retry.prompt_file.is_some();
+        start.prompt = if has_prompt { retry.prompt } else { Some(fork.prompt.clone()) };
+        (start.prompt_file, start.run_dir) = (retry.prompt_file, retry.run_dir);
+        start.checkpoint = Some(match fork.checkpoint.exists() {
+            true => fork.checkpoint.to_string_lossy().into_owned(),
+            false => fork.checkpoint_id.to_string(),
+        });
+        (start.task_id, start.role, start.mode) =
+            (Some(last.task_id.clone()), Some(last.role.clone()), Some(last.mode));
+        start.timeout_seconds = retry.timeout_seconds.or(last.timeout_seconds);
+        start.grace_seconds = Some(last.grace_seconds);
+        // A worktree that was removed is not there to be looked at yet.
+        start.cwd = Some(if tree.is_some() { "/".into() } else { last.cwd.clone() });
+        let is_same_choice = start.pool.is_none()
+            && [&retry.model, &retry.provider, &retry.thinking].iter().all(|it| it.is_none());
+        let Examined { mut request, .. } = self.examine(start, submitter)?;
+        let Work::Agent(new) = &mut request.work else { return Ok(request.into()) };
+        if new.checkpoint_id != fork.checkpoint_id {
+            let problem = format!(
+                "{} no longer holds the checkpoint {}",
+                fork.checkpoint.display(),
+                fork.checkpoint_id
+            );
+            return Err(Error::new(
+                ErrorKind::CheckpointChanged,
+                problem,
+                "Put it back, or start a new run.",
+            ));
+        }
+        new.pool.clone_from(&fork.pool);
+        if is_same_choice {
+            (new.candidate, new.routing) = (fork.candidate.clone(), fork.routing.clone());
+        }
+
+        // Evidence that cannot be read is no reason to refuse another try.
+        let view = self.view(record, false, &submitter.env).ok().flatten();
+        let changes = view.and_then(|view| view.changes().ok());
+        let first_prompt = last.retry.as_ref().map_or(&fork.prompt, |it| &it.first_prompt);
+        request.retry = Some(Retried {
+            of: run.clone(),
+            attempt: record.status.attempt.max(1) + 1,
+            first_prompt: first_prompt.clone(),
+            correction: correction::write(&record.status, changes.as_ref()),
+            onto,
+        });
+        request.check = match retry.check {
+            Some(check) if check.trim().is_empty() => None,
+            Some(check) => Some(validate::text("check", &check)?),
+            None => last.check.clone(),
+        };
+        request.first_attempt = Some(last.first_attempt().clone());
+        request.owner = request.owner.or(last.owner);
+        (request.owned_files, request.sandbox, request.worktree) =
+            (last.owned_files, last.sandbox, last.worktree);
+        if let Some((isolated, tree)) = request.worktree.as_mut().zip(tree) {
+            isolated.refresh(&tree, &self.root, &submitter.env)?;
+            (request.cwd, request.scope) = (last.cwd, last.scope);
+        }
+        if request.sandbox.is_some() {
+            crate::sandbox::Policy::default().probe()?;
+        }
+        Ok(request.into())
+    }
+}
+
+/// Who does the work: the same as before, unless the retry says otherwise.
+fn choice(last: &Request, retry: &Retry) -> Result<Start> {
+    let (pool, before) =
+        last.fork().map(|fork| (fork.pool.clone(), fork.requested.clone())).unwrap_or_default();
+    let Retry { provider, model, thinking, .. } = retry.clone();
+    if retry.candidate.is_some() {
+        let problem =
+            format!("run {} did not come from a pool, so it has no other candidate", last.id);
+        let pool = pool.ok_or_else(|| Error::invalid(problem, "Pass --model provider/id."))?;
+        return Ok(build!(Start {
+            pool: Some(pool),
+            candidate: retry.candidate.clone(),
+            provider,
+            model,
+            thinking
+        }));
+    }
+    let names_provider = model.as_ref().is_some_and(|model| model.contains('/'));
+    Ok(build!(Start {
+        agent: Some(before.agent),
+        provider: provider.or(before.provider.filter(|_| !names_provider)),
+        model: model.or(Some(before.model)),
+        thinking: thinking.or(before.thinking),
+    }))
+}
+
+fn onto(tree: Option<&worktree::Record>, branch: &str, submitter: &Submitter) -> Result<Onto> {
+    validate::name("onto", branch)?;
+    let tree = tree.ok_or_else(|| {
+        Error::invalid(
+            "`onto` needs a run in a worktree",
+            "In your own checkout, merge the branch yourself.",
+        )
+    })?;
+    let git = Git::new(tree.parent.shared(), &submitter.env)?;
+    let (branch, tip) = super::integrate::existing_branch(&git, branch, Some(&tree.info))?;
+    Ok(Onto { branch, tip })
+}

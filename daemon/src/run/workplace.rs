@@ -1,0 +1,129 @@
+//! The part of a start that says where the worker works, and within what bounds.
+
+use super::{
+    evidence,
+    request::{Isolated, Request, Sandboxed},
+    validate,
+};
+use crate::{
+    checkout::{Repo, Scope},
+    sandbox::Policy,
+    settings::Settings,
+    store::{input, root::Root},
+    worktree::reserve::{Reservation, Wish},
+};
+use cwctl_protocol::{
+    Environment, Error, Result,
+    run::Start,
+    status::{Isolation, Mode, Sandbox},
+};
+use std::path::{Path, PathBuf};
+
+/// Blocks. Fills in `request`, whose `cwd` and `scope` are still the submitter's.
+pub fn arrange(
+    root: &Root,
+    start: &Start,
+    request: &mut Request,
+    env: &Environment,
+) -> Result<Option<Reservation>> {
+    let is_isolated = start.isolation == Some(Isolation::Worktree);
+    let is_sandboxed = start.sandbox == Some(Sandbox::Workspace);
+    for (field, is_given, needs, is_met) in [
+        ("base", start.base.is_some(), "isolation worktree", is_isolated),
+        ("carry", start.carry, "isolation worktree", is_isolated),
+        ("setup", start.setup.is_some(), "isolation worktree", is_isolated),
+        (
+            "writable",
+            start.writable.as_ref().is_some_and(|it| !it.is_empty()),
+            "sandbox workspace",
+            is_sandboxed,
+        ),
+    ] {
+        if is_given && !is_met {
+            let problem = format!("`{field}` means nothing without `{needs}`");
+            return Err(Error::invalid(problem, format!("Add --{needs}, or leave it out.")));
+        }
+    }
+    start.base.as_deref().map(|base| validate::name("base", base)).transpose()?;
+    request.check = start.check.as_deref().map(|it| validate::text("check", it)).transpose()?;
+    let own_setup = start.setup.as_deref().filter(|it| !it.trim().is_empty());
+    let own_setup = own_setup.map(|it| validate::text("setup", it)).transpose()?;
+    let settings = match is_isolated || is_sandboxed {
+        true => Settings::load(root, env, &request.cwd)?,
+        false => Settings::default(),
+    };
+
+    let place = settings.worktree.dir.as_deref();
+    let wish = Wish { cwd: &request.cwd, base: start.base.as_deref(), carry: start.carry, place };
+    let reservation = is_isolated.then(|| Reservation::new(root, &wish, env)).transpose()?;
+    let top = reservation.as_ref().map_or(&*request.scope.path, Reservation::parent).to_owned();
+    for glob in validate::list("ownedFiles", &start.owned_files)? {
+        request.owned_files.push(evidence::anchor(
+            &validate::text("ownedFiles", glob)?,
+            &request.cwd,
+            &top,
+        )?);
+    }
+    if is_sandboxed {
+        let mut guarded = vec![root.path().to_owned()];
+        guarded.extend((is_isolated || request.mode == Mode::ReadOnly).then(|| top.clone()));
+        guarded.extend(
+            Repo::at(&top)
+                .into_iter()
+                .flat_map(|it| ["config", "hooks"].map(|name| it.common_dir.join(name))),
+        );
+        let mut writable = settings.sandbox.writable.clone();
+        // The settings serve many machines and projects, so a path of theirs may be absent.
+        writable.retain(|path| path.exists());
+        writable.extend_from_slice(validate::list("writable", &start.writable)?);
+        let writable =
+            writable.iter().map(|path| listed_path(path, &guarded)).collect::<Result<_>>()?;
+        probe(request, &top, is_isolated)?;
+        request.sandbox = Some(Sandboxed { writable });
+    }
+    if let Some(reservation) = &reservation {
+        request.warnings.extend_from_slice(&reservation.warnings);
+        let isolated = Isolated {
+            parent_scope: request.scope.path.clone(),
+            setup: own_setup,
+            is_own_setup: start.setup.is_some(),
+            ..Isolated::default()
+        };
+        request.worktree.insert(isolated).configure(settings, env);
+    }
+    Ok(reservation)
+}
+
+/// Gives a request that has just got its id the worktree that was reserved for it.
+pub fn move_in(request: &mut Request, reservation: &mut Reservation) {
+    let info = reservation.name(&request.id, &request.task_id).clone();
+    request.cwd = info.path.join(&reservation.subfolder).components().collect();
+    request.scope = Scope { path: info.path.clone(), is_git: true };
+    request.worktree.iter_mut().for_each(|isolated| isolated.info = info.clone());
+}
+
+/// What is allowed on a folder is allowed on all below it, and cannot be taken back.
+fn listed_path(path: &Path, guarded: &[PathBuf]) -> Result<PathBuf> {
+    input::require_absolute("the writable path", path)?;
+    let path =
+        path.canonicalize().map_err(|cause| Error::io("use the writable path", path, &cause))?;
+    match guarded.iter().find(|guarded| guarded.starts_with(&path)) {
+        Some(guarded) => Err(Error::invalid(
+            format!(
+                "the writable path {} holds {}, which the sandbox is to protect",
+                path.display(),
+                guarded.display()
+            ),
+            "List a narrower path.",
+        )),
+        None => input::utf8_path(path),
+    }
+}
+
+fn probe(request: &Request, top: &Path, is_isolated: bool) -> Result<()> {
+    let mut policy = Policy::default();
+    if request.mode == Mode::Write && !is_isolated {
+        policy.allow_checkout(top, Repo::at(top).ok().as_ref());
+    }
+    policy.probe()
+}

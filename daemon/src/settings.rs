@@ -1,0 +1,210 @@
+//! The user's `config.toml`. It is read at each submission, so an edit needs no restart.
+
+use crate::store::{input, root::Root};
+use cwctl_protocol::{
+    Environment, Error, Result, endpoint,
+    input::{expand_home, suggest},
+    limits,
+};
+use serde::{Deserialize, Serialize};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+const FILE: &str = "config.toml";
+const HOOK_SECONDS: f64 = 60.0;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    worktree: WorktreeSettings,
+    hooks: Hooks,
+    sandbox: SandboxSettings,
+    projects: BTreeMap<PathBuf, Settings>,
+}
+
+/// As they apply to one folder.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub worktree: WorktreeSettings,
+    pub hooks: Hooks,
+    pub sandbox: SandboxSettings,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorktreeSettings {
+    pub dir: Option<PathBuf>,
+    pub setup: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hooks {
+    #[serde(rename = "WorktreeCreate")]
+    pub create: Option<String>,
+    #[serde(rename = "WorktreeRemove")]
+    pub remove: Option<String>,
+    #[serde(rename = "timeoutSeconds")]
+    timeout_seconds: Option<f64>,
+}
+
+impl Hooks {
+    pub fn timeout_seconds(&self) -> f64 {
+        self.timeout_seconds.unwrap_or(HOOK_SECONDS)
+    }
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    pub writable: Vec<PathBuf>,
+}
+
+/// The daemon is started with no environment, so the caller's says where the settings are.
+pub fn path(root: &Root, env: &Environment) -> PathBuf {
+    let home = home(env).unwrap_or_default();
+    let folder = |variable, usual: &str| match cfg!(target_os = "macos") {
+        true => home.join("Library/Application Support/cwctl"),
+        false => env
+            .path(variable)
+            .filter(|it| it.is_absolute())
+            .unwrap_or(home.join(usual))
+            .join("cwctl"),
+    };
+    let usual_root = folder("XDG_STATE_HOME", ".local/state").canonicalize();
+    match env.get(endpoint::ROOT_VARIABLE).is_none() && usual_root.is_ok_and(|it| it == root.path())
+    {
+        true => folder("XDG_CONFIG_HOME", ".config").join(FILE),
+        false => root.path().join(FILE),
+    }
+}
+
+fn home(env: &Environment) -> Option<PathBuf> {
+    env.path("HOME").or_else(std::env::home_dir)
+}
+
+impl Settings {
+    /// Blocks. A project's settings win over those of the folders above it.
+    pub fn load(root: &Root, env: &Environment, cwd: &Path) -> Result<Self> {
+        let path = path(root, env);
+        if path.symlink_metadata().is_err() {
+            return Ok(Self::default());
+        }
+        let text = input::read_text("the settings", &path)?;
+        Self::parse(&text, home(env).as_deref(), cwd).map_err(|error| error.at(path.display()))
+    }
+
+    fn parse(text: &str, home: Option<&Path>, cwd: &Path) -> Result<Self> {
+        let File { worktree, hooks, sandbox, projects } =
+            toml::from_str(text).map_err(|error| explain(&error, text))?;
+        let mut settings = Self { worktree, hooks, sandbox }.checked(home)?;
+        let mut applying = Vec::new();
+        for (folder, project) in projects {
+            let folder = input::settle("the project", &expand_home(&folder, home))?;
+            let project = project.checked(home)?;
+            applying.extend(cwd.starts_with(&folder).then_some((folder, project)));
+        }
+        applying.sort_by_key(|(folder, _)| folder.components().count());
+        for (_, Self { worktree, hooks, sandbox }) in applying {
+            settings.worktree.dir = worktree.dir.or(settings.worktree.dir);
+            settings.worktree.setup = worktree.setup.or(settings.worktree.setup);
+            settings.hooks.create = hooks.create.or(settings.hooks.create);
+            settings.hooks.remove = hooks.remove.or(settings.hooks.remove);
+            settings.hooks.timeout_seconds =
+                hooks.timeout_seconds.or(settings.hooks.timeout_seconds);
+            settings.sandbox.writable.extend(sandbox.writable);
+        }
+        // An empty command turns off the one that it overrides.
+        for command in
+            [&mut settings.worktree.setup, &mut settings.hooks.create, &mut settings.hooks.remove]
+        {
+            command.take_if(|command| command.trim().is_empty());
+        }
+        Ok(settings)
+    }
+
+    fn checked(mut self, home: Option<&Path>) -> Result<Self> {
+        let seconds = self.hooks.timeout_seconds();
+        if !(seconds > 0.0 && seconds <= limits::WAIT_SECONDS) {
+            let hint = format!("Give more than 0 seconds, and up to {}.", limits::WAIT_SECONDS);
+            return Err(Error::invalid(format!("`hooks.timeoutSeconds` is {seconds}"), hint));
+        }
+        for path in self.worktree.dir.iter_mut().chain(&mut self.sandbox.writable) {
+            let text = path.to_string_lossy();
+            if text.trim().is_empty() || text.trim() != text || text.contains(['$', '\0']) {
+                let hint =
+                    "Write the path out, with no space around it. `~` works, and variables do not.";
+                return Err(Error::invalid(format!("`{text}` is not a usable path"), hint));
+            }
+            *path = expand_home(path, home);
+        }
+        self.sandbox
+            .writable
+            .iter()
+            .try_for_each(|it| input::require_absolute("the writable path", it))?;
+        Ok(self)
+    }
+}
+
+fn explain(error: &toml::de::Error, text: &str) -> Error {
+    let start = error.span().map_or(0, |span| span.start);
+    let line = text.as_bytes()[..start.min(text.len())].split(|&byte| byte == b'\n').count();
+    let mut quoted = error.message().split('`').skip(1).step_by(2);
+    let (problem, hint) = match quoted.next().filter(|_| error.message().starts_with("unknown field")) {
+        Some(name) => {
+            let known: Vec<_> = quoted.collect();
+            let listed = || format!("The settings there are: {}.", known.join(", "));
+            (format!("unknown setting `{name}`"), suggest(name, known.iter().copied()).unwrap_or_else(listed))
+        }
+        None => (
+            error.message().replace("f64", "a number").replace("a sequence", "a list"),
+            r#"The file is TOML: `[section]`, and below it lines such as `name = "text"`, with straight quotes."#.to_owned(),
+        ),
+    };
+    Error::invalid(format!("line {line}: {problem}"), hint)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str, cwd: &str) -> Result<Settings> {
+        Settings::parse(text, Some(Path::new("/nowhere/home")), Path::new(cwd))
+    }
+
+    #[test]
+    fn the_nearest_project_wins() {
+        let text = r#"
+            worktree = { setup = "all", dir = "~/trees" }
+            projects."~/app/web".worktree.setup = ""
+            projects."~/app".worktree.setup = "app"
+        "#;
+        let setup = |cwd| parse(text, cwd).unwrap().worktree.setup;
+        assert_eq!(setup("/nowhere/home/application").as_deref(), Some("all"));
+        assert_eq!(setup("/nowhere/home/app/src").as_deref(), Some("app"));
+        assert_eq!(setup("/nowhere/home/app/web"), None);
+        assert_eq!(
+            parse(text, "/").unwrap().worktree.dir.unwrap(),
+            Path::new("/nowhere/home/trees")
+        );
+    }
+
+    #[test]
+    fn a_mistake_names_its_line_and_its_correction() {
+        let error = parse("[hooks]\nworktree_create = 'x'", "/").err().unwrap();
+        assert_eq!(error.message, "line 2: unknown setting `worktree_create`");
+        assert_eq!(error.hint, "Did you mean `WorktreeCreate`?");
+        let error = parse("[sandbox]\n\nwritable = '/cache'", "/").err().unwrap();
+        assert!(
+            error.message.starts_with("line 3: ") && error.message.ends_with("a list"),
+            "{error}"
+        );
+        for text in ["hooks.timeoutSeconds = nan", "worktree.dir = '$HOME/x'", "projects.app = {}"]
+        {
+            assert!(parse(text, "/").is_err(), "{text}");
+        }
+    }
+}

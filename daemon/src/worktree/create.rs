@@ -1,0 +1,110 @@
+//! Makes the worktree that was reserved, or makes a removed one again.
+
+use super::{Stage, Worktree, include, loss, reserve::numbered};
+use crate::{
+    checkout::{
+        Repo,
+        listing::Listing,
+        snapshot::{Budget, Snapshot},
+    },
+    store::{faults::crash_point, files},
+};
+use cwctl_protocol::{Error, ErrorKind, ObjectId, Result, status::Warning};
+use std::{fs, path::Path};
+
+impl Worktree {
+    /// Leaves it to be set up, and then given `finish_bootstrap`.
+    pub fn create(&mut self) -> Result<Vec<Warning>> {
+        if matches!(self.record.stage, Stage::Creating | Stage::Removing) {
+            self.remove()?;
+        }
+        let info = self.record.info.clone();
+        self.require_free_path()?;
+        self.add(&info.base_revision)?;
+        let git = self.git()?;
+        git.without_store().call("-c checkout.workers=0 read-tree -u --reset HEAD").run()?;
+        if let Some(carried) = &self.record.carried_tree {
+            // The real index must not name objects that only the store has.
+            git.in_own_index(Some(&info.base_revision), |own| {
+                own.call("update-index --refresh").answer()?;
+                own.call("read-tree -u --reset").arg(carried).run()
+            })?;
+        }
+        let warnings =
+            include::copy(&self.store.open(&git.at(self.record.parent.clone()))?, &info.path)?;
+        (self.record.conflicts, self.record.info.kept_because) = (Vec::new(), None);
+        self.enter(Stage::Bootstrapping).map(|()| warnings)
+    }
+
+    /// From here on, whatever differs is somebody's work.
+    pub fn finish_bootstrap(&mut self) -> Result<Snapshot> {
+        let git = self.git()?;
+        let listing = Listing::with_ignored(&git)?;
+        let baseline = Snapshot::of(&git, &listing, Budget::WORK, None)?;
+        self.record.spare = loss::unseen(&git, &listing)?;
+        self.set_baseline(&git, &baseline)?;
+        self.enter(Stage::Ready).map(|()| baseline)
+    }
+
+    pub(super) fn require_free_path(&self) -> Result<()> {
+        let hint = "Move it away, then try again.";
+        files::require_absent("the worktree's folder", &self.record.info.path)
+            .map_err(|error| error.with_hint(hint))
+    }
+
+    /// Makes the branch at `tip`, and an empty worktree on it.
+    pub(super) fn add(&mut self, tip: &ObjectId) -> Result<()> {
+        let path = self.record.info.path.clone();
+        make_place(path.parent().unwrap_or(&path))?;
+        self.record.info.branch = self.free_branch_name()?;
+        self.record.git_dir = None;
+        self.enter(if self.record.archive.is_some() { Stage::Restoring } else { Stage::Creating })?;
+        // Unlike `git branch`, this never writes to the config, whose lock another may hold.
+        let create = self.shared.call("update-ref -m").arg("cwctl: create");
+        create.arg(self.branch_ref()).arg(tip).arg("").run()?;
+        crash_point();
+
+        let lock = self.record.parent.lock_worktrees()?;
+        // Run in the parent, it passes on a sparse checkout's patterns.
+        let parent = Some(&self.record.parent).filter(|it| it.top.join(".git").exists());
+        let git = parent.map_or(self.shared.clone(), |parent| self.shared.at(parent.clone()));
+        let add = git.unpinned("worktree add --quiet --no-checkout --");
+        add.arg(&path).arg(&self.record.info.branch).run()?;
+        drop(lock);
+        crash_point();
+        self.record.git_dir = Some(Repo::at(&path)?.git_dir);
+        Ok(())
+    }
+
+    fn free_branch_name(&self) -> Result<String> {
+        let wanted = &self.record.info.branch;
+        let list = self
+            .shared
+            .call("for-each-ref --format=%(refname:lstrip=2) refs/heads/cwctl refs/heads/cwctl-*");
+        let taken = list.text()?.to_lowercase();
+        // A ref is a file, so `a` and `a/b` exclude each other, on some systems in any case.
+        let is_free = |name: &String| {
+            let name = name.to_lowercase();
+            !taken
+                .lines()
+                .any(|it| Path::new(&name).starts_with(it) || Path::new(it).starts_with(&name))
+        };
+        let flat = wanted.replace('/', "-");
+        let free = numbered(wanted).chain(numbered(&flat)).find(is_free);
+        free.ok_or_else(|| {
+            let problem =
+                format!("the branch `{wanted}` exists, as do all that would stand in for it");
+            Error::new(ErrorKind::Exists, problem, "Delete some of them.")
+        })
+    }
+}
+
+/// The settings may put it inside a checkout, which it must not make dirty.
+fn make_place(place: &Path) -> Result<()> {
+    if place.exists() {
+        return Ok(());
+    }
+    files::create_dirs(place)?;
+    let ignore = place.join(".gitignore");
+    fs::write(&ignore, "*\n").map_err(|cause| Error::io("write", &ignore, &cause))
+}

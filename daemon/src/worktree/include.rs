@@ -1,0 +1,57 @@
+//! Copies the ignored files that `.worktreeinclude` lists, such as `.env`, into a new worktree.
+
+use crate::{
+    checkout::{Git, path_list, path_of, records, some_paths},
+    store::{files, input},
+};
+use cwctl_protocol::{Error, Result, status::Warning};
+use std::{fs, io, path::Path};
+
+const LIST: &str = ".worktreeinclude";
+
+/// Refuses a list that cannot be read, before a run is admitted on it.
+pub fn read_list(top: &Path) -> Result<Option<String>> {
+    let path = top.join(LIST);
+    path.exists().then(|| input::read_text("the list", &path)).transpose()
+}
+
+pub fn copy(parent: &Git, worktree: &Path) -> Result<Vec<Warning>> {
+    let Some(patterns) = read_list(&parent.repo.top)? else { return Ok(Vec::new()) };
+    // Git would take the space before a pattern for part of it.
+    let patterns: String =
+        patterns.lines().map(|line| format!("{}\n", line.trim_start())).collect();
+    let scratch = files::scratch_dir(parent.scratch())?;
+    let list = scratch.path().join("patterns");
+    fs::write(&list, patterns).map_err(|cause| Error::io("write", &list, &cause))?;
+    let listed = parent.call("ls-files -z --others --ignored --exclude-from").arg(list).bytes()?;
+    let (_, ignored) =
+        parent.call("check-ignore -z --stdin").input(as_literal(&listed)).answer()?;
+
+    let mut left_out = Vec::new();
+    for path in records(&ignored).map(path_of).filter_map(|path| path.strip_prefix(".").ok()) {
+        let (from, to) = (parent.repo.top.join(path), worktree.join(path));
+        // The base may track the path, or have a link that leads out where it has a folder.
+        let is_link = |it: &Path| worktree.join(it).is_symlink();
+        if to.exists() || path.ancestors().any(is_link) || (from.is_dir() && !from.is_symlink()) {
+            left_out.push(path);
+            continue;
+        }
+        copy_file(&from, &to).map_err(|cause| Error::io("copy", &from, &cause))?;
+    }
+    let message =
+        format!("{LIST} lists these, and they were not copied: {}", some_paths(&left_out));
+    Ok((!left_out.is_empty()).then(|| Warning::new("not-included", message)).into_iter().collect())
+}
+
+/// `check-ignore` would take a leading colon for magic.
+fn as_literal(listed: &[u8]) -> Vec<u8> {
+    path_list(records(listed).map(|path| Path::new(".").join(path_of(path))))
+}
+
+fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
+    match fs::read_link(from) {
+        Ok(target) => std::os::unix::fs::symlink(target, to),
+        Err(_) => fs::copy(from, to).map(drop),
+    }
+}

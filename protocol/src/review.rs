@@ -1,0 +1,107 @@
+//! Verdicts on a run, and what follows from them.
+
+use crate::{
+    Environment, ObjectId,
+    status::{State, Status, Warning},
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// Records that the work is good as it stands.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Accept {
+    pub run: String,
+    pub note: Option<String>,
+    /// Refuse unless this, or a prefix of it, is the tree that would be accepted.
+    pub tree: Option<String>,
+    /// As in `run.diff`.
+    #[serde(default)]
+    pub current: bool,
+    pub env: Option<Environment>,
+}
+call!("run.accept", Accept => Status, changes_state: true);
+
+/// Records that the work is not good enough. A retry passes the note on to its worker.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Reject {
+    pub run: String,
+    pub note: Option<String>,
+    pub env: Option<Environment>,
+}
+call!("run.reject", Reject => Status, changes_state: true);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// `accepted` or `rejected`.
+    pub decision: State,
+    /// The run's state before any verdict.
+    pub ended_as: State,
+    pub note: Option<String>,
+    pub time: Timestamp,
+    /// What was judged; None outside Git.
+    pub tree: Option<ObjectId>,
+    pub head: Option<ObjectId>,
+    /// The first of the files that the work adds.
+    pub new_files: Vec<String>,
+    pub new_file_count: usize,
+    pub warnings: Vec<Warning>,
+}
+
+/// Starts another attempt from the same checkpoint, on the files as the last one left them. What
+/// is not given stays as it was.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Retry {
+    pub run: String,
+    pub prompt: Option<String>,
+    pub prompt_file: Option<PathBuf>,
+    /// Another candidate of the run's pool.
+    pub candidate: Option<String>,
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub thinking: Option<String>,
+    pub timeout_seconds: Option<f64>,
+    pub check: Option<String>,
+    /// First merge this branch into the worktree, and have the worker resolve the conflicts.
+    pub onto: Option<String>,
+    pub idempotency_key: Option<String>,
+    pub run_dir: Option<PathBuf>,
+    pub env: Option<Environment>,
+}
+call!("run.retry", Retry => Status, changes_state: true);
+
+/// Commits accepted work, and merges it into a branch.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Integrate {
+    pub run: String,
+    /// By default the branch that the run started from.
+    pub into: Option<String>,
+    /// For the commit of what the worker left uncommitted.
+    pub message: Option<String>,
+    pub env: Option<Environment>,
+}
+call!("run.integrate", Integrate => Status, changes_state: true);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Integration {
+    pub branch: String,
+    /// The branch's tip, before and after. They are the same if it had all of the work already.
+    pub before: ObjectId,
+    pub commit: ObjectId,
+    /// The checkout of that branch, whose files were updated.
+    pub checkout: Option<PathBuf>,
+    pub time: Timestamp,
+    pub warnings: Vec<Warning>,
+}

@@ -1,0 +1,215 @@
+use crate::support::*;
+
+const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
+
+fn world() -> World {
+    let world = World::new();
+    world.commit(&[("file", LINES), ("other", "a\n"), (".gitignore", "ignored\n")]);
+    world
+}
+
+#[track_caller]
+fn assert_refused(world: &World, run: &Value, kind: &str, part: &str) {
+    let before = world.repo_state();
+    assert_has(world.on("integrate", run).refused(3, kind), part);
+    assert_eq!(world.repo_state(), before);
+    assert_eq!(world.leases(), json!([]));
+}
+
+#[test]
+fn accepted_work_is_committed_and_merged_and_the_users_own_changes_stay() {
+    let world = world();
+    let start = world.isolated("sed -i s/1/one/ file; git commit -qam Own; touch new; finish");
+    let (first, second) =
+        (start.args(["--task-id", "T01", "--wait"]).json(), world.work("sed -i s/9/nine/ file"));
+    world.within(
+        &world.repo,
+        "echo staged > other; git add other; echo edited > other; touch notes",
+    );
+    let before = world.revision("main");
+
+    let done = world.land(&first);
+    assert_eq!(
+        (done.str("/integration/before"), done.str("/integration/commit")),
+        (&*before, &*world.revision("main"))
+    );
+    assert_eq!(world.revision("main~"), first.str("/changes/head"));
+    assert_eq!(world.revision("main^{tree}"), done.str("/verdict/tree"));
+    assert_has(world.git(["log", "-1", "--format=%an %B"]), "test T01: sed -i");
+    assert_eq!(world.on("integrate", &first).json(), done);
+
+    world.on("accept", &second).text();
+    world.on("integrate", &second).flag("--message", "-n $(Nine)").text();
+    assert_eq!(world.git(["log", "-1", "--format=%s", "main^2"]), "-n $(Nine)\n");
+    assert_eq!(read(world.repo.join("file")), LINES.replace('1', "one").replace('9', "nine"));
+    assert_eq!(
+        world
+            .within(&world.repo, "git status --porcelain; git show :other; git fsck --no-dangling"),
+        "MM other\n?? notes\nstaged\n"
+    );
+    assert_eq!(world.cwctl(["list"]).json().each("runs", "kind"), ["agent"; 2]);
+    assert_eq!(world.cwctl(["list", "--chores"]).json().each("runs", "kind")[..2], ["chore"; 2]);
+}
+
+#[test]
+fn into_names_any_local_branch() {
+    let world = world();
+    world.git(["branch", "elsewhere"]);
+    world.git(["worktree", "add", "-b", "linked", "../linked"]);
+    let main = world.commit(&[("unreviewed", "")]);
+    world.git(["checkout", "--detach"]);
+    let run = world.work("touch new");
+    world.on("accept", &run).text();
+    assert_has(world.on("integrate", &run).refused(2, "invalid-input"), "--into");
+    let into = |branch: &str| world.on("integrate", &run).args([format!("--into={branch}")]);
+    assert_has(into("elsewere").refused(2, "not-found"), "Did you mean `elsewhere`?");
+    for name in ["main~1", "--force", "*", "HEAD"] {
+        into(name).refused(2, "not-found");
+    }
+    into(run.str("/worktree/branch")).refused(2, "invalid-input");
+
+    assert_has(into("elsewhere").json()["integration"].warning("base-merged"), "1 commit");
+    into("linked").text();
+    assert_eq!(world.within(world.path("linked"), "git status --porcelain; ls new"), "new\n");
+    assert_eq!(
+        (world.revision("elsewhere"), world.revision("main")),
+        (world.revision("linked"), main)
+    );
+    assert!(!world.repo.join("new").exists());
+}
+
+#[test]
+fn whatever_is_in_the_way_is_named_and_nothing_changes() {
+    let world = world();
+    let run = world.work("sed -i s/1/one/ file; echo mine > new; mkdir folder; touch folder/inner ignored; git add -f ignored");
+    world.on("accept", &run).text();
+    for (obstacle, kind, part) in [
+        ("sed -i s/1/uno/ file", "conflict", "in the way: file"),
+        ("echo theirs > new", "conflict", "in the way: new"),
+        ("echo precious > ignored", "conflict", "in the way: ignored"),
+        ("mkdir ignored; touch ignored/precious", "conflict", "in the way: ignored"),
+        ("touch folder", "conflict", "in the way: folder"),
+        (
+            "sed -i s/9/staged/ file; git add file; sed -i s/staged/9/ file",
+            "conflict",
+            "in the way: file",
+        ),
+        ("git rev-parse HEAD > .git/MERGE_HEAD", "wrong-state", "in the middle of a merge"),
+        ("touch .git/index.lock", "git", "index.lock"),
+        ("sed -i s/9/nine/ file; touch .git/index.lock", "git", "index.lock"),
+        ("git rebase --exec false HEAD~ || true", "wrong-state", "being rebased"),
+    ] {
+        eprintln!("{obstacle}");
+        world.within(&world.repo, obstacle);
+        assert_refused(&world, &run, kind, part);
+        world.within(
+            &world.repo,
+            "rm -f .git/index.lock; git rebase --abort || true; git reset --hard; git clean -fdx",
+        );
+    }
+    let writer = world.start("hang").json();
+    assert_has(world.on("integrate", &run).refused(3, "lease-held"), writer.id());
+    world.on("stop", &writer).text();
+    world.commit(&[("new", "theirs\n")]);
+    assert_refused(&world, &run, "conflict", "--onto main");
+}
+
+#[test]
+fn a_commit_that_races_the_integration_is_never_overwritten() {
+    let world = world();
+    let run = world.work("touch new");
+    world.on("accept", &run).text();
+    let race = format!(
+        "(cd {}; touch raced; env -i HOME=$HOME PATH=$PATH sh -c 'git add raced; git commit -qm Raced')",
+        world.repo.display()
+    );
+    world.on("integrate", &run).env("PATH", world.git_that_first(" update-ref ", race)).text();
+    assert_eq!(
+        world.within(&world.repo, "git status --porcelain; git ls-files new raced"),
+        "new\nraced\n"
+    );
+}
+
+#[test]
+fn integrations_at_once_take_their_turns() {
+    let world = world();
+    let runs: Vec<_> = (0..5).map(|number| world.work(&format!("touch new{number}"))).collect();
+    runs.iter().for_each(|run| drop(world.on("accept", run).text()));
+    let racers: Vec<_> =
+        runs.iter().chain(&runs).map(|run| world.on("integrate", run).spawn()).collect();
+    racers.into_iter().for_each(|racer| drop(racer.finish().exits(0)));
+    assert_eq!(
+        world.within(&world.repo, "git status --porcelain; git ls-files 'new*' | tr -d '\\n'"),
+        "new0new1new2new3new4"
+    );
+    assert_eq!(world.git(["rev-list", "--count", "--no-merges", "main"]), "7\n");
+}
+
+#[test]
+fn what_was_uncommitted_at_the_start_stays_uncommitted() {
+    for (flags, commit) in [
+        (&["--isolation", "worktree", "--carry"][..], ""),
+        (
+            &["--isolation", "worktree", "--carry"],
+            "git add -A; git commit -qm All; git rm -q --cached secret; git commit -qm Oops;",
+        ),
+        (&[], ""),
+        (&[], "git add new; git commit -qm New new;"),
+    ] {
+        let world = world();
+        world
+            .within(&world.repo, "sed -i s/1/users/ file; echo users > other; echo users > secret");
+        let run = world
+            .start(&format!("sed -i s/9/nine/ file; touch new; {commit} finish"))
+            .args(flags)
+            .args(["--wait"])
+            .json();
+        assert_eq!(run["changes"].each("files", "path"), ["file", "new"]);
+        let warnings = world.land(&run)["integration"].each("warnings", "kind");
+        assert_eq!(warnings, Vec::from_iter(commit.contains("Oops").then_some("commits-squashed")));
+        assert_lacks(world.git(["log", "-p", "main"]), "users");
+        assert_eq!(world.git(["show", "main:file"]), LINES.replace('9', "nine"));
+        assert_eq!(read(world.repo.join("file")), LINES.replace('1', "users").replace('9', "nine"));
+        assert_eq!(
+            world.within(&world.repo, "git status --porcelain; git fsck --no-dangling"),
+            " M file\n M other\n?? secret\n"
+        );
+    }
+}
+
+#[test]
+fn a_file_whose_uncommitted_lines_the_worker_built_on_goes_in_whole() {
+    for flags in [&["--isolation", "worktree", "--carry"][..], &[]] {
+        let world = world();
+        world.within(&world.repo, "sed -i s/1/draft/ file; echo draft > new; echo users > other");
+        let run = world
+            .start("sed -i s/draft/final/ file new; finish")
+            .args(flags)
+            .args(["--wait"])
+            .json();
+        assert_has(world.land(&run)["integration"].warning("carried-included"), "file, new");
+        assert_eq!(
+            world.within(&world.repo, "git status --porcelain; cat new; head -1 file"),
+            " M other\nfinal\nfinal\n"
+        );
+    }
+}
+
+#[test]
+fn history_that_the_worker_rewrote_lands_as_the_diff_that_was_reviewed() {
+    let world = world();
+    world.commit(&[("other", "b\n")]);
+    let run = world.work("git reset -q --hard HEAD~; touch new");
+    assert_eq!(run["changes"].each("files", "path"), ["new", "other"]);
+    assert_eq!(world.land(&run)["verdict"]["tree"], world.revision("main^{tree}"));
+}
+
+#[test]
+fn a_user_with_no_identity_and_a_run_with_no_work_are_told_so() {
+    let world = world();
+    let (empty, run) = (world.work("true"), world.work("touch new"));
+    let done = world.land(&empty);
+    assert_eq!(done["integration"]["before"], done["integration"]["commit"]);
+    world.write("home/.gitconfig", "[user]\nuseConfigOnly = true\n");
+    world.land(&run)["integration"].warning("no-identity");
+}

@@ -117,3 +117,16 @@ fn a_run_that_has_left_the_journal_can_still_be_judged_and_retried() {
     let first = world.status(&run);
     assert_eq!((first.str("/state"), first.str("/retriedBy")), ("rejected", retry.id()));
 }
+
+#[test]
+fn in_place_later_edits_are_covered_only_when_asked_for() {
+    let world = World::new();
+    let run = world.run("echo workers > new; finish");
+    world.write("repo/new", "edited\n");
+    let accepted = world.on("accept", &run).json();
+    assert_eq!(accepted["verdict"]["tree"], run["changes"]["tree"]);
+    assert_has(accepted["verdict"].warning("edits-not-covered"), "new");
+    world.on("accept", &run).args(["--current"]).text();
+    world.on("integrate", &run).text();
+    assert_eq!(world.within(&world.repo, "git status --porcelain; git show main:new"), "edited\n");
+}

@@ -318,3 +318,26 @@ fn without_a_named_root_the_settings_are_in_the_config_directory() {
     world.cwctl(["daemon", "stop"]).env("CWCTL_ROOT", "").text();
     assert_eq!(run.json().ending(), "failed setup");
 }
+
+#[test]
+fn in_a_submodule_the_submodule_is_the_repository() {
+    let world = World::new();
+    world.within(
+        world.path(""),
+        "git init -q -b main library; git -C library commit -q --allow-empty -m Begin; cd repo; \
+        git -c protocol.file.allow=always submodule add -q ../library; git commit -qm Add",
+    );
+    for isolation in ["worktree", "none"] {
+        let start =
+            world.start(&format!("touch {isolation}; finish")).args(["--cwd", "library", "--wait"]);
+        let run = start.args(["--isolation", isolation, "--sandbox", "workspace"]).json();
+        assert_eq!(run["changes"].each("files", "path"), [isolation]);
+        world.land(&run);
+    }
+    assert_eq!(
+        world.within(world.repo.join("library"), "git status --porcelain; ls"),
+        "none\nworktree\n"
+    );
+    let write = "touch .git/modules/library/hooks/new || git -C library config a.b c || finish";
+    world.start(write).args(["--sandbox", "workspace", "--wait"]).json();
+}

@@ -22,6 +22,11 @@ pub struct Repo {
 }
 
 impl Repo {
+    /// The top of the innermost checkout, which may be a submodule.
+    pub fn top_of(folder: &Path) -> Option<&Path> {
+        folder.ancestors().find(|top| top.join(".git").exists())
+    }
+
     pub fn at(top: &Path) -> Result<Self> {
         let dot_git = top.join(".git");
         let broken = || {
@@ -62,6 +67,21 @@ impl Repo {
     pub fn linked_git_dirs(&self) -> impl Iterator<Item = PathBuf> + use<> {
         let entries = fs::read_dir(self.common_dir.join("worktrees"));
         entries.into_iter().flatten().flatten().map(|entry| entry.path())
+    }
+
+    /// Its own Git folder, and those of its submodules.
+    pub fn git_dirs(&self) -> Vec<PathBuf> {
+        let (mut found, mut pending) = (Vec::new(), vec![self.git_dir.clone()]);
+        while let Some(folder) = pending.pop() {
+            if folder.join("HEAD").is_file() {
+                pending.push(folder.join("modules"));
+                found.push(folder);
+            } else {
+                let inside = fs::read_dir(folder).into_iter().flatten().flatten();
+                pending.extend(inside.filter(|it| !it.path().is_symlink()).map(|it| it.path()));
+            }
+        }
+        found
     }
 
     /// Git reads every worktree's files when it adds or lists any, and fails on one that is half

@@ -1,15 +1,22 @@
 //! What to do next with a run's worktree.
 
 use cwctl_protocol::{
-    status::{State, Status},
+    status::{FailureKind, State, Status},
     worktree::WorktreeState,
 };
 
-/// Sets `nextAction`, which follows from the rest of the status.
+/// Brings the worktree's state and `nextAction` in line with the run's state.
 pub fn give(status: &mut Status) {
     let Status { id, state, worktree: Some(worktree), .. } = status else { return };
-    if state.has_ended() && worktree.state == WorktreeState::Active {
-        worktree.state = WorktreeState::Kept;
+    // A keeper that was lost may have made it without saying so.
+    let was_lost = *state == State::Unknown
+        || status.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Lost);
+    match worktree.state {
+        WorktreeState::Active if state.has_ended() => worktree.state = WorktreeState::Kept,
+        WorktreeState::Reserved if state.has_ended() && !was_lost => {
+            (worktree.state, worktree.removed) = (WorktreeState::Removed, true);
+        }
+        _ => {}
     }
     worktree.next_action = match (&status.retried_by, *state, worktree.state) {
         (Some(next), ..) => format!("see the later attempt: cwctl status {next}"),

@@ -90,6 +90,19 @@ impl Supervisor {
         self.insist(move |this, writer| this.update_attempts(writer, &last, &worktree)).await;
     }
 
+    /// The worktree's record knows what a lost keeper never said.
+    pub(super) fn reread_worktree(
+        self: &Arc<Self>,
+        writer: &mut Writer,
+        run: &RunId,
+    ) -> Result<()> {
+        let record = self.record(run)?;
+        let Ok(tree) = crate::worktree::Record::load(&self.root, record.first_attempt()) else {
+            return Ok(());
+        };
+        self.update_attempts(writer, record.chore_of.as_ref().unwrap_or(run), &tree.describe())
+    }
+
     fn update_attempts(
         self: &Arc<Self>,
         writer: &mut Writer,

@@ -1,8 +1,8 @@
 //! What is left of a run whose keeper was lost.
 
 use super::{
-    Supervisor, folder::StateDir, machine::Input, outcome::Launcher, record::Record,
-    request::Request,
+    Supervisor, folder::StateDir, ledger::Writer, machine::Input, outcome::Launcher,
+    record::Record, request::Request,
 };
 use crate::{
     agent, blocking,
@@ -50,8 +50,11 @@ impl Supervisor {
                 Duration::from_secs_f64(request.as_ref().map_or(0.0, |it| it.grace_seconds));
             processes = self.end_survivors(&record, processes, grace).await?;
             let (run, ended) = (run.clone(), processes.len());
-            self.write(move |this, writer| this.apply(writer, &run, Input::Recovered { ended }))
-                .await?;
+            let recovered = move |this: &Arc<Self>, writer: &mut Writer| {
+                this.apply(writer, &run, Input::Recovered { ended })?;
+                this.reread_worktree(writer, &run)
+            };
+            self.write(recovered).await?;
         }
         let status = self.record(&run)?.status.clone();
         let checkout = request.as_ref().map_or(status.cwd.clone(), |it| it.scope.path.clone());

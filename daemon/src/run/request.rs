@@ -3,19 +3,19 @@
 use super::hooks;
 use crate::{
     agent::cli::Cli,
-    checkout::{Scope, store::Span},
+    checkout::{Repo, Scope, store::Span},
     settings::Settings,
-    store::FORMAT_VERSION,
+    store::{FORMAT_VERSION, root::Root},
     worktree::{self, Safe},
 };
 use cwctl_protocol::{
-    CheckpointId, Environment, ObjectId, RunId, Sha256,
+    CheckpointId, Environment, ObjectId, Result, RunId, Sha256,
     status::{Kind, Mode, Selection, Warning},
     worktree::Worktree,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub const GRACE_SECONDS: f64 = 5.0;
 
@@ -92,9 +92,9 @@ impl Isolated {
     pub fn refresh(
         &mut self,
         tree: &worktree::Record,
-        root: &crate::store::root::Root,
+        root: &Root,
         env: &Environment,
-    ) -> cwctl_protocol::Result<()> {
+    ) -> Result<()> {
         self.info = tree.describe();
         self.configure(Settings::load(root, env, &tree.origin)?, env);
         Ok(())
@@ -218,6 +218,16 @@ impl Request {
 
     pub fn first_attempt(&self) -> &RunId {
         self.first_attempt.as_ref().unwrap_or(&self.id)
+    }
+
+    /// The checkout that is watched and may be written. For a worker in a submodule, that is less
+    /// than its lease covers.
+    pub fn top(&self) -> &Path {
+        let innermost = || Repo::top_of(&self.cwd).filter(|top| top.starts_with(&self.scope.path));
+        self.fork()
+            .filter(|_| self.worktree.is_none())
+            .and_then(|_| innermost())
+            .unwrap_or(&self.scope.path)
     }
 
     /// Even a reader makes and removes its worktree.

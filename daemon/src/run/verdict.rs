@@ -1,15 +1,15 @@
 //! `run.accept` and `run.reject`.
 
-use super::{Supervisor, evidence, machine::Input, record::Record, validate};
+use super::{Supervisor, diff::View, evidence, machine::Input, record::Record, validate};
 use crate::{
     blocking,
-    checkout::{Scope, store::Span},
+    checkout::{Scope, some_paths, store::Span, trees},
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId, build,
     evidence::{Change, Changes},
     review::{Accept, Reject, Verdict},
-    status::{Kind, State, Status},
+    status::{Kind, State, Status, Warning},
 };
 use jiff::Timestamp;
 use std::sync::Arc;
@@ -102,8 +102,10 @@ impl Supervisor {
         env: &Environment,
     ) -> Result<Option<(Span, Changes)>> {
         let run = record.id();
-        // To accept a run that failed is to accept it as it was mended.
-        let is_mended = verdict.decision == State::Accepted && verdict.ended_as.ended_badly();
+        // To accept a run that failed or was rejected is to accept it as it was mended.
+        let is_accepted = verdict.decision == State::Accepted;
+        let is_mended = is_accepted
+            && (verdict.ended_as.ended_badly() || record.status.state == State::Rejected);
         let view = self.view(record, call.current || is_mended, env)?;
         let tree = view.as_ref().map(|view| view.end.tree.as_str());
         if let Some(wanted) = call
@@ -125,7 +127,28 @@ impl Supervisor {
             new_files.take(evidence::LISTED_FILES).map(|file| file.path.clone()).collect();
         (verdict.tree, verdict.head) = (Some(changes.tree.clone()), changes.head.clone());
         verdict.warnings = self.notable(record, &view, &changes)?;
+        if is_accepted && record.status.worktree.is_none() {
+            verdict.warnings.extend(self.later_edits(record, &view, env).ok().flatten());
+        }
         let span = Span::new(&view.span.repo, &view.span.start, Some(&view.end));
         Ok(Some((span, evidence::abridged(changes))))
+    }
+
+    /// In place, the run's files may have been edited since, which the verdict does not cover.
+    fn later_edits(
+        &self,
+        record: &Record,
+        judged: &View,
+        env: &Environment,
+    ) -> Result<Option<Warning>> {
+        let Some(now) = self.view(record, true, env)? else { return Ok(None) };
+        let changed = |from, to| trees::changed_paths(&judged.git, from, to);
+        let edited = &changed(&judged.span.start.tree, &judged.end.tree)?
+            & &changed(&judged.end.tree, &now.end.tree)?;
+        let message = format!(
+            "this covers the files as the run left them; --current takes in the later edits to {}",
+            some_paths(&edited)
+        );
+        Ok((!edited.is_empty()).then(|| Warning::new("edits-not-covered", message)))
     }
 }

@@ -32,8 +32,12 @@ impl Supervisor {
                 pending.is_empty() || !attention.is_empty() || (!wait.all && !ended.is_empty());
             if is_over || has_expired {
                 ended.sort_by_key(|run| run.ended_seq);
-                let statuses =
-                    |runs: Vec<&Arc<Record>>| runs.iter().map(|it| it.status.clone()).collect();
+                // One that ended early in the wait may have had its verdict since.
+                let latest = |run: &Arc<Record>| match run.is_settled() {
+                    true => self.record(run.id()).unwrap_or(run.clone()).status.clone(),
+                    false => run.status.clone(),
+                };
+                let statuses = |runs: Vec<&Arc<Record>>| runs.into_iter().map(latest).collect();
                 let (runs, pending) = (statuses(ended), statuses(pending));
                 return Ok(build!(Waited { waiting: !is_over, runs, pending, attention, cursor }));
             }

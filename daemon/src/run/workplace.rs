@@ -56,7 +56,7 @@ pub fn arrange(
     let place = settings.worktree.dir.as_deref();
     let wish = Wish { cwd: &request.cwd, base: start.base.as_deref(), carry: start.carry, place };
     let reservation = is_isolated.then(|| Reservation::new(root, &wish, env)).transpose()?;
-    let top = reservation.as_ref().map_or(&*request.scope.path, Reservation::parent).to_owned();
+    let top = request.top().to_owned();
     for glob in validate::list("ownedFiles", &start.owned_files)? {
         request.owned_files.push(evidence::anchor(
             &validate::text("ownedFiles", glob)?,

@@ -32,8 +32,12 @@ impl Supervisor {
             before => before.flatten().map_or(u64::MAX, |id| id.number()),
         };
         blocking(move || {
-            let is_wanted = |it: &worktree::Record| {
-                it.info.id.number() < before && (list.all || it.state() != WorktreeState::Removed)
+            let is_wanted = |it: &worktree::Record| match it.state() {
+                _ if it.info.id.number() >= before => false,
+                WorktreeState::Reserved | WorktreeState::Removed if !list.all => {
+                    !this.last_status(it).state.has_ended()
+                }
+                _ => true,
             };
             let mut wanted = this.worktree_records().filter(is_wanted);
             let worktrees: Vec<_> =
@@ -59,9 +63,13 @@ impl Supervisor {
         })
     }
 
-    fn listed(&self, tree: &worktree::Record) -> Listed {
+    fn last_status(&self, tree: &worktree::Record) -> Status {
         let last = self.record(&tree.last_run).map(|run| self.latest_attempt(run));
-        let mut status = last.map(|run| run.status.clone()).unwrap_or_default();
+        last.map(|run| run.status.clone()).unwrap_or_default()
+    }
+
+    fn listed(&self, tree: &worktree::Record) -> Listed {
+        let mut status = self.last_status(tree);
         let mut worktree = tree.describe();
         if !status.state.has_ended() && tree.stage != Stage::Reserved {
             (worktree.state, worktree.removed, worktree.kept_because) =

@@ -56,8 +56,11 @@ impl Policy {
             self.writable
                 .extend(["objects", "refs", "logs", "reftable", "lfs", "rr-cache"].map(shared));
         } else {
-            let _ = fs::create_dir(shared("hooks"));
-            self.protected.extend(["config", "hooks"].map(shared));
+            for git_dir in repo.git_dirs() {
+                let _ = fs::create_dir(git_dir.join("hooks"));
+                self.protected
+                    .extend(["config", "config.worktree", "hooks"].map(|it| git_dir.join(it)));
+            }
         }
         self.writable.push(repo.git_dir.clone());
     }

@@ -49,8 +49,9 @@ impl Worktree {
             let is_spare =
                 |(path, print): &(&String, _)| self.record.spare.get(*path) == Some(*print);
             let spare = unseen.iter().filter(is_spare).map(|(path, _)| path.clone()).collect();
-            self.pin_objects()?;
+            // The file comes first and goes last, so that it leads to a ref that a crash has left.
             self.pack()?;
+            self.pin_objects()?;
             let tip = self.shared.branch_tip(&self.record.info.branch)?;
             self.record.archive = Some(Saved { tip, spare, has_files });
         }

@@ -1,6 +1,6 @@
 //! Removes a worktree and its branch. The caller has shown that this is safe, or was told to.
 
-use super::{Stage, Worktree};
+use super::{Stage, Worktree, archive};
 use crate::{
     checkout::path_of,
     store::{faults::crash_point, files},
@@ -20,6 +20,10 @@ impl Worktree {
                 self.unregister()?;
                 self.delete_branch()?;
             }
+        }
+        if self.record.archive.is_none() && archive::file(&self.root, &self.record.info.id).exists()
+        {
+            self.drop_archive()?;
         }
         self.record.git_dir = None;
         self.record.info.status.clear();

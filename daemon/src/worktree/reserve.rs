@@ -3,7 +3,7 @@
 use super::Record;
 use crate::{
     checkout::{
-        Git,
+        Git, Repo,
         listing::Listing,
         snapshot::{Budget, Snapshot},
         some_paths,
@@ -46,7 +46,7 @@ pub struct Reservation {
 
 impl Reservation {
     pub fn new(root: &Root, wish: &Wish, env: &Environment) -> Result<Self> {
-        let top = wish.cwd.ancestors().find(|top| top.join(".git").exists()).ok_or_else(|| {
+        let top = Repo::top_of(wish.cwd).ok_or_else(|| {
             let problem = format!("{} is not in a Git checkout", wish.cwd.display());
             Error::invalid(problem, format!("Name one with --cwd, {WITHOUT_ONE}"))
         })?;
@@ -109,10 +109,6 @@ impl Reservation {
         (self.record.carried_tree, self.record.info.carried) = (Some(snapshot.tree), true);
         self.store = Some(store);
         Ok(())
-    }
-
-    pub fn parent(&self) -> &Path {
-        &self.record.info.parent
     }
 
     /// Gives it its id, and with that its folder and its branch.

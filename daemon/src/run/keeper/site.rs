@@ -86,7 +86,7 @@ impl Site {
     }
 
     pub fn repo(&self) -> Option<Repo> {
-        let found = || Repo::at(&self.request.scope.path).ok();
+        let found = || Repo::at(self.request.top()).ok();
         self.watched.as_ref().map(|it| it.git.repo.clone()).or_else(found)
     }
 
@@ -135,7 +135,7 @@ impl Site {
 
     fn begin_in_place(&mut self) -> Result<()> {
         let store = self.store();
-        let git = Git::discover(&self.request.scope.path, &self.env)?.until(self.cancel.clone());
+        let git = Git::discover(self.request.top(), &self.env)?.until(self.cancel.clone());
         let git = store.open(&git)?;
         // What changed between a reader's attempts is not its doing.
         let earlier =

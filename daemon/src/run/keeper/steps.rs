@@ -177,7 +177,7 @@ impl Steps<'_> {
             policy.writable.push(folder);
         }
         policy.writable.extend_from_slice(&sandboxed.writable);
-        let top = (request.mode == Mode::Write).then(|| request.scope.path.clone());
+        let top = (request.mode == Mode::Write).then(|| request.top().to_owned());
         let finish = move |site: &mut Site| {
             top.iter().for_each(|top| policy.allow_checkout(top, site.repo().as_ref()));
             policy.probe().map(|()| Some(policy))

@@ -99,7 +99,7 @@ fn bounds(request: &Request) -> String {
     let lines = [
         owned.map(|globs| format!("You own only these files, from the project's root: {globs}")),
         request.sandbox.as_ref().map(|_| {
-            "A sandbox refuses writes outside your workspace. Use $TMPDIR for scratch files."
+            "A sandbox refuses writes outside your workspace. Use $TMPDIR for scratch files. Git may complain of packed-refs.lock, and commits work regardless."
                 .to_owned()
         }),
         request

@@ -27,7 +27,8 @@ fn a_run_in_place_is_credited_with_its_own_changes_only() {
         file("new/binary", "added", Value::Null, Value::Null),
         file("shared", "modified", json!(1), json!(0)),
     ]);
-    assert_eq!((&run["changes"]["files"], &run["warnings"]), (&files, &json!([])));
+    assert_eq!(run["changes"]["files"], files);
+    assert_eq!(run.each("warnings", "kind"), ["carried-included"]);
 
     world.write("repo/later", "by the user\n");
     let diff = world.on("diff", &run).json();

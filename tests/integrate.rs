@@ -68,7 +68,7 @@ fn into_names_any_local_branch() {
     }
     into(run.str("/worktree/branch")).refused(2, "invalid-input");
 
-    assert_has(into("elsewhere").json()["integration"].warning("base-merged"), "1 commit");
+    assert_has(into("elsewhere").json()["integration"].warning("base-merged"), " Change");
     into("linked").text();
     assert_eq!(world.within(world.path("linked"), "git status --porcelain; ls new"), "new\n");
     assert_eq!(
@@ -178,19 +178,27 @@ fn what_was_uncommitted_at_the_start_stays_uncommitted() {
 }
 
 #[test]
-fn a_file_whose_uncommitted_lines_the_worker_built_on_goes_in_whole() {
+fn uncommitted_lines_that_the_worker_built_on_go_in_and_the_reviewer_is_told_first() {
     for flags in [&["--isolation", "worktree", "--carry"][..], &[]] {
         let world = world();
-        world.within(&world.repo, "sed -i s/1/draft/ file; echo draft > new; echo users > other");
+        world.within(
+            &world.repo,
+            "sed -i 's/1/draft/; s/9/private/' file; echo draft > new; echo users > other",
+        );
         let run = world
             .start("sed -i s/draft/final/ file new; finish")
             .args(flags)
             .args(["--wait"])
             .json();
-        assert_has(world.land(&run)["integration"].warning("carried-included"), "file, new");
+        for told in [run.clone(), world.on("diff", &run).json(), world.land(&run)["verdict"].take()]
+        {
+            assert_has(told.warning("carried-included"), "file, new");
+        }
+        assert_eq!(world.git(["show", "main:file"]), LINES.replace('1', "final"));
+        assert_has(read(world.repo.join("file")), "private");
         assert_eq!(
             world.within(&world.repo, "git status --porcelain; cat new; head -1 file"),
-            " M other\nfinal\nfinal\n"
+            " M file\n M other\nfinal\nfinal\n"
         );
     }
 }
@@ -212,4 +220,18 @@ fn a_user_with_no_identity_and_a_run_with_no_work_are_told_so() {
     assert_eq!(done["integration"]["before"], done["integration"]["commit"]);
     world.write("home/.gitconfig", "[user]\nuseConfigOnly = true\n");
     world.land(&run)["integration"].warning("no-identity");
+}
+
+#[test]
+fn a_commit_that_the_user_has_dropped_since_does_not_come_back() {
+    let world = world();
+    world.commit(&[("secret", "")]);
+    let run = world.work("touch new; git add new; git commit -qm Work");
+    world.git(["reset", "--hard", "HEAD~"]);
+    world.land(&run)["integration"].warning("commits-squashed");
+    assert_eq!(
+        world.within(&world.repo, "ls; git log --format=%h main -- secret"),
+        "file\nnew\nother\n"
+    );
+    world.on("worktree remove", &run).text();
 }

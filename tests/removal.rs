@@ -119,6 +119,7 @@ fn commits_in_a_submodule_keep_it() {
     assert_kept(&world, &world.work("touch library/in-an-empty-one"), "library");
 
     let run = start(commit);
+    assert_has(run.warning("submodule-moved"), "library");
     world.on("worktree remove", &run).args(["--archive"]).text();
     world.on("worktree restore", &run).text();
     assert_eq!(world.within(run.path("/cwd"), "git -C library log -1 --format=%s"), "Work\n");
@@ -252,4 +253,29 @@ fn it_stays_while_any_run_is_in_it() {
     world.on("worktree remove", &running).text();
     world.assert_no_worktree();
     assert_has(world.on("worktree remove", &reader).refused(2, "not-found"), "has no worktree");
+}
+
+#[test]
+fn the_last_copy_of_a_carried_change_keeps_it() {
+    let world = world();
+    world.within(&world.repo, "echo mine > file; echo mine > draft; echo mine > going-on");
+    let run = world.isolated("touch new; finish").args(["--carry", "--wait"]).json();
+    world.land(&run);
+    world.within(&world.repo, "git checkout file; rm draft; echo more >> going-on");
+    assert_kept(&world, &run, "no longer has: draft, file |");
+}
+
+#[test]
+fn a_repository_or_a_worktree_that_was_moved_without_git_is_named_as_the_cause() {
+    let world = world();
+    let run = world.work("touch new");
+    fs::rename(&world.repo, world.path("moved")).unwrap();
+    assert_has(world.on("diff", &run).cwd(world.path("")).refused(3, "git"), "symbolic link");
+    std::os::unix::fs::symlink(world.path("moved"), &world.repo).unwrap();
+    fs::rename(run.path("/cwd"), world.path("mine")).unwrap();
+    world.on("diff", &run).json().warning("worktree-missing");
+    assert_has(
+        world.on("worktree remove", &run).refused(3, "would-lose-work"),
+        "git worktree repair",
+    );
 }

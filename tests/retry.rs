@@ -121,7 +121,15 @@ fn in_place_and_from_a_pool_it_keeps_to_the_same_rules() {
     retry(&first).refused(3, "lease-held");
     world.on("stop", &holder).text();
 
+    world.commit(&[("users", "committed between the attempts")]);
+    world.git(["rm", "--cached", "file"]);
+    world.git(["commit", "--amend", "--no-edit"]);
+    world.write("repo/notes", "written between the attempts");
     let second = retry(&first).json();
+    assert_eq!(
+        (second["changes"].each("files", "path"), &second["changes"]["commitCount"]),
+        (vec![json!("file")], &json!(0))
+    );
     let third = retry(&second).flag("--candidate", "large").json();
     assert_eq!((second.str("/candidate"), third.str("/resolved/model")), ("small", "large"));
     assert_has(world.on("diff", &third).text(), "+x\n+x\n+x\n");
@@ -156,7 +164,8 @@ fn a_conflict_is_resolved_by_a_retry_onto_the_branch_and_reviewed_anew() {
             .args(["--onto", "main", "--prompt", "finish", "--wait"])
             .json();
         assert_has(prompt(&second), "The conflicts are in:\n> doomed, file");
-        assert_has(second.warning("conflict-markers"), "file");
+        assert_has(second.warning("conflict-unresolved"), "doomed, file");
+        assert_has(world.on("accept", &second).refused(3, "conflict"), "doomed, file");
         assert_eq!(second.str("/worktree/status"), "A  unrelated\nUD doomed\nUU file\n?? draft");
         world.on("integrate", &second).refused(3, "wrong-state");
 

@@ -54,7 +54,9 @@ fn a_failed_run_that_the_user_mended_can_be_accepted() {
         ]);
         let run = start.args(["--wait"]).json_exiting(1);
         world.write(run.path("/cwd").join("new"), "right\n");
+        world.write("repo/private", "");
         let accepted = world.on("accept", &run).json();
+        assert_eq!(accepted["verdict"]["newFiles"], json!(["new"]));
         assert_eq!(
             (accepted.str("/verdict/endedAs"), &*accepted.ending()),
             ("failed", "accepted check")

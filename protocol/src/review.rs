@@ -70,6 +70,8 @@ pub struct Retry {
     pub thinking: Option<String>,
     pub timeout_seconds: Option<f64>,
     pub check: Option<String>,
+    /// For a worktree that has to be made again.
+    pub setup: Option<String>,
     /// First merge this branch into the worktree, and have the worker resolve the conflicts.
     pub onto: Option<String>,
     pub idempotency_key: Option<String>,

@@ -225,6 +225,15 @@ impl<'a> Call<'a> {
 
     /// Any status above `worst` is an error.
     fn finish(mut self, worst: i32, sink: Sink) -> Result<Finished> {
+        let repository = &self.git.repo.common_dir;
+        if !repository.exists() {
+            let hint = "If its folder was moved, move it back, or leave a symbolic link to it in the old place.";
+            return Err(Error::new(
+                ErrorKind::Git,
+                format!("the repository {} is gone", repository.display()),
+                hint,
+            ));
+        }
         let cause = match exchange(&mut self.command, self.input, &self.git.cancel, sink) {
             Ok(finished) if finished.code.is_some_and(|code| code <= worst) => return Ok(finished),
             Ok(Finished { code: None, .. }) => "it was killed".to_owned(),

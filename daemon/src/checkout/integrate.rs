@@ -2,14 +2,15 @@
 
 use super::{
     Git, Repo,
+    disentangle::{self, Disentangled, disentangle},
     land::{self, Landing},
     path_of, records,
     snapshot::Snapshot,
     some_paths,
-    trees::{self, Paths},
+    trees::{self, Merged, Paths},
 };
 use cwctl_protocol::{
-    Error, ErrorKind, ObjectId, Result, build, review::Integration, status::Warning, text::count,
+    Error, ErrorKind, ObjectId, Result, build, review::Integration, status::Warning, text::some_of,
 };
 use jiff::Timestamp;
 use std::{fs, path::Path};
@@ -25,6 +26,9 @@ pub struct Work<'a> {
     /// The commit's date. With it the same work always makes the same commit, so an integration
     /// that is repeated after a crash finds itself done.
     pub time: Timestamp,
+    /// The work began on the branch that it is headed for. If that has dropped the base since, as
+    /// by an amend or a reset, a merge would bring the dropped commits back.
+    pub began_on_target: bool,
 }
 
 pub struct Committed {
@@ -46,26 +50,19 @@ impl Work<'_> {
         let mut parents: Vec<_> = [head].into_iter().chain(&self.end.merge_head).collect();
         let descends = parents.iter().map(|parent| git.is_ancestor(base, parent));
         let mut keeps_history = descends.collect::<Result<Vec<_>>>()?.contains(&true);
-        let (mut tree, mut entangled) = (self.end.tree.clone(), Paths::new());
-        let base_tree = git.tree_of(Some(base))?;
-        if base_tree != self.start.tree {
-            let merged = trees::merge_trees(&git, [&self.start.tree, &base_tree, &self.end.tree])?;
-            entangled = merged.conflicts;
-            let dirty = trees::changed_paths(&git, &base_tree, &self.start.tree)?;
+        let Disentangled { mut tree, mut entangled } =
+            disentangle(&git, self.start, &self.end.tree)?;
+        let dirty = trees::changed_paths(&git, &git.tree_of(Some(base))?, &self.start.tree)?;
+        if !dirty.is_empty() {
             let committed = &touched_paths(&git, base, head)? & &dirty;
-            match git.is_ancestor(head, target)? {
-                true => entangled.extend(committed),
-                false => keeps_history &= committed.is_empty(),
+            if git.is_ancestor(head, target)? {
+                tree = trees::graft(&git, &tree, &self.end.tree, |it| committed.contains(it))?;
+                entangled.extend(committed);
+            } else {
+                keeps_history &= committed.is_empty();
             }
-            tree = trees::graft(&git, &merged.tree, &self.end.tree, |it| entangled.contains(it))?;
         }
-        if !entangled.is_empty() {
-            let message = format!(
-                "the work builds on changes that were uncommitted when it began, so these files went in whole: {}",
-                some_paths(&entangled)
-            );
-            warnings.push(Warning::new("carried-included", message));
-        }
+        warnings.extend(disentangle::warning(&entangled));
         if !keeps_history {
             parents = vec![base];
             let message = "the worker's commits became one, since they hold more than was reviewed";
@@ -106,10 +103,21 @@ impl Work<'_> {
         let work = self.commit(git, &tip)?;
         let mut warnings = work.warnings.clone();
         let is_empty = Some(&work.commit) == self.start.head.as_ref();
-        let commit =
-            if is_empty { tip.clone() } else { self.merge(git, &work.commit, branch, &tip)? };
+        let base = self.start.head.as_ref().unwrap_or(&tip);
+        let is_replayed = !is_empty && self.began_on_target && !git.is_ancestor(base, &tip)?;
+        let commit = match (is_empty, is_replayed) {
+            (true, _) => tip.clone(),
+            (_, true) => self.replay(git, base, &work.tree, branch, &tip)?,
+            _ => self.merge(git, &work.commit, branch, &tip)?,
+        };
         if commit != tip {
-            warnings.extend(self.unreviewed_commits(git, &tip)?);
+            let message = format!(
+                "`{branch}` no longer has the work's base, so the reviewed diff went in as one commit"
+            );
+            warnings.extend(match is_replayed {
+                true => Some(Warning::new("commits-squashed", message)),
+                false => unreviewed_commits(git, base, &tip)?,
+            });
             trees::publish(git, &commit, &tip)?;
             let landing = Landing { branch, from: &tip, to: &commit, work: self, committed: &work };
             if !land::land(git, &landing, checkout)? {
@@ -133,27 +141,46 @@ impl Work<'_> {
         if git.is_ancestor(tip, work)? {
             return Ok(work.clone());
         }
-        let merged = trees::merge_commits(git, tip, work)?;
-        if !merged.conflicts.is_empty() {
-            let problem =
-                format!("the work conflicts with `{branch}` in {}", some_paths(&merged.conflicts));
-            // The caller knows the run, and so the way on.
-            return Err(Error::new(ErrorKind::Conflict, problem, ""));
-        }
+        let tree = without_conflict(trees::merge_commits(git, tip, work)?, branch)?;
         let subject = self.message.lines().next().unwrap_or_default();
         let message = format!("Merge \"{subject}\" into {branch}");
-        trees::commit(&with_identity(git).0, &merged.tree, &[tip, work], &message)
+        trees::commit(&with_identity(git).0, &tree, &[tip, work], &message)
     }
 
-    fn unreviewed_commits(&self, git: &Git, tip: &ObjectId) -> Result<Option<Warning>> {
-        let call = git.call("rev-list --count").args(&self.start.head).arg(format!("^{tip}"));
-        let brought: u64 = call.arg("--").text()?.parse().unwrap_or(0);
-        Ok((brought > 0).then(|| {
-            let commits = count(brought, "commit", "commits");
-            let message = format!("the merge also brought {commits} that the work was based on");
-            Warning::new("base-merged", message)
-        }))
+    fn replay(
+        &self,
+        git: &Git,
+        base: &ObjectId,
+        work: &ObjectId,
+        branch: &str,
+        tip: &ObjectId,
+    ) -> Result<ObjectId> {
+        let (from, onto) = (git.tree_of(Some(base))?, git.tree_of(Some(tip))?);
+        match without_conflict(trees::merge_trees(git, [&from, &onto, work])?, branch)? {
+            tree if tree == onto => Ok(tip.clone()),
+            tree => trees::commit(&with_identity(git).0, &tree, &[tip], self.message),
+        }
     }
+}
+
+fn without_conflict(merged: Merged, branch: &str) -> Result<ObjectId> {
+    if merged.conflicts.is_empty() {
+        return Ok(merged.tree);
+    }
+    let problem =
+        format!("the work conflicts with `{branch}` in {}", some_paths(&merged.conflicts));
+    // The caller knows the run, and so the way on.
+    Err(Error::new(ErrorKind::Conflict, problem, ""))
+}
+
+fn unreviewed_commits(git: &Git, base: &ObjectId, tip: &ObjectId) -> Result<Option<Warning>> {
+    let call = git.call("rev-list --no-commit-header --format=%h%x20%<(60,trunc)%s");
+    let brought = call.arg(base).arg(format!("^{tip}")).arg("--").text()?;
+    let message = format!(
+        "the merge also brought what the work was based on: {}",
+        some_of(brought.lines().map(str::trim_end), 5)
+    );
+    Ok((!brought.is_empty()).then(|| Warning::new("base-merged", message)))
 }
 
 /// Git refuses to commit for a user who has not said who they are.

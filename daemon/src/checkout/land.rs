@@ -161,8 +161,10 @@ fn merge_into_dirty(
     let (since_start, since_end) =
         (changed(&work.start.tree, &present.tree)?, changed(&work.end.tree, &present.tree)?);
     let merged_since = changed(&committed.tree, &to)?;
-    // Its uncommitted change went in with the work.
-    let is_superseded = |it: &Path| committed.entangled.contains(it) && !since_start.contains(it);
+    // It is the very file that the work built on.
+    let is_superseded = |it: &Path| {
+        committed.entangled.contains(it) && !since_start.contains(it) && !merged_since.contains(it)
+    };
     // It is the very file that the work left.
     let is_done = |it: &Path| !since_end.contains(it) && !merged_since.contains(it);
 
@@ -178,7 +180,7 @@ fn merge_into_dirty(
         }
     }
     require_clear(git, in_the_way)?;
-    let files = trees::graft(git, &merged.tree, &to, is_superseded)?;
+    let files = trees::graft(git, &merged.tree, &work.end.tree, is_superseded)?;
     let files = trees::graft(git, &files, &present.tree, is_done)?;
 
     git.in_own_index(Some(&present.tree), |own| {

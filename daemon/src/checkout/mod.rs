@@ -1,6 +1,7 @@
 //! The folder that a worker works in, and what Git says of it. All of this blocks.
 
 pub mod changes;
+pub mod disentangle;
 pub mod fingerprint;
 pub mod integrate;
 pub mod listing;

@@ -4,7 +4,7 @@ use super::{
     Git,
     fingerprint::{self, Fingerprints},
     listing::Listing,
-    path_list,
+    path_list, trees,
 };
 use cwctl_protocol::{ObjectId, Result, Sha256, build, status::Checkout};
 use nix::unistd::{AccessFlags, access};
@@ -22,6 +22,8 @@ pub struct Snapshot {
     pub tree: ObjectId,
     /// Changed or untracked, and not in `tree`: other repositories, and what was over budget.
     pub opaque: Fingerprints,
+    /// Those that a merge left to resolve, and nobody has staged since.
+    pub unmerged: Vec<String>,
     pub dirty_paths: usize,
     pub status: String,
     pub status_digest: Sha256,
@@ -108,9 +110,32 @@ impl Snapshot {
             branch: listing.branch.clone(),
             tree,
             opaque,
+            unmerged: listing
+                .entries
+                .iter()
+                .filter(|it| it.is_unmerged)
+                .map(|it| it.path.to_string_lossy().into_owned())
+                .collect(),
             dirty_paths: listing.entries.len(),
             status: listing.text(),
             status_digest: listing.digest.clone(),
+        })
+    }
+
+    /// This start of some work, with what others did between a pause in it and its going on. In the
+    /// work's own files, that counts as mending it.
+    pub fn absorbing(self, git: &Git, paused: &Self, resumed: &Self) -> Result<Self> {
+        let own = trees::changed_paths(git, &self.tree, &paused.tree)?;
+        let tree = trees::graft(git, &self.tree, &resumed.tree, |path| !own.contains(path))?;
+        let head = if self.head == paused.head { resumed.head.clone() } else { self.head };
+        let opaque =
+            if self.opaque == paused.opaque { resumed.opaque.clone() } else { self.opaque };
+        Ok(Self {
+            head,
+            tree,
+            opaque,
+            dirty_paths: self.dirty_paths.max(resumed.dirty_paths),
+            ..self
         })
     }
 

@@ -16,14 +16,20 @@ pub struct Difference {
     pub path: PathBuf,
     pub is_new: bool,
     pub is_gone: bool,
-    /// The mode and the object afterwards.
-    entry: String,
+    /// Afterwards.
+    pub mode: String,
+    object: String,
 }
 
 impl Difference {
     /// A line for `update-index -z --index-info`.
     pub fn index_line(&self) -> Vec<u8> {
-        [self.entry.as_bytes(), b"\t", self.path.as_os_str().as_bytes(), b"\0"].concat()
+        [
+            format!("{} {}\t", self.mode, self.object).as_bytes(),
+            self.path.as_os_str().as_bytes(),
+            b"\0",
+        ]
+        .concat()
     }
 }
 
@@ -47,8 +53,15 @@ pub fn matching_differences(
     while let Some((header, path)) = fields.next().zip(fields.next()) {
         let header = String::from_utf8_lossy(header);
         if let [_, mode, _, object, change] = header.split(' ').collect::<Vec<_>>()[..] {
-            let (path, entry) = (path_of(path).to_owned(), format!("{mode} {object}"));
-            found.push(Difference { path, is_new: change == "A", is_gone: change == "D", entry });
+            let (path, mode, object) =
+                (path_of(path).to_owned(), mode.to_owned(), object.to_owned());
+            found.push(Difference {
+                path,
+                is_new: change == "A",
+                is_gone: change == "D",
+                mode,
+                object,
+            });
         }
     }
     Ok(found)
@@ -66,7 +79,11 @@ pub fn graft(
     wanted: impl Fn(&Path) -> bool,
 ) -> Result<ObjectId> {
     let taken = differences(git, tree, source)?.into_iter().filter(|it| wanted(&it.path));
-    let lines: Vec<u8> = taken.flat_map(|it| it.index_line()).collect();
+    edit(git, tree, taken.flat_map(|it| it.index_line()).collect())
+}
+
+/// `lines` are for `update-index -z --index-info`.
+pub fn edit(git: &Git, tree: &ObjectId, lines: Vec<u8>) -> Result<ObjectId> {
     if lines.is_empty() {
         return Ok(tree.clone());
     }

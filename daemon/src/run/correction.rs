@@ -24,7 +24,7 @@ pub fn write(last: &Status, changes: Option<&Changes>) -> String {
         (RunDir(&last.run_dir), last.check.as_ref().filter(|it| it.passed.is_some()));
     let tail = |path: &Path, bytes| capped_log::tail(path, bytes).unwrap_or_default();
     let is_about_work = |it: &&Warning| {
-        ["no-changes", "outside-owned-files", "conflict-markers"].contains(&&*it.kind)
+        ["no-changes", "outside-owned-files", "conflict-unresolved"].contains(&&*it.kind)
     };
     let parts = [
         ("The reviewer's note", verdict.and_then(|it| it.note.clone())),

@@ -11,12 +11,13 @@ use crate::{
         trees,
     },
     store::files,
-    worktree::{self, Stage},
+    worktree::{self, Conflicts, Stage},
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, ObjectId, Result, build,
     evidence::{Changes, Diff, GetDiff},
     status::Warning,
+    worktree::WorktreeState,
 };
 use std::sync::Arc;
 
@@ -29,7 +30,7 @@ pub struct View {
     pub span: Span,
     pub end: Snapshot,
     pub warnings: Vec<Warning>,
-    conflicts: Vec<String>,
+    pub conflicts: Conflicts,
 }
 
 impl View {
@@ -140,6 +141,13 @@ impl Supervisor {
                 None => return Ok(None),
             },
         };
+        if let Some(tree) = tree.as_ref().filter(|it| it.state() == WorktreeState::Missing) {
+            let path = tree.info.path.display();
+            warnings.push(Warning::new(
+                "worktree-missing",
+                format!("{path} is gone, so this is how the run left it"),
+            ));
+        }
         let conflicts = tree.filter(|_| is_latest).map(|it| it.conflicts).unwrap_or_default();
         Ok(Some(View { git, span, end, warnings, conflicts }))
     }
@@ -151,8 +159,13 @@ impl Supervisor {
         view: &View,
         changes: &Changes,
     ) -> Result<Vec<Warning>> {
-        let found =
-            evidence::warnings(&view.git, &self.request(record)?, changes, &view.conflicts)?;
+        let found = evidence::warnings(
+            &view.git,
+            &self.request(record)?,
+            [&view.span.start, &view.end],
+            changes,
+            &view.conflicts,
+        )?;
         Ok([view.warnings.clone(), found].concat())
     }
 }

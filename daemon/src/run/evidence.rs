@@ -1,11 +1,19 @@
 //! What a reviewer should notice in a run's changes. Keeper and daemon both ask.
 
 use super::request::Request;
-use crate::checkout::{Git, changes, some_paths, trees};
+use crate::{
+    checkout::{
+        Git, changes,
+        disentangle::{self, disentangle},
+        snapshot::Snapshot,
+        some_paths, trees,
+    },
+    worktree::Conflicts,
+};
 use cwctl_protocol::{
     Error, Result,
     evidence::{Change, Changes},
-    status::Warning,
+    status::{Mode, Warning},
 };
 use std::path::{Component, Path, PathBuf};
 
@@ -17,24 +25,56 @@ pub fn abridged(mut changes: Changes) -> Changes {
     changes
 }
 
-/// Blocks. `conflicts` are the files that a merge left to resolve.
+/// Blocks. The files of a merge that are still as it left them, or still have markers, unstaged.
+pub fn unresolved(git: &Git, end: &Snapshot, conflicts: &Conflicts) -> Result<Vec<String>> {
+    let Some(merged) = conflicts.tree.as_ref().filter(|_| !end.unmerged.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let (touched, marked) = (
+        trees::changed_paths(git, merged, &end.tree)?,
+        changes::with_conflict_markers(git, &end.tree, &end.unmerged)?,
+    );
+    Ok(end
+        .unmerged
+        .iter()
+        .filter(|&it| marked.contains(it) || !touched.contains(Path::new(it)))
+        .cloned()
+        .collect())
+}
+
+/// Blocks.
 pub fn warnings(
     git: &Git,
     request: &Request,
+    [start, end]: [&Snapshot; 2],
     changes: &Changes,
-    conflicts: &[String],
+    conflicts: &Conflicts,
 ) -> Result<Vec<Warning>> {
     let opaque = changes.files.iter().filter(|file| file.change == Change::Opaque);
+    let mut left = unresolved(git, end, conflicts)?;
+    left.extend(changes::with_conflict_markers(git, &end.tree, &conflicts.paths)?);
+    left.sort_unstable();
+    left.dedup();
+    // Git counts a submodule's commit as one line.
+    let may_have_links =
+        request.worktree.is_some() && changes.files.iter().any(|it| it.added_lines == Some(1));
+    let links =
+        may_have_links.then(|| trees::differences(git, &start.tree, &end.tree)).transpose()?;
+    let links = links.into_iter().flatten().filter(|it| it.mode == "160000");
+    let is_over_dirt =
+        request.mode == Mode::Write && start.dirty_paths > 0 && start.tree != end.tree;
+    let entangled = is_over_dirt.then(|| disentangle(git, start, &end.tree).ok()).flatten();
     let found = [
         (
             "outside-owned-files",
             "files outside `ownedFiles` were changed",
             unowned(git, request, changes)?,
         ),
+        ("conflict-unresolved", "conflicts are left in", left),
         (
-            "conflict-markers",
-            "conflict markers are left in",
-            changes::with_conflict_markers(git, &changes.tree, conflicts)?,
+            "submodule-moved",
+            "the commit of a submodule may exist only in the worktree, so push it before you integrate",
+            links.map(|it| it.path.to_string_lossy().into_owned()).collect(),
         ),
         (
             "not-in-diff",
@@ -45,6 +85,7 @@ pub fn warnings(
     let found = found.into_iter().filter(|(_, _, paths)| !paths.is_empty());
     Ok(found
         .map(|(kind, what, paths)| Warning::new(kind, format!("{what}: {}", some_paths(paths))))
+        .chain(entangled.and_then(|it| disentangle::warning(&it.entangled)))
         .collect())
 }
 

@@ -86,8 +86,8 @@ impl Supervisor {
         };
         let Some(script) = script else { return Ok(()) };
         let submitted = self.attended().get(run).and_then(|attendance| attendance.hook_env.clone());
-        let log = RunDir(&request.run_dir).log(Stream::Supervisor);
         let attempt = request.chore().map_or(run, |chore| &chore.of);
+        let log = RunDir(&self.record(attempt)?.status.run_dir).log(Stream::Supervisor);
         let input = serde_json::json!({"hook": name, "run": attempt, "taskId": request.task_id, "worktree": worktree});
         let cwd = worktree.parent.ancestors().find(|it| it.exists()).unwrap_or(Path::new("/"));
         let spawned = process::own_executable().and_then(|program| {

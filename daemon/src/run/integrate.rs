@@ -79,6 +79,8 @@ impl Supervisor {
             None => default_message(&self.request(record)?),
         };
         let time = status.verdict.as_ref().map(|it| it.time).unwrap_or_default();
+        let began_on_target =
+            usual.as_ref() == Some(&branch) && tree.as_ref().is_none_or(|it| it.began_on_target);
         let remedy = match tree {
             Some(_) => {
                 let onto = shlex::try_quote(&branch).unwrap_or_default();
@@ -88,8 +90,15 @@ impl Supervisor {
             }
             None => "The work is in your checkout: commit and merge it with Git.".to_owned(),
         };
-        let task =
-            Task::Integrate { span: Box::new(span), branch, checkout, message, time, remedy };
+        let task = Task::Integrate {
+            began_on_target,
+            span: Box::new(span),
+            branch,
+            checkout,
+            message,
+            time,
+            remedy,
+        };
         Ok(Some(chores::request(record, scope, task)))
     }
 

@@ -122,6 +122,7 @@ pub enum Task {
         checkout: Option<PathBuf>,
         message: String,
         time: Timestamp,
+        began_on_target: bool,
         /// What to do about a conflict.
         remedy: String,
     },

@@ -99,8 +99,7 @@ impl Supervisor {
             onto,
         });
         request.check = match retry.check {
-            Some(check) if check.trim().is_empty() => None,
-            Some(check) => Some(validate::text("check", &check)?),
+            Some(check) => validate::command("check", &check)?,
             None => last.check.clone(),
         };
         request.first_attempt = Some(last.first_attempt().clone());
@@ -108,6 +107,10 @@ impl Supervisor {
         (request.owned_files, request.sandbox, request.worktree) =
             (last.owned_files, last.sandbox, last.worktree);
         if let Some((isolated, tree)) = request.worktree.as_mut().zip(tree) {
+            if let Some(setup) = retry.setup {
+                (isolated.setup, isolated.is_own_setup) =
+                    (validate::command("setup", &setup)?, true);
+            }
             isolated.refresh(&tree, &self.root, &submitter.env)?;
             (request.cwd, request.scope) = (last.cwd, last.scope);
         }

@@ -57,6 +57,11 @@ pub fn text(field: &str, value: &str) -> Result<String> {
     bounded(field, value, limits::TEXT_BYTES).map(|()| value.replace("\r\n", "\n"))
 }
 
+/// An empty one stands for none.
+pub fn command(field: &str, value: &str) -> Result<Option<String>> {
+    (!value.trim().is_empty()).then(|| text(field, value)).transpose()
+}
+
 pub fn list<'a, T>(field: &str, items: &'a Option<Vec<T>>) -> Result<&'a [T]> {
     let items = items.as_deref().unwrap_or_default();
     if items.len() > limits::LIST_ITEMS {

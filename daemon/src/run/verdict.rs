@@ -106,7 +106,13 @@ impl Supervisor {
         let is_accepted = verdict.decision == State::Accepted;
         let is_mended = is_accepted
             && (verdict.ended_as.ended_badly() || record.status.state == State::Rejected);
-        let view = self.view(record, call.current || is_mended, env)?;
+        let mut view = self.view(record, call.current, env)?;
+        if let Some(view) = view
+            .as_mut()
+            .filter(|_| is_accepted && !call.current && record.status.worktree.is_none())
+        {
+            self.weigh_later_edits(record, view, is_mended, env)?;
+        }
         let tree = view.as_ref().map(|view| view.end.tree.as_str());
         if let Some(wanted) = call
             .tree
@@ -116,10 +122,25 @@ impl Supervisor {
             return Err(Error::new(
                 ErrorKind::TreeChanged,
                 format!("the tree of run {run} is {}, not {wanted}", tree.unwrap_or("unrecorded")),
-                format!("Review it again with `cwctl diff {run}`."),
+                format!(
+                    "Review it again with `cwctl diff {run}`. If you read it with --current, accept it with that too."
+                ),
             ));
         }
         let Some(view) = view else { return Ok(None) };
+        let unresolved = evidence::unresolved(&view.git, &view.end, &view.conflicts)?;
+        if is_accepted && !unresolved.is_empty() {
+            return Err(Error::new(
+                ErrorKind::Conflict,
+                format!(
+                    "run {run} has conflicts that nobody has resolved: {}",
+                    some_paths(unresolved)
+                ),
+                format!(
+                    "`cwctl retry {run}`, or resolve them in its worktree and stage them with `git add`."
+                ),
+            ));
+        }
         let changes = view.changes()?;
         let new_files = changes.files.iter().filter(|file| file.change == Change::Added);
         verdict.new_file_count = new_files.clone().count();
@@ -127,28 +148,36 @@ impl Supervisor {
             new_files.take(evidence::LISTED_FILES).map(|file| file.path.clone()).collect();
         (verdict.tree, verdict.head) = (Some(changes.tree.clone()), changes.head.clone());
         verdict.warnings = self.notable(record, &view, &changes)?;
-        if is_accepted && record.status.worktree.is_none() {
-            verdict.warnings.extend(self.later_edits(record, &view, env).ok().flatten());
-        }
         let span = Span::new(&view.span.repo, &view.span.start, Some(&view.end));
         Ok(Some((span, evidence::abridged(changes))))
     }
 
-    /// In place, the run's files may have been edited since, which the verdict does not cover.
-    fn later_edits(
+    /// In place, others work too. Their edits count only as mending, and only in the run's own files.
+    fn weigh_later_edits(
         &self,
         record: &Record,
-        judged: &View,
+        view: &mut View,
+        is_mended: bool,
         env: &Environment,
-    ) -> Result<Option<Warning>> {
-        let Some(now) = self.view(record, true, env)? else { return Ok(None) };
-        let changed = |from, to| trees::changed_paths(&judged.git, from, to);
-        let edited = &changed(&judged.span.start.tree, &judged.end.tree)?
-            & &changed(&judged.end.tree, &now.end.tree)?;
-        let message = format!(
-            "this covers the files as the run left them; --current takes in the later edits to {}",
-            some_paths(&edited)
-        );
-        Ok((!edited.is_empty()).then(|| Warning::new("edits-not-covered", message)))
+    ) -> Result<()> {
+        let Some(now) = self.view(record, true, env)? else { return Ok(()) };
+        let own = trees::changed_paths(&view.git, &view.span.start.tree, &view.end.tree)?;
+        let later = trees::changed_paths(&view.git, &view.end.tree, &now.end.tree)?;
+        let (mut taken, mut left) = (trees::Paths::new(), &later & &own);
+        if is_mended {
+            (taken, left) = (left, &later - &own);
+            view.end.tree =
+                trees::graft(&view.git, &view.end.tree, &now.end.tree, |it| own.contains(it))?;
+        }
+        for (kind, what, paths) in [
+            ("changed-since-run", "this includes the later edits to", taken),
+            ("edits-not-covered", "only `accept --current` would take in the later edits to", left),
+        ] {
+            view.warnings.extend(
+                (!paths.is_empty())
+                    .then(|| Warning::new(kind, format!("{what} {}", some_paths(paths)))),
+            );
+        }
+        Ok(())
     }
 }

@@ -46,8 +46,7 @@ pub fn arrange(
     }
     start.base.as_deref().map(|base| validate::name("base", base)).transpose()?;
     request.check = start.check.as_deref().map(|it| validate::text("check", it)).transpose()?;
-    let own_setup = start.setup.as_deref().filter(|it| !it.trim().is_empty());
-    let own_setup = own_setup.map(|it| validate::text("setup", it)).transpose()?;
+    let own_setup = validate::command("setup", start.setup.as_deref().unwrap_or_default())?;
     let settings = match is_isolated || is_sandboxed {
         true => Settings::load(root, env, &request.cwd)?,
         false => Settings::default(),

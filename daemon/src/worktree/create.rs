@@ -7,7 +7,7 @@ use crate::{
         listing::Listing,
         snapshot::{Budget, Snapshot},
     },
-    store::{faults::crash_point, files},
+    store::{faults::crash_point, files, root::Root},
 };
 use cwctl_protocol::{Error, ErrorKind, ObjectId, Result, status::Warning};
 use std::{fs, path::Path};
@@ -32,7 +32,7 @@ impl Worktree {
         }
         let warnings =
             include::copy(&self.store.open(&git.at(self.record.parent.clone()))?, &info.path)?;
-        (self.record.conflicts, self.record.info.kept_because) = (Vec::new(), None);
+        (self.record.conflicts, self.record.info.kept_because) = Default::default();
         self.enter(Stage::Bootstrapping).map(|()| warnings)
     }
 
@@ -55,7 +55,7 @@ impl Worktree {
     /// Makes the branch at `tip`, and an empty worktree on it.
     pub(super) fn add(&mut self, tip: &ObjectId) -> Result<()> {
         let path = self.record.info.path.clone();
-        make_place(path.parent().unwrap_or(&path))?;
+        make_place(&self.root, path.parent().unwrap_or(&path))?;
         self.record.info.branch = self.free_branch_name()?;
         self.record.git_dir = None;
         self.enter(if self.record.archive.is_some() { Stage::Restoring } else { Stage::Creating })?;
@@ -100,11 +100,12 @@ impl Worktree {
 }
 
 /// The settings may put it inside a checkout, which it must not make dirty.
-fn make_place(place: &Path) -> Result<()> {
-    if place.exists() {
+fn make_place(root: &Root, place: &Path) -> Result<()> {
+    files::create_dirs(place)?;
+    let mut entries = fs::read_dir(place).into_iter().flatten().flatten();
+    if place == root.worktrees() || !entries.all(|entry| entry.path().join(".git").is_file()) {
         return Ok(());
     }
-    files::create_dirs(place)?;
     let ignore = place.join(".gitignore");
     fs::write(&ignore, "*\n").map_err(|cause| Error::io("write", &ignore, &cause))
 }

@@ -11,7 +11,10 @@ use crate::checkout::{
 };
 use cwctl_protocol::{ObjectId, Result, text::count};
 use serde::{Deserialize, Serialize};
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 /// Stands for the repositories of submodules, which go with the worktree's Git folder.
 const MODULES: &str = ".git/modules";
@@ -85,8 +88,18 @@ impl Worktree {
         if matches!(proof, Proof::Untouched) {
             return Ok(Some("its folder is gone".to_owned()));
         }
-        let safe = self.still_safe(proof)?.and_then(|safe| safe.head.clone());
-        self.only_here(self.tips()?, safe.into_iter().collect())
+        let integrated = self.still_safe(proof)?;
+        let linked_to =
+            self.record.git_dir.as_ref().and_then(|it| fs::read(it.join("gitdir")).ok());
+        let is_elsewhere = linked_to.is_some_and(|it| path_of(it.trim_ascii_end()).exists());
+        if integrated.is_none() && !is_elsewhere && !self.record.info.status.is_empty() {
+            let cause = "its folder is gone, and had uncommitted work; if you moved it, run `git worktree repair` there";
+            return Ok(Some(cause.to_owned()));
+        }
+        self.only_here(
+            self.tips()?,
+            integrated.and_then(|it| it.head.clone()).into_iter().collect(),
+        )
     }
 
     fn find_loss(&self, proof: Proof) -> Result<Option<String>> {
@@ -108,6 +121,7 @@ impl Worktree {
                 true => None,
                 false => uncommitted(&git, &listing, &now, &baseline, integrated)?,
             },
+            self.orphaned_carry(&git, &baseline, &now)?,
             self.lost_files(&now, &baseline, unseen(&git, &listing)?, proof),
             git.repo.operation().filter(|_| !is_integrated).map(|it| format!("{it} is under way")),
         ];
@@ -120,6 +134,32 @@ impl Worktree {
             }
             true => None,
         })
+    }
+
+    /// The user may have thrown the originals away, trusting in the copies.
+    fn orphaned_carry(
+        &self,
+        git: &Git,
+        baseline: &Snapshot,
+        now: &Snapshot,
+    ) -> Result<Option<String>> {
+        let Some(carried) = &self.record.carried_tree else { return Ok(None) };
+        let base = git.tree_of(Some(&self.record.info.base_revision))?;
+        let mut orphans = trees::differences(git, &base, carried)?;
+        let mut elsewhere = trees::changed_paths(git, &baseline.tree, &now.tree)?;
+        if self.record.parent.top.exists() {
+            let parent = Listing::read(&git.at(self.record.parent.clone()))?;
+            elsewhere.extend(trees::changed_paths(
+                git,
+                &base,
+                &git.tree_of(parent.head.as_ref())?,
+            )?);
+            elsewhere.extend(parent.entries.into_iter().map(|entry| entry.path));
+        }
+        orphans.retain(|change| !change.is_gone && !elsewhere.contains(&change.path));
+        let paths = some_paths(orphans.iter().map(|change| &change.path));
+        Ok((!orphans.is_empty())
+            .then(|| format!("it has carried changes that your checkout no longer has: {paths}")))
     }
 
     /// The integration counts only while some other ref still has its commit.

@@ -65,7 +65,9 @@ pub struct Record {
     /// What lies beyond Git's sight and is nobody's work: the bootstrap or a check made it.
     pub spare: Fingerprints,
     /// What the last merge into it left to resolve.
-    pub conflicts: Vec<String>,
+    pub conflicts: Conflicts,
+    /// The base was the tip of `info.target_branch`.
+    pub began_on_target: bool,
     pub archive: Option<archive::Saved>,
     /// The last attempt that worked in it.
     pub last_run: RunId,
@@ -127,6 +129,13 @@ impl Record {
         };
         Err(Error::new(ErrorKind::WrongState, format!("the worktree {path} {problem}"), hint))
     }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Conflicts {
+    pub paths: Vec<String>,
+    /// The files as that merge left them.
+    pub tree: Option<ObjectId>,
 }
 
 pub struct Worktree {

@@ -4,6 +4,7 @@ use super::Worktree;
 use crate::checkout::{
     integrate::Work,
     snapshot::{Budget, Snapshot},
+    some_paths,
     trees::{self, Merged},
 };
 use cwctl_protocol::{Error, ObjectId, Result, status::Warning};
@@ -21,7 +22,13 @@ impl Worktree {
     ) -> Result<Vec<Warning>> {
         let (git, start) = (self.git()?, self.baseline()?);
         let end = Snapshot::take(&git, Budget::WORK, Some(&start))?;
-        let work = Work { start: &start, end: &end, message, time: Timestamp::now() };
+        let work = Work {
+            start: &start,
+            end: &end,
+            message,
+            time: Timestamp::now(),
+            began_on_target: false,
+        };
         let committed = work.commit(&git, tip)?;
         let tip_tree = git.tree_of(Some(tip))?;
         let clean = |tree: &ObjectId| Merged {
@@ -39,10 +46,12 @@ impl Worktree {
         };
         // What was carried in or set up stays, in the files that neither side has changed.
         let base_tree = git.tree_of(start.head.as_ref())?;
-        let mut leftovers = trees::changed_paths(&git, &committed.tree, &end.tree)?;
+        let uncommitted = trees::changed_paths(&git, &committed.tree, &end.tree)?;
+        let mut leftovers = uncommitted.clone();
         for side in [&committed.tree, &tip_tree, &merged.tree] {
             leftovers = &leftovers - &trees::changed_paths(&git, &base_tree, side)?;
         }
+        let dropped = &uncommitted - &leftovers;
         let with_leftovers =
             |tree| trees::graft(&git, tree, &end.tree, |it| leftovers.contains(it));
         let (files, new_start) = (with_leftovers(&merged.tree)?, with_leftovers(&tip_tree)?);
@@ -94,8 +103,14 @@ impl Worktree {
             (tip.clone(), Some(branch.to_owned()));
         record.carried_tree =
             Some(new_start).filter(|tree| record.info.carried && *tree != tip_tree);
-        record.conflicts =
+        (record.began_on_target, record.conflicts.tree) = (true, Some(files));
+        record.conflicts.paths =
             merged.conflicts.iter().map(|it| it.to_string_lossy().into_owned()).collect();
-        self.save().map(|()| committed.warnings)
+        let message = format!(
+            "carried changes were dropped from the worktree's copy of {}",
+            some_paths(&dropped)
+        );
+        let dropped = (!dropped.is_empty()).then(|| Warning::new("not-carried", message));
+        self.save().map(|()| committed.warnings.into_iter().chain(dropped).collect())
     }
 }

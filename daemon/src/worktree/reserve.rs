@@ -58,6 +58,7 @@ impl Reservation {
             Some(place) => input::settle("the worktrees' folder", &top.join(place))?,
             None => root.worktrees(),
         };
+        let began_on_target = wish.base.is_none() || base_branch.is_some();
         let info = build!(Info {
             base_revision,
             parent: top.to_owned(),
@@ -69,6 +70,7 @@ impl Reservation {
             info,
             parent: git.repo.clone(),
             origin: wish.cwd.to_owned(),
+            began_on_target,
             ..Record::default()
         };
         let subfolder = wish.cwd.strip_prefix(top).unwrap_or(Path::new("")).to_owned();

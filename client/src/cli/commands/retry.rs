@@ -40,6 +40,9 @@ pub struct Arguments {
     /// Another check; '' for none
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
+    /// Another setup, if the worktree has to be made again; '' for none
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
     /// A repeated retry with this key returns the same run
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -61,6 +64,7 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         candidate: flags.candidate,
         timeout_seconds: flags.timeout_seconds,
         check: flags.check,
+        setup: flags.setup,
         idempotency_key: Some(flags.idempotency_key.unwrap_or_else(submit::own_key)),
         run_dir: flags.run_dir.map(|path| Base::here().resolve(path)),
         env: files::environment(),

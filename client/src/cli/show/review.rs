@@ -48,8 +48,8 @@ pub fn outline(out: Output, status: &Status) {
 pub fn worktree(out: Output, status: &Status) {
     let Some(worktree) = &status.worktree else { return };
     match worktree.state {
-        WorktreeState::Removed => field(out, "worktree", "removed, with its branch"),
-        WorktreeState::Archived => field(out, "worktree", "archived, and removed with its branch"),
+        WorktreeState::Removed => field(out, "worktree", "removed"),
+        WorktreeState::Archived => field(out, "worktree", "archived"),
         state => {
             let missing = if state == WorktreeState::Missing { " (missing)" } else { "" };
             field(out, "worktree", format!("{}{missing}", worktree.path.display()));

@@ -3,8 +3,8 @@
 use super::{count, duration, field, review, styled_field, time};
 use crate::cli::output::{BAD, GOOD, NOTABLE, Output, STRONG, Span};
 use cwctl_protocol::status::{
-    Checkout, Claim, FailureKind, HeldFor, Mode, Phase, Sandbox, Selection, State, Status, Usage,
-    Warning,
+    Checkout, Claim, FailureKind, HeldFor, Kind, Mode, Phase, Sandbox, Selection, State, Status,
+    Usage, Warning,
 };
 use cwctl_protocol::{text::excerpt, worktree::WorktreeState};
 use jiff::Timestamp;
@@ -33,6 +33,9 @@ pub fn state(status: &Status) -> Span {
 /// The failure's kind, or the worker's claim.
 pub fn result(status: &Status) -> Span {
     match (&status.failure, status.claim) {
+        (None, _) if status.kind == Kind::Chore => {
+            Span::plain(super::command(status.command.as_deref().unwrap_or_default()))
+        }
         _ if status.integration.is_some() => Span::styled("integrated", GOOD),
         _ if status.retried_by.is_some() => Span::plain("retried"),
         (Some(failure), _) => Span::styled(failure.kind, BAD),
@@ -213,7 +216,7 @@ fn next_command(status: &Status) -> Option<String> {
             format!("cwctl integrate {id}, to commit it")
         }
         _ if status.state == State::Accepted || !status.run_dir.exists() => return None,
-        (State::FinishedUnreviewed, ..) if has_work => {
+        (State::FinishedUnreviewed, ..) if has_work && status.worktree.is_none() => {
             format!("cwctl diff {id}, then accept or reject it")
         }
         (State::FinishedUnreviewed, ..) => format!("cwctl report {id}"),

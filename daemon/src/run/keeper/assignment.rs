@@ -129,7 +129,7 @@ fn correction(retry: &Retried, prompt: &str, conflicts: &[String]) -> String {
         text += &match conflicts {
             [] => "There were no conflicts. Make sure that the work still holds.\n".to_owned(),
             _ => format!(
-                "Resolve the conflicts, keeping the intent of both sides, and leave no marker. The upper side is \
+                "Resolve the conflicts, keeping the intent of both sides, and leave no marker. Some have none, as in a binary or deleted file. Stage each with `git add` or `git rm`. The upper side is \
                  the work, and the lower is {branch}. Do not abort the merge. The conflicts are in:\n{}",
                 quoted(&crate::checkout::some_paths(conflicts))
             ),

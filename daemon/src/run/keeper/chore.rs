@@ -50,11 +50,11 @@ impl Doing<'_> {
     fn task(&self, task: &Task) -> Result<Option<Integration>> {
         let run = self.of;
         match task {
-            Task::Integrate { span, branch, checkout, message, time, remedy } => {
+            Task::Integrate { span, branch, checkout, message, time, began_on_target, remedy } => {
                 let git = Git::new(span.repo.clone(), &self.env)?.until(self.cancel.clone());
                 let git = Store(self.root.snapshots(self.request.first_attempt())).open(&git)?;
                 let end = span.end.as_ref().unwrap_or(&span.start);
-                let work = Work { start: &span.start, end, message, time: *time };
+                let work = Work { start: &span.start, end, message, time: *time, began_on_target: *began_on_target };
                 work.integrate(&git, branch, checkout.as_deref()).map(Some).map_err(|error| {
                     match error.hint.is_empty() {
                         true => error.with_hint(format!("Nothing was changed. {remedy}")),
@@ -73,16 +73,14 @@ impl Doing<'_> {
                 };
                 worktree.record.info.kept_because = Some(cause.clone());
                 worktree.save()?;
+                let first = match integrated {
+                    Some(_) => "Take from it what you need".to_owned(),
+                    None => format!("`cwctl diff {run}` shows what can be accepted and integrated. Do that"),
+                };
                 Err(Error::new(
                     ErrorKind::WouldLoseWork,
-                    format!(
-                        "removing {} would lose work: {cause}",
-                        worktree.record.info.path.display()
-                    ),
-                    format!(
-                        "See `cwctl diff {run}`. Accept and integrate it, or save it with \
-                         `cwctl worktree remove {run} --archive`. `--discard` throws it away."
-                    ),
+                    format!("removing {} would lose work: {cause}", worktree.record.info.path.display()),
+                    format!("{first}, or save all of it with `cwctl worktree remove {run} --archive`. `--discard` throws it away."),
                 ))
             }),
         }

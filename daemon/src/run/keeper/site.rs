@@ -16,7 +16,7 @@ use crate::{
         request::Request,
     },
     store::root::Root,
-    worktree::{Proof, Stage, Worktree},
+    worktree::{Conflicts, Proof, Stage, Worktree},
 };
 use cwctl_protocol::{
     Environment, Error, Result,
@@ -90,7 +90,7 @@ impl Site {
         self.watched.as_ref().map(|it| it.git.repo.clone()).or_else(found)
     }
 
-    pub fn conflicts(&self) -> Vec<String> {
+    pub fn conflicts(&self) -> Conflicts {
         self.worktree.as_ref().map(|it| it.record.conflicts.clone()).unwrap_or_default()
     }
 
@@ -142,10 +142,13 @@ impl Site {
             store.load(BASELINE)?.filter(|_| self.request.mode == Mode::Write).map(|it| it.start);
         let budget = if earlier.is_some() { Budget::WORK } else { Budget::BACKGROUND };
         let start = Snapshot::take(&git, budget, earlier.as_ref())?;
-        if earlier.is_none() {
-            store.save(BASELINE, &Span::new(&git.repo, &start, None))?;
-        }
-        let baseline = earlier.unwrap_or(start.clone());
+        let last =
+            self.request.retry.as_ref().map(|retry| store.load(retry.of.as_str())).transpose()?;
+        let baseline = match (earlier, last.flatten().and_then(|span| span.end)) {
+            (Some(earlier), Some(left)) => earlier.absorbing(&git, &left, &start)?,
+            (earlier, _) => earlier.unwrap_or(start.clone()),
+        };
+        store.save(BASELINE, &Span::new(&git.repo, &baseline, None))?;
         self.watched = Some(Watched { git, baseline, start, after_worker: None });
         Ok(())
     }
@@ -243,7 +246,13 @@ impl Site {
             );
             self.control.warn(Warning::new("check-changed-files", message));
         }
-        let warnings = evidence::warnings(&objects, &self.request, &changes, &self.conflicts())?;
+        let warnings = evidence::warnings(
+            &objects,
+            &self.request,
+            [baseline, &end],
+            &changes,
+            &self.conflicts(),
+        )?;
         warnings.into_iter().for_each(|warning| self.control.warn(warning));
         self.control.observe(|seen| seen.changes = Some(evidence::abridged(changes)));
         self.worktree.iter_mut().for_each(|it| it.record.info.status.clone_from(&end.status));

@@ -138,7 +138,7 @@ impl Steps<'_> {
                 return (self.failed(FailureKind::SandboxUnavailable, error).into(), false);
             }
         };
-        let conflicts = self.site.lock().unwrap_or_else(PoisonError::into_inner).conflicts();
+        let conflicts = self.site.lock().unwrap_or_else(PoisonError::into_inner).conflicts().paths;
         let mut conclusion =
             fork::run(self.keeper, fork, command_line, policy.as_ref(), &conflicts).await;
         if conclusion.exit.is_none() {

@@ -145,7 +145,7 @@ fn ticks_notes_other_line_endings_and_a_move_are_no_change() {
     };
     world.write("repo/plan.md", resaved(PLAN));
     world.write("repo/todo.md", resaved(&TODO.replace("- [ ]", "* [X]")));
-    let launch = || world.start_from("../moved", "echo >> log; finish").args(["--wait"]).json();
+    let launch = || world.start_from("../moved", "touch new-$$; finish").args(["--wait"]).json();
 
     let run = launch();
     assert_eq!(run["warnings"], json!([]));
@@ -194,5 +194,5 @@ fn a_plan_that_changes_while_the_worker_runs_is_a_warning() {
     let checkpoint = pin_with_files(&world, "pinned");
     let run =
         world.start_from(checkpoint.id(), "echo More. >> plan.md; finish").args(["--wait"]).json();
-    assert_eq!(run.each("warnings", "kind"), ["plan-changed"]);
+    assert_eq!(run.each("warnings", "kind"), ["plan-changed", "carried-included"]);
 }

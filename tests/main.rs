@@ -6,6 +6,7 @@ mod support;
 
 mod api;
 mod audit;
+mod background;
 mod chaos;
 mod checkpoint;
 mod cli;

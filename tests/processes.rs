@@ -112,17 +112,7 @@ fn hundreds_of_runs_leave_no_zombie_and_no_descriptor() {
 #[cfg(debug_assertions)]
 fn neither_a_sleeping_laptop_nor_a_clock_change_fires_a_timeout() {
     let world = World::new();
-    let (library, gate) = (world.path("clock_jump.so"), world.gate());
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/clock_jump.rs");
-    let mut rustc = std::process::Command::new("rustc");
-    assert!(
-        rustc
-            .args(["--edition=2024", "--crate-type=cdylib", source, "-o"])
-            .arg(&library)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let (library, gate) = (world.clock_jump(), world.gate());
     let daemon = world.cwctld().env("CWCTL_TEST_KEEPER_LD_PRELOAD", library);
     let mut daemon = daemon.env("CWCTL_TEST_KEEPER_JUMP_IF_EXISTS", world.path("asleep")).spawn();
     daemon.await_note("listening");

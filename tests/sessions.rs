@@ -241,10 +241,12 @@ fn a_session_of_600_mb_with_a_16_mb_line_is_pinned_in_bounded_memory() {
     .unwrap();
     file.flush().unwrap();
 
+    // What is there before is mostly the code of a debug build.
+    let idle = process::figure(world.daemon_pid(), "VmHWM");
     let checkpoint =
         world.cwctl(["checkpoint", "--entry", "plan"]).flag("--source", &source).json();
     assert!(checkpoint["sourceBytes"].as_u64() > Some(600_000_000));
     assert_eq!(checkpoint["checkpointSha256"], checkpoint["sourceSha256"]);
     let peak = process::figure(world.daemon_pid(), "VmHWM");
-    assert!(peak < 40_000, "the daemon peaked at {peak} kB");
+    assert!(peak - idle < 30_000, "the daemon grew from {idle} to {peak} kB");
 }

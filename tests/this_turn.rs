@@ -134,12 +134,12 @@ fn between_turns_there_is_no_this_turn() {
 }
 
 #[test]
-fn after_a_crash_the_turn_is_still_pinned_and_its_run_asks_for_an_environment() {
+fn after_a_reboot_the_turn_is_still_pinned_and_its_run_asks_for_an_environment() {
     let turn = MidTurn::new(&[]);
     let world = &turn.world;
     let run =
         world.start_from(turn.pending.id(), "echo $WHO > who; finish").env("WHO", "first").json();
-    world.kill_daemon();
+    world.lose_environments();
     turn.go_on(|it| it.result("result", "call", "ok").answer("replan", "The new plan."));
 
     let waited = world.cwctl(["wait", run.id()]).env("WHO", "waiter").json_exiting(3);

@@ -1,8 +1,10 @@
 use crate::{Events, autostart, transport};
 use cwctl_protocol::{
-    Call, Error, ErrorKind, Result,
+    Call, Error, ErrorKind, Result, build,
     daemon::{Daemon, GetDaemon},
-    endpoint, input, limits,
+    endpoint,
+    event::Subscribe,
+    input, limits,
 };
 use jsonrpsee::core::{
     ClientError,
@@ -17,6 +19,8 @@ use std::{io, path::Path, sync::Arc, time::Duration};
 const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 /// A daemon may be exiting, or be killed, just as it is reached. Then another is started.
 const START_TRIES: usize = 5;
+/// The fields for which false is not the same as unset.
+const THREE_WAY: [&str; 1] = ["overlap"];
 
 /// One connection to the daemon. Calls on it may run side by side.
 #[derive(Clone)]
@@ -77,11 +81,16 @@ impl Client {
 
     /// Every event after `after`, in order; by default, those from now on.
     pub async fn subscribe(&self, after: Option<u64>) -> Result<Events> {
-        let cursor = match after {
+        self.subscribe_to(build!(Subscribe { after })).await
+    }
+
+    /// Like [`Self::subscribe`], and can ask for progress too.
+    pub async fn subscribe_to(&self, call: Subscribe) -> Result<Events> {
+        let cursor = match call.after {
             Some(after) => after,
             None => self.call(&GetDaemon::default()).await?.seq,
         };
-        Events::open(self.clone(), cursor).await
+        Events::open(self.clone(), cursor, call.progress).await
     }
 
     /// Completes when the daemon has closed the connection.
@@ -103,7 +112,9 @@ impl Named {
         let unsendable = |cause| Error::invalid(format!("{cause}"), "Rename it, or use another.");
         let mut fields = serde_json::to_value(call).map_err(unsendable)?;
         if let Some(fields) = fields.as_object_mut() {
-            fields.retain(|_, value| !value.is_null() && value != false);
+            fields.retain(|name, value| {
+                !value.is_null() && (value != false || THREE_WAY.contains(&&**name))
+            });
         }
         let json = to_raw_value(&fields).map_err(unsendable)?;
         input::check_nesting(json.get())?;

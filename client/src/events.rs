@@ -4,7 +4,7 @@ use crate::{
 };
 use cwctl_protocol::{
     Result, build,
-    event::{Event, SUBSCRIBE, Subscribe, UNSUBSCRIBE},
+    event::{Event, PROGRESS, SUBSCRIBE, Subscribe, UNSUBSCRIBE},
 };
 use jsonrpsee::core::client::{Subscription, SubscriptionClientT};
 use serde_json::value::RawValue;
@@ -14,14 +14,15 @@ pub struct Events {
     client: Client,
     subscription: Subscription<Box<RawValue>>,
     cursor: u64,
+    progress: bool,
 }
 
 impl Events {
-    pub(crate) async fn open(client: Client, cursor: u64) -> Result<Self> {
-        let params = Named::new(&build!(Subscribe { after: Some(cursor) }))?;
+    pub(crate) async fn open(client: Client, cursor: u64, progress: bool) -> Result<Self> {
+        let params = Named::new(&build!(Subscribe { after: Some(cursor), progress }))?;
         let subscription =
             client.rpc.subscribe(SUBSCRIBE, params, UNSUBSCRIBE).await.map_err(explain)?;
-        Ok(Self { client, subscription, cursor })
+        Ok(Self { client, subscription, cursor, progress })
     }
 
     /// The latest event returned. Subscribe after it to go on with another daemon.
@@ -38,13 +39,14 @@ impl Events {
         loop {
             // jsonrpsee drops events and ends a subscription when its buffer is full. Subscribing
             // again either mends that, or tells why this one ended.
-            match self.subscription.next().await.and_then(Result::ok) {
-                Some(raw) if parse_reply::<Event>(&raw)?.seq == self.cursor + 1 => {
-                    self.cursor += 1;
+            if let Some(Ok(raw)) = self.subscription.next().await {
+                let Event { seq, kind, .. } = parse_reply(&raw)?;
+                if seq == self.cursor + u64::from(kind != PROGRESS) {
+                    self.cursor = seq;
                     return Ok(raw);
                 }
-                _ => *self = Self::open(self.client.clone(), self.cursor).await?,
             }
+            *self = Self::open(self.client.clone(), self.cursor, self.progress).await?;
         }
     }
 }

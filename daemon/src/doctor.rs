@@ -14,7 +14,7 @@ use cwctl_protocol::{
     doctor::{Check, Checks, Health},
     run::List,
     status::State,
-    text::{excerpt, size},
+    text::{excerpt, size, some_of},
 };
 use std::{path::Path, sync::Arc};
 
@@ -114,7 +114,11 @@ async fn agent_clis(
 fn settings(root: &Root, env: &Environment, cwd: &Path) -> Check {
     let path = settings::path(root, env);
     let absent = if path.exists() { "" } else { " (absent, so the defaults apply)" };
-    match Settings::load(root, env, cwd) {
+    match Settings::load(root, env, cwd).and_then(|_| crate::role::list(root, env)) {
+        Ok(roles) if !roles.warnings.is_empty() => {
+            Check::new("settings", Health::Problem, &roles.warnings[0].message)
+                .fix("Mend that file.")
+        }
         Ok(_) => Check::new("settings", Health::Ok, format!("{}{absent}", path.display())),
         Err(error) => Check::new("settings", Health::Problem, error.message).fix(error.hint),
     }
@@ -149,10 +153,25 @@ async fn leases_and_runs(runs: &Arc<Supervisor>) -> Result<Vec<Check>> {
         let check = Check::new("runs", Health::Warning, format!("run {} is unknown", run.id));
         checks.push(check.fix(format!("Run `cwctl recover {}`.", run.id)));
     }
-    for held in runs.needing_attention() {
-        let check =
-            Check::new("runs", Health::Warning, format!("run {} is held: {}", held.run, held.kind));
-        checks.push(check.fix(format!("Run `cwctl resume {0}`, or `cwctl stop {0}`.", held.run)));
+    let held = runs.needing_attention();
+    if let Some(first) = held.first() {
+        let message = format!(
+            "{} cannot go on: {}",
+            some_of(held.iter().map(|it| &it.run), 5),
+            first.message
+        );
+        checks.push(
+            Check::new("runs", Health::Warning, message)
+                .fix(format!("Run `{}`.", first.remedy.as_deref().unwrap_or_default())),
+        );
+    }
+    for schedule in runs.schedules().schedules.iter().filter(|it| it.lacks_environment) {
+        let check = Check::new(
+            "schedules",
+            Health::Warning,
+            format!("{} has lost its environment", schedule.id),
+        );
+        checks.push(check.fix("Run `cwctl resume --all`."));
     }
     Ok(checks)
 }

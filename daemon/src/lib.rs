@@ -11,6 +11,7 @@ mod doctor;
 pub mod fuzzing;
 mod logging;
 mod process;
+mod role;
 mod rpc;
 mod run;
 mod sandbox;
@@ -58,7 +59,9 @@ enum Role {
         foreground: bool,
     },
     #[command(hide = true)]
-    Hook { name: String, seconds: f64, script: String, input: String },
+    Hook { name: String, seconds: f64, script: String },
+    #[command(hide = true)]
+    Vault,
     #[command(hide = true)]
     Confine {
         #[command(flatten)]
@@ -81,9 +84,15 @@ pub fn main() -> ExitCode {
             Some(Role::Keeper { state, foreground }) => {
                 runtime.block_on(run::keeper::main(state, foreground))
             }
-            Some(Role::Hook { name, seconds, script, input }) => {
-                Ok(runtime.block_on(run::hooks::main(&name, seconds, &script, &input)))
+            Some(Role::Hook { name, seconds, script }) => {
+                Ok(runtime.block_on(run::hooks::main(&name, seconds, &script)))
             }
+            Some(Role::Vault) => cwctl_protocol::endpoint::control_root().and_then(|root| {
+                let _reactor = runtime.enter();
+                run::vault::main(&root)
+                    .map(|()| 0)
+                    .map_err(|cause| Error::io("serve", &root, &cause))
+            }),
             Some(Role::Confine { policy, words }) => {
                 let _ = writeln!(io::stderr(), "{}", policy.enter(words));
                 Ok(CANNOT_EXECUTE)

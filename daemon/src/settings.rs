@@ -47,6 +47,8 @@ pub struct Hooks {
     pub create: Option<String>,
     #[serde(rename = "WorktreeRemove")]
     pub remove: Option<String>,
+    #[serde(rename = "RunEnd")]
+    pub end: Option<String>,
     #[serde(rename = "timeoutSeconds")]
     timeout_seconds: Option<f64>,
 }
@@ -113,14 +115,18 @@ impl Settings {
             settings.worktree.setup = worktree.setup.or(settings.worktree.setup);
             settings.hooks.create = hooks.create.or(settings.hooks.create);
             settings.hooks.remove = hooks.remove.or(settings.hooks.remove);
+            settings.hooks.end = hooks.end.or(settings.hooks.end);
             settings.hooks.timeout_seconds =
                 hooks.timeout_seconds.or(settings.hooks.timeout_seconds);
             settings.sandbox.writable.extend(sandbox.writable);
         }
         // An empty command turns off the one that it overrides.
-        for command in
-            [&mut settings.worktree.setup, &mut settings.hooks.create, &mut settings.hooks.remove]
-        {
+        for command in [
+            &mut settings.worktree.setup,
+            &mut settings.hooks.create,
+            &mut settings.hooks.remove,
+            &mut settings.hooks.end,
+        ] {
             command.take_if(|command| command.trim().is_empty());
         }
         Ok(settings)

@@ -40,6 +40,8 @@ words! {
         TreeChanged = "tree-changed",
         /// A Git command failed.
         Git = "git",
+        /// The run's group has used up its budget.
+        BudgetSpent = "budget-spent",
     }
 }
 
@@ -52,7 +54,7 @@ impl ErrorKind {
             | RoleNotAllowed | AgentMissing => 2,
             SessionIncomplete | CheckpointChanged | PlanChanged | LeaseHeld | NestedLaunch
             | WrongState | CursorExpired | UnsafeRoot | Io | WouldLoseWork | SandboxUnavailable
-            | Conflict | TreeChanged | Git | Unrecognized => 3,
+            | Conflict | TreeChanged | Git | BudgetSpent | Unrecognized => 3,
             NoDaemon => 4,
         }
     }

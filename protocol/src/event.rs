@@ -2,7 +2,7 @@
 
 use crate::{
     RunId,
-    status::{Claim, Failure, State},
+    status::{Claim, Failure, Progress, State, Usage},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,6 +11,9 @@ pub const SUBSCRIBE: &str = "events.subscribe";
 pub const UNSUBSCRIBE: &str = "events.unsubscribe";
 /// The method of the notifications that a subscription sends.
 pub const NOTIFICATION: &str = "events.event";
+
+/// The type of the events that are not in the journal. Each repeats the `seq` of the one before it.
+pub const PROGRESS: &str = "run.progress";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,7 +25,7 @@ pub struct Event {
     /// Such as `run.started`. Ignore those you do not know.
     #[serde(rename = "type")]
     pub kind: String,
-    /// The id of the run or checkpoint.
+    /// The id of the run, checkpoint, worktree or schedule, or the name of the group.
     pub subject: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<RunId>,
@@ -33,6 +36,15 @@ pub struct Event {
     pub claim: Option<Claim>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// A line that matched, a wake-up's text, a message or a reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
 }
 
 /// Lists events, oldest first.
@@ -64,4 +76,7 @@ pub struct EventPage {
 pub struct Subscribe {
     /// By default, only events from now on.
     pub after: Option<u64>,
+    /// Also [`PROGRESS`] events.
+    #[serde(default)]
+    pub progress: bool,
 }

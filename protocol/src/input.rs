@@ -129,6 +129,12 @@ pub fn check_nesting(json: &str) -> Result<()> {
     Ok(())
 }
 
+/// Such as `90s` or `1h30m`. A bare number is refused, since its unit would be a guess.
+pub fn duration(text: &str) -> Option<std::time::Duration> {
+    let span = text.trim().parse::<jiff::Span>().ok()?;
+    span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
 /// Replaces a leading `~`, which no shell has expanded in a file or after `--flag=`.
 pub fn expand_home(path: &Path, home: Option<&Path>) -> PathBuf {
     match (path.strip_prefix("~"), home) {

@@ -6,19 +6,26 @@
 #[macro_use]
 mod macros;
 
+pub mod budget;
 pub mod checkpoint;
 pub mod daemon;
 pub mod doctor;
 pub mod endpoint;
 pub mod event;
 pub mod evidence;
+pub mod exec;
+pub mod group;
 pub mod input;
 pub mod lease;
 pub mod limits;
+pub mod message;
 pub mod prune;
+pub mod queue;
 pub mod recover;
 pub mod review;
+pub mod role;
 pub mod run;
+pub mod schedule;
 pub mod session;
 pub mod status;
 pub mod text;

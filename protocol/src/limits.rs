@@ -24,3 +24,9 @@ pub const TIMEOUT_SECONDS: f64 = 30.0 * 86_400.0;
 pub const TEXT_BYTES: usize = 16 << 10;
 /// Patterns in `ownedFiles`, or paths in `writable`.
 pub const LIST_ITEMS: usize = 1000;
+/// The text of one `run.send`.
+pub const MESSAGE_BYTES: usize = 256 << 10;
+/// The highest limit on runs that go at once.
+pub const RUNS_AT_ONCE: usize = 10_000;
+/// Runs that are queued or running.
+pub const LIVE_RUNS: usize = 100_000;

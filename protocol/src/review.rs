@@ -2,6 +2,7 @@
 
 use crate::{
     Environment, ObjectId,
+    budget::Budget,
     status::{State, Status, Warning},
 };
 use jiff::Timestamp;
@@ -69,6 +70,12 @@ pub struct Retry {
     pub model: Option<String>,
     pub thinking: Option<String>,
     pub timeout_seconds: Option<f64>,
+    pub idle_seconds: Option<f64>,
+    pub budget: Option<Budget>,
+    #[serde(default)]
+    pub steerable: bool,
+    #[serde(default)]
+    pub queue: bool,
     pub check: Option<String>,
     /// For a worktree that has to be made again.
     pub setup: Option<String>,

@@ -2,6 +2,8 @@
 
 use crate::{
     Environment, RunId,
+    budget::Budget,
+    group::Group,
     status::{Claim, Isolation, Mode, Sandbox, State, Status},
 };
 use serde::{Deserialize, Serialize};
@@ -54,6 +56,16 @@ pub struct Start {
     pub sandbox: Option<Sandbox>,
     /// Further paths that a sandboxed worker may write to.
     pub writable: Option<Vec<PathBuf>>,
+    pub group: Option<String>,
+    /// Wait for the checkout's lease, in place of being refused.
+    #[serde(default)]
+    pub queue: bool,
+    /// Let `run.send` steer the worker.
+    #[serde(default)]
+    pub steerable: bool,
+    /// End the worker once its model has been silent this long.
+    pub idle_seconds: Option<f64>,
+    pub budget: Option<Budget>,
     /// By default the environment that the calling process started with.
     pub env: Option<Environment>,
 }
@@ -101,6 +113,7 @@ pub struct List {
     /// Also chores that are over.
     #[serde(default)]
     pub chores: bool,
+    pub group: Option<String>,
 }
 call!("run.list", List => Page, changes_state: false);
 
@@ -118,7 +131,13 @@ pub struct Page {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Wait {
+    /// With `group`, they must be members. By default all of those.
+    #[serde(default)]
     pub runs: Vec<String>,
+    pub group: Option<String>,
+    /// Also reply, with attention, when a line has matched a run's `notifyOn` since `after`.
+    #[serde(default)]
+    pub matches: bool,
     /// 600 by default.
     pub timeout_seconds: Option<f64>,
     #[serde(default)]
@@ -143,6 +162,9 @@ pub struct Waited {
     /// Those that have not.
     pub pending: Vec<Status>,
     pub attention: Vec<Attention>,
+    /// For a whole group. Each list above then has a page at most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Group>,
     pub cursor: u64,
 }
 
@@ -154,6 +176,8 @@ pub struct Attention {
     pub run: RunId,
     pub kind: String,
     pub message: String,
+    /// The command to give.
+    pub remedy: Option<String>,
 }
 
 /// Reads one page of a run's log.
@@ -181,6 +205,8 @@ pub enum Stream {
     Supervisor,
     Setup,
     Check,
+    /// A command's.
+    Stdout,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -2,7 +2,9 @@
 
 use crate::{
     CheckpointId, RunId,
+    budget::Budget,
     evidence::{Changes, CheckResult},
+    message::Message,
     review::{Integration, Verdict},
     worktree::Worktree,
 };
@@ -34,7 +36,7 @@ pub struct Status {
     pub cwd: PathBuf,
     /// The submitting conversation.
     pub owner: Option<String>,
-    /// What a hold runs, or a chore does.
+    /// What a command or a hold runs, or a chore does.
     pub command: Option<Vec<String>>,
     pub checkpoint: Option<CheckpointId>,
     pub candidate: Option<String>,
@@ -44,6 +46,17 @@ pub struct Status {
     pub response_model: Option<String>,
     /// The worker's own, never the inherited history's.
     pub usage: Usage,
+    pub progress: Progress,
+    pub budget: Option<Budget>,
+    pub group: Option<String>,
+    /// The one that started it.
+    pub schedule: Option<String>,
+    /// It takes `run.send`.
+    pub steerable: bool,
+    /// The latest of them.
+    pub messages: Vec<Message>,
+    /// The latest line that matched `notifyOn`.
+    pub last_match: Option<String>,
     /// The checkout whose writer lease this run holds now.
     pub lease: Option<PathBuf>,
     /// The Git checkout as the worker found it.
@@ -67,6 +80,7 @@ pub struct Status {
     /// How many processes outlived the worker and had to be ended.
     pub stray_processes: usize,
     pub timeout_seconds: Option<f64>,
+    pub idle_seconds: Option<f64>,
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
@@ -81,6 +95,9 @@ words! {
         Hold = "hold",
         /// The daemon's own work in Git, such as an integration.
         Chore = "chore",
+        Command = "command",
+        /// A schedule's fire that runs nothing.
+        Wake = "wake",
     }
 }
 
@@ -117,6 +134,11 @@ words! {
         Checkpoint = "checkpoint",
         /// Someone has to supply it.
         Environment = "environment",
+        Lease = "lease",
+        /// Under one of the limits on runs at once.
+        Slot = "slot",
+        /// Someone has to mend it, and resume the run.
+        Login = "login",
     }
 }
 
@@ -182,6 +204,17 @@ pub enum Sandbox {
     Workspace,
 }
 
+/// What a run is doing. Its turns, tokens and cost are in its usage.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The call under way.
+    pub tool: Option<String>,
+    /// The start of a worker's latest reply, or a command's latest line.
+    pub text: Option<String>,
+}
+
 /// Who does the work.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -230,6 +263,8 @@ words! {
         SandboxUnavailable = "sandbox-unavailable",
         /// A chore was not carried out.
         Refused = "refused",
+        Budget = "budget",
+        Idle = "idle",
     }
 }
 

@@ -1,8 +1,10 @@
 mod audit;
+mod budget;
 mod catalog;
 mod fork;
 mod oracle;
 mod processes;
 mod reattach;
+mod steering;
 mod this_turn;
 mod worktrees;

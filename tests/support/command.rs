@@ -11,6 +11,7 @@ use std::{
 pub struct Cmd {
     pub command: Command,
     stdin: Vec<u8>,
+    last_words: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -22,7 +23,7 @@ pub struct Outcome {
 
 impl Cmd {
     pub fn new(command: Command) -> Self {
-        Self { command, stdin: Vec::new() }
+        Self { command, stdin: Vec::new(), last_words: Vec::new() }
     }
 
     pub fn args(mut self, words: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
@@ -32,6 +33,14 @@ impl Cmd {
 
     pub fn flag(mut self, flag: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.arg(flag).arg(value);
+        self
+    }
+
+    /// Words for after a `--`, whatever flags are added later.
+    pub fn running(mut self, words: impl IntoIterator<Item: ToString>) -> Self {
+        self.last_words = std::iter::once("--".to_owned())
+            .chain(words.into_iter().map(|it| it.to_string()))
+            .collect();
         self
     }
 
@@ -50,6 +59,7 @@ impl Cmd {
     }
 
     pub fn spawn(mut self) -> Running {
+        self.command.args(&self.last_words);
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = self.command.spawn().unwrap();
         let mut stdin = child.stdin.take().unwrap();

@@ -1,3 +1,4 @@
+mod background;
 mod command;
 mod gate;
 mod git;

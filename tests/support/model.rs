@@ -9,6 +9,7 @@
 //! | `served-by MODEL` | a final answer from another model |
 //! | `http CODE` | that error |
 //! | `flaky TEXT` | an error the first time, and then `TEXT` |
+//! | `silence` | none, ever |
 //! | `cut-short` | an answer that hits the output limit |
 
 use super::{Value, json};
@@ -31,7 +32,10 @@ impl Model {
         };
         let (server, requests) = (model.server.clone(), model.requests.clone());
         thread::spawn(move || {
-            server.incoming_requests().for_each(|request| answer(request, &requests))
+            let mut unanswered = Vec::new();
+            server
+                .incoming_requests()
+                .for_each(|request| answer(request, &requests, &mut unanswered))
         });
         model
     }
@@ -59,7 +63,7 @@ pub fn text_of(message: &Value) -> String {
     }
 }
 
-fn answer(mut request: Request, requests: &Mutex<Vec<Value>>) {
+fn answer(mut request: Request, requests: &Mutex<Vec<Value>>, unanswered: &mut Vec<Request>) {
     let Ok(body) = serde_json::from_reader::<_, Value>(request.as_reader()) else { return };
     let is_repeat =
         requests.lock().unwrap().iter().any(|earlier| earlier["messages"] == body["messages"]);
@@ -83,6 +87,9 @@ fn answer(mut request: Request, requests: &Mutex<Vec<Value>>) {
         Response::from_string(format!("data: {chunk}\n\ndata: [DONE]\n\n"))
             .with_header(Header::from_bytes("Content-Type", "text/event-stream").unwrap())
     };
+    if verb == "silence" {
+        return unanswered.push(request);
+    }
     let _ = request.respond(match verb {
         "bash" => {
             let function = json!({"name": "bash", "arguments": json!({"command": rest}).to_string()});

@@ -23,7 +23,7 @@ pub fn figure(pid: impl ToString, name: &str) -> u64 {
 /// The living processes whose environment names this folder or one in it, with their command lines.
 pub fn started_in(folder: &Path) -> Vec<(i32, String)> {
     let marks = ["HOME", "CWCTL_ROOT", "CWCTL_RUN_ROOT"]
-        .map(|name| format!("{name}={}/", folder.display()));
+        .map(|name| format!("{name}={}/", folder.components().as_path().display()));
     let pids =
         fs::read_dir("/proc").unwrap().filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
     let ours = pids.filter_map(|pid: i32| {

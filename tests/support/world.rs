@@ -108,6 +108,15 @@ impl World {
         self.program("bash").args(["-c", script])
     }
 
+    /// Builds the library that shifts a process's clocks.
+    pub fn clock_jump(&self) -> PathBuf {
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/clock_jump.rs");
+        let (mut rustc, library) = (Command::new("rustc"), self.path("clock_jump.so"));
+        rustc.args(["--edition=2024", "--crate-type=cdylib", source, "-o"]).arg(&library);
+        assert!(rustc.status().unwrap().success());
+        library
+    }
+
     pub fn gate(&self) -> Gate {
         Gate::new(&self.folder)
     }

@@ -20,6 +20,7 @@ pub struct Reply<T> {
     pub raw: Box<RawValue>,
 }
 
+#[derive(Clone)]
 pub struct Connection {
     /// Only a command that needs the root fails for the lack of one.
     root: Result<PathBuf>,

@@ -4,6 +4,7 @@ mod commands;
 mod connection;
 mod demo;
 mod files;
+mod flags;
 mod output;
 mod show;
 mod table;
@@ -67,6 +68,7 @@ impl Exit {
 }
 
 /// What a command works with.
+#[derive(Clone)]
 struct Context {
     daemon: Connection,
     out: Output,
@@ -111,7 +113,17 @@ fn usage_error(usage: &clap::Error) -> Error {
     let mut words = std::env::args_os().skip(1);
     let command = words
         .find_map(|word| Some(Arguments::command().find_subcommand(word)?.get_name().to_owned()));
-    let help = format!("See `cwctl {}--help`.", command.map(|name| name + " ").unwrap_or_default());
+    let takes_program =
+        command.as_ref().is_some_and(|name| ["exec", "schedule"].contains(&&**name));
+    let is_stray =
+        problem.is_some_and(|it| it.starts_with("unexpected argument") && !it.contains("'--"));
+    let aside = if takes_program && is_stray {
+        "Put the command last, as in `-- make test`, and quote a value with spaces. "
+    } else {
+        ""
+    };
+    let help =
+        format!("{aside}See `cwctl {}--help`.", command.map(|name| name + " ").unwrap_or_default());
     let hint = similar.map_or(help.clone(), |names| {
         format!("Did you mean {}? {help}", names.replace(", ", " or "))
     });

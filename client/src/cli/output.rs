@@ -42,11 +42,17 @@ impl Span {
 #[derive(Clone, Copy)]
 pub struct Output {
     pub is_json: bool,
+    is_aside: bool,
 }
 
 impl Output {
     pub fn new(is_json: bool) -> Self {
-        Self { is_json }
+        Self { is_json, is_aside: false }
+    }
+
+    /// Puts its text for people on stderr, while stdout is a command's.
+    pub fn aside(self) -> Self {
+        Self { is_aside: true, ..self }
     }
 
     /// Prints the reply itself under `--json`, and else what `for_people` prints.
@@ -65,7 +71,10 @@ impl Output {
     }
 
     pub fn spans(self, spans: &[Span]) {
-        write_stdout(&render(spans, &io::stdout()));
+        match self.is_aside {
+            true => write_stderr(spans),
+            false => write_stdout(&render(spans, &io::stdout())),
+        }
     }
 
     pub fn line(self, text: impl ToString) {
@@ -74,7 +83,11 @@ impl Output {
 
     /// Text of many lines, as it is but for control characters.
     pub fn text(self, text: &str) {
-        write_stdout(&printable(&text.replace("\r\n", "\n")));
+        let text = text.replace("\r\n", "\n");
+        match self.is_aside {
+            true => drop(io::stderr().write_all(printable(&text).as_bytes())),
+            false => write_stdout(&printable(&text)),
+        }
     }
 
     /// Every byte of it shows, so that no change can hide from a reviewer.

@@ -51,6 +51,10 @@ pub trait Agent: Sync {
     fn check_selection(&self, selection: &Selection) -> Result<()>;
     /// Whether a variable would pass the parent's identity on to a worker.
     fn is_identity(&self, variable: &str) -> bool;
+    /// The tools that need no grant.
+    fn base_tools(&self, mode: Mode) -> &'static [&'static str];
+    /// For the stdin of a steerable worker.
+    fn say(&self, utterance: Utterance) -> Vec<u8>;
     fn fork_arguments(&self, cli: &cli::Cli, fork: &Fork) -> Vec<OsString>;
     /// Where the agent writes on its own account, as to refresh a login.
     fn state_dir(&self, env: &Environment, cli: &cli::Cli, cwd: &Path) -> Option<PathBuf>;
@@ -181,13 +185,81 @@ pub struct Fork<'a> {
     pub session_id: &'a str,
     pub task_id: &'a str,
     pub selection: &'a Selection,
-    pub mode: Mode,
+    pub tools: &'a [String],
+    /// It is driven by [`Utterance`]s, in place of reading one prompt.
+    pub steerable: bool,
+}
+
+pub enum Utterance<'a> {
+    /// Which model and level would answer.
+    AskSettings,
+    /// The assignment, or a message for its next step.
+    Prompt {
+        id: u64,
+        text: &'a str,
+    },
+    Abort,
+    /// Nobody is there to answer this question.
+    Dismiss(&'a str),
+}
+
+/// What the agent is doing, where that is no matter for the audit.
+pub enum Signal {
+    ToolBegan {
+        id: String,
+        what: String,
+    },
+    ToolEnded(String),
+    Receipt(u64, Receipt),
+    /// A prompt that begins like this has entered the conversation.
+    Read(String),
+    Question(String),
+}
+
+/// What the agent does with a prompt.
+#[derive(PartialEq)]
+pub enum Receipt {
+    Started,
+    Queued,
+    /// The model will never see it.
+    Consumed,
+    Rejected(String),
+}
+
+/// Whether an error says that the provider will turn every other run away too.
+pub fn is_login_failure(said: &str) -> bool {
+    const PHRASES: [&str; 14] = [
+        "unauthorized",
+        "unauthenticated",
+        "authentication",
+        "api key",
+        "api_key",
+        "x-api-key",
+        "oauth",
+        "/login",
+        "not logged in",
+        "token expired",
+        "token has expired",
+        "insufficient_quota",
+        "credit balance",
+        "usage limit",
+    ];
+    let said = said.to_lowercase();
+    let status = said
+        .split(|it: char| !it.is_ascii_alphanumeric())
+        .take(6)
+        .find(|it| it.len() == 3 && it.parse::<u16>().is_ok());
+    matches!(status, Some("401" | "402" | "403"))
+        || PHRASES.iter().any(|phrase| said.contains(phrase))
 }
 
 /// What one line of a worker's output means.
 #[derive(Default)]
 pub struct Reading {
     pub observation: Option<Observation>,
+    pub signal: Option<Signal>,
+    /// It may hold a credential, and stays out of the log.
+    pub is_private: bool,
     /// For people; empty or whole lines.
     pub transcript: String,
 }
@@ -196,6 +268,8 @@ pub struct Reading {
 pub enum Observation {
     /// The agent has work in hand.
     Working,
+    /// Who would answer, before anything is spent.
+    Settings(Author),
     ReplyBegan(Author),
     Reply(Reply),
     /// Spending outside a reply, as on a summary.
@@ -234,6 +308,24 @@ pub enum ReplyEnd {
     Error(String),
     /// Aborted, waiting for a tool, or anything else, in the agent's own word.
     Other(String),
+}
+
+/// A message to a worker begins with a fixed line, because an agent may take a leading `/` for a
+/// command.
+pub fn frame_message(id: u64, text: &str) -> String {
+    format!(
+        "Message {id} from the parent, about your assignment:\n<message>\n{}\n</message>\n\
+         Your authority and the form of your final report stay as they were.",
+        text.trim_end()
+    )
+}
+
+pub fn message_id(framed: &str) -> Option<u64> {
+    framed.strip_prefix("Message ")?.split_once(" from the parent")?.0.parse().ok()
+}
+
+fn message_in(framed: &str) -> Option<&str> {
+    message_id(framed).and(Some(framed.split_once("<message>")?.1.rsplit_once("</message>")?.0))
 }
 
 /// In a transcript only a heading starts in the first column, so no text can pass for one.

@@ -50,17 +50,18 @@ pub async fn ask_within(
     let mut group = Group(command.spawn()?);
     let (mut stdin, mut stdout, mut stderr) =
         (group.0.stdin.take(), group.0.stdout.take(), group.0.stderr.take());
-    if let Some(stdin) = &mut stdin {
-        // A program that exits without reading says why by its status.
-        let _ = stdin.write_all(input).await;
-    }
+    let mut unsent = input;
     let (mut answer, mut complaints) = (Vec::new(), Vec::new());
     let collect = async {
         while stdout.is_some() || stderr.is_some() {
-            if stdin.is_some() && is_answered(&answer) {
+            if stdin.is_some() && unsent.is_empty() && is_answered(&answer) {
                 stdin = None;
             }
             tokio::select! {
+                // A program that exits without reading says why by its status.
+                Some(written) = async { Some(stdin.as_mut()?.write(unsent).await) }, if !unsent.is_empty() => {
+                    unsent = &unsent[written.unwrap_or(unsent.len())..];
+                }
                 read = read_more(&mut stdout, &mut answer) => read?,
                 read = read_more(&mut stderr, &mut complaints) => read?,
             }

@@ -86,3 +86,28 @@ pub async fn exited(process: &Process) -> io::Result<()> {
         Err(cause) => super::find(process).map_or(Ok(()), |_| Err(cause)),
     }
 }
+
+/// By the wall clock, through a suspend or a change of the time.
+pub async fn sleep_until(time: jiff::Timestamp) {
+    use rustix::time::{
+        Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
+        timerfd_settime,
+    };
+    let alarm = async || -> io::Result<()> {
+        let timer = timerfd_create(
+            TimerfdClockId::Realtime,
+            TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK,
+        )?;
+        let it_value =
+            Timespec { tv_sec: time.as_second(), tv_nsec: time.subsec_nanosecond().into() };
+        timerfd_settime(
+            &timer,
+            TimerfdTimerFlags::ABSTIME,
+            &Itimerspec { it_interval: Timespec::default(), it_value },
+        )?;
+        readiness::watch(timer, Interest::READABLE)?.readable().await.map(drop)
+    };
+    if alarm().await.is_err() {
+        super::doze_towards(time).await;
+    }
+}

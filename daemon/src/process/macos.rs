@@ -113,3 +113,8 @@ pub async fn exited(process: &Process) -> io::Result<()> {
     let queue = queue.as_fd().try_clone_to_owned()?;
     readiness::watch(queue, Interest::READABLE)?.readable().await.map(drop)
 }
+
+/// May return early.
+pub async fn sleep_until(time: jiff::Timestamp) {
+    super::doze_towards(time).await;
+}

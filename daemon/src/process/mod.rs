@@ -14,11 +14,11 @@ mod search;
 mod system;
 
 pub use search::{is_executable, on_path};
-pub use system::{environment, exited, own_executable, signal, umask};
+pub use system::{environment, exited, own_executable, signal, sleep_until, umask};
 
 use cwctl_protocol::{Environment, build, status::Process};
 use nix::sys::signal::Signal;
-use std::{ffi::OsString, os::unix::ffi::OsStringExt, sync::LazyLock};
+use std::{ffi::OsString, os::unix::ffi::OsStringExt, sync::LazyLock, time::Duration};
 
 static BOOT_ID: LazyLock<String> = LazyLock::new(system::boot_id);
 
@@ -78,6 +78,12 @@ pub fn close_inherited_descriptors() {
     for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
         let _ = nix::unistd::close(descriptor);
     }
+}
+
+/// The runtime's clock stands still in a suspend, so the caller has to look again now and then.
+async fn doze_towards(time: jiff::Timestamp) {
+    let left: Duration = time.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default();
+    tokio::time::sleep(left.min(Duration::from_secs(30))).await;
 }
 
 fn parse_environment<'a>(variables: impl Iterator<Item = &'a [u8]>) -> Environment {

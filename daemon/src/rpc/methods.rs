@@ -1,6 +1,6 @@
 //! The API: each method, and the rules that all of them share.
 
-use super::{Peer, Server, dispatch::ABANDONED};
+use super::{Peer, Server, background, dispatch::ABANDONED};
 use crate::{
     agent::{self, cli},
     blocking, doctor,
@@ -35,15 +35,15 @@ use std::{
 };
 
 /// One call's view of the daemon.
-struct Context {
+pub(super) struct Context {
     server: Arc<Server>,
-    runs: Arc<Supervisor>,
-    caller: Option<i32>,
+    pub runs: Arc<Supervisor>,
+    pub caller: Option<i32>,
 }
 
 impl Context {
     /// For a call that runs a program from the caller's `PATH`, which no sandbox would confine.
-    async fn submitter(&self, sent: Option<Environment>) -> Result<Submitter> {
+    pub async fn submitter(&self, sent: Option<Environment>) -> Result<Submitter> {
         let (runs, caller) = (self.runs.clone(), self.caller);
         blocking(move || {
             let mut enclosing =
@@ -105,6 +105,7 @@ pub fn all(server: Arc<Server>) -> Methods {
         let submitter = cx.submitter(call.env.take()).await?;
         cx.runs.restore_worktree(call, submitter).await
     });
+    background::add_to(&mut api);
     api.add(async |cx, call: event::ListEvents| cx.runs.list_events(call).await);
     api.add(async |cx, _: lease::ListLeases| Ok(cx.runs.leases()));
     api.add(async |cx, call: lease::Release| cx.runs.release_lease(call.path).await);
@@ -126,11 +127,13 @@ pub fn all(server: Arc<Server>) -> Methods {
 const LAST_CALL: Duration = Duration::from_millis(300);
 const UNIQUE: &str = "each method is added once";
 
-struct Api(RpcModule<Server>);
+pub(super) struct Api(RpcModule<Server>);
 
 impl Api {
-    fn add<C: Call, F>(&mut self, handler: impl Fn(Context, C) -> F + Copy + Send + Sync + 'static)
-    where
+    pub fn add<C: Call, F>(
+        &mut self,
+        handler: impl Fn(Context, C) -> F + Copy + Send + Sync + 'static,
+    ) where
         F: Future<Output = Result<C::Reply>> + Send,
     {
         let method = move |params: Params<'static>, server: Arc<Server>, extensions: Extensions| async move {
@@ -173,7 +176,7 @@ async fn refuse_workers(cx: &Context, method: &'static str) -> Result<()> {
             );
         }
         // What has exited has no ancestry left to show.
-        if process::identify(pid as u32).is_none() && !runs.live_runs().is_empty() {
+        if process::identify(pid as u32).is_none() && runs.going() > 0 {
             return refusal(
                 format!("the process that called `{method}` has exited, and may have been a worker"),
                 "Connect from a process that stays until it has the reply.",
@@ -232,7 +235,7 @@ async fn catalog(cx: Context, call: ListModels) -> Result<Catalog> {
 async fn stop_daemon(cx: Context, call: StopDaemon) -> Result<Daemon> {
     let mut surviving = Vec::new();
     if call.runs {
-        let had_runs = !cx.runs.live_runs().is_empty();
+        let had_runs = cx.runs.going() > 0;
         surviving = cx.runs.close().await?;
         if had_runs {
             tokio::time::sleep(LAST_CALL).await;
@@ -252,7 +255,7 @@ fn describe(server: &Server) -> Daemon {
         root: root.to_owned(),
         version: VERSION.to_owned(),
         started_at: server.started_at,
-        live_runs: server.supervisor.live_runs().len(),
+        live_runs: server.supervisor.going(),
         seq: server.supervisor.seq(),
     })
 }
@@ -263,8 +266,7 @@ async fn subscribe(
     server: Arc<Server>,
     _: Extensions,
 ) -> SubscriptionResult {
-    let feed =
-        async { server.supervisor.subscribe(parse::<event::Subscribe>(&params)?.after).await };
+    let feed = async { server.supervisor.subscribe(parse::<event::Subscribe>(&params)?).await };
     match feed.await {
         Ok(feed) => forward(feed, pending.accept().await?).await,
         Err(error) => {

@@ -1,12 +1,14 @@
 //! Turns a checked request into a run. A refusal leaves nothing behind.
 
 use super::{
-    Submitter, Supervisor, archive,
+    Submitter, Supervisor,
+    admission::{self, Obstacles},
+    archive,
     folder::{RunDir, StateDir},
     ledger::Writer,
-    machine,
     machine::Input,
     request::{Idempotency, Request, Work},
+    slots::Load,
     start::Examined,
     supervisor::Attendance,
     workplace,
@@ -20,7 +22,7 @@ use crate::{
     },
     worktree::reserve,
 };
-use cwctl_protocol::{Error, ErrorKind, Result, RunId, checkpoint::Checkpoint};
+use cwctl_protocol::{Error, ErrorKind, Result, RunId, checkpoint::Checkpoint, limits};
 use std::{
     fs,
     sync::{Arc, atomic::Ordering},
@@ -33,7 +35,7 @@ impl Supervisor {
         self: &Arc<Self>,
         writer: &mut Writer,
         Examined { mut request, mut reservation }: Examined,
-        submitter: Submitter,
+        mut submitter: Option<Arc<Submitter>>,
     ) -> Result<RunId> {
         if let Some(run) = self.repeated(request.idempotency.as_ref())? {
             return Ok(run);
@@ -45,6 +47,10 @@ impl Supervisor {
                 problem,
                 "Try again once it has stopped.",
             ));
+        }
+        if self.going() >= limits::LIVE_RUNS {
+            let problem = format!("{} runs are queued or running already", limits::LIVE_RUNS);
+            return Err(Error::new(ErrorKind::Limit, problem, "Wait for some to end."));
         }
         let unpinned = request
             .fork()
@@ -61,21 +67,30 @@ impl Supervisor {
         retried.as_ref().map(|last| self.require_retriable(last)).transpose()?;
         files::require_absent("the run folder", &request.run_dir)?;
         self.require_unreserved(&request.run_dir)?;
-        if request.takes_lease() {
-            self.require_unleased(&request.scope, &request.id)?;
+        let lease =
+            request.takes_lease().then(|| self.require_unleased(&request.scope, &request.id));
+        let mut obstacles = Obstacles {
+            awaits_checkpoint: unpinned.is_some(),
+            lease_is_taken: lease.as_ref().is_some_and(Result::is_err),
+            lacks_environment: submitter.is_none(),
+            // Whoever is ahead and could go has gone, so a free slot is nobody else's.
+            full: request
+                .slot()
+                .and_then(|slot| Load::of(&self.ledger.view().live).limit_on(&slot)),
+            // A schedule's run has no caller to try again if the daemon dies during its launch.
+            environment: submitter.as_ref().and_then(|it| self.vault.token_of(it)),
+        };
+        lease.filter(|_| !request.queue).transpose()?;
+        self.prepare_group(writer, &request)?;
+        if obstacles.any() {
+            (obstacles.environment, submitter) = submitter.map(|it| self.vault.put(it)).unzip();
         }
 
         let (run, state) = (request.id.clone(), StateDir::of(&self.root, &request.id));
         let admitted = make_folders(&state, &request).and_then(|handover| {
-            let hook_env = request.worktree.as_ref().map(|_| submitter.env.clone());
-            let attendance = Attendance {
-                submitter: Some(submitter),
-                handover,
-                hook_env,
-                ..Attendance::default()
-            };
-            self.attended().insert(run.clone(), attendance);
-            let step = machine::admit(&request, unpinned.is_some(), writer.moment());
+            self.attended()
+                .insert(run.clone(), Attendance { submitter, handover, ..Attendance::default() });
+            let step = admission::admit(&request, obstacles, writer.moment());
             let reserved = reservation.map_or(Ok(()), |it| it.record(&self.root));
             reserved
                 .and_then(|()| self.take_step(writer, None, step))

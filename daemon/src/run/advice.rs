@@ -1,7 +1,11 @@
-//! What to do next with a run's worktree.
+//! The parts of a status that tell people what a run waits for, and what to do next.
 
+use super::{
+    record::Record,
+    slots::{Full, Slot},
+};
 use cwctl_protocol::{
-    status::{FailureKind, State, Status},
+    status::{FailureKind, HeldFor, State, Status},
     worktree::WorktreeState,
 };
 
@@ -37,4 +41,43 @@ pub fn give(status: &mut Status) {
         (_, State::FinishedUnreviewed, _) => format!("cwctl diff {id}, then accept or reject it"),
         _ => format!("cwctl diff {id}, then retry it, or mend and accept it"),
     };
+}
+
+pub fn why_held(run: &Record) -> Option<(HeldFor, String)> {
+    let id = run.id();
+    if let Some(other) = &run.login_failure {
+        let why = format!(
+            "its provider turned run {other} away; mend the login or the quota, then `cwctl resume --all`"
+        );
+        return Some((HeldFor::Login, why));
+    }
+    if run.lacks_environment {
+        return Some((
+            HeldFor::Environment,
+            format!("its environment was lost with the daemon; `cwctl resume {id}` supplies yours"),
+        ));
+    }
+    if let Some(checkpoint) = &run.awaits {
+        return Some((
+            HeldFor::Checkpoint,
+            format!("waiting for the turn of checkpoint {checkpoint} to complete"),
+        ));
+    }
+    if let Some(scope) = &run.wants_lease {
+        return Some((
+            HeldFor::Lease,
+            format!("waiting for the lease of {}", scope.path.display()),
+        ));
+    }
+    let limited = match (run.awaits_slot?, &run.slot) {
+        (Full::Provider, Some(Slot::Agent { provider })) => {
+            format!("agents of the provider {provider}")
+        }
+        (Full::Commands, _) => "commands".to_owned(),
+        _ => "agents".to_owned(),
+    };
+    Some((
+        HeldFor::Slot,
+        format!("waiting for a slot under the limit on {limited}; see `cwctl queue`"),
+    ))
 }

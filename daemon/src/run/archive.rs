@@ -1,8 +1,8 @@
 //! Settled runs on disk, each found without reading any other.
 
 use super::{
+    admission,
     folder::{RunDir, StateDir},
-    machine,
     record::Record,
     request::Idempotency,
 };
@@ -41,7 +41,7 @@ pub fn load(root: &Root, run_number: u64) -> Option<Record> {
         Err(error) => {
             let (request, outcome) =
                 (files::read_json(&state.request()), files::read_json(&state.outcome()));
-            Some(machine::reconstruct(
+            Some(admission::reconstruct(
                 run_number,
                 request.ok().as_ref(),
                 outcome.ok(),

@@ -5,13 +5,13 @@ use super::{
     folder::StateDir,
     link::{self, FromKeeper, Link, ToKeeper},
     machine::Input,
-    outcome::{Launcher, Outcome},
+    outcome::{Launcher, Observed, Outcome},
 };
 use crate::{
     process::{self, lock},
     store::files,
 };
-use cwctl_protocol::{ErrorKind, RunId, status::Process};
+use cwctl_protocol::{ErrorKind, RunId, message::MessageState, status::Process};
 use nix::sys::signal::Signal;
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
@@ -21,7 +21,11 @@ impl Supervisor {
     pub(super) async fn reattach(self: &Arc<Self>, run: &RunId) {
         let link = Link::connect(&StateDir::of(&self.root, run).socket()).ok();
         if !self.follow(run, link).await {
-            self.feed(run, Input::EnvironmentLost).await;
+            self.caught_up(run);
+            match self.record(run) {
+                Ok(record) if !record.stop_requested => self.clone().launch(record).await,
+                _ => self.feed(run, Input::EnvironmentLost).await,
+            }
         }
     }
 
@@ -45,7 +49,11 @@ impl Supervisor {
                 if self.record(run).is_ok_and(|record| record.status.started_at.is_none()) {
                     self.feed(run, Input::Observed(Box::new(outcome.observed.clone()))).await;
                 }
+                self.hear_notices(run, &outcome.observed).await;
                 self.draw_consequences(run, &outcome).await;
+                if outcome.is_login_failure() {
+                    self.hold_for_login(run).await;
+                }
                 Input::Ended(Box::new(outcome))
             }
             Err(error) if error.kind != ErrorKind::NotFound => Input::KeeperLost(error.message),
@@ -61,6 +69,25 @@ impl Supervisor {
         true
     }
 
+    /// Commits what is not on record yet.
+    async fn hear_notices(self: &Arc<Self>, run: &RunId, seen: &Observed) {
+        let Ok(record) = self.record(run) else { return };
+        let is_pending = |id| {
+            record.status.messages.iter().any(|it| it.id == id && it.state == MessageState::Pending)
+        };
+        let notices = seen
+            .notices
+            .iter()
+            .filter(|it| it.index >= record.notices_heard)
+            .cloned()
+            .map(Input::Noticed);
+        let receipts =
+            seen.receipts.iter().filter(|it| is_pending(it.id)).cloned().map(Input::MessageSettled);
+        for input in notices.chain(receipts).collect::<Vec<_>>() {
+            self.feed(run, input).await;
+        }
+    }
+
     fn never_started(&self, run: &RunId, state: &StateDir) -> bool {
         state.request().exists()
             && state.launcher().try_exists().is_ok_and(|exists| !exists)
@@ -68,7 +95,17 @@ impl Supervisor {
     }
 
     async fn listen(self: &Arc<Self>, run: &RunId, mut link: Link, stop: &CancellationToken) {
-        let output = self.attended().entry(run.clone()).or_default().output.clone();
+        let (output, mut orders, mut followed) = {
+            let mut attended = self.attended();
+            let attendance = attended.entry(run.clone()).or_default();
+            (
+                attendance.output.clone(),
+                attendance.orders.subscribe(),
+                attendance.followed.subscribe(),
+            )
+        };
+        orders.mark_changed();
+        followed.mark_changed();
         let mut has_told_to_stop = false;
         loop {
             let message = tokio::select! {
@@ -76,6 +113,15 @@ impl Supervisor {
                 () = stop.cancelled(), if !has_told_to_stop => {
                     has_told_to_stop = true;
                     let _ = link.send(&ToKeeper::Stop).await;
+                    continue;
+                }
+                Ok(()) = orders.changed() => {
+                    let orders = *orders.borrow_and_update();
+                    let _ = link.send(&ToKeeper::Orders(orders)).await;
+                    continue;
+                }
+                Ok(()) = followed.changed() => {
+                    let _ = link.send(&ToKeeper::Follow).await;
                     continue;
                 }
             };
@@ -87,6 +133,7 @@ impl Supervisor {
                 Some(FromKeeper::Observed(seen)) => {
                     self.feed(run, Input::Observed(seen.clone())).await;
                     self.hear_news(run, &seen).await;
+                    self.hear_notices(run, &seen).await;
                     self.caught_up(run);
                 }
                 Some(FromKeeper::Output) => output.send_replace(()),

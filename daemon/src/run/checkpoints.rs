@@ -1,11 +1,6 @@
 //! Checkpoints as runs see them: pinned, or pending with runs held on them.
 
-use super::{
-    Submitter, Supervisor,
-    ledger::{Change, Writer},
-    machine::Input,
-    validate,
-};
+use super::{Submitter, Supervisor, ledger::Writer, live::Change, machine::Input, validate};
 use crate::{
     blocking,
     checkpoint::{self, create::Draft, this_turn::Pending},

@@ -91,7 +91,7 @@ impl Supervisor {
             return Ok(Turn::Again);
         }
         examined?
-            .map(|request| self.admit(&mut writer, request.into(), submitter))
+            .map(|request| self.admit(&mut writer, request.into(), Some(submitter.into())))
             .transpose()
             .map(Turn::Over)
     }

@@ -16,7 +16,7 @@ use crate::{
 use cwctl_protocol::{
     Environment, Error, ErrorKind, ObjectId, Result, build,
     evidence::{Changes, Diff, GetDiff},
-    status::Warning,
+    status::{Kind, Mode, Warning},
     worktree::WorktreeState,
 };
 use std::sync::Arc;
@@ -188,6 +188,9 @@ pub fn no_evidence(record: &Record) -> Error {
     let (run, status) = (record.id(), &record.status);
     let (kind, why) = match status.state.has_ended() {
         false if status.started_at.is_none() => (ErrorKind::WrongState, "it has not started yet"),
+        _ if status.kind == Kind::Command && status.mode == Mode::ReadOnly => {
+            (ErrorKind::NotFound, "it is a command without --write")
+        }
         _ if status.worktree.is_none()
             && status.started_at.is_some()
             && status.checkout.is_none()

@@ -4,9 +4,11 @@ use super::{Supervisor, validate};
 use crate::{blocking, store::journal};
 use cwctl_protocol::{
     Error, Result, build,
-    event::{Event, EventPage, ListEvents},
+    event::{Event, EventPage, ListEvents, PROGRESS, Subscribe},
     limits,
+    status::Status,
 };
+use jiff::Timestamp;
 use std::sync::Arc;
 use tokio::sync::watch;
 
@@ -17,6 +19,8 @@ pub struct EventFeed {
     cursor: u64,
     /// Read already, to learn whether the cursor is good.
     backlog: Vec<Event>,
+    /// For a subscriber who wants it, with the count of all progress when it last looked.
+    progress: Option<(watch::Receiver<()>, u64)>,
 }
 
 impl EventFeed {
@@ -31,17 +35,56 @@ impl EventFeed {
                 self.cursor = last.seq;
                 return Ok(events);
             }
-            let _ = self.commits.changed().await;
+            let progress = self.latest_progress();
+            if !progress.is_empty() {
+                return Ok(progress);
+            }
+            match &mut self.progress {
+                None => drop(self.commits.changed().await),
+                Some((progressed, _)) => tokio::select! {
+                    _ = self.commits.changed() => {}
+                    _ = progressed.changed() => {}
+                },
+            }
         }
+    }
+
+    /// One event for each run that has moved on, however often it has.
+    fn latest_progress(&mut self) -> Vec<Event> {
+        let Some((_, seen)) = &mut self.progress else { return Vec::new() };
+        let view = self.supervisor.ledger.view();
+        let since = std::mem::replace(seen, view.progress_count);
+        let runs = view
+            .progressed
+            .iter()
+            .filter(|(_, count)| **count > since)
+            .filter_map(|(number, _)| view.live.runs.get(number));
+        let event = |status: &Status| {
+            build!(Event {
+                seq: self.cursor,
+                time: Timestamp::now(),
+                kind: PROGRESS.to_owned(),
+                subject: status.id.to_string(),
+                run: Some(status.id.clone()),
+                group: status.group.clone(),
+                progress: Some(status.progress.clone()),
+                usage: Some(status.usage.clone()),
+            })
+        };
+        runs.map(|run| event(&run.status)).collect()
     }
 }
 
 impl Supervisor {
-    pub async fn subscribe(self: &Arc<Self>, after: Option<u64>) -> Result<EventFeed> {
+    pub async fn subscribe(
+        self: &Arc<Self>,
+        Subscribe { after, progress, .. }: Subscribe,
+    ) -> Result<EventFeed> {
+        let progress = progress.then(|| (self.ledger.progress(), 0));
         let commits = self.ledger.commits();
         let cursor = self.check_cursor(after.unwrap_or_else(|| self.seq()))?;
         let backlog = self.events_after(cursor).await?;
-        Ok(EventFeed { supervisor: self.clone(), commits, cursor, backlog })
+        Ok(EventFeed { supervisor: self.clone(), commits, cursor, backlog, progress })
     }
 
     pub async fn list_events(self: &Arc<Self>, list: ListEvents) -> Result<EventPage> {

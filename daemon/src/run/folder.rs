@@ -42,6 +42,7 @@ impl RunDir<'_> {
             Stream::Supervisor,
             Stream::Setup,
             Stream::Check,
+            Stream::Stdout,
         ];
         let files = [self.request(), self.launcher(), self.status(), self.prompt(), self.report()];
         let suffix = path.extension().and_then(|it| it.to_str());
@@ -59,6 +60,7 @@ impl RunDir<'_> {
             Stream::Events => "events.jsonl",
             Stream::Stderr => "stderr.log",
             Stream::Supervisor => "supervisor.log",
+            Stream::Stdout => "stdout.log",
             Stream::Setup => "setup.log",
             Stream::Check => "check.log",
             _ => "transcript.log",
@@ -92,6 +94,10 @@ impl StateDir {
     /// Where a foreground keeper fetches its lock and its socket.
     pub fn handover(&self) -> PathBuf {
         self.0.join("handover.sock")
+    }
+
+    pub fn message(&self, id: u64) -> PathBuf {
+        self.0.join(format!("message-{id}.json"))
     }
 
     /// A sandboxed run's `TMPDIR`.

@@ -1,10 +1,8 @@
-//! Tells the user's hooks of a worktree. No hook can hold a run up for long, or change how it ends.
+//! Runs the user's hooks. No hook can hold a run up for long, or change how it ends.
 
 use super::{
-    Supervisor,
-    folder::{RunDir, StateDir},
-    outcome::News,
-    request::Request,
+    Submitter, Supervisor, folder::RunDir, machine::Input, outcome::News, record::Record,
+    submitter::storable,
 };
 use crate::{
     agent::cli,
@@ -14,34 +12,43 @@ use crate::{
     store::files,
 };
 use cwctl_protocol::{
-    Environment, Error, Result, RunId, run::Stream, text::excerpt, worktree::Worktree,
+    Environment, Error, Result, RunId, run::Stream, status::Status, text::excerpt,
+    worktree::Worktree,
 };
 use serde::{Deserialize, Serialize};
-use std::{io, path::Path, process::Stdio, sync::Arc, time::Duration};
+use serde_json::{Value, json};
+use std::{
+    io::{self, Seek, Write},
+    path::Path,
+    process::Stdio,
+    sync::Arc,
+    time::Duration,
+};
 use tokio::{
     process::Command,
     signal::unix::{SignalKind, signal},
+    task::JoinHandle,
 };
 
 /// A quick hook is over before the next one starts, and before anyone hears that the run ended.
 const COURTESY: Duration = Duration::from_secs(1);
-/// All that is kept on disk of the submitter's environment.
-const STORED_VARIABLES: [&str; 5] = ["HOME", "PATH", "USER", "LANG", "TZ"];
+/// Of `RunEnd` hooks, since thousands of runs can end in a moment.
+pub const AT_ONCE: usize = 8;
 
 /// The hooks as they were set at submission.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Configured {
-    commands: Hooks,
+    pub commands: Hooks,
     /// For a daemon that never had the submitter's own.
     env: Environment,
 }
 
 impl Configured {
     pub fn new(commands: Hooks, env: &Environment) -> Self {
-        let has_any = commands.create.is_some() || commands.remove.is_some();
-        let stored = env.iter().filter(|(name, _)| has_any && STORED_VARIABLES.contains(name));
-        Self { env: stored.map(|(name, value)| (name.into(), value.into())).collect(), commands }
+        let has_any =
+            commands.create.is_some() || commands.remove.is_some() || commands.end.is_some();
+        Self { env: if has_any { storable(env) } else { Environment::default() }, commands }
     }
 }
 
@@ -54,6 +61,15 @@ pub fn variables(worktree: &Worktree) -> [(&str, &std::ffi::OsStr); 3] {
     ]
 }
 
+/// One hook, to be run once.
+struct Call<'a> {
+    name: &'static str,
+    script: &'a str,
+    input: Value,
+    /// In whose log it goes.
+    run: &'a Status,
+}
+
 impl Supervisor {
     pub(super) async fn notify_hook(
         self: &Arc<Self>,
@@ -62,7 +78,28 @@ impl Supervisor {
         worktree: &Worktree,
     ) {
         self.await_hooks(run).await;
-        if let Err(error) = self.start_hook(run, news, worktree) {
+        let start = || {
+            let record = self.record(run)?;
+            let (request, attempt) =
+                (self.request(&record)?, self.record(record.chore_of.as_ref().unwrap_or(run))?);
+            let (name, script) = match news {
+                News::Created => ("WorktreeCreate", &request.hooks.commands.create),
+                News::Removed => ("WorktreeRemove", &request.hooks.commands.remove),
+            };
+            let Some(script) = script else { return Ok(()) };
+            let input = json!({"hook": name, "run": attempt.id(), "taskId": request.task_id, "worktree": worktree});
+            let submitter =
+                self.attended().get(run).and_then(|attendance| attendance.submitter.clone());
+            let running = self.start_hook(
+                &request.hooks,
+                Call { name, script, input, run: &attempt.status },
+                Some(worktree),
+                submitter,
+            )?;
+            self.attended().entry(run.clone()).or_default().hook = Some(running);
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = start() {
             tracing::warn!(%run, %error, "a hook could not be started");
         }
     }
@@ -74,50 +111,76 @@ impl Supervisor {
         }
     }
 
-    fn start_hook(self: &Arc<Self>, run: &RunId, news: News, worktree: &Worktree) -> Result<()> {
-        let request: Request = files::read_json(&StateDir::of(&self.root, run).request())?;
-        let Some(Configured { commands, env }) = request.worktree.as_ref().map(|it| &it.hooks)
-        else {
-            return Ok(());
-        };
-        let (name, script) = match news {
-            News::Created => ("WorktreeCreate", &commands.create),
-            News::Removed => ("WorktreeRemove", &commands.remove),
-        };
-        let Some(script) = script else { return Ok(()) };
-        let submitted = self.attended().get(run).and_then(|attendance| attendance.hook_env.clone());
-        let attempt = request.chore().map_or(run, |chore| &chore.of);
-        let log = RunDir(&self.record(attempt)?.status.run_dir).log(Stream::Supervisor);
-        let input = serde_json::json!({"hook": name, "run": attempt, "taskId": request.task_id, "worktree": worktree});
-        let cwd = worktree.parent.ancestors().find(|it| it.exists()).unwrap_or(Path::new("/"));
-        let spawned = process::own_executable().and_then(|program| {
-            let mut runner = cli::command(&program, submitted.as_ref().unwrap_or(env), cwd);
+    /// Its start is committed afterwards, so a crash may repeat it but never loses it.
+    pub(super) fn notify_end_hook(
+        self: &Arc<Self>,
+        record: Arc<Record>,
+        submitter: Option<Arc<Submitter>>,
+    ) {
+        let this = self.clone();
+        self.hooks.spawn(async move {
+            let Some(_turn) =
+                this.hooks_end.run_until_cancelled(this.end_hooks_at_once.acquire()).await
+            else {
+                return;
+            };
+            let running = this.request(&record).and_then(|request| {
+                let (status, script) =
+                    (&record.status, request.hooks.commands.end.as_deref().unwrap_or(":"));
+                let call = Call { name: "RunEnd", script, input: json!(status), run: status };
+                this.start_hook(&request.hooks, call, status.worktree.as_ref(), submitter)
+            });
+            this.feed(record.id(), Input::EndHookStarted).await;
+            match running {
+                Ok(running) => drop(running.await),
+                Err(error) => {
+                    tracing::warn!(run = %record.id(), %error, "a hook could not be started")
+                }
+            }
+        });
+    }
+
+    fn start_hook(
+        self: &Arc<Self>,
+        hooks: &Configured,
+        call: Call,
+        worktree: Option<&Worktree>,
+        submitter: Option<Arc<Submitter>>,
+    ) -> Result<JoinHandle<()>> {
+        let Call { name, script, input, run } = call;
+        let (id, log) = (run.id.clone(), RunDir(&run.run_dir).log(Stream::Supervisor));
+        let folder = worktree.map_or(&run.cwd, |it| &it.parent);
+        let cwd = folder.ancestors().find(|it| it.exists()).unwrap_or(Path::new("/"));
+        let spawn = || {
+            let mut stdin = tempfile::tempfile_in(self.root.staging())?;
+            stdin.write_all(format!("{input}\n").as_bytes()).and_then(|()| stdin.rewind())?;
+            let env = submitter.as_ref().map_or(&hooks.env, |it| &it.env);
+            let mut runner = cli::command(&process::own_executable()?, env, cwd);
             runner.arg0("cwctld").args([
                 "hook",
                 "--",
                 name,
-                &commands.timeout_seconds().to_string(),
+                &hooks.commands.timeout_seconds().to_string(),
+                script,
             ]);
-            runner.args([script, &input.to_string()]).envs(variables(worktree)).process_group(0);
-            let log = files::private()
-                .append(true)
-                .create(true)
-                .open(&log)
-                .map_or(Stdio::null(), Into::into);
-            runner.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn()
-        });
-        let mut runner = spawned.map_err(|cause| Error::io("run a hook in", cwd, &cause))?;
-        let (this, id) = (self.clone(), run.clone());
-        let running = self.hooks.spawn(async move {
+            runner.envs(worktree.into_iter().flat_map(variables)).process_group(0);
+            let log = files::private().append(true).create(true).open(&log);
+            runner
+                .stdin(stdin)
+                .stdout(Stdio::null())
+                .stderr(log.map_or(Stdio::null(), Into::into))
+                .spawn()
+        };
+        let (mut runner, this) =
+            (spawn().map_err(|cause| Error::io("run a hook in", cwd, &cause))?, self.clone());
+        Ok(self.hooks.spawn(async move {
             if this.hooks_end.run_until_cancelled(runner.wait()).await.is_none() {
                 runner.id().and_then(process::identify).inspect(process::terminate);
             }
             if !runner.wait().await.is_ok_and(|status| status.success()) {
                 tracing::warn!(run = %id, log = %log.display(), "the {name} hook failed");
             }
-        });
-        self.attended().entry(run.clone()).or_default().hook = Some(running);
-        Ok(())
+        }))
     }
 
     pub(super) async fn end_hooks(&self) {
@@ -129,11 +192,11 @@ impl Supervisor {
 }
 
 /// `cwctld hook`. It is a process of its own, so that the time limit holds if the daemon dies.
-pub async fn main(name: &str, seconds: f64, script: &str, input: &str) -> u8 {
+pub async fn main(name: &str, seconds: f64, script: &str) -> u8 {
     logging::to_stderr();
     let mut shell = Command::new("/bin/sh");
     let limit = Duration::try_from_secs_f64(seconds).unwrap_or_default();
-    let input = format!("{input}\n");
+    let input = io::read_to_string(io::stdin()).unwrap_or_default();
     let answer = async {
         let mut terminate = signal(SignalKind::terminate())?;
         tokio::select! {

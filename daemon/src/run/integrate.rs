@@ -169,9 +169,9 @@ pub fn existing_branch(
 }
 
 fn default_message(request: &Request) -> String {
-    let own = request.fork().map(|fork| &fork.prompt);
+    let own = Some(request.assignment());
     let prompt =
-        request.retry.as_ref().map(|it| &it.first_prompt).or(own).map_or("", String::as_str);
+        request.retry.as_ref().map(|it| it.first_prompt.clone()).or(own).unwrap_or_default();
     let line = prompt
         .lines()
         .map(|line| line.trim_start_matches(['#', ' ']))

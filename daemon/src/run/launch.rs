@@ -36,7 +36,7 @@ impl Supervisor {
     pub(super) async fn launch(self: Arc<Self>, record: Arc<Record>) {
         let run = record.id();
         let attendance =
-            self.attended().get_mut(run).map(|it| (it.submitter.take(), it.handover.take()));
+            self.attended().get_mut(run).map(|it| (it.submitter.clone(), it.handover.take()));
         let Some((Some(submitter), handover)) = attendance else {
             return self.feed(run, Input::EnvironmentLost).await;
         };

@@ -15,9 +15,6 @@ use cwctl_protocol::{
 };
 use std::{path::PathBuf, sync::Arc};
 
-/// A hold's command is in its status, and so in the journal at each transition.
-const COMMAND_BYTES: usize = 64 << 10;
-
 impl Supervisor {
     pub fn leases(&self) -> Leases {
         let view = self.ledger.view();
@@ -70,7 +67,9 @@ impl Supervisor {
     /// Admits a run whose keeper the caller starts, so that its command has the caller's terminal.
     pub async fn hold(self: &Arc<Self>, hold: Hold, caller: Option<i32>) -> Result<Holding> {
         let (request, submitter) = blocking(move || examine(hold, caller)).await?;
-        let run = self.write(|this, writer| this.admit(writer, request.into(), submitter)).await?;
+        let run = self
+            .write(|this, writer| this.admit(writer, request.into(), Some(submitter.into())))
+            .await?;
         let marker = Marker { root: self.root.path().to_owned(), run: run.clone() };
         let variables = marker.variables().map(|(name, value)| (name.into(), value.into()));
         let state = StateDir::of(&self.root, &run).0.to_string_lossy().into_owned();
@@ -83,18 +82,7 @@ impl Supervisor {
 }
 
 fn examine(hold: Hold, caller: Option<i32>) -> Result<(Request, Submitter)> {
-    if hold.command.first().is_none_or(String::is_empty)
-        || hold.command.iter().any(|word| word.contains('\0'))
-    {
-        return Err(Error::invalid(
-            "`command` is empty or holds a NUL",
-            "Name a program, as in `-- $SHELL`.",
-        ));
-    }
-    if hold.command.iter().map(|word| word.len() + 1).sum::<usize>() > COMMAND_BYTES {
-        let problem = format!("`command` is over {} KiB", COMMAND_BYTES >> 10);
-        return Err(Error::new(ErrorKind::Limit, problem, "Put it in a script."));
-    }
+    super::validate::command_line(&hold.command, "-- $SHELL")?;
     let submitter = Submitter::identify(hold.env, caller)?;
     let folder = input::folder("the checkout", &hold.path)?;
     let request = Request {
@@ -115,7 +103,9 @@ fn lease_held(holder: &Record) -> Error {
         ),
         false => (
             format!("{path} is being written by {holder}"),
-            format!("Wait for it (`cwctl wait {run}`) or stop it (`cwctl stop {run}`)."),
+            format!(
+                "Wait for it (`cwctl wait {run}`, or --queue on a new run) or stop it (`cwctl stop {run}`)."
+            ),
         ),
     };
     Error::new(ErrorKind::LeaseHeld, problem, hint)

@@ -3,109 +3,34 @@
 use super::{
     archive,
     folder::RunDir,
+    live::{Change, Live},
     machine::{Moment, Step},
     record::Record,
 };
-use crate::{
-    checkpoint::this_turn::Pending,
-    store::{
-        files::{self, Durability},
-        journal::{Journal, Replay},
-        root::Root,
-    },
+use crate::store::{
+    files::{self, Durability},
+    journal::{Journal, Replay},
+    root::Root,
 };
-use cwctl_protocol::{
-    CheckpointId, ErrorKind, Result, build,
-    checkpoint::{Checkpoint, CheckpointState},
-    event::Event,
-};
+use cwctl_protocol::{ErrorKind, Result, build, event::Event, status::Progress};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
 };
 use tokio::sync::{Notify, watch};
 
 /// Subscribers that keep up are served from memory.
 const RECENT_EVENTS: usize = 512;
-/// Kept so that a late start on one learns the cause.
-const FAILED_CHECKPOINTS: usize = 64;
-
-/// What the journal's snapshot holds.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Live {
-    pub last_run: u64,
-    pub last_run_at_snapshot: u64,
-    /// Every unsettled run, and the settled ones that are not archived yet.
-    pub runs: BTreeMap<u64, Arc<Record>>,
-    pub pending_checkpoints: BTreeMap<CheckpointId, Pending>,
-    pub failed_checkpoints: VecDeque<Checkpoint>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Change {
-    Run(Arc<Record>),
-    RunPruned(u64),
-    CheckpointPending(Box<Pending>),
-    CheckpointResolved(Box<Checkpoint>),
-}
-
-impl Live {
-    /// Derived here, and so again in a replay, it needs no commit of its own.
-    fn note_sharing(&mut self, new: &mut Arc<Record>) {
-        let disturbs = |writer: &Record, watcher: &Record| {
-            writer
-                .lease
-                .as_ref()
-                .zip(watcher.watches.as_ref())
-                .is_some_and(|(held, watched)| held.overlaps(watched))
-        };
-        for other in self.runs.values_mut() {
-            if disturbs(new, other) {
-                Arc::make_mut(other).is_shared = true;
-            }
-            if disturbs(other, new) {
-                Arc::make_mut(new).is_shared = true;
-            }
-        }
-    }
-}
-
-impl Replay for Live {
-    type Change = Change;
-
-    fn apply(&mut self, change: Change) {
-        match change {
-            Change::Run(mut record) => {
-                if !self.runs.contains_key(&record.id().number()) {
-                    self.note_sharing(&mut record);
-                }
-                self.last_run = self.last_run.max(record.id().number());
-                self.runs.insert(record.id().number(), record);
-            }
-            Change::RunPruned(number) => drop(self.runs.remove(&number)),
-            Change::CheckpointPending(pending) => {
-                self.pending_checkpoints.insert(pending.checkpoint.id.clone(), *pending);
-            }
-            Change::CheckpointResolved(checkpoint) => {
-                self.pending_checkpoints.remove(&checkpoint.id);
-                if checkpoint.state == CheckpointState::Failed {
-                    self.failed_checkpoints.push_front(*checkpoint);
-                    self.failed_checkpoints.truncate(FAILED_CHECKPOINTS);
-                }
-            }
-        }
-    }
-}
 
 /// What readers see. They hold it only for a moment, and never wait for the disk to get it.
 pub struct View {
     pub live: Live,
     pub seq: u64,
     pub recent: VecDeque<Event>,
+    /// For each live run that has made progress, the count of all progress at its latest.
+    pub progressed: BTreeMap<u64, u64>,
+    pub progress_count: u64,
 }
 
 pub struct Ledger {
@@ -114,19 +39,28 @@ pub struct Ledger {
     view: RwLock<View>,
     housekeeping: Mutex<()>,
     committed: watch::Sender<()>,
+    progressed: watch::Sender<()>,
     pub journal_full: Notify,
 }
 
 impl Ledger {
     pub fn open(root: Root) -> Result<Self> {
-        let (journal, live) = Journal::open(&root.journal())?;
-        let view = View { live, seq: journal.next_seq() - 1, recent: VecDeque::new() };
+        let (journal, mut live) = Journal::open::<Live>(&root.journal())?;
+        live.going = live.runs.values().filter(|run| !run.status.state.has_ended()).count();
+        let view = View {
+            live,
+            seq: journal.next_seq() - 1,
+            recent: VecDeque::new(),
+            progressed: BTreeMap::new(),
+            progress_count: 0,
+        };
         Ok(Self {
             root,
             journal: Mutex::new(journal),
             view: RwLock::new(view),
             housekeeping: Mutex::default(),
             committed: watch::Sender::default(),
+            progressed: watch::Sender::default(),
             journal_full: Notify::new(),
         })
     }
@@ -144,6 +78,10 @@ impl Ledger {
         self.committed.subscribe()
     }
 
+    pub fn progress(&self) -> watch::Receiver<()> {
+        self.progressed.subscribe()
+    }
+
     pub fn record(&self, run_number: u64) -> Option<Arc<Record>> {
         let live = self.view().live.runs.get(&run_number).cloned();
         live.or_else(|| archive::load(&self.root, run_number).map(Arc::new))
@@ -153,6 +91,9 @@ impl Ledger {
     pub fn writer(&self) -> Writer<'_> {
         Writer {
             ledger: self,
+            has_moved_queue: false,
+            has_changed_terms: false,
+            stirred_groups: BTreeSet::new(),
             journal: self.journal.lock().unwrap_or_else(PoisonError::into_inner),
         }
     }
@@ -174,8 +115,17 @@ impl Ledger {
         if !self.writer().journal.is_full() {
             return Ok(());
         }
-        let settled: Vec<_> =
-            self.view().live.runs.values().filter(|run| run.is_settled()).cloned().collect();
+        let settled: Vec<_> = self
+            .view()
+            .live
+            .runs
+            .values()
+            .filter(|run| run.is_settled() && !run.end_hook_is_due)
+            .cloned()
+            .collect();
+        let mut complete = self.view().live.groups.clone();
+        complete.retain(|_, group| !group.terms.is_open);
+        complete.iter().try_for_each(|(name, group)| group.archive(&self.root, name))?;
         for record in &settled {
             self.writer().reconcile_status(record.id().number());
             archive::store(&self.root, record)?;
@@ -188,9 +138,11 @@ impl Ledger {
                 live.runs.remove(&number);
             }
         }
+        live.groups.retain(|name, group| complete.get(name) != Some(group));
         live.last_run_at_snapshot = live.last_run;
         writer.journal.rotate(&live)?;
-        self.view_mut().live = live;
+        // Freeing thousands of records is no work for the lock's holder.
+        let _old = std::mem::replace(&mut self.view_mut().live, live);
         Ok(())
     }
 }
@@ -198,6 +150,10 @@ impl Ledger {
 pub struct Writer<'a> {
     ledger: &'a Ledger,
     journal: MutexGuard<'a, Journal>,
+    /// What its commits have left to be followed up.
+    pub has_moved_queue: bool,
+    pub has_changed_terms: bool,
+    pub stirred_groups: BTreeSet<String>,
 }
 
 impl Writer<'_> {
@@ -208,12 +164,24 @@ impl Writer<'_> {
     pub fn commit_step(&mut self, before: Option<&Record>, step: Step) -> Result<Arc<Record>> {
         let record = Arc::new(step.record);
         let change = Change::Run(record.clone());
+        let status = &record.status;
+        let has_spent = before.is_none_or(|it| it.status.usage != status.usage);
+        self.stirred_groups
+            .extend(status.group.clone().filter(|_| has_spent || step.event.is_some()));
+        self.has_moved_queue |=
+            before.is_some_and(|it| it.queue_standing() != record.queue_standing());
         let Some(kind) = step.event else {
             write_status(&record);
-            self.ledger.view_mut().live.apply(change);
+            let mut view = self.ledger.view_mut();
+            view.live.apply(change);
+            if has_spent || before.is_some_and(|it| it.status.progress != status.progress) {
+                view.progress_count += 1;
+                let count = view.progress_count;
+                view.progressed.insert(status.id.number(), count);
+                self.ledger.progressed.send_replace(());
+            }
             return Ok(record);
         };
-        let status = &record.status;
         let state =
             Some(status.state).filter(|&now| before.is_none_or(|it| it.status.state != now));
         let ended = state.is_some_and(|state| state.has_ended());
@@ -231,8 +199,15 @@ impl Writer<'_> {
             state,
             claim: ended.then_some(status.claim),
             failure: status.failure.clone().filter(|_| ended),
+            group: status.group.clone(),
+            text: step.text,
+            progress: Some(status.progress.clone()).filter(|it| *it != Progress::default()),
+            usage: Some(status.usage.clone()).filter(|it| it.turns > 0),
         });
         self.commit(&kind, subject.as_str(), event, change)?;
+        if ended {
+            self.ledger.view_mut().progressed.remove(&status.id.number());
+        }
         Ok(record)
     }
 
@@ -251,8 +226,16 @@ impl Writer<'_> {
             std::process::exit(ErrorKind::Io.exit_code().into());
         }
         self.journal.append(&event, &change)?;
-        if let Change::Run(record) = &change {
-            write_status(record);
+        match &change {
+            Change::Run(record) => write_status(record),
+            Change::Group { name, .. } => {
+                self.has_changed_terms = true;
+                self.stirred_groups.insert(name.clone());
+            }
+            Change::Limits(_) | Change::Schedule(_) | Change::ScheduleRemoved(_) => {
+                self.has_moved_queue = true
+            }
+            _ => {}
         }
         let (seq, state) = (event.seq, event.state);
         let mut view = self.ledger.view_mut();

@@ -4,9 +4,9 @@
 //! outcome travels by file, so the link is never needed to learn how a run ended.
 
 use super::{Submitter, outcome::Observed};
-use cwctl_protocol::endpoint;
+use cwctl_protocol::{budget::Budget, endpoint};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::{io, path::Path};
+use std::{io, path::Path, sync::Arc};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     net::{
@@ -24,10 +24,23 @@ pub enum ToKeeper {
     /// The first message of the first connection. Without it the keeper starts nothing.
     Launch {
         version: u32,
-        submitter: Submitter,
+        submitter: Arc<Submitter>,
         open_files: Option<u64>,
     },
     Stop,
+    Orders(Orders),
+    /// Asks for one `Output`, once a log has grown since the last.
+    Follow,
+}
+
+/// All that the daemon wants of a run, sent whole at each change and on each connection.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Orders {
+    /// How many are stored.
+    pub messages: u64,
+    /// What is left for this run of its group's budget.
+    pub allowance: Option<Budget>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -55,6 +55,7 @@ impl Supervisor {
             else {
                 return Ok(page);
             };
+            self.attended().get(&run).inspect(|it| it.followed.send_replace(()));
             tokio::select! {
                 biased;
                 () = sleep_until(deadline) => return Ok(page),

@@ -1,23 +1,24 @@
 //! The run state machine. Nothing else assigns a run's state, and nothing here touches the world.
 
 use super::{
-    advice,
-    outcome::{Ending, News, Observed, Outcome},
+    advice, messages,
+    outcome::{Ending, News, Notice, NoticeKind, Observed, Outcome, Receipt},
     record::Record,
-    request::{Request, Work},
+    slots::Full,
     trespass,
+    vault::Token,
 };
-use crate::{checkout::Scope, store::FORMAT_VERSION};
 use cwctl_protocol::{
-    RunId, build,
-    evidence::{Changes, CheckResult},
+    RunId,
+    evidence::Changes,
+    message::{Message, MessageState},
     review::{Integration, Verdict},
-    status::{Claim, Failure, FailureKind, HeldFor, Kind, Phase, Sandbox, State, Status, Warning},
+    status::{Failure, FailureKind, Phase, State, Warning},
     worktree::Worktree,
 };
 use jiff::Timestamp;
 
-const DAMAGED: &str = "record-damaged";
+pub const DAMAGED: &str = "record-damaged";
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -25,7 +26,14 @@ pub enum Input {
     CheckpointFailed(String),
     /// Nothing was ever started, and the daemon that knew the environment is gone.
     EnvironmentLost,
-    EnvironmentSupplied,
+    EnvironmentSupplied(Token),
+    /// Another run of its provider has failed to log in.
+    LoginFailed(RunId),
+    LeaseGranted,
+    SlotGranted,
+    SlotRefused(Full),
+    /// Its group's.
+    BudgetSpent(String),
     /// It is certain that nothing was started.
     LaunchFailed(String),
     StopRequested,
@@ -49,6 +57,10 @@ pub enum Input {
     WorktreeIs(Box<Worktree>),
     Judged(Box<(Verdict, Option<Changes>)>),
     Retried(RunId),
+    Noticed(Notice),
+    MessageSent(Box<Message>),
+    MessageSettled(Receipt),
+    EndHookStarted,
     Integrated(Box<Integration>),
 }
 
@@ -56,6 +68,8 @@ pub enum Input {
 pub enum Effect {
     Launch,
     StopKeeper,
+    /// Tell the keeper of the messages.
+    Post,
 }
 
 /// When a step happens, and the number that its event would get.
@@ -71,6 +85,8 @@ pub struct Step {
     /// None for progress, which is not journalled.
     pub event: Option<&'static str>,
     pub effect: Option<Effect>,
+    /// For the event.
+    pub text: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -92,109 +108,40 @@ fn stage(record: &Record) -> Stage {
     }
 }
 
-pub fn admit(request: &Request, awaits_checkpoint: bool, moment: Moment) -> Step {
-    let lease = request.takes_lease().then(|| request.scope.clone());
-    let watches = match &request.worktree {
-        Some(isolated) => {
-            request.fork().map(|_| Scope { path: isolated.parent_scope.clone(), is_git: true })
-        }
-        None => lease.is_none().then(|| request.scope.clone()),
-    };
-    let mut status = build!(Status {
-        format_version: FORMAT_VERSION,
-        id: request.id.clone(),
-        state: State::Queued,
-        claim: Claim::None,
-        warnings: request.warnings.clone(),
-        task_id: request.task_id.clone(),
-        role: request.role.clone(),
-        mode: request.mode,
-        run_dir: request.run_dir.clone(),
-        cwd: request.cwd.clone(),
-        owner: request.owner.clone(),
-        kind: request.kind(),
-        worktree: request.worktree.as_ref().map(|it| it.info.clone()),
-        check: request.check.clone().map(|command| build!(CheckResult { command })),
-        sandbox: if request.sandbox.is_some() { Sandbox::Workspace } else { Sandbox::None },
-        attempt: request.retry.as_ref().map_or(1, |retry| retry.attempt),
-        retry_of: request.retry.as_ref().map(|retry| retry.of.clone()),
-        timeout_seconds: request.timeout_seconds,
-        created_at: request.created_at,
-    });
-    match &request.work {
-        Work::Agent(fork) => {
-            status.checkpoint = Some(fork.checkpoint_id.clone());
-            status.candidate.clone_from(&fork.candidate);
-            status.requested = Some(fork.requested.clone());
-            status.session_id = Some(request.session_id());
-        }
-        Work::Hold { command } => status.command = Some(command.clone()),
-        Work::Chore(chore) => status.command = Some(chore.words()),
-    }
-    let mut record = Record {
-        format_version: FORMAT_VERSION,
-        awaits: status.checkpoint.clone().filter(|_| awaits_checkpoint),
-        status,
-        lease,
-        watches,
-        idempotency: request.idempotency.clone(),
-        first_attempt: request.first_attempt.clone(),
-        chore_of: request.chore().map(|chore| chore.of.clone()),
-        ..Record::default()
-    };
-    let effect = launch_unless_held(&mut record);
-    conclude(record, Some("run.queued"), effect, moment)
-}
-
-/// For a run whose every line in the journal was damaged. Its keeper's files will tell the rest.
-pub fn readmit(request: &Request, awaits_checkpoint: bool, moment: Moment) -> Step {
-    let mut step = admit(request, awaits_checkpoint, moment);
-    let cause = "the journal had lost this run, and it was rebuilt from its request";
-    step.record.status.warnings.push(Warning::new(DAMAGED, cause));
-    Step { effect: None, ..step }
-}
-
-/// What can still be said of a settled run whose archived record is damaged.
-pub fn reconstruct(
-    number: u64,
-    request: Option<&Request>,
-    outcome: Option<Outcome>,
-    cause: String,
-) -> Record {
-    let moment = Moment { time: Timestamp::UNIX_EPOCH, seq: 1 };
-    let nameless = || {
-        let status = build!(Status {
-            format_version: FORMAT_VERSION,
-            id: RunId::new(number, "damaged"),
-            claim: Claim::None
-        });
-        Record { format_version: FORMAT_VERSION, status, ..Record::default() }
-    };
-    let mut run = request.map_or_else(nameless, |request| admit(request, false, moment).record);
-    run.lease = None;
-    match outcome {
-        Some(outcome) => drop(finish(&mut run, outcome, moment)),
-        None => drop(lose(&mut run, moment)),
-    }
-    run.status.warnings.push(Warning::new(DAMAGED, cause));
-    conclude(run, None, None, moment).record
-}
-
 /// None if the input means nothing in the run's present state.
 pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
     use {Input::*, Stage::*};
     let mut record = before.clone();
     let run = &mut record;
     let failed = |kind, message| Ending::Failed(Failure::new(kind, message));
+    let mut text = None;
     let (event, effect) = match (stage(before), input) {
         (Held, CheckpointPinned) if before.awaits.is_some() => {
             run.awaits = None;
             (Some("run.released"), launch_unless_held(run))
         }
-        (Held, EnvironmentSupplied) if before.lacks_environment => {
-            run.lacks_environment = false;
+        (Held, EnvironmentSupplied(token)) if before.lacks_environment => {
+            (run.lacks_environment, run.login_failure, run.environment) =
+                (false, None, Some(token));
             (Some("run.resumed"), launch_unless_held(run))
         }
+        (Held, LeaseGranted) if before.wants_lease.is_some() => {
+            run.lease = run.wants_lease.take();
+            (Some("run.leased"), launch_unless_held(run))
+        }
+        (Held, SlotGranted) if before.awaits_only_slot() => {
+            run.awaits_slot = None;
+            (Some("run.dequeued"), launch_unless_held(run))
+        }
+        (Held, SlotRefused(full)) if before.awaits_slot.is_some() => {
+            run.awaits_slot = Some(full);
+            (None, None)
+        }
+        (Held, LoginFailed(other)) if !before.lacks_environment => {
+            (run.lacks_environment, run.login_failure, run.environment) = (true, Some(other), None);
+            (Some("run.held"), None)
+        }
+        (Held, BudgetSpent(cause)) => (end(run, failed(FailureKind::Budget, cause), moment), None),
         (Held, CheckpointFailed(cause)) if before.awaits.is_some() => {
             (end(run, failed(FailureKind::CheckpointFailed, cause), moment), None)
         }
@@ -202,13 +149,13 @@ pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
         (Launching, EnvironmentLost | LaunchFailed(_)) if before.stop_requested => {
             (end(run, Ending::Stopped, moment), None)
         }
-        (Launching, EnvironmentLost) if before.status.kind != Kind::Agent => {
+        (Launching, EnvironmentLost) if before.slot.is_none() => {
             let cause = "the daemon went away before its command was started".to_owned();
             (end(run, failed(FailureKind::Spawn, cause), moment), None)
         }
         (Held | Launching, EnvironmentLost) if !before.lacks_environment => {
-            run.lacks_environment = true;
-            run.status.phase = None;
+            (run.lacks_environment, run.environment, run.status.phase) = (true, None, None);
+            run.awaits_slot = run.awaits_slot.or(run.slot.as_ref().map(|it| it.usual_limit()));
             (Some("run.held"), None)
         }
         (Launching, LaunchFailed(cause)) => {
@@ -221,7 +168,7 @@ pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
         }
         (Launching, Observed(seen)) if seen.started_at.is_some() => {
             observe(run, *seen);
-            run.status.state = State::Running;
+            (run.status.state, run.environment) = (State::Running, None);
             (Some("run.started"), None)
         }
         (Launching | Running, Observed(seen)) => {
@@ -237,7 +184,7 @@ pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
             (lose(run, moment), None)
         }
         (Lost, LeaseReleased) if before.lease.is_some() => {
-            run.lease = None;
+            (run.lease, run.slot) = (None, None);
             (Some("lease.released"), None)
         }
         (Lost, Recovered { ended }) => {
@@ -255,10 +202,68 @@ pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
                 None,
             )
         }
+        (Launching | Running, Noticed(notice)) if notice.index >= before.notices_heard => {
+            run.notices_heard = notice.index + 1;
+            if notice.kind == NoticeKind::Matched {
+                (run.matched_seq, run.status.last_match) = (moment.seq, Some(notice.text.clone()));
+            }
+            text = Some(notice.text);
+            (Some(notice.kind.event()), None)
+        }
+        (_, MessageSent(message)) => {
+            text = Some(format!("{}: {}", message.id, message.preview));
+            post(run, *message)
+        }
+        (Launching | Running, MessageSettled(Receipt { id, refusal })) => {
+            let message = run
+                .status
+                .messages
+                .iter_mut()
+                .find(|it| it.id == id && it.state == MessageState::Pending)?;
+            text = Some(format!("{id}: {}", refusal.as_ref().unwrap_or(&message.preview)));
+            message.state =
+                if refusal.is_some() { MessageState::Refused } else { MessageState::Delivered };
+            message.reason = refusal;
+            (
+                Some(if message.reason.is_some() {
+                    "message.refused"
+                } else {
+                    "message.delivered"
+                }),
+                None,
+            )
+        }
+        (Lost | Over, EndHookStarted) if before.end_hook_is_due => {
+            run.end_hook_is_due = false;
+            (Some("hook.started"), None)
+        }
         (Over, input) => (Some(review(run, input)?), None),
         _ => return None,
     };
-    Some(conclude(record, event, effect, moment))
+    Some(Step { text, ..conclude(record, event, effect, moment) })
+}
+
+fn post(run: &mut Record, mut message: Message) -> (Option<&'static str>, Option<Effect>) {
+    let status = &mut run.status;
+    message.reason = match status.state {
+        state if state.has_ended() => Some(format!("the run is {state}")),
+        _ => (!status.steerable).then(|| "the run takes no messages".to_owned()),
+    };
+    let is_refused = message.reason.is_some();
+    message.state = if is_refused { MessageState::Refused } else { MessageState::Pending };
+    status.messages.push(message);
+    status.messages.drain(..status.messages.len().saturating_sub(messages::LISTED));
+    if is_refused {
+        (Some("message.refused"), None)
+    } else {
+        (Some("message.pending"), Some(Effect::Post))
+    }
+}
+
+fn settle_messages(run: &mut Record, state: MessageState, reason: &str) {
+    for message in run.status.messages.iter_mut().filter(|it| it.state == MessageState::Pending) {
+        (message.state, message.reason) = (state, Some(reason.to_owned()));
+    }
 }
 
 /// What can still happen to a run that has ended.
@@ -291,7 +296,7 @@ fn review(run: &mut Record, input: Input) -> Option<&'static str> {
     }
 }
 
-fn launch_unless_held(run: &mut Record) -> Option<Effect> {
+pub fn launch_unless_held(run: &mut Record) -> Option<Effect> {
     (!run.is_held()).then(|| {
         run.status.phase = Some(Phase::Launch);
         Effect::Launch
@@ -310,7 +315,7 @@ fn observe(run: &mut Record, seen: Observed) {
     status.session_file = seen.session_file;
     status.resolved = seen.resolved;
     status.response_model = seen.response_model;
-    status.usage = seen.usage;
+    (status.usage, status.progress) = (seen.usage, seen.progress);
     status.changes = seen.changes;
     status.worktree = seen.worktree.or(status.worktree.take());
     if let Some((check, result)) = status.check.as_mut().zip(seen.check) {
@@ -321,7 +326,7 @@ fn observe(run: &mut Record, seen: Observed) {
     status.warnings.extend(seen.warnings);
 }
 
-fn finish(run: &mut Record, mut outcome: Outcome, moment: Moment) -> Option<&'static str> {
+pub fn finish(run: &mut Record, mut outcome: Outcome, moment: Moment) -> Option<&'static str> {
     observe(run, std::mem::take(&mut outcome.observed));
     run.status.warnings.extend(trespass::judge(run, &mut outcome));
     run.status.claim = outcome.claim;
@@ -331,15 +336,17 @@ fn finish(run: &mut Record, mut outcome: Outcome, moment: Moment) -> Option<&'st
 }
 
 /// The lease stays: processes of the run may still be writing.
-fn lose(run: &mut Record, moment: Moment) -> Option<&'static str> {
+pub fn lose(run: &mut Record, moment: Moment) -> Option<&'static str> {
     run.status.state = State::Unknown;
     run.status.phase = None;
-    run.ended_seq = Some(moment.seq);
+    (run.ended_seq, run.end_hook_is_due, run.environment) =
+        (Some(moment.seq), run.has_end_hook, None);
+    settle_messages(run, MessageState::Unconfirmed, "the run's keeper was lost");
     Some("run.unknown")
 }
 
 /// Only for a run of which no process is left, since this frees its lease.
-fn end(run: &mut Record, ending: Ending, moment: Moment) -> Option<&'static str> {
+pub fn end(run: &mut Record, ending: Ending, moment: Moment) -> Option<&'static str> {
     (run.status.state, run.status.failure) = match ending {
         Ending::Finished => (State::FinishedUnreviewed, None),
         Ending::Failed(failure) => (State::Failed, Some(failure)),
@@ -350,36 +357,27 @@ fn end(run: &mut Record, ending: Ending, moment: Moment) -> Option<&'static str>
     run.status.ended_at = Some(moment.time);
     run.ended_seq = Some(moment.seq);
     (run.lease, run.watches, run.awaits, run.lacks_environment) = (None, None, None, false);
+    (run.slot, run.awaits_slot, run.wants_lease, run.environment) = Default::default();
+    (run.end_hook_is_due, run.login_failure, run.status.progress.tool) =
+        (run.has_end_hook, None, None);
+    settle_messages(run, MessageState::Refused, "the run ended before it read this");
     Some("run.ended")
 }
 
 /// Brings the status's derived fields in line with the record.
-fn conclude(
+pub fn conclude(
     mut record: Record,
     event: Option<&'static str>,
     effect: Option<Effect>,
     moment: Moment,
 ) -> Step {
     record.status.lease = record.lease.as_ref().map(|scope| scope.path.clone());
-    (record.status.held_for, record.status.held) = match &record.awaits {
-        _ if record.lacks_environment => {
-            let run = record.id();
-            let why = format!(
-                "its environment was lost with the daemon; `cwctl resume {run}` supplies yours"
-            );
-            (Some(HeldFor::Environment), Some(why))
-        }
-        Some(checkpoint) => {
-            let why = format!("waiting for the turn of checkpoint {checkpoint} to complete");
-            (Some(HeldFor::Checkpoint), Some(why))
-        }
-        None => (None, None),
-    };
+    (record.status.held_for, record.status.held) = advice::why_held(&record).unzip();
     advice::give(&mut record.status);
     if event.is_some() {
         record.status.seq = moment.seq;
     }
-    Step { record, event, effect }
+    Step { record, event, effect, text: None }
 }
 
 #[cfg(test)]

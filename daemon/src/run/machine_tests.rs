@@ -1,6 +1,9 @@
 use super::*;
-use crate::checkout::Scope;
-use cwctl_protocol::CheckpointId;
+use crate::{checkout::Scope, run::slots::Slot, store::FORMAT_VERSION};
+use cwctl_protocol::{
+    CheckpointId, build,
+    status::{Claim, Status},
+};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
 fn at(seq: u64) -> Moment {
@@ -12,6 +15,8 @@ fn queued(awaits_checkpoint: bool) -> Record {
         status: build!(Status { state: State::Queued }),
         lease: Some(Scope { path: "/checkout".into(), is_git: true }),
         awaits: awaits_checkpoint.then(|| CheckpointId::new("abc")),
+        slot: Some(Slot::Command),
+        awaits_slot: awaits_checkpoint.then_some(Full::Commands),
         ..Record::default()
     }
 }
@@ -57,12 +62,17 @@ fn a_run_stopped_before_its_keeper_started_is_not_held_for_an_environment() {
 }
 
 #[test]
-fn a_run_held_for_two_reasons_launches_after_both_are_gone() {
+fn a_held_run_takes_its_slot_only_when_nothing_else_holds_it() {
     let record = after(queued(true), [Input::EnvironmentLost]);
     let pinned = step(&record, Input::CheckpointPinned, at(2)).unwrap();
     assert_eq!(pinned.effect, None);
-    let supplied = step(&pinned.record, Input::EnvironmentSupplied, at(3)).unwrap();
-    assert_eq!((supplied.effect, supplied.record.status.held), (Some(Effect::Launch), None));
+    let supplied = step(&pinned.record, Input::EnvironmentSupplied("token".into()), at(3)).unwrap();
+    assert!(step(&pinned.record, Input::SlotGranted, at(3)).is_none());
+    let granted = step(&supplied.record, Input::SlotGranted, at(4)).unwrap();
+    assert_eq!(
+        (supplied.effect, granted.effect, granted.record.status.held),
+        (None, Some(Effect::Launch), None)
+    );
 }
 
 fn any_input() -> impl Strategy<Value = Input> {
@@ -70,9 +80,13 @@ fn any_input() -> impl Strategy<Value = Input> {
         Input::CheckpointPinned,
         Input::CheckpointFailed("aborted".into()),
         Input::EnvironmentLost,
-        Input::EnvironmentSupplied,
+        Input::EnvironmentSupplied("token".into()),
         Input::LaunchFailed("no memory".into()),
         Input::StopRequested,
+        Input::SlotGranted,
+        Input::SlotRefused(Full::Provider),
+        Input::LoginFailed(RunId::default()),
+        Input::BudgetSpent("all".into()),
         Input::Observed(Box::default()),
         started(),
         ended(Ending::Finished),
@@ -111,6 +125,7 @@ proptest! {
             prop_assert_eq!(next.record.ended_seq.is_some(), now.has_ended());
             prop_assert_eq!(next.record.status.failure.is_some(), now == State::Failed);
             prop_assert_eq!(next.record.status.held.is_some(), next.record.is_held());
+            prop_assert_eq!(next.record.slot.is_none(), next.record.lease.is_none());
             record = next.record;
         }
     }

@@ -5,12 +5,15 @@ use cwctl_protocol::{
     Error, RunId,
     evidence::Changes,
     review::Integration,
-    status::{Checkout, Claim, Exit, Failure, Phase, Process, Selection, Usage, Warning},
+    status::{
+        Checkout, Claim, Exit, Failure, FailureKind, Phase, Process, Progress, Selection, Usage,
+        Warning,
+    },
     worktree::Worktree,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::{collections::VecDeque, path::PathBuf};
 
 /// `launcher.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +47,10 @@ pub struct Observed {
     /// What has become of the worktree, in order.
     pub news: Vec<News>,
     pub changes: Option<Changes>,
+    pub progress: Progress,
+    /// The latest of each.
+    pub notices: VecDeque<Notice>,
+    pub receipts: VecDeque<Receipt>,
     /// Whether it passed, and how it exited.
     pub check: Option<(Option<bool>, Option<Exit>)>,
 }
@@ -53,6 +60,43 @@ pub struct Observed {
 pub enum News {
     Created,
     Removed,
+}
+
+/// Something that is worth an event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    /// From 0, for each run.
+    pub index: u64,
+    pub kind: NoticeKind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NoticeKind {
+    Matched,
+    BudgetWarning,
+    SlowTool,
+    #[serde(other)]
+    Other,
+}
+
+impl NoticeKind {
+    pub fn event(self) -> &'static str {
+        match self {
+            Self::Matched => "run.matched",
+            Self::BudgetWarning => "run.budget-warning",
+            Self::SlowTool => "run.slow-tool",
+            Self::Other => "run.notice",
+        }
+    }
+}
+
+/// What became of a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub id: u64,
+    pub refusal: Option<String>,
 }
 
 /// What changed in the checkout that a run's worktree was made from.
@@ -89,4 +133,15 @@ pub struct Outcome {
     /// A chore's result, or why it has none.
     pub integration: Option<Integration>,
     pub refusal: Option<Error>,
+}
+
+impl Outcome {
+    pub fn is_login_failure(&self) -> bool {
+        let Ending::Failed(Failure { kind, message, .. }) = &self.ending else { return false };
+        // A worker that has got nowhere may have said it on stderr.
+        let is_at_start = self.observed.usage.total_tokens == 0
+            && matches!(kind, FailureKind::ExitStatus | FailureKind::Unsettled);
+        (*kind == FailureKind::ProviderError || is_at_start)
+            && crate::agent::is_login_failure(message)
+    }
 }

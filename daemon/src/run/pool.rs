@@ -1,9 +1,16 @@
 //! Who does the work: a candidate from an approved pool, or a model that the request names.
 
 use super::validate;
-use crate::{agent, store::input};
+use crate::{
+    agent::{self, Agent},
+    store::input,
+};
 use cwctl_protocol::{
-    Error, ErrorKind, Result, build, input::suggest, run::Start, status::Selection,
+    Error, ErrorKind, Result, build,
+    input::suggest,
+    role::Role,
+    run::Start,
+    status::{Mode, Selection},
 };
 use serde::Deserialize;
 
@@ -22,12 +29,16 @@ struct Candidate {
     model: String,
     thinking: Option<String>,
     roles: Option<Vec<String>>,
+    /// Those beyond the base set that a role may give it.
+    #[serde(default)]
+    tools: Vec<String>,
 }
 
 pub struct Choice {
     pub candidate: Option<String>,
     /// Its `agent` is empty where the checkpoint decides.
     pub selection: Selection,
+    pub grants: Vec<String>,
 }
 
 pub fn choose(request: &Start, role: &str, checkpoint_agent: &str) -> Result<Choice> {
@@ -54,14 +65,61 @@ pub fn choose(request: &Start, role: &str, checkpoint_agent: &str) -> Result<Cho
                 model: model.clone(),
                 thinking: request.thinking.clone(),
                 roles: None,
+                tools: Vec::new(),
             };
-            Ok(Choice { candidate: None, selection: named.selection(checkpoint_agent)? })
+            Ok(Choice {
+                candidate: None,
+                selection: named.selection(checkpoint_agent)?,
+                grants: Vec::new(),
+            })
         }
         (None, None) => Err(Error::invalid(
             "no model was chosen",
             "Pass --model provider/id (see `cwctl catalog`), or --pool and --candidate.",
         )),
     }
+}
+
+/// The role's, or the base set. A grant alone adds none.
+pub fn tools(agent: &dyn Agent, role: &Role, mode: Mode, grants: &[String]) -> Result<Vec<String>> {
+    let (allowed, all) = (agent.base_tools(mode), agent.base_tools(Mode::Write));
+    let Some(wanted) = &role.tools else {
+        return Ok(allowed.iter().map(|&it| it.to_owned()).collect());
+    };
+    let mut tools = Vec::new();
+    for tool in wanted {
+        let (problem, hint) = match (allowed.contains(&&**tool), all.contains(&&**tool)) {
+            // The request has narrowed a role that writes.
+            (false, true)
+                if role.mode == Some(Mode::Write)
+                    && wanted.iter().any(|it| allowed.contains(&&**it)) =>
+            {
+                continue;
+            }
+            (false, true) => (
+                "writes, in a run that is read-only",
+                "Take it out of the role's `tools`.".to_owned(),
+            ),
+            (false, false) if !grants.contains(tool) => {
+                let grant =
+                    format!(r#"Grant it in the pool, with "tools": ["{tool}"] on the candidate."#);
+                (
+                    "is not in the base set, and was not granted",
+                    suggest(tool, all.iter().copied()).unwrap_or(grant),
+                )
+            }
+            _ => {
+                tools.push(tool.clone());
+                continue;
+            }
+        };
+        return Err(Error::new(
+            ErrorKind::RoleNotAllowed,
+            format!("the tool `{tool}` of the role `{}` {problem}", role.name),
+            hint,
+        ));
+    }
+    Ok(tools)
 }
 
 impl Pool {
@@ -104,7 +162,11 @@ impl Pool {
         let selection = candidate.selection(checkpoint_agent);
         let selection =
             selection.map_err(|error| error.at(format_args!("candidate `{wanted}`")))?;
-        Ok(Choice { candidate: Some(wanted.to_owned()), selection })
+        Ok(Choice {
+            candidate: Some(wanted.to_owned()),
+            selection,
+            grants: candidate.tools.clone(),
+        })
     }
 }
 

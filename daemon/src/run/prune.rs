@@ -3,7 +3,7 @@
 use super::{
     Supervisor, archive,
     folder::{RunDir, StateDir},
-    ledger::Change,
+    live::Change,
     record::Record,
     request::Request,
     validate,
@@ -42,8 +42,16 @@ impl Supervisor {
             let _housekeeping = this.ledger.housekeeping();
             let mut pruned = build!(Pruned { dry_run: prune.dry_run });
             let last_run = this.ledger.view().live.last_run;
-            let (in_use, tasks) = this.prune_runs(&prune, cutoff, &mut pruned)?;
+            let (mut in_use, tasks) = this.prune_runs(&prune, cutoff, &mut pruned)?;
             this.prune_evidence(&tasks, last_run, &mut pruned)?;
+            if !prune.dry_run {
+                this.prune_groups()?;
+                this.prune_schedules(cutoff)?;
+            }
+            // Their fires will need them.
+            let starts =
+                this.schedules().schedules.into_iter().filter_map(|it| it.start?.checkpoint);
+            in_use.extend(starts.filter_map(|it| Some(this.checkpoint(&it).ok()?.id)));
             if prune.checkpoints {
                 this.prune_checkpoints(in_use, cutoff, &mut pruned)?;
             }
@@ -74,7 +82,7 @@ impl Supervisor {
                 _ if !is_old => false,
                 state
                     if state.has_ended()
-                        && status.kind == Kind::Agent
+                        && status.kind != Kind::Chore
                         && kept.contains(record.first_attempt()) =>
                 {
                     pruned.kept_for_worktree += 1;
@@ -85,10 +93,10 @@ impl Supervisor {
                 | State::TimedOut
                 | State::Accepted
                 | State::Rejected => true,
-                // A hold or a chore leaves nothing to review, and a retry takes the review over.
+                // A retry takes the review over.
                 State::FinishedUnreviewed
                     if prune.unreviewed
-                        || status.kind != Kind::Agent
+                        || !record.awaits_review()
                         || status.retried_by.is_some() =>
                 {
                     true

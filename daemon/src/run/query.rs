@@ -76,7 +76,17 @@ impl Supervisor {
             end = end.min(RunId::parse(before).ok_or_else(|| self.no_such_run(before))?.number());
         }
 
-        let mut runs: Vec<Status> = if list.active {
+        let mut runs: Vec<Status> = if let Some(name) = list.group {
+            let this = self.clone();
+            let page = move || {
+                let older =
+                    this.group(&name)?.roll.runs.into_iter().rev().filter(|run| run.number() < end);
+                let records = older.filter_map(|run| this.ledger.record(run.number()));
+                let wanted = records.filter(|it| !(list.active && it.is_settled()));
+                Ok::<_, Error>(wanted.take(limit + 1).map(|it| it.status.clone()).collect())
+            };
+            blocking(page).await?
+        } else if list.active {
             let view = self.ledger.view();
             let newest_first = view.live.runs.range(..end).rev().map(|(_, record)| record);
             newest_first
@@ -93,20 +103,30 @@ impl Supervisor {
         Ok(build!(Page { runs, next }))
     }
 
-    /// The runs that are queued or running.
-    pub fn live_runs(&self) -> Vec<RunId> {
+    /// How many runs are queued or running.
+    pub fn going(&self) -> usize {
+        self.ledger.view().live.going
+    }
+
+    /// Some of those, oldest first.
+    pub(super) fn live_where(&self, is_wanted: impl Fn(&Record) -> bool) -> Vec<RunId> {
         let view = self.ledger.view();
-        let live = view.live.runs.values().filter(|run| !run.status.state.has_ended());
+        let live =
+            view.live.runs.values().filter(|run| !run.status.state.has_ended() && is_wanted(run));
         live.map(|run| run.id().clone()).collect()
     }
 
     pub fn needing_attention(&self) -> Vec<Attention> {
-        self.ledger.view().live.runs.values().filter_map(|run| run.attention()).collect()
+        let live = &self.ledger.view().live;
+        super::slots::needing_attention(live, live.runs.values().map(Arc::as_ref))
     }
 
-    /// Whether a process with this run's marker is an agent's, as is assumed of a run not known.
+    /// Whether a process with this run's marker must not command the daemon: an agent's, a
+    /// sandboxed one, or one of a run that is not known.
     pub fn is_agent(&self, run: &RunId) -> bool {
-        self.record(run).map_or(true, |record| record.status.kind == Kind::Agent)
+        self.record(run).map_or(true, |record| {
+            record.status.kind == Kind::Agent || record.status.sandbox != Sandbox::None
+        })
     }
 
     pub fn is_sandboxed(&self, run: &RunId) -> bool {

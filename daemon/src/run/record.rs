@@ -1,12 +1,15 @@
 //! All that the daemon keeps about a run.
 
-use super::request::Idempotency;
+use super::{
+    request::Idempotency,
+    slots::{Full, Slot},
+    vault::Token,
+};
 use crate::checkout::Scope;
 use cwctl_protocol::{
     CheckpointId, RunId, build,
     lease::Lease,
-    run::Attention,
-    status::{State, Status},
+    status::{Kind, Mode, State, Status},
     text::excerpt,
 };
 use serde::{Deserialize, Serialize};
@@ -21,6 +24,14 @@ pub struct Record {
     /// The pending checkpoint that it waits for.
     pub awaits: Option<CheckpointId>,
     pub lacks_environment: bool,
+    /// The run whose failed login is the reason that it needs a new one.
+    pub login_failure: Option<RunId>,
+    /// Names its environment in the vault, until it has started.
+    pub environment: Option<Token>,
+    /// What it counts as under the limits, until no process of it is left.
+    pub slot: Option<Slot>,
+    pub awaits_slot: Option<Full>,
+    pub wants_lease: Option<Scope>,
     pub stop_requested: bool,
     /// The event that ended it.
     pub ended_seq: Option<u64>,
@@ -35,6 +46,11 @@ pub struct Record {
     pub is_shared: bool,
     /// How much of its keeper's news of the worktree is committed.
     pub news_heard: usize,
+    pub notices_heard: u64,
+    /// The latest `run.matched`.
+    pub matched_seq: u64,
+    pub has_end_hook: bool,
+    pub end_hook_is_due: bool,
 }
 
 impl Record {
@@ -48,7 +64,31 @@ impl Record {
 
     /// Queued, with no keeper yet.
     pub fn is_held(&self) -> bool {
-        self.awaits.is_some() || self.lacks_environment
+        self.awaits_slot.is_some() || self.awaits_more()
+    }
+
+    fn awaits_more(&self) -> bool {
+        self.awaits.is_some() || self.lacks_environment || self.wants_lease.is_some()
+    }
+
+    pub fn awaits_only_slot(&self) -> bool {
+        self.awaits_slot.is_some() && !self.awaits_more()
+    }
+
+    /// When this changes, another run may be able to go, or an environment be forgotten.
+    pub fn queue_standing(&self) -> impl PartialEq + use<> {
+        (self.slot.is_some(), self.lease.is_some(), self.awaits_more(), self.environment.is_some())
+    }
+
+    /// Whether it is of a kind that takes a verdict.
+    pub fn awaits_review(&self) -> bool {
+        self.status.kind == Kind::Agent
+            || (self.status.kind == Kind::Command && self.status.mode == Mode::Write)
+    }
+
+    /// How many messages are stored for its keeper.
+    pub fn posted(&self) -> u64 {
+        self.status.messages.last().filter(|_| self.status.steerable).map_or(0, |last| last.id)
     }
 
     /// Nothing of it can still be running.
@@ -68,10 +108,5 @@ impl Record {
             stale: self.status.state == State::Unknown,
             since: self.status.created_at,
         }))
-    }
-
-    pub fn attention(&self) -> Option<Attention> {
-        let message = self.status.held.clone().filter(|_| self.lacks_environment)?;
-        Some(build!(Attention { run: self.id().clone(), kind: "environment-lost".into(), message }))
     }
 }

@@ -1,6 +1,6 @@
 //! `request.json`: all that was settled when a run was admitted. It holds no environment.
 
-use super::hooks;
+use super::{hooks, slots::Slot};
 use crate::{
     agent::cli::Cli,
     checkout::{Repo, Scope, store::Span},
@@ -10,6 +10,8 @@ use crate::{
 };
 use cwctl_protocol::{
     CheckpointId, Environment, ObjectId, Result, RunId, Sha256,
+    budget::Budget,
+    role::Role,
     status::{Kind, Mode, Selection, Warning},
     worktree::Worktree,
 };
@@ -45,6 +47,15 @@ pub struct Request {
     /// From the top of the checkout.
     #[serde(default)]
     pub owned_files: Vec<String>,
+    pub group: Option<String>,
+    pub schedule: Option<String>,
+    /// It waits for its lease.
+    #[serde(default)]
+    pub queue: bool,
+    pub idle_seconds: Option<f64>,
+    pub budget: Option<Budget>,
+    #[serde(default)]
+    pub hooks: hooks::Configured,
     #[serde(flatten)]
     pub work: Work,
 }
@@ -77,28 +88,6 @@ pub struct Isolated {
     /// The request gave it, and so the settings do not change it for a retry.
     #[serde(rename = "isOwnSetup")]
     pub is_own_setup: bool,
-    pub hooks: hooks::Configured,
-}
-
-impl Isolated {
-    pub fn configure(&mut self, settings: Settings, env: &Environment) {
-        self.hooks = hooks::Configured::new(settings.hooks, env);
-        if !self.is_own_setup {
-            self.setup = settings.worktree.setup;
-        }
-    }
-
-    /// For another run in a worktree that is on record.
-    pub fn refresh(
-        &mut self,
-        tree: &worktree::Record,
-        root: &Root,
-        env: &Environment,
-    ) -> Result<()> {
-        self.info = tree.describe();
-        self.configure(Settings::load(root, env, &tree.origin)?, env);
-        Ok(())
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -155,6 +144,16 @@ pub enum Work {
     Agent(Box<ForkRequest>),
     Hold { command: Vec<String> },
     Chore(Box<Chore>),
+    Command(CommandRequest),
+    Wake { text: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandRequest {
+    pub command: Vec<String>,
+    pub notify_on: Option<String>,
+    pub close_stdin: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -172,6 +171,13 @@ pub struct ForkRequest {
     pub cli: Cli,
     pub prompt_file: Option<PathBuf>,
     pub prompt: String,
+    #[serde(default, rename = "roleDefinition")]
+    pub role: Role,
+    /// Empty for the agent's base set.
+    #[serde(default)]
+    pub tools: Vec<String>,
+    #[serde(default)]
+    pub steerable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -205,6 +211,12 @@ impl Request {
             sandbox: None,
             check: None,
             owned_files: Vec::new(),
+            group: None,
+            schedule: None,
+            queue: false,
+            idle_seconds: None,
+            budget: None,
+            hooks: hooks::Configured::default(),
             work,
         }
     }
@@ -214,7 +226,52 @@ impl Request {
             Work::Agent(_) => Kind::Agent,
             Work::Hold { .. } => Kind::Hold,
             Work::Chore(_) => Kind::Chore,
+            Work::Command(_) => Kind::Command,
+            Work::Wake { .. } => Kind::Wake,
         }
+    }
+
+    /// A worker's prompt, or a command's words.
+    pub fn assignment(&self) -> String {
+        match &self.work {
+            Work::Agent(fork) => fork.prompt.clone(),
+            Work::Command(run) => {
+                run.command.join(" ").trim_start_matches("/bin/sh -c ").to_owned()
+            }
+            _ => String::new(),
+        }
+    }
+
+    pub fn slot(&self) -> Option<Slot> {
+        match &self.work {
+            Work::Agent(fork) => {
+                let Selection { provider, agent, .. } = &fork.requested;
+                Some(Slot::Agent { provider: provider.as_ref().unwrap_or(agent).clone() })
+            }
+            Work::Command(_) => Some(Slot::Command),
+            _ => None,
+        }
+    }
+
+    /// Blocks. Takes the hooks, and the setup unless it has its own, from the settings for `folder`.
+    pub fn configure(&mut self, root: &Root, env: &Environment, folder: &Path) -> Result<Settings> {
+        let settings = Settings::load(root, env, folder)?;
+        self.hooks = hooks::Configured::new(settings.hooks.clone(), env);
+        if let Some(isolated) = self.worktree.as_mut().filter(|it| !it.is_own_setup) {
+            isolated.setup.clone_from(&settings.worktree.setup);
+        }
+        Ok(settings)
+    }
+
+    /// Blocks. For another run in a worktree that is on record.
+    pub fn rejoin(
+        &mut self,
+        tree: &worktree::Record,
+        root: &Root,
+        env: &Environment,
+    ) -> Result<()> {
+        self.worktree.get_or_insert_default().info = tree.describe();
+        self.configure(root, env, &tree.origin).map(drop)
     }
 
     pub fn first_attempt(&self) -> &RunId {
@@ -225,10 +282,15 @@ impl Request {
     /// than its lease covers.
     pub fn top(&self) -> &Path {
         let innermost = || Repo::top_of(&self.cwd).filter(|top| top.starts_with(&self.scope.path));
-        self.fork()
+        self.slot()
             .filter(|_| self.worktree.is_none())
             .and_then(|_| innermost())
             .unwrap_or(&self.scope.path)
+    }
+
+    /// Whether what it does to a Git checkout is recorded.
+    pub fn is_watched(&self) -> bool {
+        self.scope.is_git && (self.kind() == Kind::Agent || self.mode == Mode::Write)
     }
 
     /// Even a reader makes and removes its worktree.

@@ -7,9 +7,9 @@ use super::{
     start::{self, Examined},
     validate,
 };
-use crate::{checkout::Git, worktree};
+use crate::{checkout::Git, store::input, worktree};
 use cwctl_protocol::{Error, ErrorKind, Result, build, review::Retry, run::Start, status::Status};
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 impl Supervisor {
     pub async fn retry(self: &Arc<Self>, mut retry: Retry, caller: Option<i32>) -> Result<Status> {
@@ -18,7 +18,7 @@ impl Supervisor {
         let record = self.find(retry.run.clone()).await?;
         let examine =
             move |this: &Self, submitter: &Submitter| this.examine_retry(&record, retry, submitter);
-        self.submit(idempotency, sent, caller, examine).await
+        self.status_after_launch(&self.submit(idempotency, sent, caller, examine).await?).await
     }
 
     pub(super) fn require_retriable(&self, record: &Arc<Record>) -> Result<()> {
@@ -35,10 +35,11 @@ impl Supervisor {
         submitter: &Submitter,
     ) -> Result<Examined> {
         let (run, last) = (record.id(), self.request(record)?);
-        let Some(fork) = last.fork() else {
-            let problem = format!("run {run} is a {}, not a worker's run", record.status.kind);
+        if last.slot().is_none() {
+            let problem =
+                format!("run {run} is a {}, not a worker or a command", record.status.kind);
             return Err(Error::new(ErrorKind::WrongState, problem, "Give its command again."));
-        };
+        }
         self.require_retriable(record)?;
         let tree = last
             .worktree
@@ -51,25 +52,92 @@ impl Supervisor {
             .as_deref()
             .map(|branch| onto(tree.as_ref(), branch, submitter))
             .transpose()?;
+        // A worktree that was removed is not there to be looked at yet.
+        let cwd = if tree.is_some() { "/".into() } else { last.cwd.clone() };
+        let mut request = self.examine_again(&last, &retry, cwd, submitter)?;
 
-        let mut start = choice(&last, &retry)?;
+        // Evidence that cannot be read is no reason to refuse another try.
+        let view = self.view(record, false, &submitter.env).ok().flatten();
+        let changes = view.and_then(|view| view.changes().ok());
+        request.retry = Some(Retried {
+            of: run.clone(),
+            attempt: record.status.attempt.max(1) + 1,
+            first_prompt: last
+                .retry
+                .as_ref()
+                .map_or(last.assignment(), |it| it.first_prompt.clone()),
+            correction: correction::write(&record.status, changes.as_ref()),
+            onto,
+        });
+        request.check = match retry.check {
+            Some(check) => validate::command("check", &check)?,
+            None => last.check.clone(),
+        };
+        request.first_attempt = Some(last.first_attempt().clone());
+        request.owner = request.owner.or(last.owner);
+        (request.owned_files, request.sandbox, request.worktree) =
+            (last.owned_files, last.sandbox, last.worktree);
+        if let Some((isolated, setup)) = request.worktree.as_mut().zip(retry.setup) {
+            (isolated.setup, isolated.is_own_setup) = (validate::command("setup", &setup)?, true);
+        }
+        if let Some(tree) = tree {
+            request.rejoin(&tree, &self.root, &submitter.env)?;
+            (request.cwd, request.scope) = (last.cwd, last.scope);
+        }
+        if request.sandbox.is_some() {
+            crate::sandbox::Policy::default().probe()?;
+        }
+        Ok(request.into())
+    }
+
+    /// The last request's work and options, with what the retry changes.
+    fn examine_again(
+        &self,
+        last: &Request,
+        retry: &Retry,
+        cwd: PathBuf,
+        submitter: &Submitter,
+    ) -> Result<Request> {
+        let mut start = choice(last, retry)?;
+        (start.task_id, start.group, start.run_dir) =
+            (Some(last.task_id.clone()), last.group.clone(), retry.run_dir.clone());
+        start.timeout_seconds = retry.timeout_seconds.or(last.timeout_seconds);
+        start.idle_seconds = retry.idle_seconds.or(last.idle_seconds);
+        (start.grace_seconds, start.budget) =
+            (Some(last.grace_seconds), retry.budget.or(last.budget));
+        start.queue = retry.queue || last.queue;
         let has_prompt = retry.prompt.is_some() || retry.prompt_file.is_some();
-        start.prompt = if has_prompt { retry.prompt } else { Some(fork.prompt.clone()) };
-        (start.prompt_file, start.run_dir) = (retry.prompt_file, retry.run_dir);
+        let is_same_choice = [&retry.candidate, &retry.model, &retry.provider, &retry.thinking]
+            .iter()
+            .all(|it| it.is_none());
+        let Some(fork) = last.fork() else {
+            if has_prompt || !is_same_choice || retry.budget.is_some() || retry.steerable {
+                return Err(Error::invalid(
+                    "a command has no prompt, model or budget",
+                    "Leave those out, or give a new command with `cwctl exec`.",
+                ));
+            }
+            let cwd = input::folder("the cwd", &cwd)?;
+            return Ok(self
+                .examine_options(
+                    &start,
+                    cwd,
+                    (&last.role, last.mode),
+                    last.work.clone(),
+                    submitter,
+                )?
+                .request);
+        };
+        start.prompt = if has_prompt { retry.prompt.clone() } else { Some(fork.prompt.clone()) };
+        (start.prompt_file, start.cwd) = (retry.prompt_file.clone(), Some(cwd));
+        (start.role, start.mode, start.steerable) =
+            (Some(last.role.clone()), Some(last.mode), fork.steerable || retry.steerable);
         start.checkpoint = Some(match fork.checkpoint.exists() {
             true => fork.checkpoint.to_string_lossy().into_owned(),
             false => fork.checkpoint_id.to_string(),
         });
-        (start.task_id, start.role, start.mode) =
-            (Some(last.task_id.clone()), Some(last.role.clone()), Some(last.mode));
-        start.timeout_seconds = retry.timeout_seconds.or(last.timeout_seconds);
-        start.grace_seconds = Some(last.grace_seconds);
-        // A worktree that was removed is not there to be looked at yet.
-        start.cwd = Some(if tree.is_some() { "/".into() } else { last.cwd.clone() });
-        let is_same_choice = start.pool.is_none()
-            && [&retry.model, &retry.provider, &retry.thinking].iter().all(|it| it.is_none());
-        let Examined { mut request, .. } = self.examine(start, submitter)?;
-        let Work::Agent(new) = &mut request.work else { return Ok(request.into()) };
+        let mut request = self.examine(start, Some(fork), submitter)?.request;
+        let Work::Agent(new) = &mut request.work else { return Ok(request) };
         if new.checkpoint_id != fork.checkpoint_id {
             let problem = format!(
                 "{} no longer holds the checkpoint {}",
@@ -86,38 +154,7 @@ impl Supervisor {
         if is_same_choice {
             (new.candidate, new.routing) = (fork.candidate.clone(), fork.routing.clone());
         }
-
-        // Evidence that cannot be read is no reason to refuse another try.
-        let view = self.view(record, false, &submitter.env).ok().flatten();
-        let changes = view.and_then(|view| view.changes().ok());
-        let first_prompt = last.retry.as_ref().map_or(&fork.prompt, |it| &it.first_prompt);
-        request.retry = Some(Retried {
-            of: run.clone(),
-            attempt: record.status.attempt.max(1) + 1,
-            first_prompt: first_prompt.clone(),
-            correction: correction::write(&record.status, changes.as_ref()),
-            onto,
-        });
-        request.check = match retry.check {
-            Some(check) => validate::command("check", &check)?,
-            None => last.check.clone(),
-        };
-        request.first_attempt = Some(last.first_attempt().clone());
-        request.owner = request.owner.or(last.owner);
-        (request.owned_files, request.sandbox, request.worktree) =
-            (last.owned_files, last.sandbox, last.worktree);
-        if let Some((isolated, tree)) = request.worktree.as_mut().zip(tree) {
-            if let Some(setup) = retry.setup {
-                (isolated.setup, isolated.is_own_setup) =
-                    (validate::command("setup", &setup)?, true);
-            }
-            isolated.refresh(&tree, &self.root, &submitter.env)?;
-            (request.cwd, request.scope) = (last.cwd, last.scope);
-        }
-        if request.sandbox.is_some() {
-            crate::sandbox::Policy::default().probe()?;
-        }
-        Ok(request.into())
+        Ok(request)
     }
 }
 

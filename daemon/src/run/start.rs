@@ -12,18 +12,20 @@ use crate::{
     blocking,
     checkout::Scope,
     checkpoint::verify::verify,
+    role,
     store::{digest, input},
     worktree::reserve::Reservation,
 };
 use cwctl_protocol::{
-    Environment, Error, ErrorKind, Result,
+    Environment, Error, ErrorKind, Result, RunId,
     checkpoint::CheckpointState,
     limits,
+    role::Role,
     run::Start,
-    status::{Mode, Status, Warning},
+    status::{HeldFor, Mode, Status, Warning},
 };
 use serde::Serialize;
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 const MOST_GRACE_SECONDS: f64 = 600.0;
 
@@ -45,8 +47,8 @@ impl Supervisor {
     pub async fn start(self: &Arc<Self>, mut start: Start, caller: Option<i32>) -> Result<Status> {
         let sent = start.env.take();
         let idempotency = idempotency(start.idempotency_key.as_deref(), &start)?;
-        self.submit(idempotency, sent, caller, |this, submitter| this.examine(start, submitter))
-            .await
+        let examine = |this: &Self, submitter: &Submitter| this.examine(start, None, submitter);
+        self.status_after_launch(&self.submit(idempotency, sent, caller, examine).await?).await
     }
 
     pub(super) async fn submit(
@@ -55,44 +57,48 @@ impl Supervisor {
         sent: Option<Environment>,
         caller: Option<i32>,
         examine: impl FnOnce(&Self, &Submitter) -> Result<Examined> + Send + 'static,
-    ) -> Result<Status> {
+    ) -> Result<RunId> {
+        let submitter = Arc::new(blocking(move || Submitter::identify(sent, caller)).await?);
         // A repeat is answered even if its files have changed since.
         if let Some(run) = self.repeated(idempotency.as_ref())? {
             // The first start may have died with the daemon, and this one brings what it lost.
-            if self.status_after_launch(&run).await?.held.is_some() {
-                self.supply_environment(&run, Submitter::identify(sent, caller)?).await?;
+            if self.status_after_launch(&run).await?.held_for == Some(HeldFor::Environment) {
+                let run = run.clone();
+                self.write(move |this, writer| this.supply_environment(writer, &run, &submitter))
+                    .await?;
             }
-            return self.status_after_launch(&run).await;
+            return Ok(run);
         }
-        let this = self.clone();
-        let (mut examined, submitter) = blocking(move || {
-            let submitter = Submitter::identify(sent, caller)?;
-            Ok::<_, Error>((examine(&this, &submitter)?, submitter))
-        })
-        .await?;
+        let mut examined = self.prepare(submitter.clone(), examine).await?;
+        examined.request.idempotency = idempotency;
+        self.write(|this, writer| this.admit(writer, examined, Some(submitter))).await
+    }
+
+    /// Examines a request, and probes its CLI.
+    pub(super) async fn prepare(
+        self: &Arc<Self>,
+        submitter: Arc<Submitter>,
+        examine: impl FnOnce(&Self, &Submitter) -> Result<Examined> + Send + 'static,
+    ) -> Result<Examined> {
+        let (this, asking) = (self.clone(), submitter.clone());
+        let mut examined = blocking(move || examine(&this, &asking)).await?;
         let request = &mut examined.request;
-        request.idempotency = idempotency;
         if let Work::Agent(fork) = &mut request.work {
             let (agent, program) = (agent::named(&fork.requested.agent)?, fork.cli.program.clone());
             let cwd = request.cwd.ancestors().find(|it| it.exists()).unwrap_or(&request.cwd);
             fork.cli = self.probes.check(agent, program, &submitter.env, cwd).await?;
         }
-        let run = self.write(|this, writer| this.admit(writer, examined, submitter)).await?;
-        self.status_after_launch(&run).await
+        Ok(examined)
     }
 
-    /// Blocks.
-    pub(super) fn examine(&self, start: Start, submitter: &Submitter) -> Result<Examined> {
-        for (field, value) in
-            [("taskId", &start.task_id), ("role", &start.role), ("owner", &start.owner)]
-        {
-            value.as_deref().map(|value| validate::name(field, value)).transpose()?;
-        }
-        if let Some(seconds) = start.timeout_seconds {
-            validate::positive_seconds("timeoutSeconds", seconds, limits::TIMEOUT_SECONDS)?;
-        }
-        let grace_seconds = start.grace_seconds.unwrap_or(GRACE_SECONDS);
-        validate::seconds("graceSeconds", grace_seconds, MOST_GRACE_SECONDS)?;
+    /// Blocks. A retry passes the `last` attempt, whose role holds even if its file has changed.
+    pub(super) fn examine(
+        &self,
+        mut start: Start,
+        last: Option<&ForkRequest>,
+        submitter: &Submitter,
+    ) -> Result<Examined> {
+        start.role.as_deref().map(|name| validate::name("role", name)).transpose()?;
         let reference = start.checkpoint.as_deref().ok_or_else(|| {
             Error::invalid(
                 "no `checkpoint` was given",
@@ -101,28 +107,37 @@ impl Supervisor {
         })?;
         let checkpoint = self.checkpoint(reference)?;
         require_pinnable(&checkpoint)?;
-        let (role, mode) = role_and_mode(&start);
-        let Choice { candidate, mut selection } = pool::choose(&start, &role, &checkpoint.agent)?;
+        let usual_role =
+            if start.mode == Some(Mode::ReadOnly) { "review" } else { "implementation" };
+        let role_name = start.role.clone().unwrap_or(usual_role.to_owned());
+        let (mut role, slip) = match last {
+            Some(last) => (last.role.clone(), None),
+            None => role::resolve(&self.root, &submitter.env, &role_name)?,
+        };
+        if start.role.is_none() && role.file.is_none() {
+            role.instructions.clear();
+        }
+        let mode = mode(start.mode, &role)?;
+        start.candidate =
+            start.candidate.or(role.candidate.clone().filter(|_| start.pool.is_some()));
+        let Choice { candidate, mut selection, mut grants } =
+            pool::choose(&start, &role_name, &checkpoint.agent)?;
         if let Some(receipt) = &start.routing {
             routing::check(receipt, candidate.as_deref())?;
         }
         let prompt = prompt(&start)?;
         let cwd = input::folder("the cwd", start.cwd.as_ref().unwrap_or(&checkpoint.cwd))?;
-        let run_dir = start.run_dir.as_deref().map(|dir| input::settle("the run folder", dir));
-        let run_dir = run_dir.transpose()?.unwrap_or_default();
 
         let wanted = Some(&*selection.agent).filter(|name| !name.is_empty());
-        let program =
-            agent::named(wanted.unwrap_or(&checkpoint.agent))?.find_cli(&submitter.env, wanted)?;
+        let agent = agent::named(wanted.unwrap_or(&checkpoint.agent))?;
+        let program = agent.find_cli(&submitter.env, wanted)?;
         if wanted.is_none() {
             selection.agent.clone_from(&program.agent);
         }
-        let mut warnings: Vec<_> = program.warning.iter().cloned().collect();
-        let scope = Scope::of(&cwd);
-        if scope.is_git && run_dir.starts_with(&scope.path) {
-            let message = "the run's folder is inside the checkout, where it can be committed or cleaned away";
-            warnings.push(Warning::new("folder-in-checkout", message));
-        }
+        grants.extend(
+            last.filter(|it| it.requested == selection).into_iter().flat_map(|it| it.tools.clone()),
+        );
+        let mut warnings: Vec<_> = program.warning.iter().cloned().chain(slip).collect();
         if checkpoint.state == CheckpointState::Pinned {
             warnings.extend(verify(&checkpoint)?);
         }
@@ -137,19 +152,64 @@ impl Supervisor {
             cli: Cli { program, optional_flags: Vec::new() },
             prompt_file: start.prompt_file.clone(),
             prompt,
+            tools: pool::tools(agent, &role, mode, &grants)?,
+            role,
+            steerable: start.steerable,
         };
+        let mut examined = self.examine_options(
+            &start,
+            cwd,
+            (&role_name, mode),
+            Work::Agent(Box::new(fork)),
+            submitter,
+        )?;
+        examined.request.warnings.splice(..0, warnings);
+        Ok(examined)
+    }
+
+    /// Blocks. The fields that workers and commands share.
+    pub(super) fn examine_options(
+        &self,
+        start: &Start,
+        cwd: PathBuf,
+        (role, mode): (&str, Mode),
+        work: Work,
+        submitter: &Submitter,
+    ) -> Result<Examined> {
+        for (field, value) in
+            [("taskId", &start.task_id), ("owner", &start.owner), ("group", &start.group)]
+        {
+            value.as_deref().map(|value| validate::name(field, value)).transpose()?;
+        }
+        for (field, value) in
+            [("timeoutSeconds", start.timeout_seconds), ("idleSeconds", start.idle_seconds)]
+        {
+            value
+                .map(|it| validate::positive_seconds(field, it, limits::TIMEOUT_SECONDS))
+                .transpose()?;
+        }
+        let grace_seconds = start.grace_seconds.unwrap_or(GRACE_SECONDS);
+        validate::seconds("graceSeconds", grace_seconds, MOST_GRACE_SECONDS)?;
+        let run_dir = start.run_dir.as_deref().map(|dir| input::settle("the run folder", dir));
         let mut request = Request {
-            run_dir,
+            run_dir: run_dir.transpose()?.unwrap_or_default(),
             task_id: start.task_id.clone().unwrap_or_else(|| UNNAMED.to_owned()),
             mode,
-            cwd,
+            cwd: cwd.clone(),
             owner: start.owner.clone().or_else(|| agent::calling_session_id(&submitter.env)),
             timeout_seconds: start.timeout_seconds,
+            idle_seconds: start.idle_seconds,
             grace_seconds,
-            warnings,
-            ..Request::plain(&role, scope, Work::Agent(Box::new(fork)))
+            budget: start.budget.map(validate::budget).transpose()?.flatten(),
+            group: start.group.clone(),
+            queue: start.queue,
+            ..Request::plain(role, Scope::of(&cwd), work)
         };
-        let reservation = workplace::arrange(&self.root, &start, &mut request, &submitter.env)?;
+        if request.scope.is_git && request.run_dir.starts_with(&request.scope.path) {
+            let message = "the run's folder is inside the checkout, where it can be committed or cleaned away";
+            request.warnings.push(Warning::new("folder-in-checkout", message));
+        }
+        let reservation = workplace::arrange(&self.root, start, &mut request, &submitter.env)?;
         Ok(Examined { request, reservation })
     }
 }
@@ -166,13 +226,16 @@ pub fn idempotency(key: Option<&str>, call: &impl Serialize) -> Result<Option<Id
     Ok(Some(Idempotency { key: digest::of(key), request: digest::of(fields.to_string()) }))
 }
 
-/// Each follows from the other where only one is given, so that a reviewer writes only if told to.
-fn role_and_mode(start: &Start) -> (String, Mode) {
-    let role = start.role.as_deref().unwrap_or_default().to_lowercase();
-    let only_reads = ["review", "reviewer", "research", "researcher"].contains(&role.trim());
-    let mode = start.mode.unwrap_or(if only_reads { Mode::ReadOnly } else { Mode::Write });
-    let usual_role = if mode == Mode::Write { "implementation" } else { "review" };
-    (start.role.clone().unwrap_or_else(|| usual_role.to_owned()), mode)
+/// A request may narrow any role, and widen only a built-in one.
+fn mode(asked: Option<Mode>, role: &Role) -> Result<Mode> {
+    match (asked, role.mode, &role.file) {
+        (Some(Mode::Write), Some(Mode::ReadOnly), Some(file)) => Err(Error::new(
+            ErrorKind::RoleNotAllowed,
+            format!("the role `{}` is read-only", role.name),
+            format!("Leave `mode` out, or change {}.", file.display()),
+        )),
+        _ => Ok(asked.or(role.mode).unwrap_or_default()),
+    }
 }
 
 fn prompt(start: &Start) -> Result<String> {

@@ -1,9 +1,10 @@
 //! Start-up: takes over whatever an earlier daemon left.
 
 use super::{
-    Supervisor,
+    Supervisor, admission,
     folder::{RunDir, StateDir},
-    machine::{self, Input},
+    ledger::Writer,
+    machine::Input,
     record::Record,
     request::Request,
     supervisor::Attendance,
@@ -43,6 +44,15 @@ impl Supervisor {
                 this.take_over(record.clone(), catching_up.token());
             }
         }
+        let (queue, token) = (this.clone(), catching_up.token());
+        tokio::spawn(async move {
+            queue.insist(Self::take_over_queue).await;
+            drop(token);
+            queue.keep_time().await;
+        });
+        for record in live.runs.values().filter(|it| it.end_hook_is_due) {
+            this.notify_end_hook(record.clone(), None);
+        }
         for pending in live.pending_checkpoints.into_values() {
             tokio::spawn(this.clone().resolve_checkpoint(pending));
         }
@@ -56,7 +66,15 @@ impl Supervisor {
 
     fn take_over(self: &Arc<Self>, record: Arc<Record>, catching_up: TaskTrackerToken) {
         let (this, run) = (self.clone(), record.id().clone());
-        let attendance = Attendance { catching_up: Some(catching_up), ..Attendance::default() };
+        let attendance = Attendance {
+            catching_up: (!record.is_held()).then_some(catching_up),
+            submitter: self
+                .vault
+                .get(record.environment.as_ref())
+                .or_else(|| self.minimal_environment_of(&record)),
+            ..Attendance::default()
+        };
+        attendance.orders.send_modify(|orders| orders.messages = record.posted());
         if record.stop_requested {
             attendance.stop.cancel();
         }
@@ -65,17 +83,27 @@ impl Supervisor {
         if !request.exists() {
             let _ = fs::copy(StateDir::of(&self.root, &run).request(), request);
         }
-        tokio::spawn(async move {
-            if record.is_held() {
-                this.feed(&run, Input::EnvironmentLost).await;
-            } else {
+        if !record.is_held() {
+            tokio::spawn(async move {
                 this.reattach(&run).await;
+                this.caught_up(&run);
+            });
+        }
+    }
+
+    /// In one write, so that no run is given a slot before it is known to have its environment.
+    fn take_over_queue(self: &Arc<Self>, writer: &mut Writer) -> Result<()> {
+        for run in self.live_where(Record::is_held) {
+            if self.attended().get(&run).is_none_or(|it| it.submitter.is_none()) {
+                self.apply(writer, &run, Input::EnvironmentLost)?;
             }
-            this.caught_up(&run);
-            if let Some(checkpoint) = record.awaits.clone() {
-                this.insist(move |this, writer| this.release_held(writer, &checkpoint)).await;
-            }
-        });
+            self.record(&run)?
+                .awaits
+                .as_ref()
+                .map(|it| self.release_held(writer, it))
+                .transpose()?;
+        }
+        self.catch_up(writer)
     }
 
     /// Runs with a state folder, of which the journal knows nothing. Only those since its snapshot
@@ -113,7 +141,7 @@ impl Supervisor {
                     .filter(|_| !state.lock().exists())
                     .is_some_and(|it| it.checkpoint_digest.is_none());
                 let mut writer = self.ledger.writer();
-                let step = machine::readmit(&request, awaits, writer.moment());
+                let step = admission::readmit(&request, awaits, writer.moment());
                 writer.commit_step(None, step)?;
             }
             Err(error) if was_admitted => {

@@ -1,16 +1,44 @@
-//! What a run inherits from whoever submitted it. This never reaches a disk or a log.
+//! What a run inherits from whoever submitted it. But for a few variables, this never reaches a
+//! disk or a log.
 
 use crate::process;
 use cwctl_protocol::{Environment, Error, Result, text::excerpt};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// All that may be kept on disk of an environment.
+const STORABLE: [&str; 12] = [
+    "HOME",
+    "PATH",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "LANG",
+    "TZ",
+    "CWCTL_ROOT",
+    "XDG_CONFIG_HOME",
+    "XDG_STATE_HOME",
+    "SELESAI_CLI",
+    "PI_CODING_AGENT_DIR",
+];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Submitter {
     pub env: Environment,
     pub umask: Option<u16>,
 }
 
+pub fn storable(env: &Environment) -> Environment {
+    env.iter()
+        .filter(|(name, _)| STORABLE.contains(name))
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
 impl Submitter {
+    pub fn minimal(&self) -> Self {
+        Self { env: storable(&self.env), umask: self.umask }
+    }
+
     /// With the environment that was sent, else the one that the calling process started with.
     pub fn identify(sent: Option<Environment>, caller: Option<i32>) -> Result<Self> {
         let env = sent.or_else(|| process::environment(caller?)).ok_or_else(|| {

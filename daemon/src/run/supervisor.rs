@@ -1,14 +1,16 @@
 //! Feeds inputs to the state machine, commits its steps and carries out their effects.
 
 use super::{
-    Submitter,
+    Submitter, hooks,
     ledger::{Ledger, Writer},
+    link::Orders,
     machine::{self, Effect, Input, Step},
     record::Record,
+    vault::Vault,
 };
 use crate::{agent::cli::Probes, blocking, store::root::Root};
 use cwctl_protocol::{
-    Environment, Error, ErrorKind, Result, RunId,
+    Result, RunId,
     status::{State, Status},
 };
 use std::{
@@ -19,7 +21,11 @@ use std::{
     },
     time::Duration,
 };
-use tokio::{net::UnixListener, sync::watch, task::JoinHandle};
+use tokio::{
+    net::UnixListener,
+    sync::{Notify, Semaphore, watch},
+    task::JoinHandle,
+};
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
@@ -34,29 +40,37 @@ pub struct Supervisor {
     attended: Mutex<HashMap<RunId, Attendance>>,
     pub(super) hooks: TaskTracker,
     pub(super) hooks_end: CancellationToken,
+    pub(super) end_hooks_at_once: Semaphore,
+    pub(super) vault: Vault,
+    /// A schedule has changed.
+    pub(super) clock_alarm: Notify,
 }
 
 /// What a live run has in memory only.
 #[derive(Default)]
 pub(super) struct Attendance {
-    /// Kept until the keeper has it.
-    pub submitter: Option<Submitter>,
+    /// For its keeper and its hooks.
+    pub submitter: Option<Arc<Submitter>>,
     /// Where the keeper of a hold will call.
     pub handover: Option<UnixListener>,
     /// Held until what happened while no daemon ran is in the record.
     pub catching_up: Option<TaskTrackerToken>,
-    /// The submitter's, for the hooks of a run with a worktree.
-    pub hook_env: Option<Environment>,
-    /// The latest of those.
+    /// The latest hook of its worktree.
     pub hook: Option<JoinHandle<()>>,
     pub stop: CancellationToken,
     pub output: watch::Sender<()>,
+    /// Someone waits for more output.
+    pub followed: watch::Sender<()>,
+    pub orders: watch::Sender<Orders>,
 }
 
 impl Supervisor {
     pub(super) fn new(root: Root) -> Result<Arc<Self>> {
         let ledger = Ledger::open(root.clone())?;
         Ok(Arc::new(Self {
+            vault: Vault::open(root.clone()),
+            end_hooks_at_once: Semaphore::new(hooks::AT_ONCE),
+            clock_alarm: Notify::new(),
             root,
             probes: Probes::default(),
             ledger,
@@ -77,7 +91,54 @@ impl Supervisor {
         change: impl FnOnce(&Arc<Self>, &mut Writer) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let this = self.clone();
-        blocking(move || change(&this, &mut this.ledger.writer())).await
+        blocking(move || {
+            let mut writer = this.ledger.writer();
+            let changed = change(&this, &mut writer);
+            if let Err(error) = this.follow_up(&mut writer) {
+                tracing::error!(%error, "cannot move the queue on; trying again");
+                this.catch_up_later();
+            }
+            changed
+        })
+        .await
+    }
+
+    /// What follows from a write for other runs. All of it is derived from the records, so
+    /// [`Self::catch_up`] makes up for a crash or a failure in the middle.
+    fn follow_up(self: &Arc<Self>, writer: &mut Writer) -> Result<()> {
+        loop {
+            // Groups come first, so that a spent budget starts no one.
+            if let Some(group) = writer.stirred_groups.pop_first() {
+                self.tend_group(writer, &group)?;
+            } else if std::mem::take(&mut writer.has_moved_queue) {
+                self.dispatch(writer)?;
+                self.forget_unused_environments(writer);
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) fn catch_up(self: &Arc<Self>, writer: &mut Writer) -> Result<()> {
+        writer.stirred_groups.extend(self.ledger.view().live.groups.keys().cloned());
+        (writer.has_moved_queue, writer.has_changed_terms) = (true, true);
+        self.follow_up(writer)
+            .inspect_err(|_| (writer.has_moved_queue, writer.stirred_groups) = Default::default())
+    }
+
+    fn catch_up_later(self: &Arc<Self>) {
+        let this = self.clone();
+        tokio::spawn(async move { this.insist(Self::catch_up).await });
+    }
+
+    pub(super) fn give_orders(&self, run: &RunId, change: impl FnOnce(&mut Orders)) {
+        if let Some(attendance) = self.attended().get(run) {
+            attendance.orders.send_if_modified(|orders| {
+                let before = *orders;
+                change(orders);
+                *orders != before
+            });
+        }
     }
 
     /// Like [`Self::write`], for a fact that must not be lost to a disk that is full for now.
@@ -123,7 +184,17 @@ impl Supervisor {
         match effect {
             Some(Effect::Launch) => drop(tokio::spawn(self.clone().launch(record))),
             Some(Effect::StopKeeper) => self.attended().entry(run).or_default().stop.cancel(),
-            None if record.status.state.has_ended() => drop(self.attended().remove(&run)),
+            Some(Effect::Post) => {
+                self.give_orders(&run, |orders| orders.messages = record.posted())
+            }
+            None if record.status.state.has_ended() => {
+                let submitter = self.attended().remove(&run).and_then(|it| it.submitter);
+                if record.end_hook_is_due
+                    && before.is_none_or(|it| it.ended_seq != record.ended_seq)
+                {
+                    self.notify_end_hook(record, submitter);
+                }
+            }
             None => {}
         }
         Ok(())
@@ -157,60 +228,38 @@ impl Supervisor {
         self.status_when(&run, |record| record.status.state.has_ended()).await
     }
 
+    /// In one write, so that no queued one starts in the place of another.
+    pub(super) fn request_stops(
+        self: &Arc<Self>,
+        writer: &mut Writer,
+        runs: Vec<RunId>,
+    ) -> Result<Vec<RunId>> {
+        runs.iter().try_for_each(|run| self.apply(writer, run, Input::StopRequested)).map(|()| runs)
+    }
+
+    pub(super) async fn await_ends(&self, runs: &[RunId]) -> Result<()> {
+        for run in runs {
+            if self.ledger.view().live.runs.contains_key(&run.number()) {
+                self.status_when(run, |record| record.status.state.has_ended()).await?;
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(())
+    }
+
     /// Stops every run, and admits no more. Returns the unknown runs that still have processes.
     pub async fn close(self: &Arc<Self>) -> Result<Vec<RunId>> {
         let stopping = self.write(|this, writer| {
-            let live = this.live_runs();
-            live.iter().try_for_each(|run| this.apply(writer, run, Input::StopRequested))?;
+            let stopping = this.request_stops(writer, this.live_where(|_| true))?;
             this.is_closing.store(true, Ordering::Relaxed);
-            Ok(live)
+            writer.has_moved_queue = true;
+            Ok(stopping)
         });
-        for run in stopping.await? {
-            self.status_when(&run, |record| record.status.state.has_ended()).await?;
-        }
+        self.await_ends(&stopping.await?).await?;
+        // The write that ended the last run may not be over yet.
+        self.write(|_, _| Ok(())).await?;
         self.end_hooks().await;
         let this = self.clone();
         Ok(blocking(move || this.runs_with_survivors()).await)
-    }
-
-    pub async fn resume(
-        self: &Arc<Self>,
-        reference: String,
-        submitter: Submitter,
-    ) -> Result<Status> {
-        let run = self.find(reference).await?.id().clone();
-        if !self.supply_environment(&run, submitter).await? {
-            let state = self.record(&run)?.status.state;
-            return Err(Error::new(
-                ErrorKind::WrongState,
-                format!("run {run} is {state}, and is not waiting for an environment"),
-                format!("See `cwctl status {run}`."),
-            ));
-        }
-        self.status_after_launch(&run).await
-    }
-
-    /// Whether the run lacked one.
-    pub(super) async fn supply_environment(
-        self: &Arc<Self>,
-        run: &RunId,
-        submitter: Submitter,
-    ) -> Result<bool> {
-        let run = run.clone();
-        self.write(move |this, writer| {
-            let record = this.record(&run)?;
-            if !record.lacks_environment {
-                return Ok(false);
-            }
-            // A record rebuilt after damage may claim a lease that has since gone to another.
-            record.lease.as_ref().map(|scope| this.require_unleased(scope, &run)).transpose()?;
-            let mut attended = this.attended();
-            let attendance = attended.entry(run.clone()).or_default();
-            attendance.hook_env = record.status.worktree.as_ref().map(|_| submitter.env.clone());
-            attendance.submitter = Some(submitter);
-            drop(attended);
-            this.apply(writer, &run, Input::EnvironmentSupplied).map(|()| true)
-        })
-        .await
     }
 }

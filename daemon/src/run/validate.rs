@@ -1,7 +1,35 @@
 //! Checks on single fields.
 
-use cwctl_protocol::{Error, ErrorKind, Result, limits};
+use cwctl_protocol::{Error, ErrorKind, Result, budget::Budget, limits};
 use std::time::Duration;
+
+/// A command is in its run's status, and so in the journal at each transition.
+const COMMAND_BYTES: usize = 64 << 10;
+
+pub fn command_line(words: &[String], example: &str) -> Result<()> {
+    if words.first().is_none_or(|it| it.trim().is_empty())
+        || words.iter().any(|word| word.contains('\0'))
+    {
+        return Err(Error::invalid(
+            "`command` is empty or holds a NUL",
+            format!("Name a program, as in `{example}`."),
+        ));
+    }
+    if words.iter().map(|word| word.len() + 1).sum::<usize>() > COMMAND_BYTES {
+        let problem = format!("`command` is over {} KiB", COMMAND_BYTES >> 10);
+        return Err(Error::new(ErrorKind::Limit, problem, "Put it in a script."));
+    }
+    Ok(())
+}
+
+/// None for one that limits nothing.
+pub fn budget(budget: Budget) -> Result<Option<Budget>> {
+    if budget.tokens == Some(0) || budget.usd.is_some_and(|usd| usd <= 0.0) {
+        let hint = "Give an amount above 0, as in --budget-tokens 200000 or --budget-usd 2.50.";
+        return Err(Error::invalid(format!("a budget cannot be {budget}"), hint));
+    }
+    Ok(Some(budget).filter(|it| *it != Budget::default()))
+}
 
 pub fn seconds(field: &str, value: f64, most: f64) -> Result<Duration> {
     let kind = match Duration::try_from_secs_f64(value) {
@@ -18,7 +46,7 @@ pub fn seconds(field: &str, value: f64, most: f64) -> Result<Duration> {
 
 pub fn positive_seconds(field: &str, value: f64, most: f64) -> Result<Duration> {
     if value <= 0.0 {
-        let hint = "Give a number of seconds above 0, or leave it out.";
+        let hint = "Give a number of seconds above 0, such as 90, or leave it out.";
         return Err(Error::invalid(format!("`{field}` is {value}"), hint));
     }
     seconds(field, value, most)

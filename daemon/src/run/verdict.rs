@@ -9,7 +9,7 @@ use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId, build,
     evidence::{Change, Changes},
     review::{Accept, Reject, Verdict},
-    status::{Kind, State, Status, Warning},
+    status::{State, Status, Warning},
 };
 use jiff::Timestamp;
 use std::sync::Arc;
@@ -69,9 +69,13 @@ impl Supervisor {
 
     fn require_judgeable(&self, record: &Arc<Record>, decision: State) -> Result<()> {
         let (run, status) = (record.id(), &record.status);
-        if status.kind != Kind::Agent {
-            let problem = format!("run {run} is a {}, and takes no verdict", status.kind);
-            return Err(Error::new(ErrorKind::WrongState, problem, "Name a worker's run."));
+        if !record.awaits_review() {
+            let problem = format!("run {run} is a {} that leaves nothing to judge", status.kind);
+            return Err(Error::new(
+                ErrorKind::WrongState,
+                problem,
+                "Name a worker's run, or a command's that writes.",
+            ));
         }
         // An attempt that was superseded can still be marked as the failure that it was.
         if !(decision == State::Rejected && status.retried_by.is_some()) {

@@ -8,7 +8,6 @@ use super::{
 use crate::{
     checkout::{Repo, Scope},
     sandbox::Policy,
-    settings::Settings,
     store::{input, root::Root},
     worktree::reserve::{Reservation, Wish},
 };
@@ -47,15 +46,18 @@ pub fn arrange(
     start.base.as_deref().map(|base| validate::name("base", base)).transpose()?;
     request.check = start.check.as_deref().map(|it| validate::text("check", it)).transpose()?;
     let own_setup = validate::command("setup", start.setup.as_deref().unwrap_or_default())?;
-    let settings = match is_isolated || is_sandboxed {
-        true => Settings::load(root, env, &request.cwd)?,
-        false => Settings::default(),
-    };
+    request.worktree = is_isolated.then(|| Isolated {
+        parent_scope: request.scope.path.clone(),
+        setup: own_setup,
+        is_own_setup: start.setup.is_some(),
+        ..Isolated::default()
+    });
+    let settings = request.configure(root, env, &request.cwd.clone())?;
 
     let place = settings.worktree.dir.as_deref();
     let wish = Wish { cwd: &request.cwd, base: start.base.as_deref(), carry: start.carry, place };
     let reservation = is_isolated.then(|| Reservation::new(root, &wish, env)).transpose()?;
-    let top = request.top().to_owned();
+    let top = Repo::top_of(&request.cwd).unwrap_or(&request.cwd).to_owned();
     for glob in validate::list("ownedFiles", &start.owned_files)? {
         request.owned_files.push(evidence::anchor(
             &validate::text("ownedFiles", glob)?,
@@ -80,16 +82,7 @@ pub fn arrange(
         probe(request, &top, is_isolated)?;
         request.sandbox = Some(Sandboxed { writable });
     }
-    if let Some(reservation) = &reservation {
-        request.warnings.extend_from_slice(&reservation.warnings);
-        let isolated = Isolated {
-            parent_scope: request.scope.path.clone(),
-            setup: own_setup,
-            is_own_setup: start.setup.is_some(),
-            ..Isolated::default()
-        };
-        request.worktree.insert(isolated).configure(settings, env);
-    }
+    request.warnings.extend(reservation.iter().flat_map(|it| it.warnings.clone()));
     Ok(reservation)
 }
 

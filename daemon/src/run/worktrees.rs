@@ -1,11 +1,6 @@
 //! `worktree.list`, `worktree.remove` and `worktree.restore`.
 
-use super::{
-    Submitter, Supervisor, advice, chores,
-    record::Record,
-    request::{Isolated, Request, Task},
-    validate,
-};
+use super::{Submitter, Supervisor, advice, chores, record::Record, request::Task, validate};
 use crate::{
     blocking,
     checkout::Scope,
@@ -161,9 +156,9 @@ impl Supervisor {
             let tree = worktree::Record::load(&this.root, &info.id)?;
             let Some(task) = choose(&record.status, &tree) else { return Ok(None) };
             this.require_no_reader(&scope)?;
-            let mut isolated = Isolated::default();
-            isolated.refresh(&tree, &this.root, &submitter.env)?;
-            Ok(Some(Request { worktree: Some(isolated), ..chores::request(record, scope, task) }))
+            let mut request = chores::request(record, scope, task);
+            request.rejoin(&tree, &this.root, &submitter.env)?;
+            Ok(Some(request))
         };
         self.do_chore(self.latest_attempt(record), submitter, examine).await
     }
@@ -175,12 +170,10 @@ impl Supervisor {
 
     fn require_no_reader(&self, scope: &Scope) -> Result<()> {
         let view = self.ledger.view();
-        let Some(reader) = view
-            .live
-            .runs
-            .values()
-            .find(|it| !it.is_settled() && it.watches.as_ref() == Some(scope))
-        else {
+        let Some(reader) = view.live.runs.values().find(|it| {
+            !it.is_settled()
+                && (it.watches.as_ref() == Some(scope) || it.status.cwd.starts_with(&scope.path))
+        }) else {
             return Ok(());
         };
         let run = reader.id();

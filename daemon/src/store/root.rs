@@ -21,6 +21,7 @@ impl Root {
             "state",
             "runs",
             "checkpoints",
+            "groups",
             "keys",
             "staging",
             "snapshots",
@@ -92,6 +93,19 @@ impl Root {
 
     pub fn all_snapshots(&self) -> PathBuf {
         self.0.join("snapshots")
+    }
+
+    /// A group that is complete, once it has left the journal's snapshot.
+    pub fn group(&self, name: &str) -> PathBuf {
+        self.groups().join(format!("{}.json", super::digest::of(name)))
+    }
+
+    pub fn groups(&self) -> PathBuf {
+        self.0.join("groups")
+    }
+
+    pub fn vault(&self) -> PathBuf {
+        self.0.join("vault.sock")
     }
 
     /// Names the run that was started with an idempotency key.

@@ -1,4 +1,4 @@
-use super::{overlay, seconds};
+use crate::cli::flags::{overlay, seconds};
 use crate::cli::{
     Context,
     files::{self, Base},
@@ -39,7 +39,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     dest: Option<PathBuf>,
     /// How long `this-turn` may take to complete [default: 3600]
-    #[arg(long, visible_alias = "timeout", value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, visible_alias = "timeout", value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     timeout_seconds: Option<f64>,
     /// Show this checkpoint instead of making one
     #[arg(long, value_name = "CHECKPOINT", conflicts_with_all = ["config", "entry", "source", "plan", "todo", "cwd", "dest"])]

@@ -4,7 +4,7 @@ use crate::{
 };
 use cwctl_protocol::{
     ErrorKind, Result, build,
-    event::{Event, ListEvents},
+    event::{Event, ListEvents, Subscribe},
     status::Claim,
 };
 
@@ -16,16 +16,20 @@ pub struct Arguments {
     /// Go on as events happen; with --json, one event a line
     #[arg(short, long)]
     follow: bool,
+    /// Also each run's current tool, latest text and usage, as they change
+    #[arg(long, requires = "follow")]
+    progress: bool,
 }
 
-pub async fn run(cx: &mut Context, Arguments { after, follow }: Arguments) -> Result<()> {
+pub async fn run(cx: &mut Context, Arguments { after, follow, progress }: Arguments) -> Result<()> {
     if !follow {
         return list(cx, after).await;
     }
-    let first = cx.daemon.call(&build!(ListEvents { after, limit: Some(1) })).await?.value;
+    let first =
+        cx.daemon.persist(None, || build!(ListEvents { after, limit: Some(1) })).await?.value;
     let mut cursor = first.cursor - first.events.len() as u64;
     loop {
-        match stream(cx, &mut cursor).await {
+        match stream(cx, &mut cursor, progress).await {
             Err(error) if error.kind == ErrorKind::NoDaemon => cx.daemon.reconnect(None).await?,
             ended => return ended,
         }
@@ -44,8 +48,9 @@ async fn list(cx: &mut Context, mut after: Option<u64>) -> Result<()> {
     }
 }
 
-async fn stream(cx: &mut Context, cursor: &mut u64) -> Result<()> {
-    let mut events = cx.daemon.client().await?.subscribe(Some(*cursor)).await?;
+async fn stream(cx: &mut Context, cursor: &mut u64, progress: bool) -> Result<()> {
+    let call = build!(Subscribe { after: Some(*cursor), progress });
+    let mut events = cx.daemon.client().await?.subscribe_to(call).await?;
     while !cx.out.is_closed() {
         let raw = events.next_raw().await?;
         let event = parse_reply(&raw)?;
@@ -61,6 +66,10 @@ fn print(out: Output, event: &Event) {
         event.state.map(|state| state.to_string()),
         event.failure.as_ref().map(|failure| failure.kind.to_string()),
         event.claim.filter(|&claim| claim != Claim::None).map(|claim| format!("claims {claim}")),
+        event.run.as_ref().filter(|run| run.as_str() != subject).map(ToString::to_string),
+        event.text.clone(),
+        event.usage.as_ref().and_then(show::run::spent),
+        event.progress.as_ref().and_then(|it| it.tool.clone().or(it.text.clone())),
     ];
     let details = details.into_iter().flatten().collect::<Vec<_>>().join(", ");
     out.line(format!("{seq:<5} {}  {kind:<18} {subject:<10}  {details}", show::time(event.time)));

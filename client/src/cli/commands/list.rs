@@ -1,9 +1,4 @@
-use crate::cli::{
-    Context,
-    output::Span,
-    show,
-    table::{self, Fit},
-};
+use crate::cli::{Context, show};
 use cwctl_protocol::{Result, build, run::List};
 
 #[derive(clap::Args)]
@@ -20,53 +15,35 @@ pub struct Arguments {
     /// Also the daemon's own integrations and removals
     #[arg(long)]
     chores: bool,
+    /// Only the runs of this group
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
 }
 
 pub async fn run(
     cx: &mut Context,
-    Arguments { limit, before, active, chores }: Arguments,
+    Arguments { limit, before, active, chores, group }: Arguments,
 ) -> Result<()> {
-    let (reply, out) =
-        (cx.daemon.call(&build!(List { limit, before, active, chores })).await?, cx.out);
+    let (reply, out) = (
+        cx.daemon
+            .call(&build!(List { limit, before, active, chores, group: group.clone() }))
+            .await?,
+        cx.out,
+    );
     let page = &reply.value;
     out.reply(&reply.raw, || {
         if page.runs.is_empty() {
             return out.line(if active { "No active runs." } else { "No runs." });
         }
-        let columns = [
-            ("RUN", Fit::Whole),
-            ("TASK", Fit::Cut),
-            ("STATE", Fit::Whole),
-            ("RESULT", Fit::Cut),
-            ("TIME", Fit::Drop),
-            ("COST", Fit::Drop),
-            ("MODEL", Fit::Drop),
-        ];
-        let rows = page.runs.iter().map(|status| {
-            [
-                Span::plain(&status.id),
-                Span::plain(&status.task_id),
-                show::run::state(status),
-                show::run::result(status),
-                Span::plain(show::run::elapsed(status).unwrap_or_default()),
-                Span::plain(show::run::cost(&status.usage)),
-                Span::plain(
-                    status.requested.as_ref().map(|it| it.qualified_model()).unwrap_or_default(),
-                ),
-            ]
-        });
-        table::print(out, columns, rows);
+        show::runs::table(out, &page.runs);
         if let Some(next) = &page.next {
-            out.note(&format!(
-                "Older runs: cwctl list{} --before {next}",
-                if active {
-                    " --active"
-                } else if chores {
-                    " --chores"
-                } else {
-                    ""
-                }
-            ));
+            let filters = [
+                active.then(|| " --active".to_owned()),
+                chores.then(|| " --chores".to_owned()),
+                group.map(|name| format!(" --group {}", show::quoted(&name))),
+            ];
+            let filters: String = filters.into_iter().flatten().collect();
+            out.note(&format!("Older runs: cwctl list{filters} --before {next}"));
         }
     });
     Ok(())

@@ -1,8 +1,9 @@
-use super::{one_of, run::Run};
-use crate::cli::Context;
+use super::run::Run;
+use crate::cli::{Context, flags::one_of};
 use cwctl_protocol::{
     Result, build, limits,
     run::{Logs, Stream},
+    status::Status,
 };
 
 #[derive(clap::Args)]
@@ -13,7 +14,7 @@ pub struct Arguments {
     #[arg(short, long)]
     follow: bool,
     /// Which log [default: transcript]
-    #[arg(long, value_parser = one_of::<Stream>(&["transcript", "events", "stderr", "supervisor", "setup", "check"]))]
+    #[arg(long, value_parser = one_of::<Stream>(&["transcript", "events", "stdout", "stderr", "supervisor", "setup", "check"]))]
     stream: Option<Stream>,
     /// Begin where the page with this cursor ended
     #[arg(long)]
@@ -24,10 +25,22 @@ pub async fn run(
     cx: &mut Context,
     Arguments { run, follow, stream, cursor }: Arguments,
 ) -> Result<()> {
-    let timeout_seconds = follow.then_some(limits::WAIT_SECONDS);
-    let (mut call, out) =
-        (build!(Logs { run: run.reference(), stream, cursor, timeout_seconds }), cx.out);
-    let status = loop {
+    let call = build!(Logs { run: run.reference(), stream, cursor });
+    let (status, out) = (print(cx, call, follow).await?, cx.out);
+    if let Some(status) =
+        status.filter(|_| !out.is_json && stream.unwrap_or_default() == Stream::Transcript)
+    {
+        let failure = status.failure.map(|it| format!(": {}: {}", it.kind, it.message));
+        out.line(format!("[{}{}]", status.state, failure.unwrap_or_default()));
+    }
+    Ok(())
+}
+
+/// Returns the run's status if the log was printed to its very end.
+pub async fn print(cx: &mut Context, mut call: Logs, follow: bool) -> Result<Option<Status>> {
+    let out = cx.out;
+    call.timeout_seconds = follow.then_some(limits::WAIT_SECONDS);
+    loop {
         let reply = cx.daemon.persist(None, || call.clone()).await?;
         let page = &reply.value;
         out.reply(&reply.raw, || {
@@ -41,14 +54,7 @@ pub async fn run(
         });
         call.cursor = Some(page.cursor);
         if page.ended || out.is_closed() || !(follow || page.more && !out.is_json) {
-            break reply.value.status;
+            return Ok(reply.value.status);
         }
-    };
-    if let Some(status) =
-        status.filter(|_| !out.is_json && stream.unwrap_or_default() == Stream::Transcript)
-    {
-        let failure = status.failure.map(|it| format!(": {}: {}", it.kind, it.message));
-        out.line(format!("[{}{}]", status.state, failure.unwrap_or_default()));
     }
-    Ok(())
 }

@@ -6,6 +6,8 @@ mod daemon;
 mod diff;
 mod doctor;
 mod events;
+mod exec;
+mod group;
 mod hold;
 mod inspect;
 mod integrate;
@@ -13,9 +15,13 @@ mod lease;
 mod list;
 mod logs;
 mod prune;
+mod queue;
 mod recover;
 mod retry;
+mod roles;
 mod run;
+mod schedule;
+mod send;
 mod service;
 mod start;
 mod submit;
@@ -24,12 +30,8 @@ mod wait;
 mod worktree;
 
 use super::{Context, Exit, demo};
-use clap::{
-    Subcommand,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
+use clap::Subcommand;
 use cwctl_protocol::Result;
-use serde::de::DeserializeOwned;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -41,6 +43,8 @@ pub enum Command {
     Checkpoint(checkpoint::Arguments),
     /// Fork a worker from a checkpoint
     Start(Box<start::Arguments>),
+    /// Run any program in the background
+    Exec(Box<exec::Arguments>),
     /// Show where a run stands
     Status(run::Run),
     /// List runs, newest first
@@ -48,9 +52,22 @@ pub enum Command {
     /// Wait until any of these runs has ended, or all have
     Wait(wait::Arguments),
     /// End a run and every process of it
-    Stop(run::Run),
+    Stop(run::StopArguments),
+    /// Steer a worker, or write to a command's stdin
+    Send(send::Arguments),
     /// Give a held run your environment, in place of the one it lost
-    Resume(run::Run),
+    Resume(queue::ResumeArguments),
+    /// Show or change how many runs go at once
+    #[command(visible_alias = "limits")]
+    Queue(queue::Arguments),
+    /// List groups, show one, or give it a budget
+    #[command(subcommand)]
+    Group(group::Command),
+    /// Start a command or a worker, or raise an event, by the clock
+    #[command(subcommand)]
+    Schedule(Box<schedule::Command>),
+    /// List the roles that a worker can have
+    Roles,
     /// Show what a worker said and did
     Logs(logs::Arguments),
     /// Show a worker's last reply
@@ -103,8 +120,14 @@ impl Command {
             Self::Status(run) => run::status(cx, run).await,
             Self::List(arguments) => list::run(cx, arguments).await,
             Self::Wait(arguments) => return wait::run(cx, arguments).await,
-            Self::Stop(run) => return run::stop(cx, run).await,
-            Self::Resume(run) => return run::resume(cx, run).await,
+            Self::Stop(arguments) => return run::stop(cx, arguments).await,
+            Self::Resume(arguments) => return queue::resume(cx, arguments).await,
+            Self::Exec(arguments) => return exec::run(cx, *arguments).await,
+            Self::Send(arguments) => return send::run(cx, arguments).await,
+            Self::Queue(arguments) => queue::run(cx, arguments).await,
+            Self::Group(command) => group::run(cx, command).await,
+            Self::Schedule(command) => schedule::run(cx, *command).await,
+            Self::Roles => roles::run(cx).await,
             Self::Logs(arguments) => logs::run(cx, arguments).await,
             Self::Report(run) => run::report(cx, run).await,
             Self::Diff(arguments) => diff::run(cx, arguments).await,
@@ -125,22 +148,4 @@ impl Command {
         }
         .map(|()| Exit::Done)
     }
-}
-
-/// A flag wins over the same field of a file.
-fn overlay<T>(field: &mut Option<T>, flag: Option<T>) {
-    *field = flag.or(field.take());
-}
-
-/// A word of the protocol's.
-fn one_of<T: DeserializeOwned + Clone + Send + Sync + 'static>(
-    words: &'static [&'static str],
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(words).try_map(|word| serde_json::from_value(word.into()))
-}
-
-/// clap's own parser lets `inf` and `NaN` through, and JSON would carry them as "not given".
-fn seconds(text: &str) -> Result<f64, &'static str> {
-    let seconds = text.parse::<f64>().ok().filter(|seconds| seconds.is_finite());
-    seconds.ok_or("expected a number of seconds, such as 90 or 0.5")
 }

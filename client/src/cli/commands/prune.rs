@@ -1,22 +1,21 @@
 use crate::cli::{
-    Context,
+    Context, flags,
     output::{Output, Span},
     show::count,
     table::{self, Fit},
 };
 use cwctl_protocol::{
-    Result, build,
+    Result, build, input,
     prune::{Prune, Pruned},
     text::size,
 };
-use jiff::SpanRelativeTo;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Only what ended at least this long ago, such as 12h or 7d [default: 30d]
     #[arg(long,  value_name = "AGE", value_parser = age, allow_hyphen_values = true)]
     older_than: Option<f64>,
-    #[arg(long, hide = true, value_parser = super::seconds, conflicts_with = "older_than")]
+    #[arg(long, hide = true, value_parser = flags::seconds, conflicts_with = "older_than")]
     older_than_seconds: Option<f64>,
     /// Show what would go, and remove nothing
     #[arg(long)]
@@ -34,11 +33,9 @@ pub struct Arguments {
 
 /// A bare `7` is refused: taken for seconds, it would remove what was meant to stay for days.
 fn age(text: &str) -> Result<f64, &'static str> {
-    let spelt =
-        || text.parse::<jiff::Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
-    let seconds = if text == "0" { Some(0.0) } else { spelt().map(|age| age.as_secs_f64()) };
-    seconds
-        .filter(|&seconds| seconds >= 0.0)
+    (text == "0")
+        .then_some(0.0)
+        .or(input::duration(text).map(|age| age.as_secs_f64()))
         .ok_or("expected an age with its unit, such as 90m, 12h, 7d or 2w")
 }
 

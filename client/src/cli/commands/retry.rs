@@ -1,9 +1,10 @@
-use super::{run::Run, seconds, submit};
+use super::{run::Run, submit};
 use crate::cli::{
     Context, Exit,
-    files::{self, Base},
+    files::Base,
+    flags::{Identity, Spending, prompt, seconds},
 };
-use cwctl_protocol::{Result, build, review::Retry};
+use cwctl_protocol::{Result, build, review::Retry, run::Start};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -35,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "ID")]
     candidate: Option<String>,
     /// Another timeout
-    #[arg(long, visible_alias = "timeout", value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, visible_alias = "timeout", value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     timeout_seconds: Option<f64>,
     /// Another check; '' for none
     #[arg(long, value_name = "COMMAND")]
@@ -43,16 +44,25 @@ pub struct Arguments {
     /// Another setup, if the worktree has to be made again; '' for none
     #[arg(long, value_name = "COMMAND")]
     setup: Option<String>,
-    /// A repeated retry with this key returns the same run
-    #[arg(long, value_name = "KEY")]
-    idempotency_key: Option<String>,
-    /// A new folder for the attempt's files [default: one in the control root]
-    #[arg(long, value_name = "DIR")]
-    run_dir: Option<PathBuf>,
+    /// Another idle limit
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    idle_seconds: Option<f64>,
+    #[command(flatten)]
+    spending: Spending,
+    /// Let `cwctl send` steer this attempt
+    #[arg(long)]
+    steerable: bool,
+    /// Wait for the checkout's lease, in place of being refused
+    #[arg(long)]
+    queue: bool,
+    #[command(flatten)]
+    identity: Identity,
 }
 
 pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
-    let (prompt, prompt_file) = submit::prompt(cx.out, flags.prompt, flags.prompt_file)?;
+    let (prompt, prompt_file) = prompt(cx.out, flags.prompt, flags.prompt_file)?;
+    let Start { idempotency_key, run_dir, env, .. } =
+        flags.identity.over(Start::default(), &Base::here());
     let call = build!(Retry {
         run: flags.run.reference(),
         prompt,
@@ -65,9 +75,13 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         timeout_seconds: flags.timeout_seconds,
         check: flags.check,
         setup: flags.setup,
-        idempotency_key: Some(flags.idempotency_key.unwrap_or_else(submit::own_key)),
-        run_dir: flags.run_dir.map(|path| Base::here().resolve(path)),
-        env: files::environment(),
+        idle_seconds: flags.idle_seconds,
+        budget: flags.spending.over(None)?,
+        steerable: flags.steerable,
+        queue: flags.queue,
+        idempotency_key,
+        run_dir,
+        env,
     });
     submit::run(cx, &call, flags.wait).await
 }

@@ -1,13 +1,9 @@
 //! The verbs that take one run and nothing else.
 
-use crate::cli::{
-    Context, Exit,
-    files::{self, Base},
-    show,
-};
+use crate::cli::{Context, Exit, files::Base, show};
 use cwctl_protocol::{
     Result, build,
-    run::{GetReport, GetStatus, Resume, Stop},
+    run::{GetReport, GetStatus, Stop},
     status::State,
 };
 
@@ -29,18 +25,24 @@ pub async fn status(cx: &mut Context, run: Run) -> Result<()> {
     Ok(())
 }
 
-pub async fn stop(cx: &mut Context, run: Run) -> Result<Exit> {
-    let reply = cx.daemon.persist(None, || build!(Stop { run: run.reference() })).await?;
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct StopArguments {
+    /// A run's id or folder
+    run: Option<String>,
+    /// Every member of this group
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+}
+
+pub async fn stop(cx: &mut Context, StopArguments { run, group }: StopArguments) -> Result<Exit> {
+    let Some(run) = run.map(|run| Base::here().run(&run)) else {
+        return super::group::stop(cx, group.unwrap_or_default()).await;
+    };
+    let reply = cx.daemon.persist(None, || build!(Stop { run: run.clone() })).await?;
     cx.out.reply(&reply.raw, || show::run::summary(cx.out, &reply.value));
     // With its keeper lost, nobody can say that its processes are gone.
     Ok(if reply.value.state == State::Unknown { Exit::NeedsAttention } else { Exit::Done })
-}
-
-pub async fn resume(cx: &mut Context, run: Run) -> Result<Exit> {
-    let reply =
-        cx.daemon.call(&build!(Resume { run: run.reference(), env: files::environment() })).await?;
-    cx.out.reply(&reply.raw, || show::run::summary(cx.out, &reply.value));
-    Ok(Exit::after_launch(&reply.value))
 }
 
 pub async fn report(cx: &mut Context, run: Run) -> Result<()> {

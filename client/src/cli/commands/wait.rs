@@ -1,33 +1,51 @@
-use super::seconds;
-use crate::cli::{Context, Exit, connection::Reply, files::Base, output::Output, show};
+use crate::cli::{
+    Context, Exit,
+    connection::Reply,
+    files::Base,
+    flags::seconds,
+    output::{NOTABLE, Output, Span},
+    show,
+};
 use crate::client::parse_reply;
 use cwctl_protocol::{
     Error, Result, RunId, build, limits,
-    run::{Wait, Waited},
+    run::{Attention, Wait, Waited},
+    text::some_of,
 };
 use std::time::Duration;
 use tokio::time::Instant;
 
 #[derive(clap::Args)]
-#[command(override_usage = "cwctl wait [OPTIONS] [SECONDS] <RUN>...")]
+#[command(
+    override_usage = "cwctl wait [OPTIONS] [SECONDS] <RUN>...\n       cwctl wait [OPTIONS] [SECONDS] --group <NAME>"
+)]
 pub struct Arguments {
     /// The runs, by id or folder, after the seconds to wait at most [default: 600; up to 3600]
-    #[arg(required = true, value_name = "RUN", allow_negative_numbers = true)]
+    #[arg(required_unless_present = "group", value_name = "RUN", allow_negative_numbers = true)]
     words: Vec<String>,
+    /// The members of this group, also those that join meanwhile
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
     /// Wait for all of them, not for the first
     #[arg(long)]
     all: bool,
+    /// Also return, with status 3, when a line matches a command's --notify-on
+    #[arg(long)]
+    matches: bool,
     /// Skip the runs that had ended by this cursor, from an earlier wait on the same runs
     #[arg(long, value_name = "CURSOR")]
     after: Option<u64>,
 }
 
-pub async fn run(cx: &mut Context, Arguments { words, all, after }: Arguments) -> Result<Exit> {
-    let (patience, runs) = match seconds(&words[0]) {
-        Ok(patience) => (patience, &words[1..]),
-        Err(_) => (Wait::DEFAULT_SECONDS, &words[..]),
+pub async fn run(
+    cx: &mut Context,
+    Arguments { words, group, all, matches, after }: Arguments,
+) -> Result<Exit> {
+    let (patience, runs) = match words.first().map(|word| seconds(word)) {
+        Some(Ok(patience)) => (patience, &words[1..]),
+        _ => (Wait::DEFAULT_SECONDS, &words[..]),
     };
-    if runs.is_empty() {
+    if runs.is_empty() && group.is_none() {
         return Err(Error::invalid("no run was named", "Name one or more after the seconds."));
     }
     let runs: Vec<_> = runs.iter().map(|run| Base::here().run(run)).collect();
@@ -35,7 +53,7 @@ pub async fn run(cx: &mut Context, Arguments { words, all, after }: Arguments) -
         let hint = format!("The seconds come first, as in `cwctl wait {number} RUN`.");
         return Err(Error::invalid(format!("`{number}` is not a run"), hint));
     }
-    let call = build!(Wait { runs, timeout_seconds: Some(patience), all, after });
+    let call = build!(Wait { runs, group, matches, timeout_seconds: Some(patience), all, after });
     let deadline =
         Instant::now() + Duration::from_secs_f64(patience.clamp(0.0, limits::WAIT_SECONDS));
     let mut first = Some(call.clone());
@@ -46,66 +64,123 @@ pub async fn run(cx: &mut Context, Arguments { words, all, after }: Arguments) -
         first.take().unwrap_or(call)
     };
     let reply = cx.daemon.persist(Some(deadline), remainder).await?;
-    cx.out.reply(&reply.raw, || print(cx.out, &reply.value, patience, all));
-    Ok(exit(&reply.value))
+    cx.out.reply(&reply.raw, || print(cx.out, &reply.value, &call));
+    Ok(exit(&reply.value, all))
 }
 
-/// Waits without limit, and prints the run's last status.
-pub async fn to_the_end(cx: &mut Context, run: &RunId) -> Result<Exit> {
+/// Waits without limit, until the run has ended or needs attention.
+pub async fn to_the_end(cx: &mut Context, run: &RunId) -> Result<Reply<Waited>> {
     let call =
         build!(Wait { runs: vec![run.to_string()], timeout_seconds: Some(limits::WAIT_SECONDS) });
     loop {
-        let Reply { value: waited, raw } = cx.daemon.persist(None, || call.clone()).await?;
-        if let Some(status) =
-            waited.runs.iter().chain(&waited.pending).next().filter(|_| !waited.waiting)
-        {
-            // From the reply as it came, which may have fields that this version does not know.
-            let fields: serde_json::Value = parse_reply(&raw)?;
-            let list = if waited.runs.is_empty() { "pending" } else { "runs" };
-            cx.out.own_reply(&fields[list][0], || show::run::summary(cx.out, status));
-            return Ok(exit(&waited));
+        let reply = cx.daemon.persist(None, || call.clone()).await?;
+        if !reply.value.waiting {
+            return Ok(reply);
         }
     }
 }
 
-fn exit(waited: &Waited) -> Exit {
+/// Prints the status that [`to_the_end`] came back with.
+pub fn conclude(out: Output, Reply { value: waited, raw }: &Reply<Waited>) -> Result<Exit> {
+    // From the reply as it came, which may have fields that this version does not know.
+    let fields: serde_json::Value = parse_reply(raw)?;
+    let list = if waited.runs.is_empty() { "pending" } else { "runs" };
+    out.own_reply(&fields[list][0], || {
+        waited.runs.iter().chain(&waited.pending).for_each(|it| show::run::summary(out, it));
+        waited
+            .attention
+            .iter()
+            .filter(|it| it.kind == "blocked")
+            .for_each(|it| attention(out, std::slice::from_ref(it)));
+    });
+    Ok(exit(waited, false))
+}
+
+fn exit(waited: &Waited, all: bool) -> Exit {
+    // A large group has more members than one reply lists.
+    let is_group_bad =
+        all && waited.group.as_ref().is_some_and(|it| it.complete && it.ended_badly > 0);
     match waited {
         Waited { waiting: true, .. } => Exit::Expired,
-        Waited { runs, .. } if runs.iter().any(|run| run.state.ended_badly()) => Exit::EndedBadly,
+        Waited { runs, .. } if is_group_bad || runs.iter().any(|run| run.state.ended_badly()) => {
+            Exit::EndedBadly
+        }
         Waited { attention, .. } if !attention.is_empty() => Exit::NeedsAttention,
         _ => Exit::Done,
     }
 }
 
-fn print(out: Output, waited: &Waited, patience: f64, all: bool) {
+fn print(out: Output, waited: &Waited, call: &Wait) {
+    let patience = call.timeout_seconds.unwrap_or_default();
+    let is_over = waited.group.as_ref().map_or(waited.pending.is_empty(), |group| group.complete);
+    match &waited.group {
+        Some(group) => {
+            if waited.runs.len() + waited.pending.len() > 0 {
+                show::runs::table(out, waited.runs.iter().chain(&waited.pending));
+            }
+            show::group::summary(out, group);
+            waited.waiting.then(|| out.line(format!("Still going after {patience}s.")));
+        }
+        None => print_runs(out, waited, patience),
+    }
+    attention(out, &waited.attention);
+    if !is_over {
+        show::field(out, "next", next_wait(waited, call, patience));
+    }
+}
+
+fn print_runs(out: Output, waited: &Waited, patience: f64) {
     for status in &waited.runs {
         show::run::summary(out, status);
         if waited.runs.len() + waited.pending.len() > 1 {
             out.line("");
         }
     }
-    if waited.pending.is_empty() {
-        if waited.runs.is_empty() {
-            out.line("Every one of these runs had ended by that cursor.");
-        }
-        return;
+    match (&waited.runs[..], &waited.pending[..]) {
+        ([], []) => out.line("Every one of these runs had ended by that cursor."),
+        (_, []) => {}
+        _ if waited.waiting => out.line(format!("Still going after {patience}s:")),
+        _ => out.line("Still going:"),
     }
-    out.line(if waited.waiting {
-        format!("Still going after {patience}s:")
-    } else {
-        "Still going:".into()
-    });
     for status in &waited.pending {
         show::run::heading(out, status);
         status.held.iter().for_each(|held| show::field(out, "held", held));
+        show::run::progress(out, status);
     }
-    for needy in &waited.attention {
-        show::field(out, "first", format!("cwctl resume {}", needy.run));
+}
+
+/// Runs with the same need share their lines.
+fn attention(out: Output, needs: &[Attention]) {
+    let is_alike = |one: &Attention, other: &Attention| {
+        one.kind == other.kind && (one.message == other.message || one.kind == "environment-lost")
+    };
+    for alike in needs.chunk_by(is_alike) {
+        let Attention { kind, message, remedy, .. } = &alike[0];
+        let runs = some_of(alike.iter().map(|it| &it.run), 3);
+        let name = if kind == "matched" { kind } else { "attention" };
+        show::styled_field(out, name, Span::styled(format!("{runs}: {message}"), NOTABLE));
+        match remedy {
+            Some(_) if alike.len() > 1 && kind != "blocked" => {
+                show::field(out, "first", "cwctl resume --all")
+            }
+            remedy => remedy.iter().for_each(|remedy| show::field(out, "first", remedy)),
+        }
     }
-    // Waiting for all again takes the ended ones along, so that its exit status covers them.
-    let again = waited.runs.iter().filter(|_| all).chain(&waited.pending);
-    let runs: Vec<_> = again.map(|status| status.id.as_str()).collect();
-    let options = if all { "--all".to_owned() } else { format!("--after {}", waited.cursor) };
+}
+
+fn next_wait(waited: &Waited, call: &Wait, patience: f64) -> String {
     let patience = if patience > 0.0 { patience } else { Wait::DEFAULT_SECONDS };
-    show::field(out, "next", format!("cwctl wait {patience} {} {options}", runs.join(" ")));
+    let mut words = vec![format!("cwctl wait {patience}")];
+    match &waited.group {
+        Some(group) => words.push(format!("--group {}", show::quoted(&group.name))),
+        // Waiting for all again takes the ended ones along, so that its exit status covers them.
+        None => {
+            let again = waited.runs.iter().filter(|_| call.all).chain(&waited.pending);
+            words.extend(again.map(|status| status.id.to_string()));
+        }
+    }
+    words.extend(call.all.then(|| "--all".to_owned()));
+    words.extend(call.matches.then(|| "--matches".to_owned()));
+    words.extend((call.matches || !call.all).then(|| format!("--after {}", waited.cursor)));
+    words.join(" ")
 }

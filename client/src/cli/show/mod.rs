@@ -1,7 +1,10 @@
 //! Replies, as text for people.
 
+pub mod group;
 pub mod review;
 pub mod run;
+pub mod runs;
+pub mod schedule;
 
 pub use cwctl_protocol::text::count;
 

@@ -6,15 +6,21 @@ use cwctl_protocol::status::{
     Checkout, Claim, FailureKind, HeldFor, Kind, Mode, Phase, Sandbox, Selection, State, Status,
     Usage, Warning,
 };
-use cwctl_protocol::{text::excerpt, worktree::WorktreeState};
+use cwctl_protocol::{
+    message::{Message, MessageState},
+    text::excerpt,
+    worktree::WorktreeState,
+};
 use jiff::Timestamp;
+
+const RECENT_MESSAGES: usize = 3;
 
 pub fn state(status: &Status) -> Span {
     match status.state {
-        State::Queued if status.held_for == Some(HeldFor::Environment) => {
-            Span::styled("queued (needs resume)", NOTABLE)
+        State::Queued if needs_resume(status) => Span::styled("queued (needs resume)", NOTABLE),
+        State::Queued if status.held_for == Some(HeldFor::Checkpoint) => {
+            Span::styled("queued (held)", NOTABLE)
         }
-        State::Queued if status.held.is_some() => Span::styled("queued (held)", NOTABLE),
         State::Running if matches!(status.phase, Some(Phase::Setup | Phase::Check)) => {
             Span::plain(format!("running ({})", status.phase.unwrap_or_default()))
         }
@@ -30,7 +36,11 @@ pub fn state(status: &Status) -> Span {
     }
 }
 
-/// The failure's kind, or the worker's claim.
+fn needs_resume(status: &Status) -> bool {
+    matches!(status.held_for, Some(HeldFor::Environment | HeldFor::Login))
+}
+
+/// The failure's kind or the worker's claim, or else what the run waits for or is doing.
 pub fn result(status: &Status) -> Span {
     match (&status.failure, status.claim) {
         (None, _) if status.kind == Kind::Chore => {
@@ -38,10 +48,18 @@ pub fn result(status: &Status) -> Span {
         }
         _ if status.integration.is_some() => Span::styled("integrated", GOOD),
         _ if status.retried_by.is_some() => Span::plain("retried"),
-        (Some(failure), _) => Span::styled(failure.kind, BAD),
+        (Some(failure), _) => match status.exit {
+            Some(exit) if failure.kind == FailureKind::ExitStatus => Span::styled(exit, BAD),
+            _ => Span::styled(failure.kind, BAD),
+        },
         (_, Claim::Blocked) => Span::styled("claims blocked", NOTABLE),
         (_, Claim::Ready) => Span::plain("claims ready"),
-        _ => Span::default(),
+        _ => Span::plain(match (status.held_for, &status.progress) {
+            (Some(need), _) => format!("waits for: {need}"),
+            (_, progress) => {
+                excerpt(progress.tool.as_ref().or(progress.text.as_ref()).map_or("", |it| it), 50)
+            }
+        }),
     }
 }
 
@@ -58,9 +76,18 @@ pub fn cost(usage: &Usage) -> String {
     }
 }
 
+/// None before the model's first reply.
+pub fn spent(usage: &Usage) -> Option<String> {
+    let turns = count(usage.turns, "turn", "turns");
+    (usage.turns > 0).then(|| format!("{turns}, {} tokens, {}", usage.total_tokens, cost(usage)))
+}
+
 pub fn heading(out: Output, status: &Status) {
     let task = Span::plain(match &status.command {
         Some(command) => format!("  {}: {}", status.kind, excerpt(&super::command(command), 100)),
+        None if status.kind == Kind::Wake => {
+            format!("  wake: {}", status.progress.text.as_deref().unwrap_or_default())
+        }
         None => {
             let attempt = (status.attempt > 1).then(|| format!(", attempt {}", status.attempt));
             format!(
@@ -89,10 +116,14 @@ pub fn whole(out: Output, status: &Status) {
         ("sandbox", (status.sandbox == Sandbox::Workspace).then(|| "workspace".to_owned())),
         ("retry of", status.retry_of.as_ref().map(ToString::to_string)),
         ("lease", status.lease.as_ref().map(|path| path.display().to_string())),
+        ("group", status.group.clone()),
+        ("schedule", status.schedule.clone()),
         ("checkpoint", status.checkpoint.as_ref().map(ToString::to_string)),
         ("owner", status.owner.clone()),
         ("created", Some(time(status.created_at))),
         ("timeout", status.timeout_seconds.map(|seconds| format!("{seconds}s"))),
+        ("idle limit", status.idle_seconds.map(|seconds| format!("{seconds}s"))),
+        ("budget", status.budget.map(|budget| budget.describe(&status.usage))),
         (
             "worker",
             status.worker.as_ref().map(|worker| match status.exit {
@@ -126,7 +157,7 @@ fn outline(out: Output, status: &Status) {
     match status.claim {
         Claim::Ready => field(out, "claim", "ready for review"),
         Claim::Blocked => styled_field(out, "claim", Span::styled("blocked", NOTABLE)),
-        _ if status.state == State::FinishedUnreviewed && status.command.is_none() => {
+        _ if status.state == State::FinishedUnreviewed && status.kind == Kind::Agent => {
             field(out, "claim", "none: the report has no result line")
         }
         _ => {}
@@ -150,16 +181,44 @@ fn outline(out: Output, status: &Status) {
         (Some(asked), None) => field(out, "asked for", asked),
         (None, None) => {}
     }
-    let Usage { turns, total_tokens, .. } = status.usage;
-    let spent = (turns > 0).then(|| {
-        format!("{}, {total_tokens} tokens, {}", count(turns, "turn", "turns"), cost(&status.usage))
-    });
-    let used: Vec<_> = spent.into_iter().chain(elapsed(status)).collect();
+    let used: Vec<_> = spent(&status.usage).into_iter().chain(elapsed(status)).collect();
     if !used.is_empty() {
         field(out, "used", used.join(", "));
     }
+    activity(out, status);
     review::outline(out, status);
     warnings(out, &status.warnings);
+}
+
+pub fn progress(out: Output, status: &Status) {
+    if !status.state.has_ended() {
+        status.progress.tool.iter().for_each(|tool| field(out, "tool", tool));
+        status.progress.text.iter().for_each(|text| field(out, "latest", text));
+    }
+}
+
+fn activity(out: Output, status: &Status) {
+    progress(out, status);
+    status.last_match.iter().for_each(|line| field(out, "matched", line));
+    // One that did not arrive is never hidden by later ones.
+    let older = status.messages.len().saturating_sub(RECENT_MESSAGES);
+    let shown = status
+        .messages
+        .iter()
+        .enumerate()
+        .filter(|(at, it)| *at >= older || it.state != MessageState::Delivered);
+    shown.for_each(|(_, it)| message(out, it));
+}
+
+pub fn message(out: Output, Message { id, state, reason, preview, .. }: &Message) {
+    let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let style = match state {
+        MessageState::Delivered | MessageState::Pending => Default::default(),
+        _ => NOTABLE,
+    };
+    let preview =
+        if preview.is_empty() { String::new() } else { format!(": {}", excerpt(preview, 80)) };
+    styled_field(out, "message", Span::styled(format!("{id} {state}{reason}{preview}"), style));
 }
 
 pub fn warnings(out: Output, warnings: &[Warning]) {
@@ -200,16 +259,19 @@ fn next_command(status: &Status) -> Option<String> {
     let worktree = status.worktree.as_ref().filter(|it| it.state != WorktreeState::Removed);
     let failure = status.failure.as_ref().map(|it| it.kind);
     Some(match (status.state, &status.retried_by, worktree, failure) {
-        _ if status.held_for == Some(HeldFor::Environment) => format!("cwctl resume {id}"),
+        _ if status.held_for == Some(HeldFor::Login) => {
+            "mend that, then cwctl resume --all".to_owned()
+        }
+        _ if needs_resume(status) => format!("cwctl resume {id}"),
         _ if status.held_for == Some(HeldFor::Checkpoint) => {
             format!("end that turn if it is yours; then cwctl wait {id}")
         }
         (State::Queued | State::Running, ..) => format!("cwctl wait {id}"),
         (State::Unknown, ..) => format!("cwctl recover {id}"),
-        _ if status.command.is_some() => return None,
+        _ if !matches!(status.kind, Kind::Agent | Kind::Command) => return None,
         (_, Some(next), ..) => format!("cwctl status {next}"),
         (_, _, Some(worktree), _) => worktree.next_action.clone(),
-        (State::Rejected, ..) => format!("cwctl retry {id}"),
+        (State::Rejected, ..) if status.kind == Kind::Agent => format!("cwctl retry {id}"),
         (State::Accepted, ..)
             if has_work && status.integration.is_none() && status.worktree.is_none() =>
         {
@@ -219,7 +281,9 @@ fn next_command(status: &Status) -> Option<String> {
         (State::FinishedUnreviewed, ..) if has_work && status.worktree.is_none() => {
             format!("cwctl diff {id}, then accept or reject it")
         }
-        (State::FinishedUnreviewed, ..) => format!("cwctl report {id}"),
+        (State::FinishedUnreviewed, ..) if status.kind == Kind::Agent => {
+            format!("cwctl report {id}")
+        }
         (.., Some(step @ (FailureKind::Setup | FailureKind::Check))) => {
             format!("cwctl logs {id} --stream {step}")
         }

@@ -10,7 +10,7 @@ use crate::{
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result,
-    status::{Mode, Selection, Warning},
+    status::{Selection, Warning},
     text::printable_line,
 };
 use std::{ffi::OsString, path::PathBuf};
@@ -109,10 +109,6 @@ pub fn arguments(cli: &Cli, last: &[&str]) -> Vec<OsString> {
 
 pub fn fork(cli: &Cli, fork: &Fork) -> Vec<OsString> {
     let Selection { provider, model, thinking, .. } = fork.selection;
-    let tools = match fork.mode {
-        Mode::Write => "read,bash,edit,write,grep,find,ls",
-        _ => "read,bash,grep,find,ls",
-    };
     let options: [(&str, Option<OsString>); 8] = [
         ("--fork", Some(fork.history.into())),
         ("--session-id", Some(fork.session_id.into())),
@@ -121,8 +117,10 @@ pub fn fork(cli: &Cli, fork: &Fork) -> Vec<OsString> {
         ("--provider", provider.as_ref().map(Into::into)),
         ("--model", Some(model.into())),
         ("--thinking", thinking.as_ref().map(Into::into)),
-        ("--tools", Some(tools.into())),
+        ("--tools", Some(fork.tools.join(",").into())),
     ];
     let given = options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?]));
-    given.flatten().chain(arguments(cli, &["--mode", "json", "--print"])).collect()
+    let mode: &[&str] =
+        if fork.steerable { &["--mode", "rpc"] } else { &["--mode", "json", "--print"] };
+    given.flatten().chain(arguments(cli, mode)).collect()
 }

@@ -1,12 +1,15 @@
-//! Reads the event stream of `--mode json`.
+//! Reads the event stream of `--mode json` and `--mode rpc`.
 
 use super::entry::{Block, Field, Message};
-use crate::agent::{Observation, Reading, ReplyEnd, indented};
+use crate::agent::{Observation, Reading, ReplyEnd, Signal, indented};
 use cwctl_protocol::text::excerpt;
 use serde::Deserialize;
 
 const LINE_CHARACTERS: usize = 300;
 const RESULT_LINES: usize = 12;
+const COMPACTION: &str = "summarising the history to make room";
+/// An extension waits for the answer to these.
+const DIALOGS: [&str; 4] = ["select", "confirm", "input", "editor"];
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
@@ -17,6 +20,11 @@ struct Event<'a> {
     aborted: Field<'a>,
     attempt: Field<'a>,
     max_attempts: Field<'a>,
+    tool_call_id: Field<'a>,
+    tool_name: Field<'a>,
+    args: Field<'a>,
+    id: Field<'a>,
+    method: Field<'a>,
 }
 
 /// In some builds each update repeats all that came before it, which has filled disks.
@@ -28,33 +36,64 @@ pub fn is_chatter(line_start: &[u8]) -> bool {
 pub fn read(line: &str) -> Option<Reading> {
     let event: Event = line.starts_with('{').then(|| serde_json::from_str(line).ok())??;
     let message = || event.message.parse::<Message>();
-    let (observation, transcript) = match &*event.kind.text()? {
-        "agent_start" => (Some(Observation::Working), String::new()),
+    let text = |field: Field| excerpt(&field.text().unwrap_or_default(), 200);
+    let mut reading = Reading::default();
+    match &*event.kind.text()? {
+        "agent_start" => reading.observation = Some(Observation::Working),
         "agent_settled" => {
-            (Some(Observation::Settled { aborted: event.aborted.is_true() }), String::new())
+            reading.observation = Some(Observation::Settled { aborted: event.aborted.is_true() })
         }
         "message_start" => {
             let author = message().filter(Message::is_reply).map(|reply| reply.author());
-            (author.filter(|it| !it.model.is_empty()).map(Observation::ReplyBegan), String::new())
+            reading.observation =
+                author.filter(|it| !it.model.is_empty()).map(Observation::ReplyBegan);
         }
         "message_end" => {
             let message = message()?;
-            (message.observation(), transcribe(&message))
+            (reading.observation, reading.transcript) =
+                (message.observation(), transcribe(&message));
+            reading.signal =
+                message.role.is("user").then(|| Signal::Read(excerpt(&message.text(), 80)));
         }
+        "tool_execution_start" => {
+            let call = Block { name: event.tool_name, arguments: event.args, ..Block::default() };
+            let (name, subject) = describe_call(&call);
+            reading.signal = Some(Signal::ToolBegan {
+                id: text(event.tool_call_id),
+                what: format!("{name}: {subject}"),
+            });
+        }
+        "tool_execution_end" => reading.signal = Some(Signal::ToolEnded(text(event.tool_call_id))),
         "auto_retry_start" => {
             let number = |field: Field| field.parse::<u64>().unwrap_or_default();
-            (None, format!("[retry {} of {}]\n", number(event.attempt), number(event.max_attempts)))
+            reading.transcript =
+                format!("[retry {} of {}]\n", number(event.attempt), number(event.max_attempts));
         }
-        "compaction_start" => (None, "[summarising the history to make room]\n".to_owned()),
-        _ => return Some(Reading::default()),
-    };
-    Some(Reading { observation, transcript })
+        // It takes long and shows nothing meanwhile, as a tool may.
+        "compaction_start" => {
+            reading.transcript = format!("[{COMPACTION}]\n");
+            reading.signal =
+                Some(Signal::ToolBegan { id: COMPACTION.into(), what: COMPACTION.into() });
+        }
+        "compaction_end" => reading.signal = Some(Signal::ToolEnded(COMPACTION.into())),
+        "response" => return super::rpc::read_response(line),
+        "extension_ui_request" if DIALOGS.iter().any(|it| event.method.is(it)) => {
+            reading.signal = Some(Signal::Question(text(event.id)));
+        }
+        _ => {}
+    }
+    Some(reading)
 }
 
 fn transcribe(message: &Message) -> String {
     let text = match message.role.text().as_deref() {
         Some("assistant") => indented(&message.text()),
         Some("toolResult") => return transcribe_result(message),
+        Some("user") => {
+            return crate::agent::message_in(&message.text())
+                .map(|it| format!("[message]\n{}", indented(it)))
+                .unwrap_or_default();
+        }
         _ => return String::new(),
     };
     let mut transcript = if text.is_empty() { text } else { format!("[assistant]\n{text}") };
@@ -69,6 +108,11 @@ fn transcribe(message: &Message) -> String {
 }
 
 fn transcribe_call(call: &Block) -> String {
+    let (name, subject) = describe_call(call);
+    format!("[{name}] {subject}\n")
+}
+
+fn describe_call(call: &Block) -> (String, String) {
     #[derive(Default, Deserialize)]
     #[serde(default, bound(deserialize = "'de: 'a"))]
     struct Arguments<'a> {
@@ -83,7 +127,7 @@ fn transcribe_call(call: &Block) -> String {
         _ => subjects.join(" "),
     };
     let name = excerpt(&call.name.text().unwrap_or_default(), 40);
-    format!("[{name}] {}\n", excerpt(&subject, LINE_CHARACTERS))
+    (name, excerpt(&subject, LINE_CHARACTERS))
 }
 
 fn transcribe_result(result: &Message) -> String {

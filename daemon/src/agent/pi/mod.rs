@@ -7,19 +7,20 @@ mod events;
 mod index;
 mod locate;
 mod open_turn;
+mod rpc;
 mod saved;
 mod session;
 mod trust;
 
 use super::{
-    Agent, Cut, Fork, Observation, OpenTurn, Reading, TurnCursor, TurnProgress, Turns,
+    Agent, Cut, Fork, Observation, OpenTurn, Reading, TurnCursor, TurnProgress, Turns, Utterance,
     cli::{Cli, Program},
 };
 use crate::process::Entry;
 use cwctl_protocol::{
     Environment, Result,
     session::Model,
-    status::{Selection, Warning},
+    status::{Mode, Selection, Warning},
 };
 use std::{
     ffi::OsString,
@@ -90,6 +91,17 @@ impl Agent for Pi {
 
     fn is_identity(&self, variable: &str) -> bool {
         command::is_identity(variable)
+    }
+
+    fn base_tools(&self, mode: Mode) -> &'static [&'static str] {
+        match mode {
+            Mode::Write => &["read", "bash", "edit", "write", "grep", "find", "ls"],
+            _ => &["read", "bash", "grep", "find", "ls"],
+        }
+    }
+
+    fn say(&self, utterance: Utterance) -> Vec<u8> {
+        rpc::say(utterance)
     }
 
     fn fork_arguments(&self, cli: &Cli, fork: &Fork) -> Vec<OsString> {

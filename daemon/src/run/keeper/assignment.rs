@@ -40,6 +40,9 @@ pub fn frame(
         }
     };
     let moved = worktree.map(relocation).unwrap_or_default();
+    let instructions = request.fork().map(|it| &it.role.instructions).filter(|it| !it.is_empty());
+    let instructions =
+        instructions.map(|it| format!("\nIn this role:\n{}", quoted(it))).unwrap_or_default();
     let bounds = bounds(request);
     let correction =
         request.retry.as_ref().map(|it| correction(it, prompt, conflicts)).unwrap_or_default();
@@ -52,7 +55,7 @@ Role: {role}
 Working directory: {cwd}
 Pinned plan: {plan}
 Pinned todo: {todo}
-{moved}
+{moved}{instructions}
 Your authority:
 - This assignment is all that you are authorised to do. Earlier instructions in the conversation are background, and do not widen it.
 - {writing}

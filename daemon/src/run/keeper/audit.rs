@@ -40,6 +40,7 @@ impl Account {
             Observation::Settled { aborted } => self.settled = Some(aborted),
             Observation::Compacted => self.was_compacted = true,
             Observation::Spent(usage) => self.usage += &usage,
+            Observation::Settings(author) => self.check(author, requested, agent),
             Observation::ReplyBegan(author) => {
                 self.settled = None;
                 self.check(author, requested, agent);
@@ -79,7 +80,7 @@ impl Account {
             _ if is_other_model => {
                 let (asked, got) = (requested.qualified_model(), resolved.qualified_model());
                 let message = format!(
-                    "asked for {asked}, but {got} answered; `cwctl catalog` has the exact names"
+                    "asked for {asked}, but the agent chose {got}; `cwctl catalog` has the exact names"
                 );
                 Some(Failure::new(FailureKind::ModelMismatch, message))
             }
@@ -127,6 +128,8 @@ pub struct Evidence<'a> {
     pub output_has_gap: bool,
     pub folder_is_gone: bool,
     pub last_words: String,
+    /// Why the keeper ended the worker, if for its silence or its spending.
+    pub limit: String,
 }
 
 pub fn judge(evidence: &Evidence) -> Ending {
@@ -137,6 +140,10 @@ pub fn judge(evidence: &Evidence) -> Ending {
     match (process.cause, find_fault(evidence)) {
         (Some(Cause::Stop), _) => Ending::Stopped,
         (Some(Cause::Timeout), _) => Ending::TimedOut,
+        (Some(Cause::Idle), _) => Ending::Failed(Failure::new(FailureKind::Idle, &evidence.limit)),
+        (Some(Cause::Budget), _) => {
+            Ending::Failed(Failure::new(FailureKind::Budget, &evidence.limit))
+        }
         // The agent reports a session that it cannot write as if its provider had failed.
         (_, Some(_)) if evidence.folder_is_gone => Ending::Failed(Failure::new(
             FailureKind::FolderRemoved,

@@ -5,32 +5,39 @@ use crate::{
     process,
     run::{
         Submitter,
-        link::{self, FromKeeper, Link, ToKeeper},
-        outcome::Observed,
+        link::{self, FromKeeper, Link, Orders, ToKeeper},
+        outcome::{Notice, NoticeKind, Observed, Receipt},
     },
 };
-use cwctl_protocol::status::Warning;
-use std::{io, os::fd::OwnedFd, time::Duration};
+use cwctl_protocol::status::{Kind, Warning};
+use std::{collections::VecDeque, io, os::fd::OwnedFd, sync::Arc, time::Duration};
 use tokio::{
     net::UnixListener,
     signal::unix::{SignalKind, signal},
     sync::watch,
-    time::sleep,
+    time::{Instant, sleep, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
-/// A chatty worker costs the daemon no more than one message in this time.
+/// A chatty run costs the daemon one message of each kind in these times, at most.
 const OUTPUT_PAUSE: Duration = Duration::from_millis(40);
+const WORKER_PAUSE: Duration = Duration::from_millis(250);
+const COMMAND_PAUSE: Duration = Duration::from_secs(1);
+/// Notices, and receipts, for a daemon that is away.
+const KEPT_FOR_DAEMON: usize = 200;
 
 #[derive(Clone)]
 pub struct Control {
     pub stop: CancellationToken,
     observed: watch::Sender<Observed>,
     output: watch::Sender<()>,
+    progressed: watch::Sender<()>,
+    progress_pause: Duration,
+    orders: watch::Sender<Orders>,
 }
 
 pub struct Launch {
-    pub submitter: Submitter,
+    pub submitter: Arc<Submitter>,
     pub link: Link,
     pub listener: UnixListener,
 }
@@ -40,14 +47,17 @@ impl Control {
     pub async fn await_launch(
         listener: OwnedFd,
         observed: Observed,
-        foreground: bool,
+        kind: Kind,
     ) -> io::Result<(Launch, Self)> {
         let control = Self {
             stop: CancellationToken::new(),
             observed: watch::Sender::new(observed),
             output: watch::Sender::default(),
+            progressed: watch::Sender::default(),
+            progress_pause: if kind == Kind::Agent { WORKER_PAUSE } else { COMMAND_PAUSE },
+            orders: watch::Sender::default(),
         };
-        control.stop_on_signals(foreground)?;
+        control.stop_on_signals(kind == Kind::Hold)?;
         let listener = UnixListener::from_std(listener.into())?;
         let mut link = Link::new(listener.accept().await?.0);
         let Some(ToKeeper::Launch { version: link::VERSION, submitter, open_files }) =
@@ -103,28 +113,68 @@ impl Control {
 
     async fn converse(self, mut link: Link) {
         let (mut observed, mut output) = (self.observed.subscribe(), self.output.subscribe());
+        let mut progressed = self.progressed.subscribe();
         observed.mark_changed();
+        let (mut is_followed, mut next_output, mut next_progress) =
+            (false, Instant::now(), Instant::now());
         let mut message = FromKeeper::Hello { version: link::VERSION };
         // What a dead daemon said last is still read, so a failed send does not end this.
         loop {
             let _ = link.send(&message).await;
-            if matches!(message, FromKeeper::Output) {
-                sleep(OUTPUT_PAUSE).await;
-            }
             message = loop {
                 tokio::select! {
-                    command = link.receive() => match command {
-                        Some(ToKeeper::Stop) => self.stop.cancel(),
-                        Some(ToKeeper::Launch { .. }) => {}
-                        None => return,
-                    },
-                    _ = observed.changed() => {
-                        break FromKeeper::Observed(Box::new(observed.borrow_and_update().clone()));
+                    command = link.receive() => {
+                        match command {
+                            Some(ToKeeper::Stop) => self.stop.cancel(),
+                            Some(ToKeeper::Orders(orders)) => drop(self.orders.send_replace(orders)),
+                            Some(ToKeeper::Follow) => is_followed = true,
+                            Some(ToKeeper::Launch { .. }) => {}
+                            None => return,
+                        }
+                        continue;
                     }
-                    _ = output.changed() => break FromKeeper::Output,
+                    () = paced(&mut output, next_output), if is_followed => {
+                        (is_followed, next_output) = (false, Instant::now() + OUTPUT_PAUSE);
+                        break FromKeeper::Output;
+                    }
+                    () = paced(&mut progressed, next_progress) => next_progress = Instant::now() + self.progress_pause,
+                    _ = observed.changed() => progressed.mark_unchanged(),
                 }
+                break FromKeeper::Observed(Box::new(observed.borrow_and_update().clone()));
             };
         }
+    }
+
+    pub fn orders(&self) -> Orders {
+        *self.orders.borrow()
+    }
+
+    pub fn watch_orders(&self) -> watch::Receiver<Orders> {
+        self.orders.subscribe()
+    }
+
+    /// Like [`Self::observe`], for what may change many times a second.
+    pub fn progress(&self, change: impl FnOnce(&mut Observed)) {
+        self.observed.send_if_modified(|observed| {
+            change(observed);
+            false
+        });
+        self.progressed.send_replace(());
+    }
+
+    pub fn notice(&self, kind: NoticeKind, text: String) {
+        self.observe(|seen| {
+            let index = seen.notices.back().map_or(0, |last| last.index + 1);
+            push_bounded(&mut seen.notices, Notice { index, kind, text });
+        });
+    }
+
+    pub fn receipt(&self, id: u64, refusal: Option<String>) {
+        self.observe(|seen| push_bounded(&mut seen.receipts, Receipt { id, refusal }));
+    }
+
+    pub fn has_warned(&self, kind: &str) -> bool {
+        self.observed.borrow().warnings.iter().any(|it| it.kind == kind)
     }
 
     pub fn observed(&self) -> Observed {
@@ -154,4 +204,20 @@ impl Control {
     pub fn logged(&self) {
         self.output.send_replace(());
     }
+}
+
+/// Completes on a change, though not before `earliest`. No timer is set while nothing changes.
+async fn paced(changes: &mut watch::Receiver<()>, earliest: Instant) {
+    let _ = changes.clone().changed().await;
+    if earliest > Instant::now() {
+        sleep_until(earliest).await;
+    }
+    changes.mark_unchanged();
+}
+
+fn push_bounded<T>(latest: &mut VecDeque<T>, item: T) {
+    if latest.len() == KEPT_FOR_DAEMON {
+        latest.pop_front();
+    }
+    latest.push_back(item);
 }

@@ -3,13 +3,14 @@
 use super::{
     Conclusion, Keeper, assignment,
     audit::{self, Account, Evidence},
-    claim,
+    claim, inlet,
     output::Logs,
-    splitter::{Line, Splitter},
-    supervise::{Cause, Channel, Listener, Standing, Supervised, Wiring, supervise},
+    steering::Steering,
+    supervise::{Cause, Supervised, Wiring, supervise},
+    worker::Worker,
 };
 use crate::{
-    agent::{self, Agent, Fork, ReplyEnd},
+    agent::{self, Fork, ReplyEnd},
     checkpoint::{
         self, HISTORY,
         verify::{verify, verify_originals},
@@ -30,20 +31,20 @@ use cwctl_protocol::{
 };
 use std::{ffi::OsString, fs, os::unix::fs::PermissionsExt, path::Path};
 
-/// A longer line of output is left to the audit of the saved session.
-const LINE_BYTES: usize = 8 << 20;
-
 /// The program, then its arguments.
 pub fn command_line(request: &Request, fork: &ForkRequest) -> Result<Vec<OsString>> {
+    let agent = agent::named(&fork.requested.agent)?;
+    let base: Vec<_> = agent.base_tools(request.mode).iter().map(|&tool| tool.to_owned()).collect();
     let invocation = Fork {
         history: &fork.checkpoint.join(HISTORY),
         sessions: &RunDir(&request.run_dir).sessions(),
         session_id: &request.session_id(),
         task_id: &request.task_id,
         selection: &fork.requested,
-        mode: request.mode,
+        tools: if fork.tools.is_empty() { &base } else { &fork.tools },
+        steerable: fork.steerable,
     };
-    let mut words = agent::named(&fork.requested.agent)?.fork_arguments(&fork.cli, &invocation);
+    let mut words = agent.fork_arguments(&fork.cli, &invocation);
     words.insert(0, fork.cli.program.path.clone().into());
     Ok(words)
 }
@@ -75,15 +76,8 @@ async fn try_run(
 ) -> Result<Conclusion> {
     let Keeper { request, submitter, control, .. } = keeper;
     let run_dir = RunDir(&request.run_dir);
-    let mut worker = Worker {
-        keeper,
-        fork,
-        agent: agent::named(&fork.requested.agent)?,
-        logs: Logs::create(run_dir)?,
-        account: Account::default(),
-        has_gap: false,
-        saved_report: None,
-    };
+    let mut worker =
+        Worker::new(keeper, fork, agent::named(&fork.requested.agent)?, Logs::create(run_dir)?);
     files::create_dirs(&run_dir.sessions())?;
     let untrusted = request.worktree.as_ref().and_then(|isolated| {
         worker.agent.trust_warning(&submitter.env, &fork.cli, &request.cwd, &isolated.info.path)
@@ -101,17 +95,23 @@ async fn try_run(
 
     let program = Path::new(&command_line[0]);
     let mut command = keeper.command(command_line, policy)?;
-    let mut stream = Stream { splitter: Splitter::new(LINE_BYTES), worker: &mut worker };
+    let (inlet, input) = inlet::channel();
+    if fork.steerable {
+        worker.steering = Some(Steering::open(keeper, worker.agent, inlet, prompt));
+    } else {
+        inlet.write(prompt, None);
+        drop(inlet);
+    }
     let process = supervise(
         keeper,
         Phase::Worker,
         &mut command,
-        Wiring::Pipes { input: prompt.into(), listener: &mut stream },
+        Wiring::Pipes { input, listener: &mut worker },
     )
     .await;
     let action = format!("start, in {},", request.cwd.display());
     let process = process.map_err(|cause| Error::io(&action, program, &cause))?;
-    stream.splitter.finish(|line| stream.worker.read(line));
+    worker.finish();
     Ok(worker.conclude(&process, &checkpoint))
 }
 
@@ -135,93 +135,7 @@ fn verify_again(Keeper { control, .. }: &Keeper, wanted: &ForkRequest) -> Result
     Ok(checkpoint)
 }
 
-struct Stream<'a, 'k> {
-    splitter: Splitter,
-    worker: &'a mut Worker<'k>,
-}
-
-impl Listener for Stream<'_, '_> {
-    fn hear(&mut self, channel: Channel, bytes: &[u8]) -> Standing {
-        let (agent, worker) = (self.worker.agent, &mut *self.worker);
-        match channel {
-            Channel::Stderr => worker.logs.stderr(bytes),
-            Channel::Stdout => {
-                self.splitter.feed(
-                    bytes,
-                    |start| agent.is_chatter(start),
-                    |line| worker.read(line),
-                );
-            }
-        }
-        worker.logs.flush(&worker.keeper.control);
-        match (&worker.account.mismatch, worker.account.settled) {
-            (Some(_), _) => Standing::Disqualified,
-            (None, Some(_)) => Standing::Settled,
-            (None, None) => Standing::Working,
-        }
-    }
-}
-
-struct Worker<'a> {
-    keeper: &'a Keeper,
-    fork: &'a ForkRequest,
-    agent: &'static dyn Agent,
-    logs: Logs,
-    account: Account,
-    has_gap: bool,
-    saved_report: Option<String>,
-}
-
 impl Worker<'_> {
-    fn read(&mut self, line: Line) {
-        let Line::Whole(bytes) = line else {
-            self.has_gap = true;
-            return self.logs.other(line);
-        };
-        let text = String::from_utf8_lossy(bytes);
-        let Some(reading) = self.agent.read_event(&text) else {
-            self.logs.transcribe(&format!("[output] {}\n", excerpt(&text, 300)));
-            return self.logs.other(line);
-        };
-        self.logs.event(&text);
-        self.logs.transcribe(&reading.transcript);
-        if let Some(observation) = reading.observation {
-            let fork = self.fork;
-            self.account.add(observation, &fork.requested, &fork.cli.program.agent);
-            self.publish(&self.account);
-            // Synced now, while the worker shuts down, it does not delay the run's end.
-            if self.account.settled.is_some() {
-                self.save_report(self.account.report.clone());
-            }
-        }
-    }
-
-    fn publish(&self, account: &Account) {
-        let Keeper { request, control, .. } = self.keeper;
-        control.observe(|seen| {
-            seen.resolved.clone_from(&account.resolved);
-            seen.response_model.clone_from(&account.response_model);
-            seen.usage.clone_from(&account.usage);
-            if seen.session_file.is_none() {
-                let sessions = RunDir(&request.run_dir).sessions();
-                seen.session_file = self.agent.saved_session(&sessions, &request.session_id());
-            }
-        });
-        account.warnings().for_each(|warning| control.warn(warning));
-    }
-
-    fn save_report(&mut self, report: String) {
-        if self.saved_report.as_ref() == Some(&report) {
-            return;
-        }
-        let path = RunDir(&self.keeper.request.run_dir).report();
-        let ending = if report.is_empty() || report.ends_with('\n') { "" } else { "\n" };
-        match files::replace(&path, [&report, ending].concat().as_bytes(), Durability::Synced) {
-            Ok(()) => self.saved_report = Some(report),
-            Err(error) => self.keeper.control.warn(Warning::new("report-not-saved", error.message)),
-        }
-    }
-
     /// The saved session's account, and why it is not whole.
     fn read_saved(&self, checkpoint_entry: &str) -> (Account, Option<String>) {
         let (request, fork) = (&self.keeper.request, self.fork);
@@ -240,6 +154,15 @@ impl Worker<'_> {
         let control = &self.keeper.control;
         let (saved, saved_problem) =
             self.read_saved(checkpoint.entry.as_deref().unwrap_or_default());
+        let (overspending, idle) =
+            (self.overspending(), self.keeper.request.idle_seconds.unwrap_or_default());
+        let limit = match process.cause {
+            Some(Cause::Idle) => {
+                format!("the model was silent for {idle}s, with no tool call under way")
+            }
+            _ => overspending.clone().unwrap_or("its budget was spent".to_owned()),
+        };
+        let rejection = self.steering.take().and_then(|it| it.rejection);
         let output = std::mem::take(&mut self.account);
         let ending = audit::judge(&Evidence {
             process,
@@ -248,8 +171,13 @@ impl Worker<'_> {
             saved_problem,
             output_has_gap: self.has_gap,
             folder_is_gone: !RunDir(&self.keeper.request.run_dir).sessions().exists(),
-            last_words: self.logs.last_words(),
+            last_words: rejection.unwrap_or_else(|| self.logs.last_words()),
+            limit,
         });
+        if let Some(overspending) = overspending.filter(|_| ending == Ending::Finished) {
+            control
+                .warn(Warning::new("budget-exceeded", format!("it finished, and {overspending}")));
+        }
         // The session also knows of spending outside replies, but a killed worker's may lag.
         let fuller = if saved.usage.turns >= output.usage.turns.max(1) { &saved } else { &output };
         self.publish(fuller);

@@ -2,7 +2,7 @@
 
 use super::{
     Conclusion, Keeper,
-    supervise::{Cause, Wiring, supervise},
+    supervise::{Wiring, supervise},
 };
 use crate::run::outcome::Ending;
 use cwctl_protocol::{
@@ -22,13 +22,5 @@ pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
             return Ending::Failed(Failure::new(FailureKind::Spawn, problem)).into();
         }
     };
-    let ending = match (process.cause, process.exit.code) {
-        (Some(Cause::Stop), _) => Ending::Stopped,
-        (_, Some(0)) => Ending::Finished,
-        _ => Ending::Failed(Failure::new(
-            FailureKind::ExitStatus,
-            format!("the command ended with {}", process.exit),
-        )),
-    };
-    process.conclude(ending)
+    process.conclude(super::command::ending(keeper, &process, ""))
 }

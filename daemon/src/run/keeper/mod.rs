@@ -4,24 +4,30 @@ mod assignment;
 mod audit;
 mod chore;
 mod claim;
+mod command;
 mod control;
 mod fork;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 mod hold;
+mod inlet;
+mod mailbox;
 mod output;
 mod script;
 mod site;
 mod splitter;
+mod steering;
 mod steps;
 mod supervise;
+mod watch;
+mod worker;
 
 use super::{
     Submitter,
     folder::{RunDir, StateDir},
     hooks,
     outcome::{Ending, Launcher, Observed, Outcome, ParentChange},
-    request::{Request, Work},
+    request::{CommandRequest, Request, Work},
 };
 use crate::{
     agent::cli,
@@ -61,7 +67,7 @@ use std::{
 /// What the steps of a run work with.
 struct Keeper {
     request: Arc<Request>,
-    submitter: Submitter,
+    submitter: Arc<Submitter>,
     marker: Marker,
     tree: Tree,
     control: Control,
@@ -123,13 +129,16 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
         ..Observed::default()
     };
     let (launch, control) =
-        Control::await_launch(listener, observed, foreground).await.map_err(failed)?;
+        Control::await_launch(listener, observed, request.kind()).await.map_err(failed)?;
     let keeper =
         Keeper { request: Arc::new(request), submitter: launch.submitter, marker, tree, control };
 
     let command = match &keeper.request.work {
         Work::Agent(fork) => fork::command_line(&keeper.request, fork)?,
-        Work::Hold { command } => command.iter().map(Into::into).collect(),
+        Work::Wake { .. } => Vec::new(),
+        Work::Hold { command } | Work::Command(CommandRequest { command, .. }) => {
+            command.iter().map(Into::into).collect()
+        }
         Work::Chore(chore) => chore.words().into_iter().map(Into::into).collect(),
     };
     let launcher = Launcher {
@@ -178,6 +187,10 @@ fn take_descriptors() -> io::Result<[OwnedFd; 2]> {
 }
 
 impl Keeper {
+    fn state(&self) -> StateDir {
+        StateDir::of(&Root::at(self.marker.root.clone()), &self.request.id)
+    }
+
     /// For the programs that the keeper runs on its own account.
     fn own_env(&self) -> Environment {
         let variables = self.submitter.env.iter().chain(self.marker.variables());
@@ -199,7 +212,7 @@ impl Keeper {
             ));
         }
         if policy.is_some() {
-            let temp = StateDir::of(&Root::at(self.marker.root.clone()), &self.request.id).temp();
+            let temp = self.state().temp();
             command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, &temp)));
         }
         Ok(command)

@@ -23,18 +23,23 @@ const EVENT_BYTES: usize = 256 << 10;
 const TRANSCRIPT_ENTRY_BYTES: usize = 256 << 10;
 const LAST_WORDS_BYTES: usize = 600;
 
-struct Log {
+pub struct Log {
     file: CappedLog,
     /// Written once per chunk of output, not once per line.
     unwritten: Vec<u8>,
 }
 
 impl Log {
-    fn create(run_dir: RunDir, stream: Stream) -> Result<Self> {
+    pub fn create(run_dir: RunDir, stream: Stream) -> Result<Self> {
         let path = run_dir.log(stream);
         let file =
             CappedLog::create(path.clone(), CAPS).map_err(|it| Error::io("write", &path, &it))?;
         Ok(Self { file, unwritten: Vec::new() })
+    }
+
+    pub fn write(&mut self, bytes: &[u8], control: &Control) {
+        self.unwritten.extend_from_slice(bytes);
+        self.flush(control);
     }
 
     /// A log that cannot be written is a warning: the work and its audit go on.
@@ -50,10 +55,22 @@ impl Log {
 }
 
 #[derive(Default)]
-struct LastWords(Vec<u8>);
+pub struct LastWords(Vec<u8>);
 
 impl LastWords {
-    fn add(&mut self, bytes: &[u8]) {
+    /// To follow a message: nothing, or a colon and all of it on one line.
+    pub fn after_colon(&self) -> String {
+        let words = excerpt(&String::from_utf8_lossy(&self.0), LAST_WORDS_BYTES);
+        if words.is_empty() { words } else { format!(": {words}") }
+    }
+
+    /// A progress bar's redrawing counts as a line.
+    pub fn last_line(&self) -> Option<String> {
+        let text = String::from_utf8_lossy(&self.0);
+        text.rsplit(['\n', '\r']).map(|line| excerpt(line, 200)).find(|line| !line.is_empty())
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) {
         self.0.extend_from_slice(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
         self.0.drain(..self.0.len().saturating_sub(LAST_WORDS_BYTES));
     }
@@ -71,18 +88,15 @@ impl<'a> ScriptLog<'a> {
         Ok(Self { log: Log::create(run_dir, stream)?, last_words: LastWords::default(), control })
     }
 
-    /// To follow a message: nothing, or a colon and the end of the output on one line.
     pub fn last_words(&self) -> String {
-        let words = excerpt(&String::from_utf8_lossy(&self.last_words.0), LAST_WORDS_BYTES);
-        if words.is_empty() { words } else { format!(": {words}") }
+        self.last_words.after_colon()
     }
 }
 
 impl Listener for ScriptLog<'_> {
     fn hear(&mut self, _: Channel, bytes: &[u8]) -> Standing {
         self.last_words.add(bytes);
-        self.log.unwritten.extend_from_slice(bytes);
-        self.log.flush(self.control);
+        self.log.write(bytes, self.control);
         Standing::Working
     }
 }

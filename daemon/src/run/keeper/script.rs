@@ -1,7 +1,7 @@
 //! A setup or a check: a shell command of the user's, supervised as a worker is.
 
 use super::{
-    Conclusion, Keeper,
+    Conclusion, Keeper, inlet,
     output::ScriptLog,
     supervise::{Cause, Wiring, supervise},
 };
@@ -30,7 +30,7 @@ pub async fn run(
     let try_run = async || -> Result<Conclusion> {
         let mut log = ScriptLog::create(RunDir(&keeper.request.run_dir), log, &keeper.control)?;
         let mut command = keeper.command(&["/bin/sh", "-c", script].map(Into::into), policy)?;
-        let wiring = Wiring::Pipes { input: Vec::new(), listener: &mut log };
+        let wiring = Wiring::Pipes { input: inlet::channel().1, listener: &mut log };
         let process = supervise(keeper, phase, &mut command, wiring).await;
         let process =
             process.map_err(|cause| Error::io("start a shell in", &keeper.request.cwd, &cause))?;

@@ -118,7 +118,7 @@ impl Site {
     pub fn begin(&mut self) -> Result<()> {
         match self.worktree.is_some() {
             true => self.begin_in_worktree()?,
-            false if self.request.scope.is_git => {
+            false if self.request.is_watched() => {
                 let begun = self.begin_in_place();
                 self.warn_if_unknown(begun);
             }
@@ -197,8 +197,13 @@ impl Site {
         let has_moved = (&start.head, &start.branch) != (&end.head, &end.branch);
         if self.request.mode == Mode::Write {
             if changed.is_empty() && !has_moved && has_finished {
-                let whose =
-                    if self.request.retry.is_some() { "this attempt" } else { "the worker" };
+                let whose = if self.request.retry.is_some() {
+                    "this attempt"
+                } else if self.request.fork().is_some() {
+                    "the worker"
+                } else {
+                    "the command"
+                };
                 let message = format!("{whose} changed no file that Git sees, and made no commit");
                 self.control.warn(Warning::new("no-changes", message));
             }

@@ -61,7 +61,7 @@ impl Splitter {
 
     /// Ends the present line.
     pub fn finish(&mut self, mut visit: impl FnMut(Line)) {
-        match self.buffer.trim_ascii() {
+        match self.buffer.trim_ascii_end() {
             _ if self.is_unwanted => {}
             _ if self.bytes > self.limit as u64 => visit(Line::abridged(&self.buffer, self.bytes)),
             [] => {}

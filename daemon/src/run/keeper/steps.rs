@@ -1,13 +1,9 @@
 //! The order of a run's steps: worktree, setup, worker, check, evidence.
 
-use super::{Conclusion, Keeper, fork, hold, script, site::Site};
+use super::{Conclusion, Keeper, command, fork, hold, script, site::Site};
 use crate::{
     agent, blocking, checkpoint,
-    run::{
-        folder::{RunDir, StateDir},
-        outcome::Ending,
-        request::ForkRequest,
-    },
+    run::{folder::RunDir, outcome::Ending, request::Work},
     sandbox::Policy,
     store::{files, root::Root},
 };
@@ -76,6 +72,10 @@ impl Steps<'_> {
         patience: Duration,
         work: impl FnOnce(&mut Site) -> T + Send + 'static,
     ) -> T {
+        // There may be a thousand such keepers, and each thread costs memory.
+        if !self.keeper.request.is_watched() {
+            return work(&mut self.site.lock().unwrap_or_else(PoisonError::into_inner));
+        }
         let site = self.site.clone();
         let work = move |cancel| {
             let mut site = site.lock().unwrap_or_else(PoisonError::into_inner);
@@ -86,7 +86,9 @@ impl Steps<'_> {
     }
 
     fn enter(&self, phase: Phase) {
-        self.keeper.control.observe(|seen| seen.phase = Some(phase));
+        if self.keeper.request.is_watched() {
+            self.keeper.control.observe(|seen| seen.phase = Some(phase));
+        }
     }
 
     fn failed(&self, kind: FailureKind, error: Error) -> Ending {
@@ -129,18 +131,22 @@ impl Steps<'_> {
     /// Also returns whether the check ran.
     async fn work(&self, command_line: &[OsString]) -> (Conclusion, bool) {
         let Keeper { request, control, .. } = self.keeper;
-        let Some(fork) = request.fork() else {
-            return (hold::run(self.keeper, command_line).await, false);
-        };
-        let policy = match self.policy(fork).await {
+        let policy = match self.policy().await {
             Ok(policy) => policy,
             Err(error) => {
                 return (self.failed(FailureKind::SandboxUnavailable, error).into(), false);
             }
         };
         let conflicts = self.site.lock().unwrap_or_else(PoisonError::into_inner).conflicts().paths;
-        let mut conclusion =
-            fork::run(self.keeper, fork, command_line, policy.as_ref(), &conflicts).await;
+        let mut conclusion = match &request.work {
+            Work::Agent(fork) => {
+                fork::run(self.keeper, fork, command_line, policy.as_ref(), &conflicts).await
+            }
+            Work::Command(run) => {
+                command::run(self.keeper, run, command_line, policy.as_ref()).await
+            }
+            _ => return (hold::run(self.keeper, command_line).await, false),
+        };
         if conclusion.exit.is_none() {
             return (conclusion, false);
         }
@@ -163,16 +169,20 @@ impl Steps<'_> {
     }
 
     /// None for a run that is not to be confined.
-    async fn policy(&self, fork: &ForkRequest) -> Result<Option<Policy>> {
-        let Keeper { request, submitter, marker, .. } = self.keeper;
+    async fn policy(&self) -> Result<Option<Policy>> {
+        let Keeper { request, submitter, .. } = self.keeper;
         let Some(sandboxed) = &request.sandbox else { return Ok(None) };
-        let own = [
-            Some(RunDir(&request.run_dir).sessions()),
-            Some(StateDir::of(&Root::at(marker.root.clone()), &request.id).temp()),
-            agent::named(&fork.requested.agent)?.state_dir(&submitter.env, &fork.cli, &request.cwd),
-        ];
+        let mut own = vec![self.keeper.state().temp()];
+        if let Some(fork) = request.fork() {
+            own.push(RunDir(&request.run_dir).sessions());
+            own.extend(agent::named(&fork.requested.agent)?.state_dir(
+                &submitter.env,
+                &fork.cli,
+                &request.cwd,
+            ));
+        }
         let mut policy = Policy::default();
-        for folder in own.into_iter().flatten() {
+        for folder in own {
             files::create_dirs(&folder)?;
             policy.writable.push(folder);
         }

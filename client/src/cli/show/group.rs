@@ -1,0 +1,27 @@
+//! A group, as text for people.
+
+use super::{field, run};
+use crate::cli::output::{BAD, GOOD, Output, STRONG, Span};
+use cwctl_protocol::group::Group;
+
+pub fn state(group: &Group) -> Span {
+    match group.complete {
+        true => Span::styled("complete", if group.ended_badly > 0 { BAD } else { GOOD }),
+        false => Span::plain("open"),
+    }
+}
+
+/// Such as `2 failed, 1 running, 3 to come`.
+pub fn members(group: &Group) -> String {
+    let to_come = group.size.unwrap_or(0).saturating_sub(group.members);
+    let states = group.states.iter().map(|(state, members)| format!("{members} {state}"));
+    let parts: Vec<_> = states.chain((to_come > 0).then(|| format!("{to_come} to come"))).collect();
+    if parts.is_empty() { "no member yet".to_owned() } else { parts.join(", ") }
+}
+
+pub fn summary(out: Output, group: &Group) {
+    let name = Span::styled(format!("group {}  ", group.name), STRONG);
+    out.spans(&[name, state(group), Span::plain(format!("  {}", members(group)))]);
+    run::spent(&group.usage).into_iter().for_each(|spent| field(out, "used", spent));
+    group.budget.iter().for_each(|budget| field(out, "budget", budget.describe(&group.usage)));
+}

@@ -1,0 +1,106 @@
+//! A schedule, as text for people.
+
+use super::{command, field, quoted, styled_field};
+use crate::cli::output::{NOTABLE, Output, STRONG, Span};
+use cwctl_protocol::{
+    schedule::{EnvFrom, FireOutcome, Schedule, ScheduleState},
+    text::excerpt,
+};
+use jiff::{Timestamp, tz::TimeZone};
+
+pub fn state(schedule: &Schedule) -> Span {
+    match schedule.state {
+        state if schedule.lacks_environment => {
+            Span::styled(format!("{state} (needs resume)"), NOTABLE)
+        }
+        state @ ScheduleState::Paused => Span::styled(state, NOTABLE),
+        state => Span::plain(state),
+    }
+}
+
+/// In the schedule's own zone.
+pub fn time(schedule: &Schedule, time: Timestamp) -> String {
+    let zone = TimeZone::get(&schedule.time_zone).unwrap_or(TimeZone::UTC);
+    time.to_zoned_datetime(zone).strftime("%a %Y-%m-%d %H:%M:%S %Z").to_string()
+}
+
+pub fn when(schedule: &Schedule) -> String {
+    schedule.cron.clone().unwrap_or("once".to_owned())
+}
+
+pub fn what(schedule: &Schedule) -> String {
+    let text = match (&schedule.exec, &schedule.start, &schedule.wake) {
+        (Some(exec), ..) if exec.shell => format!("shell: {}", exec.command.join(" ")),
+        (Some(exec), ..) => format!("command: {}", command(&exec.command)),
+        (_, Some(start), _) => {
+            let file = start.prompt_file.as_ref().map(|path| path.display().to_string());
+            format!("worker: {}", file.or(start.prompt.clone()).unwrap_or_default())
+        }
+        (.., text) => format!("wake: {}", text.as_deref().unwrap_or_default()),
+    };
+    excerpt(&text, 100)
+}
+
+pub fn last_outcome(schedule: &Schedule) -> Span {
+    match schedule.last_fire.as_ref().map(|fire| fire.outcome) {
+        None => Span::default(),
+        Some(outcome @ FireOutcome::Fired) => Span::plain(outcome),
+        Some(outcome) => Span::styled(outcome, NOTABLE),
+    }
+}
+
+pub fn whole(out: Output, schedule: &Schedule) {
+    let Schedule { id, fired, skipped, missed, failed, .. } = schedule;
+    let what = Span::plain(format!("  {}", what(schedule)));
+    out.spans(&[Span::styled(id, STRONG), Span::plain("  "), state(schedule), what]);
+    let options = schedule.start.clone().or(schedule.exec.as_ref().map(|it| it.options()));
+    let overlap = if schedule.overlap { "; fires may overlap" } else { "" };
+    let details = [
+        ("name", schedule.name.clone()),
+        (
+            "cron",
+            schedule.cron.as_ref().map(|it| format!("{it}, in {}{overlap}", schedule.time_zone)),
+        ),
+        (
+            "next fire",
+            schedule
+                .next_fire
+                .or(schedule.at.filter(|_| schedule.state == ScheduleState::Paused))
+                .map(|it| time(schedule, it)),
+        ),
+        ("cwd", options.as_ref().and_then(|it| Some(it.cwd.as_ref()?.display().to_string()))),
+        ("environment", options.map(|_| environment(schedule))),
+        ("last run", schedule.last_run.as_ref().map(ToString::to_string)),
+    ];
+    for (name, value) in details {
+        value.into_iter().for_each(|value| field(out, name, value));
+    }
+    if let Some(fire) = &schedule.last_fire {
+        let reason = fire.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let text = format!("{}, {}{reason}", time(schedule, fire.due), fire.outcome);
+        styled_field(out, "last fire", Span::styled(text, last_outcome(schedule).style));
+        field(
+            out,
+            "so far",
+            format!("{fired} fired, {skipped} skipped, {missed} missed, {failed} failed"),
+        );
+    }
+    if schedule.lacks_environment || schedule.state == ScheduleState::Paused {
+        field(
+            out,
+            "next",
+            format!("cwctl schedule resume {}", quoted(schedule.name.as_ref().unwrap_or(id))),
+        );
+    }
+}
+
+fn environment(schedule: &Schedule) -> String {
+    match (schedule.env_from, &schedule.env_file) {
+        (_, Some(file)) => format!("minimal, and {}", file.display()),
+        (EnvFrom::Minimal, _) => "minimal".to_owned(),
+        _ if schedule.lacks_environment => {
+            "the submitter's, which was lost; fires are held".to_owned()
+        }
+        _ => "the submitter's, until a reboot; see --env-from and --env-file".to_owned(),
+    }
+}

@@ -1,0 +1,23 @@
+//! Takes the messages that the daemon has stored, each once and in order.
+
+use super::Keeper;
+use crate::{run::messages::Letter, store::files};
+
+#[derive(Default)]
+pub struct Mailbox {
+    taken: u64,
+}
+
+impl Mailbox {
+    /// The next one, with its number.
+    pub fn take(&mut self, keeper: &Keeper) -> Option<(u64, Letter)> {
+        while self.taken < keeper.control.orders().messages {
+            self.taken += 1;
+            match files::read_json(&keeper.state().message(self.taken)) {
+                Ok(letter) => return Some((self.taken, letter)),
+                Err(error) => keeper.control.receipt(self.taken, Some(error.message)),
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,79 @@
+//! How many runs go at once.
+
+use crate::Environment;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Limits {
+    pub agents: usize,
+    pub commands: usize,
+    /// Lower limits on the agents of single providers.
+    pub providers: BTreeMap<String, usize>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { agents: 4, commands: 64, providers: BTreeMap::new() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GetQueue {}
+call!("queue.status", GetQueue => Queue, changes_state: false);
+
+/// Changes the limits that it names, at once and for good. A lower one stops no run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SetLimits {
+    pub agents: Option<usize>,
+    pub commands: Option<usize>,
+    /// None takes a provider's limit away.
+    pub providers: BTreeMap<String, Option<usize>>,
+}
+call!("queue.set", SetLimits => Queue, changes_state: true);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Queue {
+    pub limits: Limits,
+    pub agents: Occupancy,
+    pub commands: Occupancy,
+    pub providers: BTreeMap<String, Occupancy>,
+    /// Queued runs that wait for a resume.
+    pub awaiting_resume: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Occupancy {
+    /// With the `unknown` runs, which keep their slots.
+    pub running: usize,
+    pub queued: usize,
+}
+
+/// Gives the caller's environment to every run and schedule that waits for one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ResumeAll {
+    /// Only to the runs of this group.
+    pub group: Option<String>,
+    pub env: Option<Environment>,
+}
+call!("queue.resume", ResumeAll => Resumed, changes_state: true);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Resumed {
+    pub runs: usize,
+    pub schedules: usize,
+}

@@ -1,0 +1,10 @@
+mod commands;
+#[cfg(debug_assertions)]
+mod crashes;
+mod groups;
+mod limits;
+mod messages;
+mod queue;
+mod roles;
+mod scale;
+mod schedules;

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 #[non_exhaustive]
 pub struct Group {
     pub name: String,
-    /// It has members, as many as `size` asks for, and all have ended.
+    /// All its members have ended, and it has as many as `size` asks for or was stopped.
     pub complete: bool,
     /// A retry counts in place of the attempt before it.
     pub members: usize,

@@ -1,6 +1,6 @@
 //! Runs that start by the clock. A `schedule` is a schedule's id or its name.
 
-use crate::{Environment, RunId, exec::Exec, run::Start};
+use crate::{Environment, RunId, exec::Exec, run::Start, status::State};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -122,10 +122,11 @@ pub struct Schedule {
     pub last_fire: Option<Fire>,
     /// The latest run that it started.
     pub last_run: Option<RunId>,
+    pub last_run_state: Option<State>,
     pub fired: u64,
     pub skipped: u64,
     pub missed: u64,
-    pub failed: u64,
+    pub refused: u64,
     pub created_at: Timestamp,
 }
 
@@ -155,8 +156,8 @@ words! {
         Skipped = "skipped",
         /// No daemon was awake at the time.
         Missed = "missed",
-        /// Its run was refused.
-        Failed = "failed",
+        /// Its run could not be admitted.
+        Refused = "refused",
     }
 }
 

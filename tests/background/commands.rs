@@ -186,3 +186,24 @@ fn the_completion_hook_gets_the_status_of_every_ending() {
     let status = told();
     assert_eq!((status.id(), &*status.ending()), (run.id(), "failed exit-status"));
 }
+
+#[test]
+fn what_a_command_printed_goes_with_its_logs() {
+    let world = World::new();
+    world.exec("--wait", "echo $SECRET").env("SECRET", "hush").json();
+    world.say("prune --older-than 0").json();
+    world.shell("grep -rq hush \"$CWCTL_ROOT\"").run().exits(1);
+}
+
+#[test]
+fn input_that_is_not_passed_on_and_output_that_was_dropped_get_a_warning() {
+    let world = World::new();
+    world.within(world.path(""), "mkfifo fed");
+    let piped =
+        world.shell("{ echo hello; echo > ../fed; } | { read -r _ < ../fed; cwctl exec -- cat; }");
+    assert_has(piped.run().exits(0).stderr, "--file - --eof");
+    let run = world.exec("--wait", "yes | head -c 20000000").json();
+    let Outcome { stdout, stderr, .. } = world.on("logs --stream stdout", &run).run();
+    assert_has(stderr, "bytes were dropped");
+    assert!(stdout.lines().all(|line| line == "y"));
+}

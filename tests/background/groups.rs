@@ -110,3 +110,13 @@ fn a_groups_name_stays_text() {
     world.fill_journal();
     assert_eq!(world.say("group list").json().each("groups", "name"), [name]);
 }
+
+#[test]
+fn a_group_that_was_stopped_short_of_its_size_is_no_success() {
+    let world = World::new();
+    world.say("group set g --size 3").json();
+    world.exec("--wait --group g", "true").json();
+    world.say("stop --group g").json();
+    assert_has(world.say("wait --all --group g").run().exits(1).stdout, "2 never came");
+    world.say("group set typo").refused(2, "invalid-input");
+}

@@ -52,3 +52,26 @@ fn a_message_on_its_way_is_refused_by_a_stop_and_unconfirmed_after_a_lost_keeper
     assert_has(world.on("status", &run).text(), "1 unconfirmed");
     world.on("recover --kill", &run).json();
 }
+
+#[test]
+fn calls_that_wait_neither_hold_up_a_restart_nor_fail_by_it() {
+    let world = World::new();
+    world.say("queue --commands 1").json();
+    let slow = world.exec("--detach-after 3000", "cat").spawn();
+    let ahead = json!({"id": world.await_matching(0, |it| it["type"] == "run.started")["run"]});
+    let run = world.exec("", "cat").json();
+    let mut socket = world.socket();
+    socket.request(
+        1,
+        "run.send",
+        json!({"run": run.id(), "text": "one\n", "timeoutSeconds": 3000}),
+    );
+    world.await_event("message.pending", run.id());
+    let send = world.on("send --wait", &run).args(["two"]).spawn();
+    world.await_matching(0, |event| event["text"] == "2: two");
+    world.say("daemon restart").json();
+    assert_eq!(socket.receive()["result"]["state"], "pending");
+    assert_has(slow.finish().exits(0).stdout, "running");
+    world.on("stop", &ahead).json();
+    assert_has(send.finish().exits(0).stdout, "2 delivered");
+}

@@ -36,6 +36,7 @@ fn a_command_a_worker_and_a_wake_up_each_fire_once_as_a_run() {
         assert_eq!(run["schedule"], schedule["id"]);
         assert_eq!(fire["text"].as_str(), (kind == "wake").then_some("Look at CI"));
         let now = world.on("schedule show", &schedule).json();
+        assert_eq!(now["lastRunState"], "finished-unreviewed");
         assert_eq!(
             (now.str("/state"), &now["fired"], &now["nextFire"]),
             ("done", &json!(1), &Value::Null)
@@ -124,7 +125,7 @@ fn a_minimal_environment_needs_no_resume_and_its_file_is_read_at_each_fire() {
     world.shell("grep -rq 'hush .one' \"$CWCTL_ROOT\"").run().exits(1);
 
     world.write("keys.env", "hush two\n");
-    let failed = world.await_event("schedule.failed", schedule.id());
+    let failed = world.await_event("schedule.refused", schedule.id());
     assert_has(failed.str("/text"), "keys.env");
     assert_lacks(failed, "hush");
     world.write("keys.env", "KEY=mended");
@@ -176,6 +177,7 @@ fn bad_schedules_are_refused_with_an_example() {
         ("--cron", "every day", "30 9 * * MON-FRI"),
         ("--cron", "61 * * * *", "30 9 * * MON-FRI"),
         ("--cron", "0 0 30 2 *", "30 9 * * MON-FRI"),
+        ("--cron", "*/90 * * * *", "a step of 90"),
         ("--cron", "", "30 9 * * MON-FRI"),
         ("--at", "2001-01-01 09:00", "in the past"),
         ("--at", "noonish", "18:30"),
@@ -199,6 +201,10 @@ fn bad_schedules_are_refused_with_an_example() {
             said,
         );
     }
+    assert_has(
+        world.say("schedule add --in 1h").running(["make test"]).refused(2, "not-found"),
+        "--shell",
+    );
     assert_eq!(world.say("schedule list").json()["schedules"], json!([]));
     world.say("schedule add --in 1h --name nightly --wake").json();
     world.say("schedule add --in 2h --name nightly --wake").refused(2, "exists");

@@ -34,9 +34,9 @@ struct Peer {
 impl Server {
     pub fn new(supervisor: Arc<Supervisor>) -> Arc<Self> {
         Arc::new(Self {
+            shutdown: supervisor.leaving.clone(),
             supervisor,
             started_at: Timestamp::now(),
-            shutdown: CancellationToken::new(),
             calls: TaskTracker::new(),
         })
     }

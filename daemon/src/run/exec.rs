@@ -40,9 +40,8 @@ impl Supervisor {
         let Some(patience) = patience else {
             return Ok(build!(Executed { status: self.status_after_launch(&run).await? }));
         };
-        let _ =
-            timeout_at(began + patience, self.status_when(&run, |it| it.status.state.has_ended()))
-                .await;
+        let end = self.status_when(&run, |it| it.status.state.has_ended());
+        self.leaving.run_until_cancelled(timeout_at(began + patience, end)).await;
         let status = self.record(&run)?.status.clone();
         let log = status.state.has_ended().then(|| RunDir(&status.run_dir).log(Stream::Transcript));
         let output = blocking(move || {

@@ -26,6 +26,8 @@ pub struct Terms {
     pub is_open: bool,
     pub has_warned: bool,
     pub is_spent: bool,
+    /// It was stopped, so no more members are waited for.
+    pub is_cut_short: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -60,7 +62,7 @@ impl Group {
             if roll.going.insert(number) {
                 roll.runs.push(run.id().clone());
                 roll.members += usize::from(run.status.retry_of.is_none());
-                self.terms.is_open = true;
+                (self.terms.is_open, self.terms.is_cut_short) = (true, false);
             }
         } else if roll.going.remove(&number) {
             roll.spent += &run.status.usage;
@@ -69,7 +71,8 @@ impl Group {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.roll.going.is_empty() && self.roll.members >= self.terms.size.unwrap_or(1)
+        self.roll.going.is_empty()
+            && (self.terms.is_cut_short || self.roll.members >= self.terms.size.unwrap_or(1))
     }
 
     pub fn archive(&self, root: &Root, name: &str) -> Result<()> {

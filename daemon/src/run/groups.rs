@@ -108,6 +108,12 @@ impl Supervisor {
     pub async fn set_group(self: &Arc<Self>, call: SetGroup) -> Result<group::Group> {
         validate::name("group", &call.group)?;
         let budget = call.budget.map(validate::budget).transpose()?;
+        if budget.is_none() && call.size.is_none() {
+            return Err(Error::invalid(
+                "neither a budget nor a size was given",
+                "As in --budget-usd 20 or --size 3.",
+            ));
+        }
         let name = call.group.clone();
         self.write(move |this, writer| {
             this.revive_group(writer, &name)?;
@@ -115,6 +121,7 @@ impl Supervisor {
             if let Some(budget) = budget {
                 (terms.budget, terms.has_warned, terms.is_spent) = (budget, false, false);
             }
+            terms.is_cut_short &= call.size.is_none();
             terms.size = call.size.or(terms.size).filter(|&size| size > 0);
             commit(writer, "group.changed", &name, terms, None)
         })
@@ -125,10 +132,11 @@ impl Supervisor {
     pub async fn stop_group(self: &Arc<Self>, name: String) -> Result<group::Group> {
         let group = name.clone();
         let stopping = self.write(move |this, writer| {
-            let mut terms = this.group(&group)?.terms;
+            let Group { mut terms, roll } = this.group(&group)?;
             let going = this.live_where(|run| run.status.group.as_ref() == Some(&group));
-            // No more members are to be waited for.
-            if terms.is_open && terms.size.take().is_some() {
+            let lacks_members = terms.size.is_some_and(|size| roll.members < size);
+            if lacks_members && !std::mem::replace(&mut terms.is_cut_short, true) {
+                this.revive_group(writer, &group)?;
                 commit(writer, "group.changed", &group, terms, None)?;
             }
             this.request_stops(writer, going)

@@ -12,7 +12,7 @@ use crate::store::{
     journal::{Journal, Replay},
     root::Root,
 };
-use cwctl_protocol::{ErrorKind, Result, build, event::Event, status::Progress};
+use cwctl_protocol::{ErrorKind, Result, build, event::Event};
 use jiff::Timestamp;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -201,7 +201,7 @@ impl Writer<'_> {
             failure: status.failure.clone().filter(|_| ended),
             group: status.group.clone(),
             text: step.text,
-            progress: Some(status.progress.clone()).filter(|it| *it != Progress::default()),
+
             usage: Some(status.usage.clone()).filter(|it| it.turns > 0),
         });
         self.commit(&kind, subject.as_str(), event, change)?;

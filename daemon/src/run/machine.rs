@@ -13,7 +13,7 @@ use cwctl_protocol::{
     evidence::Changes,
     message::{Message, MessageState},
     review::{Integration, Verdict},
-    status::{Failure, FailureKind, Phase, State, Warning},
+    status::{Failure, FailureKind, Kind, Phase, State, Warning},
     worktree::Worktree,
 };
 use jiff::Timestamp;
@@ -360,6 +360,8 @@ pub fn end(run: &mut Record, ending: Ending, moment: Moment) -> Option<&'static 
     (run.slot, run.awaits_slot, run.wants_lease, run.environment) = Default::default();
     (run.end_hook_is_due, run.login_failure, run.status.progress.tool) =
         (run.has_end_hook, None, None);
+    // A command's output may be secret, and the journal outlasts its logs.
+    run.status.progress.text.take_if(|_| run.status.kind == Kind::Command);
     settle_messages(run, MessageState::Refused, "the run ended before it read this");
     Some("run.ended")
 }

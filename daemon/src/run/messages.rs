@@ -43,7 +43,8 @@ impl Supervisor {
         let is_settled = |it: &Record| {
             find(&it.status.messages).is_none_or(|it| it.state != MessageState::Pending)
         };
-        let _ = tokio::time::timeout(patience, self.status_when(&run, is_settled)).await;
+        let settling = tokio::time::timeout(patience, self.status_when(&run, is_settled));
+        self.leaving.run_until_cancelled(settling).await;
         let record = self.record(&run)?;
         let message = find(&record.status.messages).unwrap_or(sent);
         if matches!(message.state, MessageState::Pending | MessageState::Delivered) {
@@ -90,7 +91,11 @@ impl Supervisor {
         }
         if call.text.len() > limits::MESSAGE_BYTES {
             let problem = format!("the message is over {} KiB", limits::MESSAGE_BYTES >> 10);
-            return Err(Error::new(ErrorKind::Limit, problem, "Put it in a file, and name that."));
+            return Err(Error::new(
+                ErrorKind::Limit,
+                problem,
+                "Send it in parts, or have the run read it from a file.",
+            ));
         }
         if status.messages.len() == LISTED && status.messages[0].state == MessageState::Pending {
             let problem = format!("run {run} has {LISTED} messages that it has not read yet");

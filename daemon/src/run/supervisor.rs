@@ -34,6 +34,8 @@ use tokio_util::{
 pub struct Supervisor {
     pub root: Root,
     pub probes: Probes,
+    /// The daemon is about to exit, so no call may wait any longer.
+    pub leaving: CancellationToken,
     pub(super) ledger: Ledger,
     /// Set, with the writer held, once no more runs are to be admitted.
     pub(super) is_closing: AtomicBool,
@@ -73,6 +75,7 @@ impl Supervisor {
             clock_alarm: Notify::new(),
             root,
             probes: Probes::default(),
+            leaving: CancellationToken::new(),
             ledger,
             is_closing: AtomicBool::new(false),
             attended: Mutex::default(),

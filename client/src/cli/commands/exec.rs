@@ -11,6 +11,11 @@ use cwctl_protocol::{
     exec::{Exec, Executed},
     run::{Logs, Stream},
 };
+use nix::{
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::stat::{SFlag, fstat},
+};
+use std::os::fd::AsFd;
 
 #[derive(clap::Args)]
 #[command(override_usage = "cwctl exec [OPTIONS] -- <CMD>...")]
@@ -40,6 +45,12 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
     let Reply { value: Executed { status, output, .. }, raw } =
         submit::through_restart(cx, &call.with_options(options)).await?;
     let out = cx.out;
+    if has_input_waiting() && !flags.close_stdin && !status.state.has_ended() {
+        out.warn(&format!(
+            "what is piped in here is not passed on; use `cwctl send {} --file - --eof`",
+            status.id
+        ));
+    }
     if flags.wait {
         submit::announce_wait(out, &status);
         return follow(cx, &status.id).await;
@@ -51,6 +62,16 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         show::run::summary(out.aside(), &status);
     });
     Ok(if status.state.ended_badly() { Exit::EndedBadly } else { Exit::Done })
+}
+
+fn has_input_waiting() -> bool {
+    let stdin = std::io::stdin();
+    let is_pipe =
+        fstat(&stdin).is_ok_and(|it| it.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFIFO.bits());
+    let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+    is_pipe
+        && poll(&mut watched, PollTimeout::ZERO).is_ok()
+        && watched[0].revents().is_some_and(|it| it.contains(PollFlags::POLLIN))
 }
 
 /// Each of the command's streams goes to the same one here.

@@ -44,11 +44,12 @@ pub async fn print(cx: &mut Context, mut call: Logs, follow: bool) -> Result<Opt
         let reply = cx.daemon.persist(None, || call.clone()).await?;
         let page = &reply.value;
         out.reply(&reply.raw, || {
-            if page.dropped_bytes > 0 {
-                out.text(&format!(
-                    "\n[{} bytes were dropped to cap the log's size]\n",
-                    page.dropped_bytes
-                ));
+            let gap = format!("{} bytes were dropped to cap the log's size", page.dropped_bytes);
+            // A command's own stream may be on its way into another program.
+            if page.dropped_bytes > 0 && matches!(call.stream, Some(Stream::Stdout)) {
+                out.warn(&gap);
+            } else if page.dropped_bytes > 0 {
+                out.text(&format!("\n[{gap}]\n"));
             }
             out.text(&page.text);
         });

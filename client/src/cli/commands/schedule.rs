@@ -97,7 +97,12 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<()> {
         Command::Edit { named: Named { schedule }, terms } => {
             let before = cx.daemon.call(&build!(GetSchedule { schedule })).await?.value;
             let id = before.id.clone();
-            cx.daemon.call(&terms.over(before, out)?.applied_to(id)).await?
+            let call = terms.over(before, out)?.applied_to(id);
+            let reply = cx.daemon.call(&call).await?;
+            if call.exec.is_some() || call.start.is_some() {
+                out.note("Its runs now get their environment from this shell.");
+            }
+            reply
         }
         Command::Show(Named { schedule }) => {
             cx.daemon.call(&build!(GetSchedule { schedule })).await?

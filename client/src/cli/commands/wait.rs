@@ -98,8 +98,7 @@ pub fn conclude(out: Output, Reply { value: waited, raw }: &Reply<Waited>) -> Re
 
 fn exit(waited: &Waited, all: bool) -> Exit {
     // A large group has more members than one reply lists.
-    let is_group_bad =
-        all && waited.group.as_ref().is_some_and(|it| it.complete && it.ended_badly > 0);
+    let is_group_bad = all && waited.group.as_ref().is_some_and(show::group::has_failed);
     match waited {
         Waited { waiting: true, .. } => Exit::Expired,
         Waited { runs, .. } if is_group_bad || runs.iter().any(|run| run.state.ended_badly()) => {
@@ -123,7 +122,10 @@ fn print(out: Output, waited: &Waited, call: &Wait) {
         }
         None => print_runs(out, waited, patience),
     }
-    attention(out, &waited.attention);
+    // The summary of a run that has ended has its match already.
+    let is_shown =
+        |it: &Attention| waited.group.is_none() && waited.runs.iter().any(|run| run.id == it.run);
+    attention(out, &Vec::from_iter(waited.attention.iter().filter(|it| !is_shown(it)).cloned()));
     if !is_over {
         show::field(out, "next", next_wait(waited, call, patience));
     }

@@ -4,9 +4,13 @@ use super::{field, run};
 use crate::cli::output::{BAD, GOOD, Output, STRONG, Span};
 use cwctl_protocol::group::Group;
 
+pub fn has_failed(group: &Group) -> bool {
+    group.complete && (group.ended_badly > 0 || group.size > Some(group.members))
+}
+
 pub fn state(group: &Group) -> Span {
     match group.complete {
-        true => Span::styled("complete", if group.ended_badly > 0 { BAD } else { GOOD }),
+        true => Span::styled("complete", if has_failed(group) { BAD } else { GOOD }),
         false => Span::plain("open"),
     }
 }
@@ -15,7 +19,11 @@ pub fn state(group: &Group) -> Span {
 pub fn members(group: &Group) -> String {
     let to_come = group.size.unwrap_or(0).saturating_sub(group.members);
     let states = group.states.iter().map(|(state, members)| format!("{members} {state}"));
-    let parts: Vec<_> = states.chain((to_come > 0).then(|| format!("{to_come} to come"))).collect();
+    let parts: Vec<_> = states
+        .chain((to_come > 0).then(|| {
+            format!("{to_come} {}", if group.complete { "never came" } else { "to come" })
+        }))
+        .collect();
     if parts.is_empty() { "no member yet".to_owned() } else { parts.join(", ") }
 }
 

@@ -1,7 +1,7 @@
 //! A schedule, as text for people.
 
 use super::{command, field, quoted, styled_field};
-use crate::cli::output::{NOTABLE, Output, STRONG, Span};
+use crate::cli::output::{BAD, NOTABLE, Output, STRONG, Span};
 use cwctl_protocol::{
     schedule::{EnvFrom, FireOutcome, Schedule, ScheduleState},
     text::excerpt,
@@ -44,13 +44,17 @@ pub fn what(schedule: &Schedule) -> String {
 pub fn last_outcome(schedule: &Schedule) -> Span {
     match schedule.last_fire.as_ref().map(|fire| fire.outcome) {
         None => Span::default(),
-        Some(outcome @ FireOutcome::Fired) => Span::plain(outcome),
+        Some(outcome @ FireOutcome::Fired) => match schedule.last_run_state {
+            Some(state) if state.ended_badly() => Span::styled(state, BAD),
+            Some(state) => Span::plain(state),
+            None => Span::plain(outcome),
+        },
         Some(outcome) => Span::styled(outcome, NOTABLE),
     }
 }
 
 pub fn whole(out: Output, schedule: &Schedule) {
-    let Schedule { id, fired, skipped, missed, failed, .. } = schedule;
+    let Schedule { id, fired, skipped, missed, refused, .. } = schedule;
     let what = Span::plain(format!("  {}", what(schedule)));
     out.spans(&[Span::styled(id, STRONG), Span::plain("  "), state(schedule), what]);
     let options = schedule.start.clone().or(schedule.exec.as_ref().map(|it| it.options()));
@@ -70,7 +74,14 @@ pub fn whole(out: Output, schedule: &Schedule) {
         ),
         ("cwd", options.as_ref().and_then(|it| Some(it.cwd.as_ref()?.display().to_string()))),
         ("environment", options.map(|_| environment(schedule))),
-        ("last run", schedule.last_run.as_ref().map(ToString::to_string)),
+        (
+            "last run",
+            schedule
+                .last_run
+                .as_ref()
+                .zip(schedule.last_run_state)
+                .map(|(run, state)| format!("{run}, {state}")),
+        ),
     ];
     for (name, value) in details {
         value.into_iter().for_each(|value| field(out, name, value));
@@ -82,7 +93,7 @@ pub fn whole(out: Output, schedule: &Schedule) {
         field(
             out,
             "so far",
-            format!("{fired} fired, {skipped} skipped, {missed} missed, {failed} failed"),
+            format!("{fired} fired, {skipped} skipped, {missed} missed, {refused} refused"),
         );
     }
     if schedule.lacks_environment || schedule.state == ScheduleState::Paused {

@@ -116,7 +116,7 @@ impl Supervisor {
         };
         let (outcome, reason, run) = match started {
             Some(Ok(run)) => (FireOutcome::Fired, None, Some(run)),
-            Some(Err(error)) => (FireOutcome::Failed, Some(error.message), None),
+            Some(Err(error)) => (FireOutcome::Refused, Some(error.message), None),
             None if is_missed => {
                 let times = timing::count_due(schedule, due, now);
                 schedule.missed += times;
@@ -136,7 +136,7 @@ impl Supervisor {
             }
         };
         schedule.fired += u64::from(outcome == FireOutcome::Fired);
-        schedule.failed += u64::from(outcome == FireOutcome::Failed);
+        schedule.refused += u64::from(outcome == FireOutcome::Refused);
         schedule.skipped += u64::from(outcome == FireOutcome::Skipped);
         schedule.last_run = run.clone().or(schedule.last_run.take());
         let event = build!(Event { run, text: reason.clone().or(schedule.wake.clone()) });

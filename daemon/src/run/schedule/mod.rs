@@ -5,8 +5,15 @@ mod env_file;
 mod terms;
 mod timing;
 
-use super::{Submitter, Supervisor, ledger::Writer, live::Change, record::Record, vault::Token};
-use crate::store::names::random_letters;
+use super::{
+    Submitter, Supervisor,
+    ledger::Writer,
+    live::Change,
+    record::Record,
+    request::{CommandRequest, Request, Work},
+    vault::Token,
+};
+use crate::{process, store::names::random_letters};
 use cwctl_protocol::{
     Error, ErrorKind, Result, build,
     event::Event,
@@ -73,6 +80,8 @@ impl Supervisor {
 
     fn describe_schedule(&self, stored: &Stored) -> Schedule {
         let mut schedule = stored.schedule.clone();
+        schedule.last_run_state =
+            schedule.last_run.as_ref().and_then(|run| Some(self.record(run).ok()?.status.state));
         schedule.lacks_environment = self.lacks_environment(stored);
         schedule
     }
@@ -165,7 +174,9 @@ impl Supervisor {
         let draft = amended(before.clone(), &submitter)?;
         if takes_environment {
             // What would be refused at each fire is refused now.
-            self.examine_fire(&draft, Some(submitter.clone())).await?;
+            let (examined, environment) =
+                self.examine_fire(&draft, Some(submitter.clone())).await?;
+            require_program(&examined.request, &environment.unwrap_or(submitter.clone()))?;
         }
         self.write(move |this, writer| {
             // It may have fired meanwhile.
@@ -305,6 +316,17 @@ impl Supervisor {
             .filter(|it| is_old(it))
             .try_for_each(|it| self.commit_removal(&mut writer, &it.id))
     }
+}
+
+/// Nobody would be there to see each run fail.
+fn require_program(request: &Request, submitter: &Submitter) -> Result<()> {
+    let Work::Command(CommandRequest { command, .. }) = &request.work else { return Ok(()) };
+    let program = &command[0];
+    if program.contains('/') || process::on_path(&submitter.env, program).is_some() {
+        return Ok(());
+    }
+    let hint = "Give its path. There is no shell unless you pass --shell.";
+    Err(Error::new(ErrorKind::NotFound, format!("`{program}` is not on the schedule's PATH"), hint))
 }
 
 fn require_not_done(stored: Stored) -> Result<Stored> {

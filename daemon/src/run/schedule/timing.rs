@@ -30,6 +30,18 @@ fn unknown_zone(which: &str) -> Error {
 }
 
 pub fn cron(expression: &str) -> Result<Cron> {
+    // `*/90` would fire at minute 0 of each hour.
+    let fields = expression.split_whitespace().rev().zip([7, 12, 31, 23, 59, 59]);
+    for (field, most) in fields {
+        let mut steps =
+            field.split(',').filter_map(|part| part.split_once('/')?.1.parse::<u64>().ok());
+        if let Some(step) = steps.find(|&step| step > most + 1) {
+            return Err(bad_cron(
+                expression,
+                &format!("a step of {step} is longer than its field"),
+            ));
+        }
+    }
     // A list of times, such as `30 2,14 * * *`, is to be as safe from a clock change as one is.
     let parser =
         CronParser::builder().year(Year::Disallowed).fixed_time_rule(FixedTimeRule::NoWildcard);

@@ -114,10 +114,13 @@ fn the_demo_needs_no_agent_and_cleans_up() {
     let shown = world.cwctl(["demo"]).text();
     for part in [
         "a scripted stand-in, not an agent",
-        "finished-unreviewed  task T01",
-        "provider-error: 529 overloaded",
+        "Wave 1, side by side",
+        "T01   review",
+        "(provider-error): 529 overloaded",
         "+Run `sh greet.sh NAME`.",
-        "Merge \"T02: Describe the usage\" into main",
+        "finished  3 of 3 tasks",
+        "- [x] T03",
+        "* T03: Test what the usage promises",
         "Forked from 2 entries",
         "\nHello, reader!\n",
     ] {

@@ -24,6 +24,7 @@ mod integrate;
 mod leases;
 mod lost;
 mod output;
+mod plans;
 mod processes;
 mod prune;
 mod real_pi;

@@ -165,12 +165,10 @@ async fn leases_and_runs(runs: &Arc<Supervisor>) -> Result<Vec<Check>> {
                 .fix(format!("Run `{}`.", first.remedy.as_deref().unwrap_or_default())),
         );
     }
-    for schedule in runs.schedules().schedules.iter().filter(|it| it.lacks_environment) {
-        let check = Check::new(
-            "schedules",
-            Health::Warning,
-            format!("{} has lost its environment", schedule.id),
-        );
+    let schedules = runs.schedules().schedules.into_iter().filter(|it| it.lacks_environment);
+    let plans = runs.workflows_without_environment().into_iter().map(|id| ("plans", id));
+    for (name, id) in schedules.map(|it| ("schedules", it.id)).chain(plans) {
+        let check = Check::new(name, Health::Warning, format!("{id} has lost its environment"));
         checks.push(check.fix("Run `cwctl resume --all`."));
     }
     Ok(checks)

@@ -17,7 +17,9 @@ pub fn session(bytes: &[u8]) {
     let (agent, scratch) = (agent::default(), scratch());
     let (source, pinned) = (scratch.path().join("source"), scratch.path().join("pinned"));
     fs::write(&source, bytes).unwrap();
-    let _ = agent.read_saved(&source, "a", &mut drop);
+    let _ = agent.read_saved(&source, Some("a"), &mut drop);
+    let _ =
+        (agent.last_entry(&source), agent.read_edits(&source, &Default::default(), &mut |_, _| ()));
     if let Ok(mut open) = agent.open_turn(&source) {
         agent.follow_turn(&source, &mut open.cursor).unwrap();
     }
@@ -31,7 +33,9 @@ pub fn session(bytes: &[u8]) {
             fs::write(&pinned, &history).unwrap();
             agent.cut(&pinned, &turn.id, &mut again).unwrap();
             assert!(history == again);
-            agent.read_saved(&pinned, &turn.id, &mut |new| panic!("{new:?} is inherited")).unwrap();
+            agent
+                .read_saved(&pinned, Some(&turn.id), &mut |new| panic!("{new:?} is inherited"))
+                .unwrap();
         }
     }
 }

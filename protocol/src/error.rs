@@ -42,6 +42,8 @@ words! {
         Git = "git",
         /// The run's group has used up its budget.
         BudgetSpent = "budget-spent",
+        /// The merged tree of a board failed its check. Nothing was landed.
+        CheckFailed = "check-failed",
     }
 }
 
@@ -56,6 +58,7 @@ impl ErrorKind {
             | WrongState | CursorExpired | UnsafeRoot | Io | WouldLoseWork | SandboxUnavailable
             | Conflict | TreeChanged | Git | BudgetSpent | Unrecognized => 3,
             NoDaemon => 4,
+            CheckFailed => 1,
         }
     }
 }

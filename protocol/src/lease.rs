@@ -73,3 +73,13 @@ pub struct Holding {
     pub keeper_arguments: Vec<String>,
     pub keeper_env: Environment,
 }
+
+/// Like [`Hold`], for an ended run's conversation in its agent's own interface.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Attach {
+    pub run: String,
+    pub env: Option<Environment>,
+}
+call!("run.attach", Attach => Holding, changes_state: true);

@@ -5,6 +5,8 @@
 
 #[macro_use]
 mod macros;
+#[macro_use]
+pub mod workflow;
 
 pub mod budget;
 pub mod checkpoint;
@@ -15,10 +17,12 @@ pub mod event;
 pub mod evidence;
 pub mod exec;
 pub mod group;
+pub mod handoff;
 pub mod input;
 pub mod lease;
 pub mod limits;
 pub mod message;
+pub mod plan;
 pub mod prune;
 pub mod queue;
 pub mod recover;

@@ -30,3 +30,5 @@ pub const MESSAGE_BYTES: usize = 256 << 10;
 pub const RUNS_AT_ONCE: usize = 10_000;
 /// Runs that are queued or running.
 pub const LIVE_RUNS: usize = 100_000;
+/// Tasks on a board.
+pub const TASKS: usize = 500;

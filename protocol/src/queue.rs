@@ -76,4 +76,6 @@ call!("queue.resume", ResumeAll => Resumed, changes_state: true);
 pub struct Resumed {
     pub runs: usize,
     pub schedules: usize,
+    /// Boards and handoffs.
+    pub plans: usize,
 }

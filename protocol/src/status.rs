@@ -51,6 +51,8 @@ pub struct Status {
     pub group: Option<String>,
     /// The one that started it.
     pub schedule: Option<String>,
+    /// The board or the handoff that it belongs to.
+    pub part_of: Option<String>,
     /// It takes `run.send`.
     pub steerable: bool,
     /// The latest of them.

@@ -1,7 +1,9 @@
 mod audit;
+mod board;
 mod budget;
 mod catalog;
 mod fork;
+mod handoff;
 mod oracle;
 mod processes;
 mod reattach;

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# A fake Pi that runs its assignment as a shell script, with the functions below.
+# A fake Pi that runs its assignment as a shell script, with the functions below. As a handoff's
+# summariser or verifier, it runs FAKE_SUMMARY or FAKE_VERIFIER.
 # shellcheck disable=SC2034,SC2317,SC2329 # The assignment uses them.
 
 if [[ $1 == --help ]]; then
@@ -25,7 +26,11 @@ while (($#)); do
   shift
 done
 session=$sessions/$session_id.jsonl
-cat "$history" >"$session"
+if [[ $history ]]; then
+  cat "$history" >"$session"
+else
+  echo "{\"type\":\"session\",\"version\":3,\"id\":\"$session_id\"}" >"$session"
+fi
 entries=0
 
 # message TEXT STOP_REASON. With $thinking empty it has no level, as in older builds.
@@ -33,11 +38,16 @@ message() {
   printf '{"role":"assistant","content":[{"type":"text","text":"%s"}],"stopReason":"%s","provider":"mock","model":"%s",%s"usage":{"input":10,"output":5,"totalTokens":15,"cost":{"total":0.25}}}' \
     "$1" "${2:-stop}" "$model" "${thinking:+\"thinkingLevel\":\"$thinking\",}"
 }
-save() { echo "{\"type\":\"message\",\"id\":\"new$((++entries))\",\"message\":$(message "$@")}" >>"$session"; }
+save() { echo "{\"type\":\"message\",\"id\":\"$session_id-$((++entries))\",\"message\":$(message "$@")}" >>"$session"; }
 emit() { echo "{\"type\":\"message_end\",\"message\":$(message "$@")}"; }
 reply() { save "$@" && emit "$@"; }
 settle() { echo '{"type":"agent_settled","aborted":false}'; }
 finish() { reply "${1:-Result: ready for review}" && settle; }
 hang() { exec sleep 1000; }
 
-eval "$(sed -n '/^<assignment>$/,/^<\/assignment>$/p' | sed '1d;$d')"
+prompt=$(cat)
+case $(grep -m1 '^Role: ' <<<"$prompt") in
+  "Role: summary") eval "${FAKE_SUMMARY:-finish THE-SUMMARY}" ;;
+  "Role: verifier") eval "${FAKE_VERIFIER:-finish}" ;;
+  *) eval "$(sed -n '/^<assignment>$/,/^<\/assignment>$/p' <<<"$prompt" | sed '1d;$d')" ;;
+esac

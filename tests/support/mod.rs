@@ -4,6 +4,7 @@ mod gate;
 mod git;
 mod model;
 pub mod pi;
+mod plan;
 pub mod process;
 pub mod session;
 mod socket;

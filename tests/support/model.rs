@@ -1,10 +1,12 @@
 //! A scripted model on loopback that speaks the chat completions API.
 //!
-//! The lines of the newest prompt that begin with `@@ ` are its script, one reply each:
+//! The lines of the newest prompt that begin with `@@ ` are its script, one reply each. A
+//! handoff's summariser and verifier take those with `@@summary ` or `@@verifier `, from any message.
 //!
 //! | Line | Reply |
 //! |---|---|
 //! | `bash COMMAND` | a call of the shell tool |
+//! | `call TOOL JSON` | a call of any tool |
 //! | `say TEXT` | the final answer, with `\n` for a line break |
 //! | `served-by MODEL` | a final answer from another model |
 //! | `http CODE` | that error |
@@ -72,8 +74,18 @@ fn answer(mut request: Request, requests: &Mutex<Vec<Value>>, unanswered: &mut V
     let newest = messages.iter().rposition(|message| message["role"] == "user").unwrap();
     let done = messages[newest..].iter().filter(|message| message["role"] == "tool").count();
     let prompt = text_of(&messages[newest]);
-    let line =
-        prompt.lines().filter_map(|line| line.strip_prefix("@@ ")).nth(done).unwrap_or("say Done.");
+    let (script, marker) = match prompt.lines().find_map(|line| line.strip_prefix("Role: ")) {
+        Some(role @ ("summary" | "verifier")) => (
+            messages.iter().map(|it| text_of(it) + "\n").collect::<String>().replace("\n> ", "\n"),
+            format!("@@{role} "),
+        ),
+        _ => (prompt, "@@ ".to_owned()),
+    };
+    let line = script
+        .lines()
+        .filter_map(|line| line.strip_prefix(&marker))
+        .nth(done)
+        .unwrap_or("say Done.");
     let (verb, rest) = line.split_once(' ').unwrap_or((line, ""));
 
     let error = |code: u16| {
@@ -91,8 +103,10 @@ fn answer(mut request: Request, requests: &Mutex<Vec<Value>>, unanswered: &mut V
         return unanswered.push(request);
     }
     let _ = request.respond(match verb {
-        "bash" => {
-            let function = json!({"name": "bash", "arguments": json!({"command": rest}).to_string()});
+        "bash" | "call" => {
+            let command = json!({"command": rest}).to_string();
+            let (name, arguments) = rest.split_once(' ').filter(|_| verb == "call").unwrap_or(("bash", &command));
+            let function = json!({"name": name, "arguments": arguments});
             let call = json!({"index": 0, "id": format!("call{}", messages.len()), "type": "function", "function": function});
             stream(&body["model"], json!({"tool_calls": [call]}), "tool_calls")
         }

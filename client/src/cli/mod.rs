@@ -30,7 +30,9 @@ struct Arguments {
 const AFTER_HELP: &str = "\
 In the folder of a conversation:
   cwctl inspect
-  cwctl checkpoint --entry ID
+  cwctl checkpoint --entry ID --plan plan.md --todo todo.md
+  cwctl plan start C --model provider/id      a worker for each task
+  cwctl implement C                           or one for the whole plan
   cwctl start --checkpoint C --model provider/id --prompt-file task.md --wait
 
 Exit status: 0 done; 1 an awaited run ended badly; 2 bad input or not found;

@@ -73,13 +73,24 @@ pub trait Agent: Sync {
     /// A warning of the agent's own in its stderr, as of a model that it does not know.
     fn warning_in<'a>(&self, stderr: &'a str) -> Option<&'a str>;
     fn saved_session(&self, sessions: &Path, session_id: &str) -> Option<PathBuf>;
-    /// Visits what the worker's saved session holds after `checkpoint_entry`.
+    /// Visits what a session holds after the entry `inherited`, or all of it.
     fn read_saved(
         &self,
         saved: &Path,
-        checkpoint_entry: &str,
+        inherited: Option<&str>,
         visit: &mut dyn FnMut(Observation),
     ) -> Result<()>;
+    /// The last entry that a fork of this session inherits.
+    fn last_entry(&self, session: &Path) -> Result<Option<String>>;
+    /// Visits, in order, each change that a history's own file tools made.
+    fn read_edits(
+        &self,
+        history: &Path,
+        env: &Environment,
+        visit: &mut dyn FnMut(PathBuf, Edit),
+    ) -> Result<()>;
+    /// Opens a saved session in the agent's own interface.
+    fn attach_arguments(&self, saved: &Path, selection: &Selection) -> Vec<OsString>;
 }
 
 pub fn named(name: &str) -> Result<&'static dyn Agent> {
@@ -179,8 +190,15 @@ pub enum TurnProgress {
     Abandoned(String),
 }
 
+pub enum Edit {
+    Write(String),
+    /// Each old text stands once in the file as it was before.
+    Replace(Vec<(String, String)>),
+}
+
 pub struct Fork<'a> {
-    pub history: &'a Path,
+    /// None for a new conversation.
+    pub history: Option<&'a Path>,
     pub sessions: &'a Path,
     pub session_id: &'a str,
     pub task_id: &'a str,

@@ -100,24 +100,8 @@ impl Work<'_> {
     ) -> Result<Option<Integration>> {
         require_no_rebase(&git.repo, branch)?;
         let Some(tip) = git.branch_tip(branch)? else { return Ok(None) };
-        let work = self.commit(git, &tip)?;
-        let mut warnings = work.warnings.clone();
-        let is_empty = Some(&work.commit) == self.start.head.as_ref();
-        let base = self.start.head.as_ref().unwrap_or(&tip);
-        let is_replayed = !is_empty && self.began_on_target && !git.is_ancestor(base, &tip)?;
-        let commit = match (is_empty, is_replayed) {
-            (true, _) => tip.clone(),
-            (_, true) => self.replay(git, base, &work.tree, branch, &tip)?,
-            _ => self.merge(git, &work.commit, branch, &tip)?,
-        };
+        let (commit, work) = self.merged(git, branch, &tip)?;
         if commit != tip {
-            let message = format!(
-                "`{branch}` no longer has the work's base, so the reviewed diff went in as one commit"
-            );
-            warnings.extend(match is_replayed {
-                true => Some(Warning::new("commits-squashed", message)),
-                false => unreviewed_commits(git, base, &tip)?,
-            });
             trees::publish(git, &commit, &tip)?;
             let landing = Landing { branch, from: &tip, to: &commit, work: self, committed: &work };
             if !land::land(git, &landing, checkout)? {
@@ -130,8 +114,44 @@ impl Work<'_> {
             commit,
             checkout: checkout.map(Into::into),
             time: Timestamp::now(),
-            warnings,
+            warnings: work.warnings,
         })))
+    }
+
+    /// Moves `branch` to a commit that [`Self::merged`] made. False if it is no longer at `from`.
+    pub fn land(
+        &self,
+        git: &Git,
+        branch: &str,
+        checkout: Option<&Path>,
+        [from, to]: [&ObjectId; 2],
+    ) -> Result<bool> {
+        require_no_rebase(&git.repo, branch)?;
+        let committed = &self.commit(git, from)?;
+        land::land(git, &Landing { branch, from, to, work: self, committed }, checkout)
+    }
+
+    /// The commit that `branch`, now at `tip`, would get.
+    pub fn merged(&self, git: &Git, branch: &str, tip: &ObjectId) -> Result<(ObjectId, Committed)> {
+        let mut work = self.commit(git, tip)?;
+        let is_empty = Some(&work.commit) == self.start.head.as_ref();
+        let base = self.start.head.as_ref().unwrap_or(tip);
+        let is_replayed = !is_empty && self.began_on_target && !git.is_ancestor(base, tip)?;
+        let commit = match (is_empty, is_replayed) {
+            (true, _) => tip.clone(),
+            (_, true) => self.replay(git, base, &work.tree, branch, tip)?,
+            _ => self.merge(git, &work.commit, branch, tip)?,
+        };
+        if commit != *tip {
+            let message = format!(
+                "`{branch}` no longer has the work's base, so the reviewed diff went in as one commit"
+            );
+            work.warnings.extend(match is_replayed {
+                true => Some(Warning::new("commits-squashed", message)),
+                false => unreviewed_commits(git, base, tip)?,
+            });
+        }
+        Ok((commit, work))
     }
 
     fn merge(&self, git: &Git, work: &ObjectId, branch: &str, tip: &ObjectId) -> Result<ObjectId> {

@@ -1,5 +1,6 @@
 //! The folder that a worker works in, and what Git says of it. All of this blocks.
 
+pub mod branch;
 pub mod changes;
 pub mod disentangle;
 pub mod fingerprint;

@@ -1,5 +1,6 @@
 //! Checkpoint folders: made once, then only verified.
 
+pub mod checklist;
 pub mod create;
 pub mod this_turn;
 mod todo;

@@ -142,7 +142,7 @@ fn one_line(text: &str) -> String {
 }
 
 /// Rewrites a box to `[ ]`, in whichever way it was typed or ticked.
-fn untick(line: &str) -> String {
+pub(super) fn untick(line: &str) -> String {
     let unticked = || {
         let (bullet, rest) = line.split_once('[')?;
         let (mark, title) = rest.split_once(']')?;

@@ -2,7 +2,7 @@
 
 use super::{HISTORY, PLAN, TODO, changed, todo::Todo};
 use crate::store::{digest, input};
-use cwctl_protocol::{Error, ErrorKind, Result, checkpoint::Checkpoint, status::Warning};
+use cwctl_protocol::{Error, ErrorKind, Result, Sha256, checkpoint::Checkpoint, status::Warning};
 use std::path::Path;
 use unicode_normalization::UnicodeNormalization;
 
@@ -12,13 +12,15 @@ pub fn verify(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
         (PLAN, &checkpoint.plan_sha256),
         (TODO, &checkpoint.todo_sha256),
     ] {
-        let path = checkpoint.dir.join(name);
-        let present = || digest::of_reader(input::open("the checkpoint", &path).ok()?).ok();
-        if pinned.is_some() && *pinned != present() {
-            return Err(changed(&path));
-        }
+        pinned.iter().try_for_each(|it| require_unchanged(&checkpoint.dir.join(name), it))?;
     }
     Ok([checkpoint.warnings.clone(), verify_originals(checkpoint)?].concat())
+}
+
+pub fn require_unchanged(path: &Path, pinned: &Sha256) -> Result<()> {
+    let present =
+        input::open("the checkpoint", path).ok().and_then(|it| digest::of_reader(it).ok());
+    if present.as_ref() == Some(pinned) { Ok(()) } else { Err(changed(path)) }
 }
 
 /// Holds the authoritative plan and todo against their copies.

@@ -1,6 +1,6 @@
 //! The API: each method, and the rules that all of them share.
 
-use super::{Peer, Server, background, dispatch::ABANDONED};
+use super::{Peer, Server, background, dispatch::ABANDONED, plans};
 use crate::{
     agent::{self, cli},
     blocking, doctor,
@@ -84,8 +84,8 @@ pub fn all(server: Arc<Server>) -> Methods {
         cx.runs.diff(call, env).await
     });
     api.add(async |cx, mut call: review::Accept| {
-        let env = cx.submitter(call.env.take()).await?.env;
-        cx.runs.accept(call, env).await
+        let submitter = cx.submitter(call.env.take()).await?;
+        cx.runs.accept(call, submitter).await
     });
     api.add(async |cx, mut call: review::Reject| {
         let env = cx.submitter(call.env.take()).await?.env;
@@ -106,10 +106,14 @@ pub fn all(server: Arc<Server>) -> Methods {
         cx.runs.restore_worktree(call, submitter).await
     });
     background::add_to(&mut api);
+    plans::add_to(&mut api);
     api.add(async |cx, call: event::ListEvents| cx.runs.list_events(call).await);
     api.add(async |cx, _: lease::ListLeases| Ok(cx.runs.leases()));
     api.add(async |cx, call: lease::Release| cx.runs.release_lease(call.path).await);
     api.add(async |cx, call: lease::Hold| cx.runs.hold(call, cx.caller).await);
+    api.add(async |cx, call: lease::Attach| {
+        cx.runs.attach(call.run, cx.submitter(call.env).await?).await
+    });
     api.add(async |cx, call: Recover| cx.runs.recover(call).await);
     api.add(async |cx, call: Prune| cx.runs.prune(call).await);
     api.add(async |cx, call: Doctor| {

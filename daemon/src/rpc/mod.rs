@@ -7,6 +7,7 @@ mod framing;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 mod methods;
+mod plans;
 
 use crate::run::Supervisor;
 use jiff::Timestamp;

@@ -64,6 +64,8 @@ pub fn admit(request: &Request, obstacles: Obstacles, moment: Moment) -> Step {
         idempotency: request.idempotency.clone(),
         first_attempt: request.first_attempt.clone(),
         chore_of: request.chore().map(|chore| chore.of.clone()),
+        attached_to: request.attached_to.clone(),
+        part: request.part.clone(),
         has_end_hook: request.hooks.commands.end.is_some() && request.kind() != Kind::Chore,
         ..Record::default()
     };
@@ -99,6 +101,7 @@ fn first_status(request: &Request) -> Status {
         budget: request.budget,
         group: request.group.clone(),
         schedule: request.schedule.clone(),
+        part_of: request.part.as_ref().map(|it| it.workflow.clone()),
         created_at: request.created_at,
     });
     match &request.work {

@@ -40,14 +40,7 @@ impl Supervisor {
         if let Some(run) = self.repeated(request.idempotency.as_ref())? {
             return Ok(run);
         }
-        if self.is_closing.load(Ordering::Relaxed) {
-            let problem = "the daemon is stopping its runs, and takes no new ones";
-            return Err(Error::new(
-                ErrorKind::WrongState,
-                problem,
-                "Try again once it has stopped.",
-            ));
-        }
+        self.require_not_closing()?;
         if self.going() >= limits::LIVE_RUNS {
             let problem = format!("{} runs are queued or running already", limits::LIVE_RUNS);
             return Err(Error::new(ErrorKind::Limit, problem, "Wait for some to end."));
@@ -81,6 +74,7 @@ impl Supervisor {
             environment: submitter.as_ref().and_then(|it| self.vault.token_of(it)),
         };
         lease.filter(|_| !request.queue).transpose()?;
+        self.prepare_workflow(writer, &request, submitter.as_ref())?;
         self.prepare_group(writer, &request)?;
         if obstacles.any() {
             (obstacles.environment, submitter) = submitter.map(|it| self.vault.put(it)).unzip();
@@ -113,6 +107,14 @@ impl Supervisor {
             tracing::warn!(%run, %error, "the run's folder lacks its request");
         }
         Ok(run)
+    }
+
+    pub(super) fn require_not_closing(&self) -> Result<()> {
+        if !self.is_closing.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let problem = "the daemon is stopping its runs, and takes no new ones";
+        Err(Error::new(ErrorKind::WrongState, problem, "Try again once it has stopped."))
     }
 
     /// The run that this key has already started.

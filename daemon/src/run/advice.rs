@@ -5,13 +5,13 @@ use super::{
     slots::{Full, Slot},
 };
 use cwctl_protocol::{
-    status::{FailureKind, HeldFor, State, Status},
+    status::{FailureKind, HeldFor, Kind, State, Status},
     worktree::WorktreeState,
 };
 
 /// Brings the worktree's state and `nextAction` in line with the run's state.
 pub fn give(status: &mut Status) {
-    let Status { id, state, worktree: Some(worktree), .. } = status else { return };
+    let Status { id, state, kind, part_of, worktree: Some(worktree), .. } = status else { return };
     // A keeper that was lost may have made it without saying so.
     let was_lost = *state == State::Unknown
         || status.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Lost);
@@ -22,11 +22,16 @@ pub fn give(status: &mut Status) {
         }
         _ => {}
     }
+    let board = part_of.as_deref().filter(|id| id.starts_with(super::board::PREFIX));
     worktree.next_action = match (&status.retried_by, *state, worktree.state) {
         (Some(next), ..) => format!("see the later attempt: cwctl status {next}"),
         (_, State::Queued | State::Running, _) => format!("cwctl wait {id}"),
         (_, State::Unknown, _) => format!("cwctl recover {id}"),
+        _ if *kind == Kind::Hold => "cwctl worktree list".to_owned(),
         (_, _, WorktreeState::Archived) => format!("to bring it back: cwctl worktree restore {id}"),
+        (_, State::Accepted, _) if board.is_some() => {
+            format!("cwctl plan status {}", board.unwrap_or_default())
+        }
         (_, _, WorktreeState::Removed | WorktreeState::Reserved) => {
             "nothing: no worktree is left".to_owned()
         }

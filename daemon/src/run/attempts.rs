@@ -85,7 +85,9 @@ impl Supervisor {
 
     async fn tell_other_attempts(self: &Arc<Self>, run: &RunId, worktree: &Worktree) {
         let Ok(record) = self.record(run) else { return };
-        let Some(last) = record.chore_of.clone().or(record.status.retry_of.clone()) else { return };
+        let Some(last) = record.serves().or(record.status.retry_of.as_ref()).cloned() else {
+            return;
+        };
         let worktree = worktree.clone();
         self.insist(move |this, writer| this.update_attempts(writer, &last, &worktree)).await;
     }
@@ -100,7 +102,7 @@ impl Supervisor {
         let Ok(tree) = crate::worktree::Record::load(&self.root, record.first_attempt()) else {
             return Ok(());
         };
-        self.update_attempts(writer, record.chore_of.as_ref().unwrap_or(run), &tree.describe())
+        self.update_attempts(writer, record.serves().unwrap_or(run), &tree.describe())
     }
 
     fn update_attempts(

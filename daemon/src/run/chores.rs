@@ -78,7 +78,7 @@ impl Supervisor {
             chores.find(|it| is_in_the_way(it)).map(|it| Turn::After(it.id().clone()))
         };
         let is_for_run = |chore: &Record| chore.chore_of.as_ref() == Some(run);
-        let of = self.record(run)?;
+        let (seq, of) = (self.seq(), self.record(run)?);
         let examined = examine(self, &of, &submitter);
         let mut writer = self.ledger.writer();
         let scope = examined.as_ref().ok().and_then(Option::as_ref).map(|request| &request.scope);
@@ -87,7 +87,10 @@ impl Supervisor {
         }) {
             return Ok(turn);
         }
-        if self.record(run)?.status.seq != of.status.seq {
+        let has_ended_since = |it: &Arc<Record>| is_for_run(it) && it.status.seq > seq;
+        if self.record(run)?.status.seq != of.status.seq
+            || self.ledger.view().live.runs.values().any(has_ended_since)
+        {
             return Ok(Turn::Again);
         }
         examined?

@@ -65,7 +65,7 @@ pub fn quoted(text: &str) -> String {
     printable(text).trim_end().lines().map(|line| format!("> {line}\n")).collect()
 }
 
-fn summary(changes: &Changes) -> String {
+pub fn summary(changes: &Changes) -> String {
     let (files, commits) = (
         count(changes.file_count, "file", "files"),
         count(changes.commit_count, "commit", "commits"),

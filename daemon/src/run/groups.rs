@@ -36,7 +36,7 @@ impl Supervisor {
         })
     }
 
-    fn find_group(&self, name: &str) -> Result<Option<Group>> {
+    pub(super) fn find_group(&self, name: &str) -> Result<Option<Group>> {
         let live = self.ledger.view().live.groups.get(name).cloned();
         live.map_or_else(
             || Ok(Group::read(&self.root.group(name))?.map(|it| it.1)),
@@ -115,18 +115,26 @@ impl Supervisor {
             ));
         }
         let name = call.group.clone();
-        self.write(move |this, writer| {
-            this.revive_group(writer, &name)?;
-            let mut terms = this.terms(&name).unwrap_or_default();
-            if let Some(budget) = budget {
-                (terms.budget, terms.has_warned, terms.is_spent) = (budget, false, false);
-            }
-            terms.is_cut_short &= call.size.is_none();
-            terms.size = call.size.or(terms.size).filter(|&size| size > 0);
-            commit(writer, "group.changed", &name, terms, None)
-        })
-        .await?;
+        self.write(move |this, writer| this.set_terms(writer, &name, budget, call.size)).await?;
         self.group_status(call.group).await
+    }
+
+    /// Changes what is given.
+    pub(super) fn set_terms(
+        &self,
+        writer: &mut Writer,
+        name: &str,
+        budget: Option<Option<Budget>>,
+        size: Option<usize>,
+    ) -> Result<()> {
+        self.revive_group(writer, name)?;
+        let mut terms = self.terms(name).unwrap_or_default();
+        if let Some(budget) = budget {
+            (terms.budget, terms.has_warned, terms.is_spent) = (budget, false, false);
+        }
+        terms.is_cut_short &= size.is_none();
+        terms.size = size.or(terms.size).filter(|&size| size > 0);
+        commit(writer, "group.changed", name, terms, None)
     }
 
     pub async fn stop_group(self: &Arc<Self>, name: String) -> Result<group::Group> {
@@ -149,7 +157,7 @@ impl Supervisor {
         self.ledger.view().live.groups.get(name).map(|group| group.terms.clone())
     }
 
-    fn revive_group(&self, writer: &mut Writer, name: &str) -> Result<()> {
+    pub(super) fn revive_group(&self, writer: &mut Writer, name: &str) -> Result<()> {
         if self.terms(name).is_some() {
             return Ok(());
         }

@@ -18,7 +18,7 @@ use cwctl_protocol::{
     text::{excerpt, printable_line},
     worktree::Worktree,
 };
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 impl Supervisor {
     pub async fn integrate(
@@ -55,7 +55,8 @@ impl Supervisor {
         }
         let git = Git::new(span.repo.clone(), &submitter.env)?;
         let usual = tree.as_ref().map_or(&span.start.branch, |tree| &tree.info.target_branch);
-        let branch = call.into.as_ref().or(usual.as_ref()).ok_or_else(|| {
+        let of_board = self.integration_branch(record, call.into.as_deref())?;
+        let branch = of_board.as_ref().or(call.into.as_ref()).or(usual.as_ref()).ok_or_else(|| {
             let problem = format!(
                 "run {run} started from a detached HEAD, so it has no branch of its own to go into"
             );
@@ -67,13 +68,7 @@ impl Supervisor {
         {
             return Ok(None);
         }
-        let checkout = git.checkout_of(&branch)?.filter(|top| top.exists());
-        let scope = match &checkout {
-            Some(top) => Scope::of(top),
-            None => {
-                Scope { path: git.repo.common_dir.join("refs/heads").join(&branch), is_git: true }
-            }
-        };
+        let (checkout, scope) = place_of(&git, &branch)?;
         let message = match &call.message {
             Some(message) => message.clone(),
             None => default_message(&self.request(record)?),
@@ -149,6 +144,15 @@ impl Supervisor {
     }
 }
 
+/// Where a branch is checked out, and the lease that moving it takes.
+pub fn place_of(git: &Git, branch: &str) -> Result<(Option<PathBuf>, Scope)> {
+    let checkout = git.checkout_of(branch)?.filter(|top| top.exists());
+    let of_ref =
+        || Scope { path: git.repo.common_dir.join("refs/heads").join(branch), is_git: true };
+    let scope = checkout.as_deref().map_or_else(of_ref, Scope::of);
+    Ok((checkout, scope))
+}
+
 /// A local branch's short name, and its tip.
 pub fn existing_branch(
     git: &Git,
@@ -162,7 +166,7 @@ pub fn existing_branch(
     if let Some(tip) = git.branch_tip(branch)? {
         return Ok((branch.to_owned(), tip));
     }
-    let known = git.call("for-each-ref --format=%(refname:lstrip=2) refs/heads").text()?;
+    let known = crate::checkout::branch::all(git)?;
     let hint = suggest(branch, known.lines())
         .unwrap_or_else(|| "Name a local branch, or make it with `git branch`.".to_owned());
     Err(Error::new(ErrorKind::NotFound, format!("there is no branch `{branch}`"), hint))

@@ -67,6 +67,14 @@ impl Supervisor {
     /// Admits a run whose keeper the caller starts, so that its command has the caller's terminal.
     pub async fn hold(self: &Arc<Self>, hold: Hold, caller: Option<i32>) -> Result<Holding> {
         let (request, submitter) = blocking(move || examine(hold, caller)).await?;
+        self.admit_hold(request, submitter).await
+    }
+
+    pub(super) async fn admit_hold(
+        self: &Arc<Self>,
+        request: Request,
+        submitter: Submitter,
+    ) -> Result<Holding> {
         let run = self
             .write(|this, writer| this.admit(writer, request.into(), Some(submitter.into())))
             .await?;

@@ -8,6 +8,7 @@ use super::{
     record::Record,
 };
 use crate::store::{
+    faults,
     files::{self, Durability},
     journal::{Journal, Replay},
     root::Root,
@@ -124,7 +125,12 @@ impl Ledger {
             .cloned()
             .collect();
         let mut complete = self.view().live.groups.clone();
-        complete.retain(|_, group| !group.terms.is_open);
+        let mut closed = self.view().live.workflows.clone();
+        complete.retain(|name, group| {
+            !group.terms.is_open && closed.get(name).is_none_or(|it| it.is_closed)
+        });
+        closed.retain(|_, workflow| workflow.is_closed);
+        closed.values().try_for_each(|workflow| workflow.archive(&self.root))?;
         complete.iter().try_for_each(|(name, group)| group.archive(&self.root, name))?;
         for record in &settled {
             self.writer().reconcile_status(record.id().number());
@@ -139,6 +145,7 @@ impl Ledger {
             }
         }
         live.groups.retain(|name, group| complete.get(name) != Some(group));
+        live.workflows.retain(|id, now| closed.get(id).is_none_or(|it| !Arc::ptr_eq(it, now)));
         live.last_run_at_snapshot = live.last_run;
         writer.journal.rotate(&live)?;
         // Freeing thousands of records is no work for the lock's holder.
@@ -226,15 +233,17 @@ impl Writer<'_> {
             std::process::exit(ErrorKind::Io.exit_code().into());
         }
         self.journal.append(&event, &change)?;
+        faults::crash_after(kind);
         match &change {
             Change::Run(record) => write_status(record),
             Change::Group { name, .. } => {
                 self.has_changed_terms = true;
                 self.stirred_groups.insert(name.clone());
             }
-            Change::Limits(_) | Change::Schedule(_) | Change::ScheduleRemoved(_) => {
-                self.has_moved_queue = true
-            }
+            Change::Limits(_)
+            | Change::Schedule(_)
+            | Change::ScheduleRemoved(_)
+            | Change::Workflow(_) => self.has_moved_queue = true,
             _ => {}
         }
         let (seq, state) = (event.seq, event.state);

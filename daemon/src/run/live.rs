@@ -4,6 +4,7 @@ use super::{
     group::{Group, Roll, Terms},
     record::Record,
     schedule::Stored,
+    workflow::Workflow,
 };
 use crate::{checkpoint::this_turn::Pending, store::journal::Replay};
 use cwctl_protocol::{
@@ -37,6 +38,8 @@ pub struct Live {
     /// Every open group, and the complete ones that are not archived yet.
     pub groups: BTreeMap<String, Group>,
     pub schedules: BTreeMap<String, Arc<Stored>>,
+    /// Every open board and handoff, and the closed ones that are not archived yet.
+    pub workflows: BTreeMap<String, Arc<Workflow>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +59,8 @@ pub enum Change {
     GroupPruned(String),
     Schedule(Arc<Stored>),
     ScheduleRemoved(String),
+    Workflow(Arc<Workflow>),
+    WorkflowPruned(String),
 }
 
 impl Live {
@@ -74,6 +79,11 @@ impl Live {
                 None if record.status.state.has_ended() => {}
                 None => self.groups.entry(name.clone()).or_default().note(&record),
             }
+        }
+        if let Some(workflow) =
+            record.part.as_ref().and_then(|it| self.workflows.get_mut(&it.workflow))
+        {
+            Arc::make_mut(workflow).note(&record);
         }
         self.last_run = self.last_run.max(number);
         self.runs.insert(number, record);
@@ -127,6 +137,10 @@ impl Replay for Live {
                 drop(self.schedules.insert(stored.schedule.id.clone(), stored))
             }
             Change::ScheduleRemoved(id) => drop(self.schedules.remove(&id)),
+            Change::Workflow(workflow) => {
+                drop(self.workflows.insert(workflow.id.clone(), workflow))
+            }
+            Change::WorkflowPruned(id) => drop(self.workflows.remove(&id)),
         }
     }
 }

@@ -137,11 +137,13 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn is_login_failure(&self) -> bool {
-        let Ending::Failed(Failure { kind, message, .. }) = &self.ending else { return false };
-        // A worker that has got nowhere may have said it on stderr.
-        let is_at_start = self.observed.usage.total_tokens == 0
-            && matches!(kind, FailureKind::ExitStatus | FailureKind::Unsettled);
-        (*kind == FailureKind::ProviderError || is_at_start)
-            && crate::agent::is_login_failure(message)
+        matches!(&self.ending, Ending::Failed(failure) if is_login_failure(failure, &self.observed.usage))
     }
+}
+
+pub fn is_login_failure(Failure { kind, message, .. }: &Failure, usage: &Usage) -> bool {
+    // A worker that has got nowhere may have said it on stderr.
+    let is_at_start =
+        usage.total_tokens == 0 && matches!(kind, FailureKind::ExitStatus | FailureKind::Unsettled);
+    (*kind == FailureKind::ProviderError || is_at_start) && crate::agent::is_login_failure(message)
 }

@@ -13,6 +13,7 @@ use cwctl_protocol::{
     status::{Mode, Selection},
 };
 use serde::Deserialize;
+use std::path::Path;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -78,6 +79,20 @@ pub fn choose(request: &Start, role: &str, checkpoint_agent: &str) -> Result<Cho
             "Pass --model provider/id (see `cwctl catalog`), or --pool and --candidate.",
         )),
     }
+}
+
+/// For a board or a handoff that names no candidate: the first that may take the role.
+pub fn first_allowing(path: &Path, role: &str) -> Result<Option<String>> {
+    let Pool { candidates } = input::read_json("the pool", path)?;
+    let first = candidates.iter().find(|it| it.allows(role)).or(candidates.first());
+    Ok(first.map(|it| it.id.clone()))
+}
+
+pub fn fill_in_candidate(start: &mut Start) -> Result<()> {
+    if let (Some(pool), None) = (&start.pool, &start.candidate) {
+        start.candidate = first_allowing(pool, super::start::role_name(start))?;
+    }
+    Ok(())
 }
 
 /// The role's, or the base set. A grant alone adds none.

@@ -47,11 +47,13 @@ impl Supervisor {
             if !prune.dry_run {
                 this.prune_groups()?;
                 this.prune_schedules(cutoff)?;
+                this.prune_workflows(cutoff)?;
             }
             // Their fires will need them.
             let starts =
                 this.schedules().schedules.into_iter().filter_map(|it| it.start?.checkpoint);
             in_use.extend(starts.filter_map(|it| Some(this.checkpoint(&it).ok()?.id)));
+            in_use.extend(this.workflow_checkpoints());
             if prune.checkpoints {
                 this.prune_checkpoints(in_use, cutoff, &mut pruned)?;
             }
@@ -79,7 +81,7 @@ impl Supervisor {
             let status = &record.status;
             let is_old = status.ended_at.unwrap_or(status.created_at) <= cutoff;
             let goes = match status.state {
-                _ if !is_old => false,
+                _ if !is_old || self.serves_open_workflow(&record) => false,
                 state
                     if state.has_ended()
                         && status.kind != Kind::Chore

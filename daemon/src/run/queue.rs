@@ -36,8 +36,10 @@ impl Supervisor {
         let view = self.ledger.view();
         let of_runs = view.live.runs.values().filter_map(|run| run.environment.as_ref());
         let of_schedules = view.live.schedules.values().filter_map(|it| it.environment.as_ref());
-        let is_closing = self.is_closing.load(Ordering::Relaxed);
-        self.vault.retain(&of_runs.chain(of_schedules.filter(|_| !is_closing)).collect());
+        let of_workflows = view.live.workflows.values().filter_map(|it| it.environment.as_ref());
+        let lasting =
+            of_schedules.chain(of_workflows).filter(|_| !self.is_closing.load(Ordering::Relaxed));
+        self.vault.retain(&of_runs.chain(lasting).collect());
     }
 
     pub fn queue(&self) -> Queue {
@@ -127,7 +129,8 @@ impl Supervisor {
                 .try_for_each(|run| this.supply_environment(writer, run, &submitter).map(drop))?;
             let schedules =
                 if group.is_none() { this.supply_schedules(writer, &submitter)? } else { 0 };
-            Ok(build!(Resumed { runs: runs.len(), schedules }))
+            let plans = this.supply_workflows(writer, group.as_deref(), &submitter)?;
+            Ok(build!(Resumed { runs: runs.len(), schedules, plans }))
         })
         .await
     }

@@ -1,7 +1,7 @@
 //! All that the daemon keeps about a run.
 
 use super::{
-    request::Idempotency,
+    request::{Idempotency, Part},
     slots::{Full, Slot},
     vault::Token,
 };
@@ -40,6 +40,8 @@ pub struct Record {
     pub first_attempt: Option<RunId>,
     /// The attempt that this chore is for.
     pub chore_of: Option<RunId>,
+    pub attached_to: Option<RunId>,
+    pub part: Option<Part>,
     /// The checkout that it must leave alone: the one it reads, or its worktree's parent.
     pub watches: Option<Scope>,
     /// A writer held that checkout meanwhile.
@@ -62,6 +64,11 @@ impl Record {
         self.first_attempt.as_ref().unwrap_or(self.id())
     }
 
+    /// The attempt in whose worktree a chore or a hold works.
+    pub fn serves(&self) -> Option<&RunId> {
+        self.chore_of.as_ref().or(self.attached_to.as_ref())
+    }
+
     /// Queued, with no keeper yet.
     pub fn is_held(&self) -> bool {
         self.awaits_slot.is_some() || self.awaits_more()
@@ -82,8 +89,9 @@ impl Record {
 
     /// Whether it is of a kind that takes a verdict.
     pub fn awaits_review(&self) -> bool {
-        self.status.kind == Kind::Agent
-            || (self.status.kind == Kind::Command && self.status.mode == Mode::Write)
+        let Status { kind, mode, .. } = self.status;
+        (kind == Kind::Agent || (kind == Kind::Command && mode == Mode::Write))
+            && self.part.as_ref().is_none_or(|it| !it.is_aside)
     }
 
     /// How many messages are stored for its keeper.

@@ -49,6 +49,9 @@ pub struct Request {
     pub owned_files: Vec<String>,
     pub group: Option<String>,
     pub schedule: Option<String>,
+    pub part: Option<Part>,
+    /// The run whose conversation this hold opens.
+    pub attached_to: Option<RunId>,
     /// It waits for its lease.
     #[serde(default)]
     pub queue: bool,
@@ -58,6 +61,16 @@ pub struct Request {
     pub hooks: hooks::Configured,
     #[serde(flatten)]
     pub work: Work,
+}
+
+/// What a run does for a board or a handoff. Its retries do the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Part {
+    pub workflow: String,
+    pub name: String,
+    /// It only serves the work, and takes no verdict.
+    pub is_aside: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -115,6 +128,14 @@ pub enum Task {
         /// What to do about a conflict.
         remedy: String,
     },
+    /// Moves a branch from exactly one commit to exactly another.
+    Land {
+        span: Box<Span>,
+        branch: String,
+        checkout: Option<PathBuf>,
+        from: ObjectId,
+        to: ObjectId,
+    },
     Remove {
         integrated: Option<Safe>,
     },
@@ -129,6 +150,7 @@ impl Chore {
         let run = self.of.as_str();
         let words: &[&str] = match &self.task {
             Task::Integrate { branch, .. } => &["integrate", run, "--into", branch],
+            Task::Land { branch, .. } => &["plan", "finish", run, "--into", branch],
             Task::Remove { .. } => &["worktree", "remove", run],
             Task::Archive => &["worktree", "remove", run, "--archive"],
             Task::Discard => &["worktree", "remove", run, "--discard"],
@@ -178,6 +200,33 @@ pub struct ForkRequest {
     pub tools: Vec<String>,
     #[serde(default)]
     pub steerable: bool,
+    /// For the prompt, after the assignment.
+    #[serde(default)]
+    pub background: String,
+    pub handed: Option<Handed>,
+}
+
+/// What a handoff's run starts from, in place of the checkpoint's files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handed {
+    pub purpose: Purpose,
+    /// None for a new conversation.
+    pub history: Option<PathBuf>,
+    pub plan: Option<PathBuf>,
+    pub todo: Option<PathBuf>,
+    /// Those of these files that must not have changed.
+    pub digests: Vec<(PathBuf, Sha256)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    Direct,
+    /// Its retry goes on with its conversation.
+    Goal,
+    Summary,
+    Verifier,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -213,6 +262,8 @@ impl Request {
             owned_files: Vec::new(),
             group: None,
             schedule: None,
+            part: None,
+            attached_to: None,
             queue: false,
             idle_seconds: None,
             budget: None,

@@ -3,13 +3,19 @@
 use super::{
     Submitter, Supervisor, correction,
     record::Record,
-    request::{Onto, Request, Retried, Work},
-    start::{self, Examined},
+    request::{ForkRequest, Onto, Purpose, Request, Retried, Work},
+    start::{self, Examined, Origin},
     validate,
 };
 use crate::{checkout::Git, store::input, worktree};
-use cwctl_protocol::{Error, ErrorKind, Result, build, review::Retry, run::Start, status::Status};
-use std::{path::PathBuf, sync::Arc};
+use cwctl_protocol::{
+    CheckpointId, Error, ErrorKind, Result, build, checkpoint::Checkpoint, review::Retry,
+    run::Start, status::Status,
+};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 impl Supervisor {
     pub async fn retry(self: &Arc<Self>, mut retry: Retry, caller: Option<i32>) -> Result<Status> {
@@ -28,13 +34,24 @@ impl Supervisor {
         Err(Error::new(ErrorKind::WrongState, problem, "Start a new run for further changes."))
     }
 
-    fn examine_retry(
+    pub(super) fn examine_retry(
         &self,
         record: &Arc<Record>,
         retry: Retry,
         submitter: &Submitter,
     ) -> Result<Examined> {
         let (run, last) = (record.id(), self.request(record)?);
+        if let Some(part) = last.part.as_ref().filter(|it| it.is_aside) {
+            let problem = format!(
+                "run {run} only serves {}, which runs it again when it is needed",
+                part.workflow
+            );
+            return Err(Error::new(
+                ErrorKind::WrongState,
+                problem,
+                "Resume that, or finish it again.",
+            ));
+        }
         if last.slot().is_none() {
             let problem =
                 format!("run {run} is a {}, not a worker or a command", record.status.kind);
@@ -54,7 +71,8 @@ impl Supervisor {
             .transpose()?;
         // A worktree that was removed is not there to be looked at yet.
         let cwd = if tree.is_some() { "/".into() } else { last.cwd.clone() };
-        let mut request = self.examine_again(&last, &retry, cwd, submitter)?;
+        let mut request = self.examine_again(record, &last, &retry, cwd, submitter)?;
+        request.part.clone_from(&last.part);
 
         // Evidence that cannot be read is no reason to refuse another try.
         let view = self.view(record, false, &submitter.env).ok().flatten();
@@ -93,6 +111,7 @@ impl Supervisor {
     /// The last request's work and options, with what the retry changes.
     fn examine_again(
         &self,
+        record: &Record,
         last: &Request,
         retry: &Retry,
         cwd: PathBuf,
@@ -132,29 +151,51 @@ impl Supervisor {
         (start.prompt_file, start.cwd) = (retry.prompt_file.clone(), Some(cwd));
         (start.role, start.mode, start.steerable) =
             (Some(last.role.clone()), Some(last.mode), fork.steerable || retry.steerable);
-        start.checkpoint = Some(match fork.checkpoint.exists() {
-            true => fork.checkpoint.to_string_lossy().into_owned(),
-            false => fork.checkpoint_id.to_string(),
-        });
-        let mut request = self.examine(start, Some(fork), submitter)?.request;
+        let mut request = self
+            .examine_fork(start, self.origin_again(record, fork)?, Some(fork), submitter)?
+            .request;
         let Work::Agent(new) = &mut request.work else { return Ok(request) };
-        if new.checkpoint_id != fork.checkpoint_id {
-            let problem = format!(
-                "{} no longer holds the checkpoint {}",
-                fork.checkpoint.display(),
-                fork.checkpoint_id
-            );
+
+        new.pool.clone_from(&fork.pool);
+        if is_same_choice {
+            (new.candidate, new.routing) = (fork.candidate.clone(), fork.routing.clone());
+        }
+        Ok(request)
+    }
+
+    /// The same checkpoint, unless its board has moved to another or its goal goes on.
+    fn origin_again(&self, record: &Record, fork: &ForkRequest) -> Result<Origin> {
+        let Some(mut handed) = fork.handed.clone() else {
+            let amended = self.board_of(record).map(|it| it.checkpoint.clone());
+            let (id, dir) = amended
+                .map_or((fork.checkpoint_id.clone(), fork.checkpoint.clone()), |it| {
+                    (it.id, it.dir)
+                });
+            return self.checkpoint_again(&id, &dir).map(Into::into);
+        };
+        let saved = record.status.session_file.clone().filter(|it| it.exists());
+        handed.history = saved.filter(|_| handed.purpose == Purpose::Goal).or(handed.history);
+        let checkpoint = build!(Checkpoint {
+            id: fork.checkpoint_id.clone(),
+            dir: fork.checkpoint.clone(),
+            agent: fork.requested.agent.clone()
+        });
+        Ok(Origin { checkpoint, handed: Some(handed) })
+    }
+
+    /// Blocks. One that was at `dir`, and may have been moved.
+    pub(super) fn checkpoint_again(&self, id: &CheckpointId, dir: &Path) -> Result<Checkpoint> {
+        let reference = if dir.exists() { dir.to_string_lossy() } else { id.as_str().into() };
+        let checkpoint = self.usable_checkpoint(Some(&reference))?;
+        if checkpoint.id != *id {
+            let problem = format!("{} no longer holds the checkpoint {id}", dir.display());
             return Err(Error::new(
                 ErrorKind::CheckpointChanged,
                 problem,
                 "Put it back, or start a new run.",
             ));
         }
-        new.pool.clone_from(&fork.pool);
-        if is_same_choice {
-            (new.candidate, new.routing) = (fork.candidate.clone(), fork.routing.clone());
-        }
-        Ok(request)
+        Ok(checkpoint)
     }
 }
 

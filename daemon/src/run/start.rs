@@ -4,7 +4,7 @@ use super::{
     Submitter, Supervisor,
     admit::require_pinnable,
     pool::{self, Choice},
-    request::{ForkRequest, GRACE_SECONDS, Idempotency, Request, Work},
+    request::{ForkRequest, GRACE_SECONDS, Handed, Idempotency, Request, Work},
     routing, validate, workplace,
 };
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId,
-    checkpoint::CheckpointState,
+    checkpoint::{Checkpoint, CheckpointState},
     limits,
     role::Role,
     run::Start,
@@ -43,11 +43,24 @@ impl From<Request> for Examined {
     }
 }
 
+/// What a worker is forked from.
+pub struct Origin {
+    pub checkpoint: Checkpoint,
+    /// With this, the checkpoint gives only its name, its agent and its folder.
+    pub handed: Option<Handed>,
+}
+
+impl From<Checkpoint> for Origin {
+    fn from(checkpoint: Checkpoint) -> Self {
+        Self { checkpoint, handed: None }
+    }
+}
+
 impl Supervisor {
     pub async fn start(self: &Arc<Self>, mut start: Start, caller: Option<i32>) -> Result<Status> {
         let sent = start.env.take();
         let idempotency = idempotency(start.idempotency_key.as_deref(), &start)?;
-        let examine = |this: &Self, submitter: &Submitter| this.examine(start, None, submitter);
+        let examine = |this: &Self, submitter: &Submitter| this.examine(start, submitter);
         self.status_after_launch(&self.submit(idempotency, sent, caller, examine).await?).await
     }
 
@@ -91,25 +104,34 @@ impl Supervisor {
         Ok(examined)
     }
 
-    /// Blocks. A retry passes the `last` attempt, whose role holds even if its file has changed.
-    pub(super) fn examine(
-        &self,
-        mut start: Start,
-        last: Option<&ForkRequest>,
-        submitter: &Submitter,
-    ) -> Result<Examined> {
-        start.role.as_deref().map(|name| validate::name("role", name)).transpose()?;
-        let reference = start.checkpoint.as_deref().ok_or_else(|| {
+    /// Blocks.
+    pub(super) fn examine(&self, start: Start, submitter: &Submitter) -> Result<Examined> {
+        let checkpoint = self.usable_checkpoint(start.checkpoint.as_deref())?;
+        self.examine_fork(start, checkpoint.into(), None, submitter)
+    }
+
+    /// Blocks. One that is pinned, or may still be.
+    pub(super) fn usable_checkpoint(&self, reference: Option<&str>) -> Result<Checkpoint> {
+        let reference = reference.ok_or_else(|| {
             Error::invalid(
                 "no `checkpoint` was given",
                 "Pin one with `cwctl checkpoint`, and pass it as --checkpoint.",
             )
         })?;
         let checkpoint = self.checkpoint(reference)?;
-        require_pinnable(&checkpoint)?;
-        let usual_role =
-            if start.mode == Some(Mode::ReadOnly) { "review" } else { "implementation" };
-        let role_name = start.role.clone().unwrap_or(usual_role.to_owned());
+        require_pinnable(&checkpoint).map(|()| checkpoint)
+    }
+
+    /// Blocks. A retry passes the `last` attempt, whose role holds even if its file has changed.
+    pub(super) fn examine_fork(
+        &self,
+        mut start: Start,
+        Origin { checkpoint, handed }: Origin,
+        last: Option<&ForkRequest>,
+        submitter: &Submitter,
+    ) -> Result<Examined> {
+        start.role.as_deref().map(|name| validate::name("role", name)).transpose()?;
+        let role_name = role_name(&start).to_owned();
         let (mut role, slip) = match last {
             Some(last) => (last.role.clone(), None),
             None => role::resolve(&self.root, &submitter.env, &role_name)?,
@@ -138,7 +160,7 @@ impl Supervisor {
             last.filter(|it| it.requested == selection).into_iter().flat_map(|it| it.tools.clone()),
         );
         let mut warnings: Vec<_> = program.warning.iter().cloned().chain(slip).collect();
-        if checkpoint.state == CheckpointState::Pinned {
+        if checkpoint.state == CheckpointState::Pinned && handed.is_none() {
             warnings.extend(verify(&checkpoint)?);
         }
         let fork = ForkRequest {
@@ -155,6 +177,8 @@ impl Supervisor {
             tools: pool::tools(agent, &role, mode, &grants)?,
             role,
             steerable: start.steerable,
+            background: last.map(|it| it.background.clone()).unwrap_or_default(),
+            handed,
         };
         let mut examined = self.examine_options(
             &start,
@@ -226,6 +250,11 @@ pub fn idempotency(key: Option<&str>, call: &impl Serialize) -> Result<Option<Id
     Ok(Some(Idempotency { key: digest::of(key), request: digest::of(fields.to_string()) }))
 }
 
+pub fn role_name(start: &Start) -> &str {
+    let usual = if start.mode == Some(Mode::ReadOnly) { "review" } else { "implementation" };
+    start.role.as_deref().unwrap_or(usual)
+}
+
 /// A request may narrow any role, and widen only a built-in one.
 fn mode(asked: Option<Mode>, role: &Role) -> Result<Mode> {
     match (asked, role.mode, &role.file) {
@@ -238,7 +267,7 @@ fn mode(asked: Option<Mode>, role: &Role) -> Result<Mode> {
     }
 }
 
-fn prompt(start: &Start) -> Result<String> {
+pub fn prompt(start: &Start) -> Result<String> {
     const GIVE_ONE: &str = "Say what the worker is to do, with either --prompt-file or --prompt.";
     let (text, place) = match (&start.prompt, &start.prompt_file) {
         (Some(text), None) => (text.clone(), "the prompt".to_owned()),

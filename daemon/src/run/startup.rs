@@ -48,6 +48,7 @@ impl Supervisor {
         tokio::spawn(async move {
             queue.insist(Self::take_over_queue).await;
             drop(token);
+            queue.drive_all();
             queue.keep_time().await;
         });
         for record in live.runs.values().filter(|it| it.end_hook_is_due) {

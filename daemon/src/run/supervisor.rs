@@ -14,7 +14,7 @@ use cwctl_protocol::{
     status::{State, Status},
 };
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -46,6 +46,8 @@ pub struct Supervisor {
     pub(super) vault: Vault,
     /// A schedule has changed.
     pub(super) clock_alarm: Notify,
+    /// The boards and handoffs that have a driver.
+    pub(super) driven: Mutex<HashSet<String>>,
 }
 
 /// What a live run has in memory only.
@@ -73,6 +75,7 @@ impl Supervisor {
             vault: Vault::open(root.clone()),
             end_hooks_at_once: Semaphore::new(hooks::AT_ONCE),
             clock_alarm: Notify::new(),
+            driven: Mutex::default(),
             root,
             probes: Probes::default(),
             leaving: CancellationToken::new(),

@@ -64,6 +64,24 @@ pub fn limit(value: Option<usize>, default: usize) -> Result<usize> {
     }
 }
 
+pub fn within(field: &str, value: usize, range: std::ops::RangeInclusive<usize>) -> Result<()> {
+    let hint = format!("Give from {} to {}.", range.start(), range.end());
+    if range.contains(&value) {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("`{field}` is {value}"), hint))
+    }
+}
+
+/// `other` is a field and its value, as in "isolation worktree".
+pub fn needs(field: &str, is_given: bool, other: &str, is_met: bool) -> Result<()> {
+    if is_given && !is_met {
+        let problem = format!("`{field}` means nothing without `{other}`");
+        return Err(Error::invalid(problem, format!("Add --{other}, or leave it out.")));
+    }
+    Ok(())
+}
+
 pub fn name(field: &str, value: &str) -> Result<()> {
     bounded(field, value, limits::NAME_BYTES)
 }

@@ -1,6 +1,8 @@
 //! `run.accept` and `run.reject`.
 
-use super::{Supervisor, diff::View, evidence, machine::Input, record::Record, validate};
+use super::{
+    Submitter, Supervisor, diff::View, evidence, machine::Input, record::Record, validate,
+};
 use crate::{
     blocking,
     checkout::{Scope, some_paths, store::Span, trees},
@@ -23,26 +25,35 @@ pub fn span_name(run: &RunId) -> String {
 }
 
 impl Supervisor {
-    pub async fn accept(self: &Arc<Self>, accept: Accept, env: Environment) -> Result<Status> {
+    /// On a board, this also integrates the work.
+    pub async fn accept(self: &Arc<Self>, accept: Accept, submitter: Submitter) -> Result<Status> {
         if accept.tree.as_ref().is_some_and(|tree| tree.len() < LEAST_TREE_DIGITS) {
             let hint = format!(
                 "Give at least {LEAST_TREE_DIGITS} digits of the tree that `cwctl diff` names."
             );
             return Err(Error::invalid("`tree` is too short", hint));
         }
-        self.judge(State::Accepted, accept, env).await
+        let status = self.judge(State::Accepted, accept, submitter.env.clone(), None).await?;
+        self.integrate_if_on_board(status, submitter).await
     }
 
     pub async fn reject(self: &Arc<Self>, reject: Reject, env: Environment) -> Result<Status> {
-        self.judge(State::Rejected, build!(Accept { run: reject.run, note: reject.note }), env)
-            .await
+        self.judge(
+            State::Rejected,
+            build!(Accept { run: reject.run, note: reject.note }),
+            env,
+            None,
+        )
+        .await
     }
 
-    async fn judge(
+    /// With `only_from`, a verdict that someone gave meanwhile stands.
+    pub(super) async fn judge(
         self: &Arc<Self>,
         decision: State,
         call: Accept,
         env: Environment,
+        only_from: Option<State>,
     ) -> Result<Status> {
         let note = call.note.as_deref().map(|note| validate::text("note", note)).transpose()?;
         let (record, this) = (self.find(call.run.clone()).await?, self.clone());
@@ -57,7 +68,11 @@ impl Supervisor {
                 examined => examined?,
             };
             let (run, mut writer) = (record.id(), this.ledger.writer());
-            this.require_judgeable(&this.record(run)?, decision)?;
+            let now = this.record(run)?;
+            if only_from.is_some_and(|state| state != now.status.state) {
+                return Ok(now.status.clone());
+            }
+            this.require_judgeable(&now, decision)?;
             let (span, changes) = examined.unzip();
             // If the commit below never comes, an integration finds that the two disagree.
             span.map(|span| this.store(&record).save(&span_name(run), &span)).transpose()?;

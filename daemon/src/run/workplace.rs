@@ -38,10 +38,7 @@ pub fn arrange(
             is_sandboxed,
         ),
     ] {
-        if is_given && !is_met {
-            let problem = format!("`{field}` means nothing without `{needs}`");
-            return Err(Error::invalid(problem, format!("Add --{needs}, or leave it out.")));
-        }
+        validate::needs(field, is_given, needs, is_met)?;
     }
     start.base.as_deref().map(|base| validate::name("base", base)).transpose()?;
     request.check = start.check.as_deref().map(|it| validate::text("check", it)).transpose()?;

@@ -21,6 +21,14 @@ pub fn crash_point() {
     }
 }
 
+/// Dies once the event whose type is in `CWCTL_TEST_CRASH_AFTER` is committed.
+pub fn crash_after(event: &str) {
+    if cfg!(debug_assertions) && env::var_os("CWCTL_TEST_CRASH_AFTER").is_some_and(|it| it == event)
+    {
+        let _ = raise(Signal::SIGKILL);
+    }
+}
+
 /// The daemon's `CWCTL_TEST_KEEPER_NAME` becomes `NAME` in its keepers, which else get nothing.
 pub fn keeper_variables() -> impl Iterator<Item = (String, OsString)> {
     let variables = cfg!(debug_assertions).then(env::vars_os).into_iter().flatten();

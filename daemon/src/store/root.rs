@@ -27,6 +27,7 @@ impl Root {
             "snapshots",
             "worktrees",
             "worktree-state",
+            "workflows",
         ] {
             files::create_dirs(&root.0.join(folder))?;
         }
@@ -102,6 +103,15 @@ impl Root {
 
     pub fn groups(&self) -> PathBuf {
         self.0.join("groups")
+    }
+
+    /// A handoff's files, and the record of a closed board or handoff.
+    pub fn workflow(&self, id: &str) -> PathBuf {
+        self.workflows().join(id)
+    }
+
+    pub fn workflows(&self) -> PathBuf {
+        self.0.join("workflows")
     }
 
     pub fn vault(&self) -> PathBuf {

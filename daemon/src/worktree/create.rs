@@ -3,7 +3,7 @@
 use super::{Stage, Worktree, include, loss, reserve::numbered};
 use crate::{
     checkout::{
-        Repo,
+        Repo, branch,
         listing::Listing,
         snapshot::{Budget, Snapshot},
     },
@@ -59,9 +59,7 @@ impl Worktree {
         self.record.info.branch = self.free_branch_name()?;
         self.record.git_dir = None;
         self.enter(if self.record.archive.is_some() { Stage::Restoring } else { Stage::Creating })?;
-        // Unlike `git branch`, this never writes to the config, whose lock another may hold.
-        let create = self.shared.call("update-ref -m").arg("cwctl: create");
-        create.arg(self.branch_ref()).arg(tip).arg("").run()?;
+        branch::create(&self.shared, &self.record.info.branch, tip)?;
         crash_point();
 
         let lock = self.record.parent.lock_worktrees()?;
@@ -78,17 +76,11 @@ impl Worktree {
 
     fn free_branch_name(&self) -> Result<String> {
         let wanted = &self.record.info.branch;
-        let list = self
-            .shared
-            .call("for-each-ref --format=%(refname:lstrip=2) refs/heads/cwctl refs/heads/cwctl-*");
-        let taken = list.text()?.to_lowercase();
-        // A ref is a file, so `a` and `a/b` exclude each other, on some systems in any case.
-        let is_free = |name: &String| {
-            let name = name.to_lowercase();
-            !taken
-                .lines()
-                .any(|it| Path::new(&name).starts_with(it) || Path::new(it).starts_with(&name))
-        };
+        if self.record.is_handed && self.record.archive.is_none() {
+            return branch::require_new(&self.shared, wanted).map(|()| wanted.clone());
+        }
+        let taken = branch::all(&self.shared)?;
+        let is_free = |name: &String| !taken.lines().any(|it| branch::clash(it, name));
         let flat = wanted.replace('/', "-");
         let free = numbered(wanted).chain(numbered(&flat)).find(is_free);
         free.ok_or_else(|| {

@@ -71,6 +71,8 @@ pub struct Record {
     pub archive: Option<archive::Saved>,
     /// The last attempt that worked in it.
     pub last_run: RunId,
+    /// A handoff named its branch and its folder, and needs it even if it is untouched.
+    pub is_handed: bool,
 }
 
 impl Record {

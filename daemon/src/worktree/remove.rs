@@ -2,7 +2,7 @@
 
 use super::{Stage, Worktree, archive};
 use crate::{
-    checkout::path_of,
+    checkout::{branch, path_of},
     store::{faults::crash_point, files},
 };
 use cwctl_protocol::Result;
@@ -50,12 +50,7 @@ impl Worktree {
     }
 
     fn delete_branch(&self) -> Result<()> {
-        let branch = &self.record.info.branch;
-        match self.shared.branch_tip(branch)? {
-            Some(tip) if self.shared.checkout_of(branch)?.is_none() => {
-                self.shared.call("update-ref -d").arg(self.branch_ref()).arg(tip).run()
-            }
-            _ => Ok(()),
-        }
+        let name = &self.record.info.branch;
+        self.shared.branch_tip(name)?.map_or(Ok(()), |tip| branch::delete(&self.shared, name, &tip))
     }
 }

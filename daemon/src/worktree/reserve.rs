@@ -5,10 +5,13 @@ use crate::{
     checkout::{
         Git, Repo,
         listing::Listing,
+        path_list,
         snapshot::{Budget, Snapshot},
         some_paths,
         store::Store,
+        trees,
     },
+    process,
     store::{FORMAT_VERSION, files, input, root::Root},
 };
 use cwctl_protocol::{
@@ -89,6 +92,45 @@ impl Reservation {
         Ok(this)
     }
 
+    /// One that a handoff has settled, with the content of the files that it restores.
+    pub fn handed(
+        root: &Root,
+        record: Record,
+        files: &[(PathBuf, PathBuf)],
+        env: &Environment,
+    ) -> Result<Self> {
+        let subfolder =
+            record.origin.strip_prefix(&record.info.parent).unwrap_or(Path::new("")).to_owned();
+        let mut this =
+            Self { record, place: PathBuf::new(), subfolder, store: None, warnings: Vec::new() };
+        if files.is_empty() {
+            return Ok(this);
+        }
+        let store = this.store.insert(files::scratch_dir(&root.staging())?);
+        let git =
+            Store(store.path().to_owned()).open(&Git::new(this.record.parent.clone(), env)?)?;
+        let mut lines = Vec::new();
+        for (path, content) in files {
+            let blob = git.call("hash-object -w --path").arg(path).arg("--").arg(content).id()?;
+            let mode = if process::is_executable(content) { 100755 } else { 100644 };
+            lines.extend(format!("{mode} {blob}\t").bytes().chain(path_list([path])));
+        }
+        let base = git.tree_of(Some(&this.record.info.base_revision))?;
+        (this.record.carried_tree, this.record.info.carried) =
+            (Some(trees::edit(&git, &base, lines)?), true);
+        Ok(this)
+    }
+
+    /// For a handoff, which names it before there is a run.
+    pub fn hand_over(mut self, name: &str, branch: String) -> Record {
+        (self.record.info.path, self.record.info.branch) = (self.place.join(name), branch);
+        Record { is_handed: true, ..self.record }
+    }
+
+    pub fn planned(&self) -> &Record {
+        &self.record
+    }
+
     fn carry(&mut self, root: &Root, git: &Git, listing: &Listing) -> Result<()> {
         if listing.head.as_ref() != Some(&self.record.info.base_revision) {
             return Err(Error::invalid(
@@ -119,8 +161,10 @@ impl Reservation {
         let is_free = |name: &String| self.place.join(name).symlink_metadata().is_err();
         let name = numbered(&stem).find(is_free).unwrap_or(stem.clone());
         let info = &mut self.record.info;
-        (info.id, info.path) = (id.clone(), self.place.join(name));
-        (info.branch, self.record.last_run) = (format!("cwctl/{stem}"), id.clone());
+        (info.id, self.record.last_run) = (id.clone(), id.clone());
+        if !self.record.is_handed {
+            (info.path, info.branch) = (self.place.join(name), format!("cwctl/{stem}"));
+        }
         self.record.info = self.record.describe();
         &self.record.info
     }

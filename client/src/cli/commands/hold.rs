@@ -1,16 +1,18 @@
-//! `lease hold`: the person, or the parent agent, as a checkout's writer.
+//! `lease hold` and `attach`: the person, or the parent agent, as a checkout's writer.
 
+use super::run::Run;
 use crate::{
     autostart,
     cli::{
         Context, Exit,
         files::{self, Base},
+        show,
     },
 };
 use cwctl_protocol::{
-    Error, ErrorKind, Result, build,
-    lease::{Hold, Holding},
-    run::{Stop, Wait},
+    Call, Error, ErrorKind, Result, build,
+    lease::{Attach, Hold, Holding},
+    run::{GetStatus, Stop, Wait},
     status::{State, Status},
 };
 use nix::{sys::signal::Signal, unistd::Pid};
@@ -35,14 +37,33 @@ pub struct Arguments {
 }
 
 pub async fn run(cx: &mut Context, Arguments { path, command }: Arguments) -> Result<Exit> {
-    let (program, here, out) = (autostart::program()?, Base::here(), cx.out);
+    let here = Base::here();
     let call = build!(Hold {
         path: here.resolve(path),
         command,
         cwd: here.folder(),
         env: files::environment()
     });
-    let holding = cx.daemon.call(&call).await?.value;
+    hold(cx, &call).await
+}
+
+pub async fn attach(cx: &mut Context, run: Run) -> Result<Exit> {
+    let run = run.reference();
+    let exit = hold(cx, &build!(Attach { run: run.clone(), env: files::environment() })).await?;
+    let is_isolated = cx
+        .daemon
+        .call(&build!(GetStatus { run: run.clone() }))
+        .await
+        .is_ok_and(|it| it.value.worktree.is_some());
+    let current = if is_isolated { "" } else { " --current" };
+    cx.out
+        .note(&format!("`cwctl diff {}{current}` shows the work as it is now", show::quoted(&run)));
+    Ok(exit)
+}
+
+async fn hold(cx: &mut Context, call: &impl Call<Reply = Holding>) -> Result<Exit> {
+    let (program, out) = (autostart::program()?, cx.out);
+    let holding = cx.daemon.call(call).await?.value;
     let run = holding.run.to_string();
     let keeper = match keep(&program, &holding).await {
         Ok(keeper) => keeper,

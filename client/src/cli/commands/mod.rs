@@ -8,12 +8,15 @@ mod doctor;
 mod events;
 mod exec;
 mod group;
+mod handoff;
 mod hold;
+mod implement;
 mod inspect;
 mod integrate;
 mod lease;
 mod list;
 mod logs;
+mod plan;
 mod prune;
 mod queue;
 mod recover;
@@ -41,6 +44,14 @@ pub enum Command {
     Catalog(catalog::Arguments),
     /// Pin one turn of a conversation, with its plan and todo
     Checkpoint(checkpoint::Arguments),
+    /// Run a pinned todo as a board: each task in a worktree, all of them to one branch
+    #[command(subcommand)]
+    Plan(Box<plan::Command>),
+    /// Give a whole plan to one fork of its conversation
+    Implement(Box<implement::Arguments>),
+    /// Follow, pause, resume or stop what `implement` started
+    #[command(subcommand, visible_alias = "handoff")]
+    Goal(handoff::Command),
     /// Fork a worker from a checkpoint
     Start(Box<start::Arguments>),
     /// Run any program in the background
@@ -80,6 +91,8 @@ pub enum Command {
     Reject(verdict::Reject),
     /// Start another attempt on the same files, told how the last one went
     Retry(Box<retry::Arguments>),
+    /// Go on with an ended run's conversation, in its agent's own interface
+    Attach(run::Run),
     /// Commit accepted work, and merge it into a branch
     Integrate(integrate::Arguments),
     /// List, remove, archive and restore the worktrees of runs
@@ -117,6 +130,10 @@ impl Command {
             Self::Catalog(arguments) => catalog::run(cx, arguments).await,
             Self::Checkpoint(arguments) => checkpoint::run(cx, arguments).await,
             Self::Start(arguments) => return start::run(cx, *arguments).await,
+            Self::Plan(command) => return plan::run(cx, *command).await,
+            Self::Implement(arguments) => return implement::run(cx, *arguments).await,
+            Self::Goal(command) => return handoff::run(cx, command).await,
+            Self::Attach(run) => return hold::attach(cx, run).await,
             Self::Status(run) => run::status(cx, run).await,
             Self::List(arguments) => list::run(cx, arguments).await,
             Self::Wait(arguments) => return wait::run(cx, arguments).await,

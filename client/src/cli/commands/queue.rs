@@ -9,7 +9,7 @@ use crate::cli::{
 };
 use cwctl_protocol::{
     Result, build,
-    queue::{GetQueue, Occupancy, Queue, ResumeAll, SetLimits},
+    queue::{GetQueue, Occupancy, Queue, ResumeAll, Resumed, SetLimits},
     run::Resume,
 };
 use std::collections::BTreeSet;
@@ -81,7 +81,7 @@ fn print(out: Output, queue: &Queue) {
 pub struct ResumeArguments {
     /// A run's id or folder
     run: Option<String>,
-    /// Every run and schedule that waits for an environment
+    /// Every run, schedule, board and handoff that waits for an environment
     #[arg(long)]
     all: bool,
     /// Every such run of this group
@@ -101,14 +101,17 @@ pub async fn resume(
     }
     let reply = cx.daemon.call(&build!(ResumeAll { group, env })).await?;
     out.reply(&reply.raw, || {
-        out.line(match (reply.value.runs, reply.value.schedules) {
-            (0, 0) => "Nothing waits for a resume.".to_owned(),
-            (runs, 0) => format!("Resumed {}.", count(runs, "run", "runs")),
-            (runs, schedules) => format!(
-                "Resumed {} and {}.",
-                count(runs, "run", "runs"),
-                count(schedules, "schedule", "schedules")
-            ),
+        let Resumed { runs, schedules, plans, .. } = reply.value;
+        let kinds =
+            [(runs, "run", "runs"), (schedules, "schedule", "schedules"), (plans, "plan", "plans")];
+        let resumed: Vec<_> = kinds
+            .iter()
+            .filter(|it| it.0 > 0)
+            .map(|&(number, one, many)| count(number, one, many))
+            .collect();
+        out.line(match resumed.is_empty() {
+            true => "Nothing waits for a resume.".to_owned(),
+            false => format!("Resumed {}.", resumed.join(" and ")),
         })
     });
     Ok(Exit::Done)

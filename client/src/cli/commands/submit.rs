@@ -45,12 +45,17 @@ pub fn announce(out: Output, status: &Status, raw: &RawValue) -> Exit {
     Exit::after_launch(status)
 }
 
-pub fn announce_wait(out: Output, status: &Status) {
-    if out.is_json {
-        out.note(status.id.as_str())
-    } else {
-        out.line(&status.id)
+/// Under `--json`, only ahead of a wait, and on stderr.
+pub fn announce_id(out: Output, id: &str, waits: bool) {
+    match out.is_json {
+        true if waits => out.note(id),
+        true => {}
+        false => out.line(id),
     }
+}
+
+pub fn announce_wait(out: Output, status: &Status) {
+    announce_id(out, status.id.as_str(), true);
     // A running command shows by its output.
     let is_silent = status.held.is_some() || status.kind != Kind::Command;
     if !out.is_json && !status.state.has_ended() && is_silent {
@@ -59,6 +64,12 @@ pub fn announce_wait(out: Output, status: &Status) {
         out.note(&format!("{standing}; Ctrl-C leaves it going"));
     }
     if status.held_for == Some(HeldFor::Checkpoint) {
-        out.warn("if this command is part of that turn, it keeps the turn from completing: leave out --wait");
+        warn_of_own_turn(out);
     }
+}
+
+pub fn warn_of_own_turn(out: Output) {
+    out.warn(
+        "if this command is part of that turn, it keeps the turn from completing: leave out --wait",
+    );
 }

@@ -8,7 +8,7 @@ use crate::cli::{
 };
 use crate::client::parse_reply;
 use cwctl_protocol::{
-    Error, Result, RunId, build, limits,
+    Call, Error, Result, RunId, build, limits,
     run::{Attention, Wait, Waited},
     text::some_of,
 };
@@ -54,30 +54,51 @@ pub async fn run(
         return Err(Error::invalid(format!("`{number}` is not a run"), hint));
     }
     let call = build!(Wait { runs, group, matches, timeout_seconds: Some(patience), all, after });
-    let deadline =
-        Instant::now() + Duration::from_secs_f64(patience.clamp(0.0, limits::WAIT_SECONDS));
-    let mut first = Some(call.clone());
-    let remainder = || {
+    let reply = within(cx, patience, |seconds| {
         let mut call = call.clone();
-        call.timeout_seconds =
-            Some(deadline.saturating_duration_since(Instant::now()).as_secs_f64());
-        first.take().unwrap_or(call)
-    };
-    let reply = cx.daemon.persist(Some(deadline), remainder).await?;
+        call.timeout_seconds = seconds;
+        call
+    })
+    .await?;
     cx.out.reply(&reply.raw, || print(cx.out, &reply.value, &call));
     Ok(exit(&reply.value, all))
 }
 
-/// Waits without limit, until the run has ended or needs attention.
-pub async fn to_the_end(cx: &mut Context, run: &RunId) -> Result<Reply<Waited>> {
-    let call =
-        build!(Wait { runs: vec![run.to_string()], timeout_seconds: Some(limits::WAIT_SECONDS) });
+/// A wait that each new daemon is asked for what is left of.
+pub async fn within<C: Call>(
+    cx: &mut Context,
+    patience: f64,
+    call: impl Fn(Option<f64>) -> C,
+) -> Result<Reply<C::Reply>> {
+    let deadline =
+        Instant::now() + Duration::from_secs_f64(patience.clamp(0.0, limits::WAIT_SECONDS));
+    let mut first = Some(patience);
+    let left = || deadline.saturating_duration_since(Instant::now()).as_secs_f64();
+    cx.daemon.persist(Some(deadline), || call(Some(first.take().unwrap_or_else(left)))).await
+}
+
+/// Waits without limit, for a reply that is not `is_expired`.
+pub async fn without_limit<C: Call>(
+    cx: &mut Context,
+    call: impl Fn(Option<f64>) -> C,
+    is_expired: impl Fn(&C::Reply) -> bool,
+) -> Result<Reply<C::Reply>> {
     loop {
-        let reply = cx.daemon.persist(None, || call.clone()).await?;
-        if !reply.value.waiting {
+        let reply = cx.daemon.persist(None, || call(Some(limits::WAIT_SECONDS))).await?;
+        if !is_expired(&reply.value) {
             return Ok(reply);
         }
     }
+}
+
+/// Until the run has ended or needs attention.
+pub async fn to_the_end(cx: &mut Context, run: &RunId) -> Result<Reply<Waited>> {
+    without_limit(
+        cx,
+        |timeout_seconds| build!(Wait { runs: vec![run.to_string()], timeout_seconds }),
+        |it| it.waiting,
+    )
+    .await
 }
 
 /// Prints the status that [`to_the_end`] came back with.

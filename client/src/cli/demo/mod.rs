@@ -9,7 +9,9 @@ use super::{
     show,
 };
 use crate::Client;
-use cwctl_protocol::{Error, ErrorKind, Result, build, daemon::StopDaemon, endpoint};
+use cwctl_protocol::{
+    Error, ErrorKind, Result, build, daemon::StopDaemon, endpoint, plan::GetPlan, run::Wait,
+};
 use std::{
     env,
     path::{Path, PathBuf},
@@ -72,50 +74,56 @@ impl Demo {
             ["checkpoint", "--entry", sample::PLAN_TURN, "--plan", "plan.md", "--todo", "todo.md"];
         let checkpoint = self.cwctl(&pin, Exit::Done).await?;
 
-        self.say(
-            "\n3. Fork two writers from it, each into a Git worktree of its own, and a reviewer.",
-        );
-        let start = async |task, model, prompt, more: &[&str]| {
-            let words = [
-                "start",
-                "--checkpoint",
-                &checkpoint,
-                "--task-id",
-                task,
-                "--model",
-                model,
-                "--prompt",
-                prompt,
-            ];
-            self.cwctl(&[&words, more].concat(), Exit::Done).await
-        };
-        let checked = ["--isolation", "worktree", "--check", "sh greet.sh reader | grep reader"];
-        let script = start("T01", "stand-in/writer", "Greet by name", &checked).await?;
-        let usage = start("T02", "stand-in/writer", "Describe the usage", &checked[..2]).await?;
-        let reviewer =
-            start("T03", "stand-in/overloaded", "Review the plan", &["--role", "review"]).await?;
-
-        self.say("\n4. Wait for all three. The reviewer's provider is overloaded. Like a real agent, it\n   exits with status 0 anyway, and the audit catches it.");
-        self.cwctl(&["wait", "--all", &script, &usage, &reviewer], Exit::EndedBadly).await?;
+        self.say("\n3. See how its todo reads as a board.");
+        self.cwctl(&["plan", "start", &checkpoint, "--dry-run"], Exit::Done).await?;
 
         self.say(
-            "5. A report is only a claim. The diff is the evidence, untracked files included.",
+            "\n4. Start it. Each task is forked from that reply, into a Git worktree of its own.",
         );
-        for words in [["report", &script], ["diff", &script], ["diff", &usage]] {
-            self.cwctl(&words, Exit::Done).await?;
+        self.cwctl(&["plan", "start", &checkpoint, "--model", "stand-in/writer"], Exit::Done)
+            .await?;
+
+        self.say("\n5. A waiter wakes when a task needs you. One worker's provider was overloaded. Like a\n   real agent, it exited with status 0 anyway, and the audit caught it.");
+        let (script, usage) = (self.ended("T01").await?, self.ended("T02").await?);
+        self.cwctl(&["plan", "wait"], Exit::NeedsAttention).await?;
+
+        self.say("\n6. A report is only a claim, and the diff is the evidence. Accepting it integrates it.");
+        for verb in ["report", "diff", "accept"] {
+            self.cwctl(&[verb, &script], Exit::Done).await?;
         }
 
-        self.say("\n6. Accept exactly what you reviewed, merge it, and clear the worktrees away.");
-        for run in [&*script, &*usage] {
-            for words in [&["accept", run][..], &["integrate", run], &["worktree", "remove", run]] {
-                self.cwctl(words, Exit::Done).await?;
+        self.say("\n7. Retry the other. Once both are in, the last task starts, on their work.");
+        self.cwctl(&["retry", &usage], Exit::Done).await?;
+        for task in ["T02", "T03"] {
+            let run = self.ended(task).await?;
+            for verb in ["diff", "accept"] {
+                self.cwctl(&[verb, &run], Exit::Done).await?;
             }
         }
-        self.say("\n7. Both are on your branch.");
+
+        self.say("\n8. Your branch is untouched so far. Check the merged tree, land it and tick the boxes.");
+        self.cwctl(&["plan", "finish", "--into", "main"], Exit::Done).await?;
+        self.show(Path::new("grep"), &["T0. ", "todo.md"], Exit::Done).await?;
         self.show(Path::new("git"), &["log", "--graph", "--format=%s"], Exit::Done).await?;
         self.show(Path::new("sh"), &["greet.sh", "reader"], Exit::Done).await?;
         self.say("\nWith Pi or Selesai installed, begin with `cwctl inspect` in the folder of a conversation.");
         Ok(())
+    }
+
+    /// A task's run, once it has ended, so that the demo shows the same each time.
+    async fn ended(&self, task: &str) -> Result<String> {
+        let client = Client::connect(&self.scratch.join("control")).await?;
+        let plan = client
+            .call(&build!(GetPlan { caller_dir: Some(self.scratch.join(sample::REPOSITORY)) }))
+            .await?;
+        let run = plan
+            .tasks
+            .into_iter()
+            .find(|it| it.id == task)
+            .and_then(|it| it.run)
+            .unwrap_or_default()
+            .to_string();
+        client.call(&build!(Wait { runs: vec![run.clone()] })).await.map(|_| run)
     }
 
     fn say(&self, text: &str) {

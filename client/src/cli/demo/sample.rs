@@ -11,7 +11,16 @@ pub const PLAN_TURN: &str = "d41f7a90";
 
 const PLAN: &str =
     "# Greet by name\n\n`greet.sh NAME` prints `Hello, NAME!`, and greets the world without one.\n";
-const TODO: &str = "- [ ] T01 Take the name from the first argument\n- [ ] T02 Describe the usage\n- [ ] T03 Review the plan's edge cases\n";
+const TODO: &str = "\
+- [ ] T01 Take the name from the first argument
+  - files: greet.sh
+  - check: sh greet.sh reader | grep reader
+- [ ] T02 Describe the usage
+  - files: USAGE.md
+- [ ] T03 Test what the usage promises
+  - after: T01, T02
+  - check: sh test.sh
+";
 /// Each entry's id, parent, role and text.
 const CONVERSATION: [(&str, Option<&str>, &str, &str); 6] = [
     ("0a6c13e2", None, "user", "How could greet.sh greet people by name?"),

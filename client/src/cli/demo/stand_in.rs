@@ -21,15 +21,15 @@ pub fn run(out: Output, arguments: &[String]) -> Result<()> {
     let mut session = fs::read_to_string(history).map_err(failed)?;
     let inherited: Vec<Value> =
         session.lines().skip(1).filter_map(|it| serde_json::from_str(it).ok()).collect();
-    let prompt =
-        json!({"role": "user", "content": io::read_to_string(io::stdin()).map_err(failed)?});
+    let prompt = io::read_to_string(io::stdin()).map_err(failed)?;
+    let task = option("--name").and_then(|name| name.rsplit(' ').next()).unwrap_or_default();
 
-    let mut reply = match option("--model") {
-        Some("overloaded") => {
+    let mut reply = match task {
+        "T02" if !prompt.contains("<correction>") => {
             json!({"content": [], "stopReason": "error", "errorMessage": "529 overloaded"})
         }
         _ => {
-            json!({"content": [{"type": "text", "text": work(option("--name").unwrap_or_default(), &inherited).map_err(failed)?}], "stopReason": "stop"})
+            json!({"content": [{"type": "text", "text": work(task, &inherited).map_err(failed)?}], "stopReason": "stop"})
         }
     };
     reply["role"] = "assistant".into();
@@ -39,7 +39,9 @@ pub fn run(out: Output, arguments: &[String]) -> Result<()> {
 
     let mut parent = inherited.last().map_or(Value::Null, |entry| entry["id"].clone());
     let mut events = vec![json!({"type": "agent_start"})];
-    for (entry, message) in [("prompt", prompt), ("reply", reply)] {
+    for (entry, message) in
+        [("prompt", json!({"role": "user", "content": prompt})), ("reply", reply)]
+    {
         session += &format!(
             "{}\n",
             json!({"type": "message", "id": entry, "parentId": parent, "message": message})
@@ -53,10 +55,11 @@ pub fn run(out: Output, arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn work(name: &str, inherited: &[Value]) -> io::Result<String> {
-    let (task, file, content) = match name.ends_with("T01") {
-        true => ("T01", "greet.sh", "echo \"Hello, ${1:-world}!\"\n"),
-        false => ("T02", "USAGE.md", "Run `sh greet.sh NAME`.\n"),
+fn work(task: &str, inherited: &[Value]) -> io::Result<String> {
+    let (file, content) = match task {
+        "T01" => ("greet.sh", "echo \"Hello, ${1:-world}!\"\n"),
+        "T03" => ("test.sh", "test -f USAGE.md && test \"$(sh greet.sh)\" = 'Hello, world!'\n"),
+        _ => ("USAGE.md", "Run `sh greet.sh NAME`.\n"),
     };
     fs::write(file, content)?;
     let last_reply =

@@ -1,14 +1,20 @@
 //! The sets of flags that more than one verb takes.
 
+mod bounds;
 mod budget;
+mod choice;
 mod options;
 mod program;
 mod worker;
+mod workflow;
 
+use bounds::Bounds;
 pub use budget::Spending;
+use choice::Choice;
 pub use options::{Identity, Options};
 pub use program::Program;
 pub use worker::{Worker, prompt};
+pub use workflow::{Awaited, Runs, Subject};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::de::DeserializeOwned;

@@ -1,4 +1,4 @@
-use super::{Spending, one_of, overlay};
+use super::{Choice, one_of, overlay};
 use crate::cli::{
     files::{self, Base},
     output::Output,
@@ -12,12 +12,8 @@ pub struct Worker {
     /// The checkpoint's id or folder
     #[arg(long)]
     checkpoint: Option<String>,
-    /// The model, as `cwctl catalog` lists it
-    #[arg(long, value_name = "PROVIDER/ID")]
-    model: Option<String>,
-    /// The thinking level to hold the worker to [default: the agent's choice, recorded]
-    #[arg(long, value_name = "LEVEL")]
-    thinking: Option<String>,
+    #[command(flatten)]
+    choice: Choice,
     /// The assignment; - reads it from stdin
     #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
     prompt_file: Option<PathBuf>,
@@ -30,26 +26,9 @@ pub struct Worker {
     /// Whether the worker may write, and so takes the checkout's lease [default: the role's, else write]
     #[arg(long, value_parser = one_of::<Mode>(&["write", "read-only"]))]
     mode: Option<Mode>,
-    /// Let `cwctl send` steer it
-    #[arg(long)]
-    steerable: bool,
-    #[command(flatten)]
-    spending: Spending,
-    /// A JSON file of approved candidates, in place of --model
-    #[arg(long, value_name = "FILE")]
-    pool: Option<PathBuf>,
-    /// The id of a candidate in the pool
-    #[arg(long, value_name = "ID")]
-    candidate: Option<String>,
     /// The receipt of whatever chose the candidate
     #[arg(long, value_name = "JSON")]
     routing: Option<String>,
-    /// The provider, if --model is the id alone
-    #[arg(long)]
-    provider: Option<String>,
-    /// Which CLI to prefer where both are installed: sai or pi
-    #[arg(long)]
-    agent: Option<String>,
 }
 
 impl Worker {
@@ -61,28 +40,13 @@ impl Worker {
         if prompt.is_some() || prompt_file.is_some() {
             (call.prompt, call.prompt_file) = (prompt, None);
         }
-        if self.model.as_ref().is_some_and(|model| model.contains('/')) {
-            call.provider = None;
-        }
         base.overlay_path(&mut call.prompt_file, prompt_file);
-        base.overlay_path(&mut call.pool, self.pool);
-        for (field, flag) in [
-            (&mut call.candidate, self.candidate),
-            (&mut call.agent, self.agent),
-            (&mut call.provider, self.provider),
-            (&mut call.model, self.model),
-            (&mut call.thinking, self.thinking),
-            (&mut call.role, self.role),
-        ] {
-            overlay(field, flag);
-        }
         let routing =
             self.routing.map(|json| input::parse_object(&json).map_err(|it| it.at("--routing")));
         overlay(&mut call.routing, routing.transpose()?);
         overlay(&mut call.mode, self.mode);
-        call.steerable |= self.steerable;
-        call.budget = self.spending.over(call.budget)?;
-        Ok(call)
+        overlay(&mut call.role, self.role);
+        self.choice.over(call, base)
     }
 }
 

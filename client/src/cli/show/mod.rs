@@ -1,6 +1,8 @@
 //! Replies, as text for people.
 
 pub mod group;
+pub mod handoff;
+pub mod plan;
 pub mod review;
 pub mod run;
 pub mod runs;
@@ -9,7 +11,7 @@ pub mod schedule;
 pub use cwctl_protocol::text::count;
 
 use super::output::{FAINT, Output, Span};
-use cwctl_protocol::session::ChosenBy;
+use cwctl_protocol::{budget::Budget, session::ChosenBy, status::Usage};
 use jiff::{Timestamp, tz::TimeZone};
 use std::{borrow::Cow, path::Path};
 
@@ -20,6 +22,12 @@ pub fn field(out: Output, name: &str, value: impl ToString) {
 
 pub fn styled_field(out: Output, name: &str, value: Span) {
     out.spans(&[Span::styled(format!("{name:<11} "), FAINT), value]);
+}
+
+/// What a board or a handoff has spent, and of what.
+pub fn spending(out: Output, usage: &Usage, budget: Option<Budget>) {
+    run::spent(usage).into_iter().for_each(|spent| field(out, "used", spent));
+    budget.into_iter().for_each(|budget| field(out, "budget", budget.describe(usage)));
 }
 
 pub fn session(path: &Path, chosen_by: ChosenBy) -> String {

@@ -40,6 +40,10 @@ pub fn outline(out: Output, status: &Status) {
         .iter()
         .flat_map(|it| &it.note)
         .for_each(|note| field(out, "note", excerpt(note, 300)));
+    integrated(out, status);
+}
+
+fn integrated(out: Output, status: &Status) {
     if let Some(done) = &status.integration {
         field(out, "integrated", format!("into {}, at {}", done.branch, done.commit.short()));
     }
@@ -114,6 +118,7 @@ pub fn verdict(out: Output, status: &Status) {
         run::warnings(out, &verdict.warnings);
     }
     verdict.note.iter().for_each(|note| field(out, "note", excerpt(note, 300)));
+    integrated(out, status);
     run::next_step(out, status);
 }
 

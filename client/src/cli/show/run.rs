@@ -116,7 +116,8 @@ pub fn whole(out: Output, status: &Status) {
         ("sandbox", (status.sandbox == Sandbox::Workspace).then(|| "workspace".to_owned())),
         ("retry of", status.retry_of.as_ref().map(ToString::to_string)),
         ("lease", status.lease.as_ref().map(|path| path.display().to_string())),
-        ("group", status.group.clone()),
+        ("part of", status.part_of.clone()),
+        ("group", status.group.clone().filter(|it| Some(it) != status.part_of.as_ref())),
         ("schedule", status.schedule.clone()),
         ("checkpoint", status.checkpoint.as_ref().map(ToString::to_string)),
         ("owner", status.owner.clone()),
@@ -227,7 +228,7 @@ pub fn warnings(out: Output, warnings: &[Warning]) {
     }
 }
 
-fn model(selection: &Selection) -> String {
+pub fn model(selection: &Selection) -> String {
     let thinking = selection.thinking.as_ref().map(|level| format!(", thinking {level}"));
     format!(
         "{} on {}{}",
@@ -270,6 +271,11 @@ fn next_command(status: &Status) -> Option<String> {
         (State::Unknown, ..) => format!("cwctl recover {id}"),
         _ if !matches!(status.kind, Kind::Agent | Kind::Command) => return None,
         (_, Some(next), ..) => format!("cwctl status {next}"),
+        (State::Accepted, _, None, _)
+            if status.integration.is_some() && status.part_of.is_some() =>
+        {
+            status.worktree.as_ref()?.next_action.clone()
+        }
         (_, _, Some(worktree), _) => worktree.next_action.clone(),
         (State::Rejected, ..) if status.kind == Kind::Agent => format!("cwctl retry {id}"),
         (State::Accepted, ..)

@@ -13,7 +13,10 @@ use cwctl_protocol::{
     status::{Selection, Warning},
     text::printable_line,
 };
-use std::{ffi::OsString, path::PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 const OVERRIDE_VARIABLE: &str = "SELESAI_CLI";
 /// Each program's name, and the `agent` that it is.
@@ -108,19 +111,35 @@ pub fn arguments(cli: &Cli, last: &[&str]) -> Vec<OsString> {
 }
 
 pub fn fork(cli: &Cli, fork: &Fork) -> Vec<OsString> {
-    let Selection { provider, model, thinking, .. } = fork.selection;
-    let options: [(&str, Option<OsString>); 8] = [
-        ("--fork", Some(fork.history.into())),
+    let session = [
+        ("--fork", fork.history.map(Into::into)),
         ("--session-id", Some(fork.session_id.into())),
         ("--session-dir", Some(fork.sessions.into())),
         ("--name", Some(format!("implement-plan {}", printable_line(fork.task_id)).into())),
+    ];
+    let tools = [("--tools", Some(fork.tools.join(",").into()))];
+    let options = session.into_iter().chain(choosing(fork.selection)).chain(tools);
+    let mode: &[&str] =
+        if fork.steerable { &["--mode", "rpc"] } else { &["--mode", "json", "--print"] };
+    given(options).chain(arguments(cli, mode)).collect()
+}
+
+pub fn attach(saved: &Path, selection: &Selection) -> Vec<OsString> {
+    let session =
+        [("--session", Some(saved.into())), ("--session-dir", saved.parent().map(Into::into))];
+    given(session.into_iter().chain(choosing(selection))).collect()
+}
+
+type Flag = (&'static str, Option<OsString>);
+
+fn choosing(Selection { provider, model, thinking, .. }: &Selection) -> [Flag; 3] {
+    [
         ("--provider", provider.as_ref().map(Into::into)),
         ("--model", Some(model.into())),
         ("--thinking", thinking.as_ref().map(Into::into)),
-        ("--tools", Some(fork.tools.join(",").into())),
-    ];
-    let given = options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?]));
-    let mode: &[&str] =
-        if fork.steerable { &["--mode", "rpc"] } else { &["--mode", "json", "--print"] };
-    given.flatten().chain(arguments(cli, mode)).collect()
+    ]
+}
+
+fn given(options: impl Iterator<Item = Flag>) -> impl Iterator<Item = OsString> {
+    options.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten()
 }

@@ -94,6 +94,7 @@ pub struct Message<'a> {
     pub role: Field<'a>,
     pub stop_reason: Field<'a>,
     pub is_error: Field<'a>,
+    pub tool_call_id: Field<'a>,
     content: Field<'a>,
     provider: Field<'a>,
     model: Field<'a>,
@@ -108,6 +109,7 @@ pub struct Message<'a> {
 pub struct Block<'a> {
     #[serde(rename = "type")]
     pub kind: Field<'a>,
+    pub id: Field<'a>,
     pub text: Field<'a>,
     pub name: Field<'a>,
     pub arguments: Field<'a>,

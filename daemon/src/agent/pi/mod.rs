@@ -2,6 +2,7 @@
 
 mod catalog;
 mod command;
+mod edits;
 mod entry;
 mod events;
 mod index;
@@ -13,7 +14,8 @@ mod session;
 mod trust;
 
 use super::{
-    Agent, Cut, Fork, Observation, OpenTurn, Reading, TurnCursor, TurnProgress, Turns, Utterance,
+    Agent, Cut, Edit, Fork, Observation, OpenTurn, Reading, TurnCursor, TurnProgress, Turns,
+    Utterance,
     cli::{Cli, Program},
 };
 use crate::process::Entry;
@@ -131,7 +133,9 @@ impl Agent for Pi {
     }
 
     fn warning_in<'a>(&self, stderr: &'a str) -> Option<&'a str> {
-        stderr.lines().find_map(|line| line.strip_prefix("Warning: "))
+        let mut warnings = stderr.lines().filter_map(|line| line.strip_prefix("Warning: "));
+        // It says this of every new conversation that is given an id.
+        warnings.find(|said| !said.starts_with("No project session found"))
     }
 
     fn saved_session(&self, sessions: &Path, session_id: &str) -> Option<PathBuf> {
@@ -141,9 +145,26 @@ impl Agent for Pi {
     fn read_saved(
         &self,
         saved: &Path,
-        checkpoint_entry: &str,
+        inherited: Option<&str>,
         visit: &mut dyn FnMut(Observation),
     ) -> Result<()> {
-        saved::read(saved, checkpoint_entry, visit)
+        saved::read(saved, inherited, visit)
+    }
+
+    fn last_entry(&self, session: &Path) -> Result<Option<String>> {
+        saved::last_entry(session)
+    }
+
+    fn read_edits(
+        &self,
+        history: &Path,
+        env: &Environment,
+        visit: &mut dyn FnMut(PathBuf, Edit),
+    ) -> Result<()> {
+        edits::read(history, env, visit)
+    }
+
+    fn attach_arguments(&self, saved: &Path, selection: &Selection) -> Vec<OsString> {
+        command::attach(saved, selection)
     }
 }

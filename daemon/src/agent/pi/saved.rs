@@ -21,12 +21,31 @@ pub fn find(sessions: &Path, session_id: &str) -> Option<PathBuf> {
     files.find(|path| path.to_str().is_some_and(|path| path.ends_with(&suffix)))
 }
 
-pub fn read(path: &Path, checkpoint_entry: &str, visit: &mut dyn FnMut(Observation)) -> Result<()> {
+/// A killed worker's session may end in a line that breaks off, which a fork skips.
+pub fn last_entry(path: &Path) -> Result<Option<String>> {
+    let mut lines = LineReader::new(input::open("the session", path)?, limits::SESSION_LINE_BYTES);
+    let mut last = None;
+    while let Some(line) = lines.next().map_err(|cause| unreadable(path, &cause))? {
+        let text = decode(line.text);
+        let entry = Entry::parse(&text).ok().filter(|it| !it.kind.is("session"));
+        last = entry.and_then(|it| it.id.string()).or(last);
+    }
+    Ok(last)
+}
+
+pub fn read(
+    path: &Path,
+    inherited: Option<&str>,
+    visit: &mut dyn FnMut(Observation),
+) -> Result<()> {
+    let Some(checkpoint_entry) = inherited else {
+        return read_after(path, None, "", visit).map(drop);
+    };
     // The inherited history may be huge, so at first only lines that might matter are parsed. That
     // misses an id that is spelt in an unusual way.
     let quoted_entry = serde_json::Value::from(checkpoint_entry).to_string();
     for marker in [&*quoted_entry, ""] {
-        if read_after(path, checkpoint_entry, marker, visit)? {
+        if read_after(path, inherited, marker, visit)? {
             return Ok(());
         }
     }
@@ -37,7 +56,7 @@ pub fn read(path: &Path, checkpoint_entry: &str, visit: &mut dyn FnMut(Observati
 /// Whether the checkpoint's entry was among the lines that hold `marker`.
 fn read_after(
     path: &Path,
-    checkpoint_entry: &str,
+    inherited: Option<&str>,
     marker: &str,
     visit: &mut dyn FnMut(Observation),
 ) -> Result<bool> {
@@ -48,7 +67,7 @@ fn read_after(
     read_header(header, true).map_err(|error| error.at(path.display()))?;
 
     let markers = [Finder::new(marker), Finder::new("thinking_level_change")];
-    let (mut is_inherited, mut level_setting) = (true, "off".to_owned());
+    let (mut is_inherited, mut level_setting) = (inherited.is_some(), "off".to_owned());
     while let Some(line) = lines.next().map_err(failed)? {
         if is_inherited && markers.iter().all(|marker| marker.find(line.text).is_none()) {
             continue;
@@ -60,7 +79,7 @@ fn read_after(
             level_setting = entry.thinking_level.string().unwrap_or_default();
         }
         if is_inherited {
-            is_inherited = !entry.id.is(checkpoint_entry);
+            is_inherited = entry.id.text().as_deref() != inherited;
             continue;
         }
         if entry.kind.is("compaction") {

@@ -1,36 +1,41 @@
 //! The fixed text around a worker's prompt.
 
-use crate::{
-    checkpoint::{PLAN, TODO},
-    run::{
-        correction::quoted,
-        request::{Request, Retried},
-    },
+use super::source::Source;
+use crate::run::{
+    correction::quoted,
+    request::{ForkRequest, Purpose, Request, Retried},
 };
-use cwctl_protocol::{
-    checkpoint::Checkpoint, status::Mode, text::printable_line, worktree::Worktree,
-};
+use cwctl_protocol::{status::Mode, text::printable_line, worktree::Worktree};
 use std::path::Path;
 
 /// It begins and ends with fixed lines, because an agent may trim its input or take a leading `/`
 /// for a command. No line but the worker's own may read as a result.
 pub fn frame(
     request: &Request,
-    prompt: &str,
-    checkpoint: &Checkpoint,
+    fork: &ForkRequest,
+    source: &Source,
     worktree: Option<&Worktree>,
     conflicts: &[String],
 ) -> String {
+    let (prompt, background) = (&*fork.prompt, &fork.background);
+    let opening = match &fork.handed {
+        Some(handed) if handed.purpose == Purpose::Summary => {
+            return format!("Role: summary\n\n{prompt}");
+        }
+        Some(handed) if handed.history.is_none() => {
+            "You are a worker, started to carry out one assignment."
+        }
+        _ => {
+            "You are now a worker, forked from the conversation above to carry out one assignment."
+        }
+    };
     let (task, role) = (printable_line(&request.task_id), printable_line(&request.role));
     let cwd = shown(&request.cwd);
-    let plan = match checkpoint.plan {
-        Some(_) => shown(&checkpoint.dir.join(PLAN)),
+    let plan = match &source.plan {
+        Some(path) => shown(path),
         None => "no file; the plan is the one in the conversation above".to_owned(),
     };
-    let todo = match checkpoint.todo {
-        Some(_) => shown(&checkpoint.dir.join(TODO)),
-        None => "no file".to_owned(),
-    };
+    let todo = source.todo.as_deref().map_or("no file".to_owned(), shown);
     let writing = match request.mode {
         Mode::Write => {
             "Change only the files that the task needs, and only in the working directory."
@@ -39,8 +44,8 @@ pub fn frame(
             "You are read-only: change no file, and run no command that changes or destroys anything."
         }
     };
-    let moved = worktree.map(relocation).unwrap_or_default();
-    let instructions = request.fork().map(|it| &it.role.instructions).filter(|it| !it.is_empty());
+    let moved = worktree.map(|it| relocation(it, fork.handed.is_some())).unwrap_or_default();
+    let instructions = Some(&fork.role.instructions).filter(|it| !it.is_empty());
     let instructions =
         instructions.map(|it| format!("\nIn this role:\n{}", quoted(it))).unwrap_or_default();
     let bounds = bounds(request);
@@ -48,7 +53,7 @@ pub fn frame(
         request.retry.as_ref().map(|it| correction(it, prompt, conflicts)).unwrap_or_default();
     let prompt = prompt.trim_end_matches('\n');
     format!(
-        "You are now a worker, forked from the conversation above to carry out one assignment.
+        "{opening}
 
 Task: {task}
 Role: {role}
@@ -67,7 +72,7 @@ Your authority:
 <assignment>
 {prompt}
 </assignment>
-{correction}
+{background}{correction}
 End with a report. It is evidence for a reviewer, not acceptance. Give, in this order:
 1. The task id, and then a line that is exactly `Result: ready for review` or exactly `Result: blocked`.
 2. The files that you changed, and each change in behaviour or interface.
@@ -81,16 +86,19 @@ fn shown(path: &Path) -> String {
     printable_line(&path.to_string_lossy()).into_owned()
 }
 
-fn relocation(worktree: &Worktree) -> String {
+fn relocation(worktree: &Worktree, is_handed: bool) -> String {
     let (old, new) = (shown(&worktree.parent), shown(&worktree.path));
     let carried = match worktree.carried {
+        true if is_handed => {
+            "Of its uncommitted changes, only those of the planning's own file edits are here."
+        }
         true => "Its uncommitted changes were copied here.",
         false => "Its uncommitted changes, if any, are not here.",
     };
     format!(
         "
 The project's root is now {new}, a Git worktree of your own on the branch {}.
-The conversation above took place in another checkout, {old}. {carried}
+The planning took place in another checkout, {old}. {carried}
 Read every path under that old root as the same path under the new one, and change nothing under the old one.
 ",
         worktree.branch

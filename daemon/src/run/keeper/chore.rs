@@ -2,7 +2,11 @@
 
 use super::{Conclusion, Keeper, control::Control, steps::WINDING_UP};
 use crate::{
-    checkout::{Git, integrate::Work, store::Store},
+    checkout::{
+        Git,
+        integrate::Work,
+        store::{Span, Store},
+    },
     run::{
         outcome::{Ending, News},
         request::{Chore, Request, Task},
@@ -51,9 +55,7 @@ impl Doing<'_> {
         let run = self.of;
         match task {
             Task::Integrate { span, branch, checkout, message, time, began_on_target, remedy } => {
-                let git = Git::new(span.repo.clone(), &self.env)?.until(self.cancel.clone());
-                let git = Store(self.root.snapshots(self.request.first_attempt())).open(&git)?;
-                let end = span.end.as_ref().unwrap_or(&span.start);
+                let (git, end) = (self.git(span)?, span.end.as_ref().unwrap_or(&span.start));
                 let work = Work { start: &span.start, end, message, time: *time, began_on_target: *began_on_target };
                 work.integrate(&git, branch, checkout.as_deref()).map(Some).map_err(|error| {
                     match error.hint.is_empty() {
@@ -61,6 +63,13 @@ impl Doing<'_> {
                         false => error,
                     }
                 })
+            }
+            Task::Land { span, branch, checkout, from, to } => {
+                let end = span.end.as_ref().unwrap_or(&span.start);
+                let work = Work { start: &span.start, end, message: "", time: Timestamp::now(), began_on_target: false };
+                let has_landed = work.land(&self.git(span)?, branch, checkout.as_deref(), [from, to])?;
+                let problem = format!("`{branch}` moved while the merged tree was checked");
+                has_landed.then_some(None).ok_or_else(|| Error::new(ErrorKind::TreeChanged, problem, "Nothing was landed. Finish again."))
             }
             Task::Restore => self.change_worktree(Worktree::restore),
             Task::Archive => self.change_worktree(Worktree::archive),
@@ -84,6 +93,11 @@ impl Doing<'_> {
                 ))
             }),
         }
+    }
+
+    fn git(&self, span: &Span) -> Result<Git> {
+        let git = Git::new(span.repo.clone(), &self.env)?.until(self.cancel.clone());
+        Store(self.root.snapshots(self.request.first_attempt())).open(&git)
     }
 
     fn change_worktree(

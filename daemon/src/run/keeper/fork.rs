@@ -5,16 +5,14 @@ use super::{
     audit::{self, Account, Evidence},
     claim, inlet,
     output::Logs,
+    source::Source,
     steering::Steering,
     supervise::{Cause, Supervised, Wiring, supervise},
     worker::Worker,
 };
 use crate::{
     agent::{self, Fork, ReplyEnd},
-    checkpoint::{
-        self, HISTORY,
-        verify::{verify, verify_originals},
-    },
+    checkpoint::{HISTORY, verify::verify_originals},
     run::{
         folder::RunDir,
         outcome::Ending,
@@ -25,7 +23,6 @@ use crate::{
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result,
-    checkpoint::Checkpoint,
     status::{Claim, Failure, FailureKind, Phase, Warning},
     text::excerpt,
 };
@@ -35,8 +32,10 @@ use std::{ffi::OsString, fs, os::unix::fs::PermissionsExt, path::Path};
 pub fn command_line(request: &Request, fork: &ForkRequest) -> Result<Vec<OsString>> {
     let agent = agent::named(&fork.requested.agent)?;
     let base: Vec<_> = agent.base_tools(request.mode).iter().map(|&tool| tool.to_owned()).collect();
+    let history =
+        fork.handed.as_ref().map_or(Some(fork.checkpoint.join(HISTORY)), |it| it.history.clone());
     let invocation = Fork {
-        history: &fork.checkpoint.join(HISTORY),
+        history: history.as_deref(),
         sessions: &RunDir(&request.run_dir).sessions(),
         session_id: &request.session_id(),
         task_id: &request.task_id,
@@ -84,10 +83,9 @@ async fn try_run(
     });
     untrusted.into_iter().for_each(|warning| control.warn(warning));
     // This comes last, to leave a change the least time to slip through.
-    let checkpoint = verify_again(keeper, fork)?;
+    let source = Source::verified(keeper, fork, worker.agent)?;
     let worktree = control.observed().worktree;
-    let prompt =
-        assignment::frame(request, &fork.prompt, &checkpoint, worktree.as_ref(), conflicts);
+    let prompt = assignment::frame(request, fork, &source, worktree.as_ref(), conflicts);
     files::replace(&run_dir.prompt(), prompt.as_bytes(), Durability::Atomic)?;
 
     worker.logs.transcribe(&format!("[assignment]\n{}", agent::indented(&fork.prompt)));
@@ -112,48 +110,27 @@ async fn try_run(
     let action = format!("start, in {},", request.cwd.display());
     let process = process.map_err(|cause| Error::io(&action, program, &cause))?;
     worker.finish();
-    Ok(worker.conclude(&process, &checkpoint))
-}
-
-fn verify_again(Keeper { control, .. }: &Keeper, wanted: &ForkRequest) -> Result<Checkpoint> {
-    let changed = |problem| Error::new(ErrorKind::CheckpointChanged, problem, "");
-
-    let checkpoint =
-        checkpoint::load(&wanted.checkpoint).map_err(|error| changed(error.message))?;
-    let is_resealed =
-        wanted.checkpoint_digest.is_some() && checkpoint.digest != wanted.checkpoint_digest;
-    if checkpoint.id != wanted.checkpoint_id || is_resealed {
-        let dir = wanted.checkpoint.display();
-        return Err(changed(format!(
-            "{dir} no longer holds the checkpoint {}",
-            wanted.checkpoint_id
-        )));
-    }
-    for warning in verify(&checkpoint)? {
-        control.warn(warning);
-    }
-    Ok(checkpoint)
+    Ok(worker.conclude(&process, &source))
 }
 
 impl Worker<'_> {
     /// The saved session's account, and why it is not whole.
-    fn read_saved(&self, checkpoint_entry: &str) -> (Account, Option<String>) {
+    fn read_saved(&self, inherited: Option<&str>) -> (Account, Option<String>) {
         let (request, fork) = (&self.keeper.request, self.fork);
         let (mut saved, sessions) = (Account::default(), RunDir(&request.run_dir).sessions());
         let Some(file) = self.agent.saved_session(&sessions, &request.session_id()) else {
             return (saved, Some(format!("the worker saved no session in {}", sessions.display())));
         };
         let _ = fs::set_permissions(&file, fs::Permissions::from_mode(0o600));
-        let read = self.agent.read_saved(&file, checkpoint_entry, &mut |observation| {
+        let read = self.agent.read_saved(&file, inherited, &mut |observation| {
             saved.add(observation, &fork.requested, &fork.cli.program.agent);
         });
         (saved, read.err().map(|error| error.message))
     }
 
-    fn conclude(mut self, process: &Supervised, checkpoint: &Checkpoint) -> Conclusion {
+    fn conclude(mut self, process: &Supervised, source: &Source) -> Conclusion {
         let control = &self.keeper.control;
-        let (saved, saved_problem) =
-            self.read_saved(checkpoint.entry.as_deref().unwrap_or_default());
+        let (saved, saved_problem) = self.read_saved(source.last_entry.as_deref());
         let (overspending, idle) =
             (self.overspending(), self.keeper.request.idle_seconds.unwrap_or_default());
         let limit = match process.cause {
@@ -187,7 +164,7 @@ impl Worker<'_> {
         if let Some(said) = self.agent.warning_in(&self.logs.stderr_tail()) {
             control.warn(Warning::new("agent-warning", excerpt(said, 300)));
         }
-        if let Err(error) = verify_originals(checkpoint) {
+        if let Some(Err(error)) = source.checkpoint.as_ref().map(verify_originals) {
             control.warn(Warning::new("plan-changed", format!("while the worker ran: {error}")));
         }
         if process.cause == Some(Cause::Lingered) {

@@ -15,6 +15,7 @@ mod mailbox;
 mod output;
 mod script;
 mod site;
+mod source;
 mod splitter;
 mod steering;
 mod steps;

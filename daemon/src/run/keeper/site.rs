@@ -99,7 +99,8 @@ impl Site {
         let mut worktree = Worktree::open(&self.root, self.request.first_attempt(), &self.env)?;
         worktree.stop_git_on(self.cancel.clone());
         worktree.record.require_usable(&self.request.id)?;
-        worktree.record.last_run = self.request.id.clone();
+        worktree.record.last_run =
+            self.request.attached_to.as_ref().unwrap_or(&self.request.id).clone();
         let worktree = self.worktree.insert(worktree);
         if !matches!(worktree.record.stage, Stage::Ready | Stage::Bootstrapping) {
             worktree.create()?.into_iter().for_each(|warning| self.control.warn(warning));
@@ -196,7 +197,8 @@ impl Site {
         let mut changed = changed_paths(git, start, end)?;
         let has_moved = (&start.head, &start.branch) != (&end.head, &end.branch);
         if self.request.mode == Mode::Write {
-            if changed.is_empty() && !has_moved && has_finished {
+            let is_aside = self.request.part.as_ref().is_some_and(|it| it.is_aside);
+            if changed.is_empty() && !has_moved && has_finished && !is_aside {
                 let whose = if self.request.retry.is_some() {
                     "this attempt"
                 } else if self.request.fork().is_some() {
@@ -272,7 +274,10 @@ impl Site {
         }
         let existed =
             worktree.record.stage != Stage::Removed && self.control.observed().worktree.is_some();
-        worktree.record.info.kept_because = worktree.loss(Proof::Untouched);
+        let is_needed = worktree.record.is_handed && worktree.record.stage == Stage::Ready;
+        worktree.record.info.kept_because = worktree
+            .loss(Proof::Untouched)
+            .or(is_needed.then(|| "its handoff works there".to_owned()));
         let settled = match worktree.record.info.kept_because {
             Some(_) => worktree.save(),
             None => worktree.remove(),

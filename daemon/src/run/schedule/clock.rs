@@ -178,7 +178,7 @@ impl Supervisor {
             (Some(exec), _) => {
                 self.examine_exec(&exec.clone().with_options(named(exec.options())), submitter)
             }
-            (_, Some(start)) => self.examine(named(start), None, submitter),
+            (_, Some(start)) => self.examine(named(start), submitter),
             _ => {
                 let scope = Scope { path: "/".into(), is_git: false };
                 let mut request = Request::plain(

@@ -1,0 +1,62 @@
+use super::{one_of, overlay, seconds};
+use crate::cli::files::Base;
+use cwctl_protocol::{run::Start, status::Sandbox};
+use std::path::PathBuf;
+
+// The options that may also hold for all the runs of a board or a handoff.
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Bounds {
+    /// Where it runs [default: the checkpoint's folder; for a command, yours]
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// Where the worktree starts from [default: HEAD, now]
+    #[arg(long, value_name = "REVISION")]
+    base: Option<String>,
+    /// A shell command that prepares the new worktree; '' for none [default: the settings']
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
+    /// A shell command that must succeed afterwards
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// Confine its writes to its checkout [default: none]
+    #[arg(long, value_parser = one_of::<Sandbox>(&["none", "workspace"]))]
+    sandbox: Option<Sandbox>,
+    /// A further path that the sandbox lets it write to; repeat for more
+    #[arg(long, value_name = "PATH")]
+    writable: Option<Vec<PathBuf>>,
+    /// End it, its setup or its check after this long [default: never]
+    #[arg(long, visible_alias = "timeout", value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    timeout_seconds: Option<f64>,
+    /// End it once its model, or the command, has been silent this long [default: never]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    idle_seconds: Option<f64>,
+    /// The time from TERM to KILL [default: 5]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    grace_seconds: Option<f64>,
+    /// The submitting conversation [default: the calling agent's session id]
+    #[arg(long)]
+    owner: Option<String>,
+}
+
+impl Bounds {
+    pub fn over(self, mut call: Start, base: &Base) -> Start {
+        base.overlay_path(&mut call.cwd, self.cwd);
+        for (field, flag) in [
+            (&mut call.base, self.base),
+            (&mut call.setup, self.setup),
+            (&mut call.check, self.check),
+            (&mut call.owner, self.owner),
+        ] {
+            overlay(field, flag);
+        }
+        overlay(&mut call.timeout_seconds, self.timeout_seconds);
+        overlay(&mut call.idle_seconds, self.idle_seconds);
+        overlay(&mut call.grace_seconds, self.grace_seconds);
+        overlay(&mut call.sandbox, self.sandbox);
+        let resolve =
+            |base: &Base, paths: Vec<PathBuf>| paths.iter().map(|it| base.resolve(it)).collect();
+        call.writable = (self.writable.map(|it| resolve(&Base::here(), it)))
+            .or(call.writable.map(|it| resolve(base, it)));
+        call
+    }
+}

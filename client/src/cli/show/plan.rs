@@ -1,0 +1,205 @@
+//! A board, as text for people.
+
+use super::{count, field, run, spending, styled_field, time};
+use crate::cli::{
+    output::{BAD, FAINT, GOOD, NOTABLE, Output, STRONG, Span},
+    table::{self, Fit},
+};
+use cwctl_protocol::{
+    plan::{Plan, PlanState, Task, TaskState},
+    text::excerpt,
+};
+
+fn state(plan: &Plan) -> Span {
+    match plan.state {
+        state @ PlanState::Stopped => Span::styled(state, BAD),
+        state if !plan.attention.is_empty() => {
+            Span::styled(format!("{state} (needs you)"), NOTABLE)
+        }
+        state @ (PlanState::Ready | PlanState::Finished) => Span::styled(state, GOOD),
+        state => Span::plain(state),
+    }
+}
+
+fn task_state(state: TaskState) -> Span {
+    use TaskState::*;
+    match state {
+        Integrated => Span::styled(state, GOOD),
+        Done | Waiting => Span::styled(state, FAINT),
+        Review | Blocked | Conflict => Span::styled(state, NOTABLE),
+        Failed | Stopped | Unknown | Rejected => Span::styled(state, BAD),
+        _ => Span::plain(state),
+    }
+}
+
+fn progress(plan: &Plan) -> String {
+    let complete =
+        plan.tasks.iter().filter(|it| matches!(it.state, TaskState::Done | TaskState::Integrated));
+    format!("{} of {}", complete.count(), count(plan.tasks.len(), "task", "tasks"))
+}
+
+pub fn whole(out: Output, plan: &Plan) {
+    if plan.state == PlanState::DryRun {
+        return reading(out, plan);
+    }
+    let progress =
+        if plan.tasks.is_empty() { "its todo is not read yet".to_owned() } else { progress(plan) };
+    out.spans(&[
+        Span::styled(&plan.id, STRONG),
+        Span::plain("  "),
+        state(plan),
+        Span::plain(format!("  {progress}")),
+    ]);
+    if !plan.tasks.is_empty() {
+        tasks(out, &plan.tasks);
+    }
+    match &plan.landed {
+        Some(landed) => {
+            field(
+                out,
+                "landed",
+                format!(
+                    "on {}, which moved from {} to {}",
+                    landed.branch,
+                    landed.before.short(),
+                    landed.commit.short()
+                ),
+            );
+            landed.check_run.iter().for_each(|run| field(out, "checked", format!("by run {run}")));
+            landed.ticked.iter().for_each(|todo| {
+                field(out, "ticked", format!("{}, and left uncommitted", todo.display()))
+            });
+        }
+        None => {
+            field(out, "branch", format!("{}, from {}", plan.branch, plan.base_revision.short()))
+        }
+    }
+    if plan.accept_on_check {
+        field(
+            out,
+            "accepts",
+            format!("on the check, with {} for each task", count(plan.retries, "retry", "retries")),
+        );
+    }
+    spending(out, &plan.usage, plan.budget);
+    run::warnings(out, &plan.warnings);
+    for need in &plan.attention {
+        styled_field(
+            out,
+            need.task.as_deref().unwrap_or("attention"),
+            Span::styled(&need.message, NOTABLE),
+        );
+        field(out, "next", &need.remedy);
+    }
+    plan.next_action
+        .iter()
+        .filter(|_| plan.attention.is_empty())
+        .for_each(|next| field(out, "next", next));
+}
+
+/// For a waiter who leaves what it was woken for until later.
+pub fn further_wait(out: Output, plan: &Plan) {
+    let is_going =
+        plan.tasks.iter().any(|it| matches!(it.state, TaskState::Queued | TaskState::Running));
+    if is_going && !plan.attention.is_empty() {
+        field(out, "or", format!("cwctl plan wait {} --after {}", plan.id, plan.cursor));
+    }
+}
+
+fn tasks(out: Output, tasks: &[Task]) {
+    let columns = [
+        ("TASK", Fit::Whole),
+        ("STATE", Fit::Whole),
+        ("RUN", Fit::Whole),
+        ("TRIES", Fit::Drop),
+        ("COST", Fit::Drop),
+        ("AFTER", Fit::Cut),
+        ("TITLE", Fit::Cut),
+    ];
+    let rows = tasks.iter().map(|task| {
+        [
+            Span::plain(&task.id),
+            task_state(task.state),
+            Span::plain(task.run.as_ref().map_or("", |it| it.as_str())),
+            Span::plain(if task.attempts > 0 { task.attempts.to_string() } else { String::new() }),
+            Span::plain(run::cost(&task.usage)),
+            Span::plain(excerpt(&task.after.join(" "), 40)),
+            Span::plain(&task.title),
+        ]
+    });
+    table::print(out, columns, rows);
+}
+
+/// How the todo was read.
+fn reading(out: Output, plan: &Plan) {
+    let (complete, mut open): (Vec<_>, Vec<_>) = plan
+        .tasks
+        .iter()
+        .partition(|it| matches!(it.state, TaskState::Done | TaskState::Integrated));
+    open.sort_by_key(|task| task.wave);
+    let waves =
+        open.chunk_by(|one, other| one.wave == other.wave).enumerate().map(|(at, tasks)| {
+            let together = if tasks.len() > 1 { ", side by side" } else { "" };
+            (format!("Wave {}{together}", at + 1), tasks)
+        });
+    for (heading, tasks) in (!complete.is_empty())
+        .then(|| ("Done already".to_owned(), &complete[..]))
+        .into_iter()
+        .chain(waves)
+    {
+        out.spans(&[Span::styled(heading, STRONG)]);
+        for task in tasks {
+            let place = if task.line > 0 {
+                format!("line {}", task.line)
+            } else {
+                "no longer in the todo".to_owned()
+            };
+            out.spans(&[
+                Span::plain(format!("  {}  {}  ", task.id, task.title)),
+                Span::styled(format!("({place})"), FAINT),
+            ]);
+            let listed = |items: &[String]| Some(items.join(", ")).filter(|it| !it.is_empty());
+            let kept = task.run.as_ref().map(|run| format!("{run}, {}", task.state));
+            let details = [
+                ("after", listed(&task.after)),
+                ("role", task.role.clone()),
+                ("candidate", task.candidate.clone()),
+                ("files", listed(&task.owned_files)),
+                ("check", task.check.clone()),
+                ("keeps", kept),
+            ];
+            for (name, value) in details.into_iter().filter(|_| task.state != TaskState::Done) {
+                value.into_iter().for_each(|value| {
+                    out.spans(&[Span::styled(format!("      {name}: "), FAINT), Span::plain(value)])
+                });
+            }
+        }
+    }
+    run::warnings(out, &plan.warnings);
+    out.line(if plan.id.is_empty() { "Nothing was started." } else { "Nothing was changed." });
+}
+
+pub fn list(out: Output, plans: &[Plan]) {
+    if plans.is_empty() {
+        return out.line("No boards. `cwctl plan start CHECKPOINT` makes one.");
+    }
+    let columns = [
+        ("BOARD", Fit::Whole),
+        ("STATE", Fit::Whole),
+        ("DONE", Fit::Whole),
+        ("COST", Fit::Drop),
+        ("CREATED", Fit::Drop),
+        ("FOLDER", Fit::Cut),
+    ];
+    let rows = plans.iter().map(|plan| {
+        [
+            Span::plain(&plan.id),
+            state(plan),
+            Span::plain(progress(plan)),
+            Span::plain(run::cost(&plan.usage)),
+            Span::plain(time(plan.created_at)),
+            Span::plain(plan.cwd.display()),
+        ]
+    });
+    table::print(out, columns, rows);
+}

@@ -1,0 +1,187 @@
+use super::*;
+
+/// Each task as `id title <prerequisites`.
+fn read(markdown: &str) -> Vec<String> {
+    let items = Checklist::read(markdown, false)
+        .unwrap_or_else(|error| panic!("{error}: {markdown}"))
+        .items;
+    let shown = |item: &Item| {
+        let after: String = item.after.iter().map(|&at| format!(" <{}", items[at].id)).collect();
+        format!("{} {}{after}{}", item.id, item.title, if item.is_ticked { " (done)" } else { "" })
+    };
+    items.iter().map(shown).collect()
+}
+
+fn only(markdown: &str) -> Item {
+    Checklist::read(markdown, false).unwrap().items.remove(0)
+}
+
+fn refusal(markdown: &str) -> String {
+    Checklist::read(markdown, false).unwrap_err().message
+}
+
+#[test]
+fn an_id_is_read_however_it_is_dressed_and_a_word_is_not_one() {
+    for title in [
+        "T01 Lex",
+        "T01: Lex",
+        "**T01** Lex",
+        "**T01:** Lex",
+        "**T01: Lex**",
+        "`T01` — Lex",
+        "[T01] Lex",
+        "(T01) Lex",
+        "T01. Lex",
+        "Task T01: Lex",
+    ] {
+        assert_eq!(read(&format!("- [ ] {title}")), ["T01 Lex"], "{title}");
+    }
+    for (title, expected) in [
+        ("Task 7: Lex", "7 Lex"),
+        ("2.3 Lex", "2.3 Lex"),
+        ("#4 Lex", "4 Lex"),
+        ("API-12 Lex", "API-12 Lex"),
+        ("Lex\n  - id: lexer", "lexer Lex"),
+        ("OAuth2 login", "T01 OAuth2 login"),
+        ("3 retries", "T01 3 retries"),
+        ("Task queue", "T01 Task queue"),
+    ] {
+        assert_eq!(read(&format!("1. [ ] {title}").replace("\n  ", "\n   ")), [expected]);
+    }
+}
+
+#[test]
+fn prerequisites_are_read_in_each_usual_form() {
+    for form in [
+        "\n  - after: T01, T02",
+        "\n\t- After: T01 T02",
+        "\n  - **Depends on:** `T01` and `T02`.",
+        "\n  - _deps_: t1; 2",
+        "\n  blocked by: Task 1 (its tokens), #2",
+        "\n  - after: T01–T02",
+        "\n  - after: T01-T02",
+        "\n  - after: Lex, \"parse\"",
+        "\n  - after:\n    - T01\n    - T02",
+        "\n  - after: T01\n  - after: T02",
+        "\n\u{a0}\u{a0}• after:\u{a0}T01, T02",
+        " (after T01 and T02)",
+        " _(depends on: T01, T02)_",
+    ] {
+        let tasks = read(&format!(
+            "- [ ] T01 Lex\n  - after: none\n- [ ] T02 Parse\n- [ ] T03 Join{form}\n"
+        ));
+        assert_eq!(tasks, ["T01 Lex", "T02 Parse", "T03 Join <T01 <T02"], "{form}");
+    }
+    assert_eq!(
+        read("- [ ] Log in (after the 2nd redirect)\n  ```\n  after: T09\n  ```"),
+        ["T01 Log in (after the 2nd redirect)"]
+    );
+}
+
+#[test]
+fn files_and_checks_keep_their_stars_and_lose_their_remarks() {
+    for files in [
+        "src/**, a/*/b/*.rs",
+        "`src/**` (new), and `a/*/b/*.rs`",
+        "src/** (new), a/*/b/*.rs",
+        "\n    - src/**\n    - a/*/b/*.rs",
+    ] {
+        assert_eq!(
+            only(&format!("- [ ] A\n  - files: {files}\n  - role: review")).files,
+            ["src/**", "a/*/b/*.rs"]
+        );
+    }
+    assert_eq!(only("- [ ] A\n  - files: **/*.rs").files, ["**/*.rs"]);
+    for (check, expected) in [
+        ("test -f a_b_ && ls *.rs", "test -f a_b_ && ls *.rs"),
+        ("`cargo test` passes", "cargo test"),
+        ("\n    ```sh\n    make\n    make test\n    ```", "set -e\nmake\nmake test"),
+        ("a\n  - check: b", "(a\n) && (b\n)"),
+    ] {
+        assert_eq!(only(&format!("- [ ] A\n  - **Check:** {check}")).check.unwrap(), expected);
+    }
+}
+
+#[test]
+fn nested_boxes_are_steps_unless_they_stand_as_tasks() {
+    assert_eq!(
+        read("- [ ] Lex\n  - [x] Digits\n  - [ ] Words\n- [X] Plan"),
+        ["T01 Lex", "T02 Plan (done)"]
+    );
+    assert_eq!(read("- [ ] 1. Lex\n  - [ ] 1.1 Digits\n  - [ ] 1.2 Words"), ["1 Lex"]);
+    assert_eq!(
+        read(
+            "- [ ] Front\n  - [ ] T01 Lex\n  - [ ] T02 Parse\n- [ ] Back\n  - after: Front\n  - [ ] T03 Emit"
+        ),
+        ["T01 Lex", "T02 Parse", "T03 Emit <T01 <T02"]
+    );
+    assert_eq!(
+        read(
+            "# Plan\n## Task 1: Lex\n- [x] Digits\n## Task 2: Parse\n**Depends on:** Task 1\n\n- [x] Sums\n- [ ] Calls\n## Phase 2\n- [ ] Emit\n- [ ] Link"
+        ),
+        ["1 Lex (done)", "2 Parse <1", "T03 Emit", "T04 Link"]
+    );
+    assert_eq!(
+        read("## 1. Front\n- [ ] Lex\n- [ ] Parse\n> - [ ] Quoted\n```\n- [ ] Code\n```"),
+        ["T01 Lex", "T02 Parse"]
+    );
+    assert_eq!(
+        only("- [ ] Lex\n  Mind tabs.\n  - [ ] Digits\n\nNotes.").details,
+        "Mind tabs.\n- [ ] Digits"
+    );
+}
+
+#[test]
+fn each_mistake_names_its_line() {
+    for (markdown, expected) in [
+        ("- [ ] T01 A\n\n- [ ] t01: B", "line 3: the id `t01` is that of line 1 too"),
+        (
+            "- [ ] T01 A\n- [ ] T02 B\n  - after: T01, T09",
+            "line 3: the prerequisite `T09` is not a task",
+        ),
+        (
+            "- [ ] T01 A (after T01)",
+            "line 1: the prerequisites form a cycle: T01 (line 1) after T01",
+        ),
+        (
+            "- [ ] T00 (after T01)\n- [ ] T01 (after T02)\n- [ ] T02 (after T01)",
+            "line 2: the prerequisites form a cycle: T01 (line 2) after T02 (line 3) after T01",
+        ),
+        ("- [ ] A\n  - check: run `a`, then `b`", "line 2: the check mixes text and code"),
+        ("- [ ] A\n  - check: grep “a” b", "line 2: the check has curly quotes"),
+        ("- [ ] A\n  - role: a\n  - role: b", "line 3: the task has a `role` already"),
+        ("# Nothing\n- to do", "it has no task"),
+    ] {
+        assert_eq!(refusal(markdown), expected);
+    }
+    let warnings =
+        Checklist::read("- [ ] A\n  - afer: T02\n  - note: fine", false).unwrap().warnings;
+    assert_eq!(
+        Vec::from_iter(warnings.iter().map(|it| &*it.message)),
+        ["line 2: `afer:` is read as text. Did you mean `after`?"]
+    );
+}
+
+#[test]
+fn waves_follow_the_longest_chain_of_open_tasks() {
+    let markdown = "- [x] A\n- [ ] B (after 1)\n- [ ] C (after 2)\n- [ ] D\n- [ ] E (after 3, 4)";
+    let waves = |in_order| {
+        Vec::from_iter(Checklist::read(markdown, in_order).unwrap().items.iter().map(|it| it.wave))
+    };
+    assert_eq!((waves(false), waves(true)), (vec![0, 1, 2, 1, 3], vec![0, 1, 2, 3, 4]));
+}
+
+#[test]
+fn ticking_changes_nothing_but_the_boxes() {
+    let text = "\u{feff}* [ ] Front \r\n  * [] T01 Lex [x]\r\n    * [~] Digits\r\n  * [X] T02 Parse\r\n* [ ] T03 Emit";
+    let list =
+        Checklist::read(&cwctl_protocol::input::decode(text.as_bytes()).unwrap(), false).unwrap();
+    assert_eq!(
+        list.tick(text, |item| item.id == "T01"),
+        "\u{feff}* [x] Front \r\n  * [x] T01 Lex [x]\r\n    * [x] Digits\r\n  * [X] T02 Parse\r\n* [ ] T03 Emit"
+    );
+    assert_eq!(
+        only("- [ ] A\n  - [ ] b  c").definition(),
+        only("* [x] A\n    * [x] b c").definition()
+    );
+}

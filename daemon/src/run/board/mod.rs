@@ -1,0 +1,112 @@
+//! The board: a checklist's tasks, each in a worktree of its own, taken to one branch.
+
+mod amend;
+mod calls;
+mod describe;
+mod finish;
+mod moves;
+mod read;
+mod survey;
+
+pub use survey::Move;
+
+use super::workflow::{Attempt, Kind, Pin, Workflow};
+use crate::checkout::{Repo, store::Span};
+use cwctl_protocol::{ObjectId, Sha256, plan::Landed};
+use serde::{Deserialize, Serialize};
+
+pub const PREFIX: &str = "p-";
+/// Where the reason is filed that a finish was given up.
+const FINISH: &str = "finish";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Board {
+    repo: Repo,
+    /// The integration branch.
+    pub branch: String,
+    /// The user named it, and so it stays.
+    is_branch_named: bool,
+    has_branch: bool,
+    base_revision: ObjectId,
+    target_branch: Option<String>,
+    began_on_target: bool,
+    in_order: bool,
+    parallel: Option<usize>,
+    accept_on_check: bool,
+    retries: u32,
+    /// The checkpoint that it is to take its tasks from, once that is pinned.
+    pub unread: Option<Pin>,
+    /// How many todos it has read.
+    readings: u32,
+    tasks: Vec<Task>,
+    pub finish: Option<Finish>,
+    pub is_finished: bool,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Task {
+    /// Names its attempts. A task that an amendment changes gets a new one.
+    part: String,
+    id: String,
+    has_own_id: bool,
+    title: String,
+    definition: Sha256,
+    line: usize,
+    is_ticked: bool,
+    /// The places of its prerequisites.
+    after: Vec<usize>,
+    wave: usize,
+    role: Option<String>,
+    candidate: Option<String>,
+    files: Vec<String>,
+    check: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finish {
+    /// The event that began it.
+    seq: u64,
+    landing: Landed,
+    /// From the board's base to the integration branch's tip.
+    span: Span,
+    /// The tasks that it lands.
+    parts: Vec<String>,
+    check: Option<String>,
+    /// The same for the same tree and check, so that a pass is not run again.
+    check_part: String,
+    pub has_landed: bool,
+}
+
+impl Task {
+    fn attempt<'a>(&self, workflow: &'a Workflow) -> Option<&'a Attempt> {
+        workflow.attempts.get(&self.part)
+    }
+
+    fn is_complete(&self, workflow: &Workflow) -> bool {
+        self.is_ticked || self.attempt(workflow).is_some_and(|it| it.commit.is_some())
+    }
+}
+
+impl Workflow {
+    pub fn board(&self) -> Option<&Board> {
+        if let Kind::Board(board) = &self.kind { Some(board) } else { None }
+    }
+
+    pub fn board_mut(&mut self) -> Option<&mut Board> {
+        if let Kind::Board(board) = &mut self.kind { Some(board) } else { None }
+    }
+
+    /// For the code that is only ever given a board.
+    fn the_board(&self) -> &Board {
+        self.board().expect(ONLY_BOARDS)
+    }
+
+    fn the_board_mut(&mut self) -> &mut Board {
+        self.board_mut().expect(ONLY_BOARDS)
+    }
+}
+
+const ONLY_BOARDS: &str = "a plan's subject finds only boards";

@@ -1,0 +1,44 @@
+//! What the requests for a board and for a handoff have in common. All of it blocks.
+
+use crate::{
+    checkout::{Git, branch, listing::Listing, trees::Paths},
+    run::{start, validate},
+};
+use cwctl_protocol::{Result, checkpoint::Checkpoint, run::Start};
+
+/// Reads the prompt, so that its file may change or go afterwards.
+pub fn settle_options(mut options: Start) -> Result<Start> {
+    if options.prompt.is_some() || options.prompt_file.is_some() {
+        (options.prompt, options.prompt_file) = (Some(start::prompt(&options)?), None);
+    }
+    options.budget = options.budget.map(validate::budget).transpose()?.flatten();
+    options.check = validate::command("check", options.check.as_deref().unwrap_or_default())?;
+    options.base.as_deref().map(|base| validate::name("base", base)).transpose()?;
+    Ok(options)
+}
+
+/// The branch that was asked for, or else one of cwctl's with this stem.
+pub fn new_branch(git: &Git, wanted: Option<&str>, stem: &str) -> Result<String> {
+    let Some(wanted) = wanted else {
+        let usual = format!("cwctl/{stem}");
+        return Ok(if branch::require_new(git, &usual).is_ok() {
+            usual
+        } else {
+            format!("cwctl-{stem}")
+        });
+    };
+    validate::name("branch", wanted)?;
+    branch::require_new(git, wanted).map(|()| wanted.to_owned())
+}
+
+/// Blocks. What a worktree will lack. Its worker has the plan and the todo anyway.
+pub fn uncommitted(git: &Git, checkpoint: &Checkpoint) -> Result<Paths> {
+    let pinned: Vec<_> = checkpoint
+        .plan
+        .iter()
+        .chain(&checkpoint.todo)
+        .filter_map(|it| it.canonicalize().ok())
+        .collect();
+    let paths = Listing::read(git)?.entries.into_iter().map(|entry| entry.path);
+    Ok(paths.filter(|path| !pinned.contains(&git.repo.top.join(path))).collect())
+}

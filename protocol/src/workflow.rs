@@ -1,0 +1,96 @@
+//! What boards and handoffs have in common.
+
+use crate::{RunId, run::Start};
+use serde::{Deserialize, Serialize};
+
+/// A request with the fields of a [`Start`] that hold for all the runs of a board or a handoff.
+macro_rules! with_run_options {
+    ($(#[$doc:meta])* $name:ident { $($own:tt)* }) => {
+        with_run_options! { @fields $(#[$doc])* $name { $($own)* }
+            checkpoint: Option<String>,
+            pool: Option<std::path::PathBuf>,
+            candidate: Option<String>,
+            agent: Option<String>,
+            provider: Option<String>,
+            model: Option<String>,
+            thinking: Option<String>,
+            prompt: Option<String>,
+            prompt_file: Option<std::path::PathBuf>,
+            steerable: bool,
+            budget: Option<crate::budget::Budget>,
+            cwd: Option<std::path::PathBuf>,
+            base: Option<String>,
+            setup: Option<String>,
+            check: Option<String>,
+            sandbox: Option<crate::status::Sandbox>,
+            writable: Option<Vec<std::path::PathBuf>>,
+            timeout_seconds: Option<f64>,
+            idle_seconds: Option<f64>,
+            grace_seconds: Option<f64>,
+            idempotency_key: Option<String>,
+            owner: Option<String>,
+            env: Option<crate::Environment>,
+        }
+    };
+    (@fields $(#[$doc:meta])* $name:ident { $($own:tt)* } $($field:ident: $type:ty,)*) => {
+        $(#[$doc])*
+        ///
+        /// The fields without a comment are as in [`Start`](crate::run::Start), and a prompt is
+        /// added to each worker's assignment.
+        #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+        #[non_exhaustive]
+        pub struct $name {
+            $(pub $field: $type,)*
+            $($own)*
+        }
+
+        impl crate::workflow::RunOptions for $name {
+            fn options(&self) -> crate::run::Start {
+                crate::run::Start { $($field: Clone::clone(&self.$field),)* ..Default::default() }
+            }
+
+            fn with_options(self, options: crate::run::Start) -> Self {
+                Self { $($field: options.$field,)* ..self }
+            }
+        }
+    };
+}
+
+/// A call that shares some of its fields with a start.
+pub trait RunOptions {
+    fn options(&self) -> Start;
+    fn with_options(self, options: Start) -> Self;
+}
+
+/// Something that only the parent can do.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Need {
+    pub kind: String,
+    pub message: String,
+    /// What to do, with its commands.
+    pub remedy: String,
+    pub task: Option<String>,
+    pub run: Option<RunId>,
+    /// The event since which it stands.
+    pub seq: u64,
+}
+
+/// A call that names a board or a handoff by its id, one of its runs or its checkpoint. Without a
+/// name it means the only one that is open for `callerDir`.
+macro_rules! naming {
+    ($(#[$doc:meta])* $name:ident { $subject:ident, $($own:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+        #[non_exhaustive]
+        pub struct $name {
+            /// Its id, one of its runs or its checkpoint; by default the one for `caller_dir`.
+            pub $subject: Option<String>,
+            pub caller_dir: Option<std::path::PathBuf>,
+            $($own)*
+        }
+    };
+}

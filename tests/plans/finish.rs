@@ -1,0 +1,114 @@
+//! `plan finish`.
+
+use crate::support::*;
+
+const TWO: &str = "- [ ] A1 One\n  - check: test -f one\n  echo 1 > one; finish\n- [ ] A2 Two\n  - check: test ! -f poison\n  touch two; finish\n";
+
+fn ready(world: &World, todo: &str, flags: &str) -> Value {
+    world.board(todo, &format!("--accept-on-check --wait {flags}")).json()
+}
+
+#[test]
+fn it_checks_the_merged_tree_lands_it_ticks_the_boxes_and_clears_up() {
+    let world = World::new();
+    world.commit(&[(".gitignore", "built\n"), ("mine", "committed\n")]);
+    let todo = format!("\u{feff}# Plan\n\n{TWO}\nNotes  \n").replace('\n', "\r\n");
+    let plan = ready(&world, &todo, "");
+    world
+        .within(&world.repo, "touch later; git add later; git commit -m Later; echo edited > mine");
+    let check = "test -f later && test -f one && test -f two && touch built";
+    let finished = world.say("plan finish --into main").flag("--check", check).json();
+
+    assert_eq!(
+        (finished.str("/state"), finished.str("/landed/commit")),
+        ("finished", &*world.revision("main"))
+    );
+    let checked = world.cwctl(["status", finished.str("/landed/checkRun")]).json();
+    assert_eq!(checked["worktree"]["baseRevision"], finished["landed"]["commit"]);
+    assert_eq!(read(world.path("repo/todo.md")), todo.replace("[ ]", "[x]"));
+    assert_eq!(world.git(["status", "--porcelain"]), " M mine\n?? todo.md\n");
+    assert!(world.path("repo/one").exists() && world.path("repo/two").exists());
+    world.assert_no_worktree();
+    assert_eq!(world.say("plan finish").json()["landed"], finished["landed"]);
+    world.cwctl(["plan", "resume", plan.id()]).refused(3, "wrong-state");
+}
+
+#[test]
+fn a_merged_tree_that_fails_the_tasks_checks_lands_nothing() {
+    let world = World::new();
+    let plan = ready(&world, TWO, "--branch feature");
+    world.within(&world.repo, "touch poison; git add poison; git commit -m Poison");
+    let before = world.repo_state();
+    assert_has(world.say("plan finish").refused(1, "check-failed"), "--stream check");
+    assert_eq!((world.repo_state(), read(world.path("repo/todo.md"))), (before, TWO.to_owned()));
+    assert_eq!(world.say("plan wait").json_exiting(3).str("/attention/0/kind"), "check-failed");
+
+    world.within(&world.repo, "git rm poison; git commit -m Cure");
+    assert_eq!(world.say("plan finish").json()["state"], "finished");
+    assert_eq!(
+        world.git(["branch", "--format=%(refname:short)"]),
+        format!("{}\nmain\n", plan.str("/branch"))
+    );
+}
+
+#[test]
+fn a_branch_that_moves_during_the_check_is_not_landed_on() {
+    let world = World::new();
+    ready(&world, TWO, "");
+    let gate = world.gate();
+    let finishing = world.say("plan finish --json").flag("--check", gate.to_string()).spawn();
+    let checking = gate.arrival();
+    world.git(["commit", "--allow-empty", "-m", "Meanwhile"]);
+    let moved = world.revision("main");
+    checking.release();
+    assert_eq!(finishing.finish().exits(3).json().str("/error/kind"), "tree-changed");
+    assert_eq!(world.revision("main"), moved);
+    // The tree is the one that passed, so the gate is not met again.
+    world.say("plan finish").flag("--check", gate.to_string()).json();
+    world.git(["merge-base", "--is-ancestor", &moved, "main"]);
+}
+
+#[test]
+fn a_conflict_or_an_uncommitted_file_in_the_way_changes_nothing() {
+    let world = World::new();
+    ready(&world, TWO, "");
+    for (obstacle, said) in [
+        ("echo mine > one", "in the way"),
+        ("git add one; git commit -m Mine", "merge `main` into it"),
+    ] {
+        world.within(&world.repo, obstacle);
+        let before = world.repo_state();
+        assert_has(world.say("plan finish").refused(3, "conflict"), said);
+        assert_eq!(world.repo_state(), before);
+    }
+    world.say("plan finish --into nowhere").refused(2, "not-found");
+}
+
+#[test]
+fn a_partial_finish_is_asked_for_and_keeps_the_work_that_it_gives_up() {
+    let world = World::new();
+    world.board(TWO, "").json();
+    world.rested();
+    world.say("plan finish --partial").refused(3, "wrong-state");
+    world.say("plan stop").json();
+    world.on("accept", &world.task("A1")).json();
+    assert_has(world.say("plan finish").refused(3, "wrong-state"), "A2 (review)");
+    let finished = world.say("plan finish --partial").json();
+    assert_has(finished.warning("worktree-kept"), world.task("A2").id());
+    assert!(world.task("A2").path("/cwd").join("two").exists() && !world.path("repo/two").exists());
+    assert_eq!(read(world.path("repo/todo.md")), TWO.replacen("[ ]", "[x]", 1));
+}
+
+#[test]
+fn work_that_was_dropped_from_the_branch_or_reworded_in_the_todo_is_not_called_done() {
+    let world = World::new();
+    let branch = ready(&world, TWO, "").str("/branch").to_owned();
+    let tip = world.revision(&branch);
+    world.git(["branch", "-f", &branch, "main"]);
+    assert_has(world.say("plan finish").refused(3, "tree-changed"), "no longer has the work");
+    world.git(["branch", "-f", &branch, &tip]);
+    let reworded = TWO.replace("A2 Two", "A2 Two and more");
+    world.write("repo/todo.md", &reworded);
+    assert_has(world.say("plan finish").json().warning("not-ticked"), "A2");
+    assert_eq!(read(world.path("repo/todo.md")), reworded.replacen("[ ]", "[x]", 1));
+}

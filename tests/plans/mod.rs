@@ -1,0 +1,9 @@
+mod amend;
+mod attach;
+mod board;
+#[cfg(debug_assertions)]
+mod crashes;
+mod finish;
+mod goal;
+mod handoff;
+mod unattended;

@@ -107,12 +107,12 @@ fn print(out: Output, checkpoint: &Checkpoint) {
     for warning in &checkpoint.warnings {
         styled_field(out, "warning", Span::styled(&warning.message, NOTABLE));
     }
-    field(
-        out,
-        "next",
-        format!(
-            "cwctl start --checkpoint {} --model PROVIDER/ID --prompt-file FILE",
-            checkpoint.id
+    let id = &checkpoint.id;
+    let next = match checkpoint.todo {
+        Some(_) => format!("cwctl plan start {id} --model PROVIDER/ID, or cwctl implement {id}"),
+        None => format!(
+            "cwctl implement {id}, or cwctl start --checkpoint {id} --model PROVIDER/ID --prompt-file FILE"
         ),
-    );
+    };
+    field(out, "next", next);
 }

@@ -1,32 +1,25 @@
-//! `plan.finish`: merge, check, land, tick, clear. Each step is safe to repeat after a crash.
+//! `plan.finish`: settles the commit that is to land, and has the driver land it.
 
 use super::{FINISH, Finish, Task};
 use crate::{
     blocking,
-    checkout::{Git, branch, integrate::Work, snapshot::Snapshot, store::Span},
-    checkpoint::checklist::{Checklist, Item},
+    checkout::{Git, integrate::Work, snapshot::Snapshot, store::Span},
     run::{
-        Submitter, Supervisor, chores,
+        Submitter, Supervisor,
         integrate::{existing_branch, place_of},
-        record::Record,
-        request,
-        start::Examined,
         validate,
-        workflow::{Driving, Subject, Workflow},
+        workflow::{Subject, Workflow},
     },
-    store::{digest, faults::crash_point, files, input},
+    store::digest,
 };
 use cwctl_protocol::{
     Error, ErrorKind, ObjectId, Result, RunId, build,
-    exec::Exec,
-    input::decode,
     plan::{FinishPlan, Landed, Plan},
-    status::{FailureKind, Isolation, State, Warning},
+    status::Warning,
     text::some_of,
-    worktree::Remove,
 };
 use jiff::Timestamp;
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 impl Supervisor {
     pub async fn finish_plan(
@@ -226,181 +219,4 @@ fn all_checks(workflow: &Workflow, tasks: &[&Task]) -> Result<Option<String>> {
     validate::command("check", &script).map_err(|it| {
         it.with_hint("The tasks' checks are too many. Give one for all with --check.")
     })
-}
-
-impl Driving {
-    fn finish(&self) -> Result<&Finish> {
-        let finish = self.workflow.the_board().finish.as_ref();
-        finish
-            .ok_or_else(|| Error::new(ErrorKind::WrongState, "the board is not being finished", ""))
-    }
-
-    /// As a run's check, whose ignored leavings do not keep its worktree.
-    pub(super) fn examine_check(&self) -> Result<Examined> {
-        let (finish, mut start) = (self.finish()?, self.workflow.start("finish"));
-        (start.isolation, start.base) =
-            (Some(Isolation::Worktree), Some(finish.landing.commit.to_string()));
-        (start.check, start.group, start.idle_seconds) = (finish.check.clone(), None, None);
-        let exec = build!(Exec { command: vec![":".to_owned()], shell: true, close_stdin: true })
-            .with_options(start);
-        let mut examined = self.runs.examine_exec(&exec, &self.submitter)?;
-        examined.request.warnings.clear();
-        examined.request.part = self.workflow.part(&finish.check_part, true);
-        Ok(examined)
-    }
-
-    pub(super) async fn land(&self) -> Result<()> {
-        let finish = self.finish()?.clone();
-        let check = finish.check_attempt(&self.workflow);
-        if let Some(failed) = check.filter(|it| it.state != State::FinishedUnreviewed) {
-            let (run, branch) = (&failed.run, &self.workflow.the_board().branch);
-            return Err(match failed.failure_kind() {
-                Some(FailureKind::Check) => Error::new(
-                    ErrorKind::CheckFailed,
-                    format!("the merged tree did not pass: {}", failed.ending()),
-                    format!(
-                        "Nothing was landed. See `cwctl logs {run} --stream check`. Amend the plan with a task that mends it, or commit a fix on `{branch}`, and finish again."
-                    ),
-                ),
-                _ => Error::new(
-                    ErrorKind::WrongState,
-                    format!("the merged tree was not checked: {}", failed.ending()),
-                    format!("Nothing was landed. See `cwctl status {run}`, and finish again."),
-                ),
-            });
-        }
-        let check_run = check.map(|it| it.run.clone());
-        let runs =
-            finish.parts.iter().filter_map(|it| self.workflow.attempts.get(it)).map(|it| &it.run);
-        let of = check_run.iter().chain(runs).find_map(|run| self.runs.record(run).ok());
-        let of = of.ok_or_else(|| {
-            Error::new(
-                ErrorKind::NotFound,
-                "the board's runs were all pruned",
-                "Give a --check, or merge its branch with Git.",
-            )
-        })?;
-        let examine = move |_: &Supervisor, of: &Arc<Record>, submitter: &Submitter| {
-            let (git, Landed { branch, before, commit, .. }) =
-                (Git::new(finish.span.repo.clone(), &submitter.env)?, finish.landing.clone());
-            if git.is_ancestor(&commit, &existing_branch(&git, &branch, None)?.1)? {
-                return Ok(None);
-            }
-            let (checkout, scope) = place_of(&git, &branch)?;
-            let task = request::Task::Land {
-                span: Box::new(finish.span.clone()),
-                branch,
-                checkout,
-                from: before,
-                to: commit,
-            };
-            Ok(Some(chores::request(of, scope, task)))
-        };
-        self.runs.do_chore(of, Submitter::clone(&self.submitter), examine).await?;
-        self.commit("landed", move |workflow| {
-            let finish = workflow.the_board_mut().finish.iter_mut();
-            finish.for_each(|it| (it.has_landed, it.landing.check_run) = (true, check_run.clone()));
-            Ok(())
-        })
-        .await
-    }
-
-    /// The work has landed, so what fails here is only a warning.
-    pub(super) async fn clear(&self) -> Result<()> {
-        let (ticked, mut warnings) = match self.blocking(Self::tick).await {
-            Ok((todo, warning)) => (todo, Vec::from_iter(warning)),
-            Err(error) => {
-                (None, vec![Warning::new("not-ticked", format!("no box was ticked: {error}"))])
-            }
-        };
-        for attempt in self.workflow.attempts.values().filter(|it| it.has_worktree) {
-            let call = build!(Remove { run: attempt.run.to_string() });
-            if let Err(error) =
-                self.runs.remove_worktree(call, Submitter::clone(&self.submitter)).await
-            {
-                warnings.push(Warning::new(
-                    "worktree-kept",
-                    format!("the worktree of run {} stays: {error}. {}", attempt.run, error.hint),
-                ));
-            }
-        }
-        let deleted = self.blocking(Self::delete_branch).await;
-        warnings.extend(deleted.err().map(|error| Warning::new("branch-kept", error.message)));
-        self.commit("changed", move |workflow| {
-            workflow.warn(warnings);
-            let board = workflow.the_board_mut();
-            board.finish.iter_mut().for_each(|it| it.landing.ticked = ticked.clone());
-            board.is_finished = true;
-            Ok(())
-        })
-        .await
-    }
-
-    /// In the todo as it is now, for the tasks that still read as they did.
-    fn tick(&self) -> Result<(Option<std::path::PathBuf>, Option<Warning>)> {
-        let (workflow, finish) = (&self.workflow, self.finish()?);
-        let Some(todo) =
-            self.runs.checkpoint_again(&workflow.checkpoint.id, &workflow.checkpoint.dir)?.todo
-        else {
-            return Ok((None, None));
-        };
-        let bytes = input::read("the todo", &todo)?;
-        let list = Checklist::read(&decode(&bytes)?, false).map_err(|it| it.at(todo.display()))?;
-        let text = String::from_utf8(bytes)
-            .map_err(|_| Error::invalid(format!("{} is not UTF-8", todo.display()), ""))?;
-        let landed = workflow
-            .the_board()
-            .tasks
-            .iter()
-            .filter(|it| it.line > 0 && finish.parts.contains(&it.part));
-        let definitions: Vec<_> = list.items.iter().map(Item::definition).collect();
-        let (mut lines, mut changed) = (Vec::new(), Vec::new());
-        for task in landed {
-            let alike =
-                list.items.iter().zip(&definitions).filter(|(_, it)| **it == task.definition);
-            match alike.min_by_key(|(item, _)| item.id != task.id) {
-                Some((item, _)) => lines.push(item.line),
-                None => changed.push(&task.id),
-            }
-        }
-        let ticked = list.tick(&text, |item| lines.contains(&item.line));
-        if ticked != text {
-            rewrite(&todo, &ticked)?;
-        }
-        let message = format!(
-            "{} no longer has these as they were carried out, so they are not ticked: {}",
-            todo.display(),
-            some_of(&changed, 10)
-        );
-        Ok((
-            Some(todo).filter(|_| !lines.is_empty()),
-            (!changed.is_empty()).then(|| Warning::new("not-ticked", message)),
-        ))
-    }
-
-    fn delete_branch(&self) -> Result<()> {
-        let (git, board, finish) = (self.git()?, self.workflow.the_board(), self.finish()?);
-        match git.branch_tip(&board.branch)? {
-            Some(tip)
-                if !board.is_branch_named && git.is_ancestor(&tip, &finish.landing.commit)? =>
-            {
-                branch::delete(&git, &board.branch, &tip)
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-/// Over the old text, which it all but equals. That keeps its links, owner and mode.
-fn rewrite(path: &Path, text: &str) -> Result<()> {
-    let write = |mut file: std::fs::File| {
-        std::io::Write::write_all(&mut file, text.as_bytes())?;
-        file.set_len(text.len() as u64)?;
-        files::sync_file(&file).inspect(|()| crash_point())
-    };
-    std::fs::File::options()
-        .write(true)
-        .open(path)
-        .and_then(write)
-        .map_err(|cause| Error::io("write", path, &cause))
 }

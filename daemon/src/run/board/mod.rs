@@ -4,6 +4,7 @@ mod amend;
 mod calls;
 mod describe;
 mod finish;
+mod landing;
 mod moves;
 mod read;
 mod survey;

@@ -65,6 +65,9 @@ pub struct CheckResult {
     /// None unless it has run.
     pub passed: Option<bool>,
     pub exit: Option<Exit>,
+    /// It ran on another tree than the one that was then judged.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stale: bool,
 }
 
 /// Reads one page of what a run changed.

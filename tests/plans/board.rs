@@ -245,10 +245,7 @@ fn an_agent_starts_a_board_from_the_turn_that_it_is_in() {
     assert_eq!(world.say(&start).json()["state"], "pending");
     world.say("plan wait 0").json_exiting(124);
     world.write("repo/todo.md", CHAIN);
-    world.write(
-        "session.jsonl",
-        session.result("result", "call", "").reply("end", "stop", text_block("Started.")).text(),
-    );
+    world.go_on(&session.result("result", "call", "").reply("end", "stop", text_block("Started.")));
     assert_eq!(world.task_states(&world.rested()), "T00:done T01:review T02:waiting");
 }
 

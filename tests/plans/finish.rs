@@ -112,3 +112,28 @@ fn work_that_was_dropped_from_the_branch_or_reworded_in_the_todo_is_not_called_d
     assert_has(world.say("plan finish").json().warning("not-ticked"), "A2");
     assert_eq!(read(world.path("repo/todo.md")), reworded.replacen("[ ]", "[x]", 1));
 }
+
+#[test]
+fn a_check_that_a_finish_was_given_holds_until_it_is_replaced() {
+    let world = World::new();
+    ready(&world, TWO, "");
+    world.say("plan finish --check false").refused(1, "check-failed");
+    world.say("plan finish").refused(1, "check-failed");
+    world.say("plan finish --check true").json();
+}
+
+#[test]
+fn work_that_a_partial_finish_left_can_follow_it() {
+    let world = World::new();
+    world.board(TWO, "").json();
+    world.rested();
+    world.on("accept", &world.task("A1")).json();
+    world.say("plan finish --partial").json();
+    world.within(world.task("A2").path("/cwd"), "echo later > two");
+    let left = world.on("accept", &world.task("A2")).json();
+    assert_eq!(left["check"]["stale"], true);
+    assert_has(world.on("status", &left).run().stdout, "passed before later edits");
+    assert_has(left.str("/worktree/nextAction"), "cwctl integrate");
+    assert_eq!(world.on("integrate", &left).json()["integration"]["branch"], "main");
+    assert_eq!(read(world.path("repo/two")), "later\n");
+}

@@ -251,10 +251,7 @@ fn a_turn_that_never_completes_is_never_forked() {
     let implement =
         format!("implement {} --prompt finish", world.pin(&session, "this-turn").json().id());
     assert_eq!(world.say(&implement).json()["step"], "requested");
-    world.write(
-        "session.jsonl",
-        session.result("result", "call", "").reply("end", "aborted", json!([])).text(),
-    );
+    world.go_on(&session.result("result", "call", "").reply("end", "aborted", json!([])));
     assert_eq!(
         world.say("goal wait").json_exiting(3).str("/attention/0/kind"),
         "not-a-completed-turn"

@@ -6,4 +6,5 @@ mod crashes;
 mod finish;
 mod goal;
 mod handoff;
+mod meddling;
 mod unattended;

@@ -131,6 +131,14 @@ impl World {
             .flag("--source", self.write("session.jsonl", session.text()))
     }
 
+    /// Appends to the session that was pinned, as an agent does. To write it anew would empty it first.
+    pub fn go_on(&self, longer: &Session) {
+        let (path, text) = (self.path("session.jsonl"), longer.text());
+        let more = text.strip_prefix(&super::read(&path)).unwrap();
+        let mut file = fs::File::options().append(true).open(path).unwrap();
+        std::io::Write::write_all(&mut file, more.as_bytes()).unwrap();
+    }
+
     /// The id of a checkpoint with no plan or todo.
     pub fn checkpoint(&self) -> &str {
         self.checkpoint

@@ -29,7 +29,7 @@ pub fn give(status: &mut Status) {
         (_, State::Unknown, _) => format!("cwctl recover {id}"),
         _ if *kind == Kind::Hold => "cwctl worktree list".to_owned(),
         (_, _, WorktreeState::Archived) => format!("to bring it back: cwctl worktree restore {id}"),
-        (_, State::Accepted, _) if board.is_some() => {
+        (_, State::Accepted, _) if board.is_some() && status.integration.is_some() => {
             format!("cwctl plan status {}", board.unwrap_or_default())
         }
         (_, _, WorktreeState::Removed | WorktreeState::Reserved) => {

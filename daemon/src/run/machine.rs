@@ -274,6 +274,12 @@ fn review(run: &mut Record, input: Input) -> Option<&'static str> {
             let (verdict, changes) = *judged;
             let is_accepted = verdict.decision == State::Accepted;
             status.state = if is_accepted { State::Accepted } else { State::Rejected };
+            let is_other_tree = status
+                .changes
+                .as_ref()
+                .zip(changes.as_ref())
+                .is_some_and(|(was, is)| was.tree != is.tree);
+            status.check.iter_mut().for_each(|it| it.stale |= is_other_tree && it.passed.is_some());
             (status.verdict, status.changes) = (Some(verdict), changes.or(status.changes.take()));
             Some(if is_accepted { "run.accepted" } else { "run.rejected" })
         }

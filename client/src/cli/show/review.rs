@@ -24,6 +24,14 @@ pub fn outline(out: Output, status: &Status) {
     if let Some(check) = &status.check {
         let command = excerpt(&check.command, 100);
         match check.passed {
+            Some(passed) if check.stale => {
+                let outcome = if passed { "passed" } else { "failed" };
+                styled_field(
+                    out,
+                    "check",
+                    Span::styled(format!("{outcome} before later edits: {command}"), NOTABLE),
+                )
+            }
             Some(true) => {
                 styled_field(out, "check", Span::styled(format!("passed: {command}"), GOOD))
             }

@@ -27,6 +27,11 @@ const SPELLINGS: [&[&str]; 6] = [
     &["id"],
 ];
 
+/// No command begins with one of these.
+const PROSE: [&str; 12] = [
+    "a", "all", "confirm", "ensure", "it", "no", "run", "that", "the", "tests", "verify", "whether",
+];
+
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is fixed")
 }
@@ -52,6 +57,8 @@ static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Fields {
     pub id: Option<String>,
     pub title: String,
+    /// Its id is a plain number, as those of a task's steps are.
+    pub is_counted: bool,
     /// Each list of prerequisites, with its line from 1.
     pub after: Vec<(String, usize)>,
     pub files: Vec<String>,
@@ -70,6 +77,8 @@ impl Fields {
         let mut title = whole.clone();
         if let Some(found) = ID.captures(whole) {
             this.id = found.iter().skip(1).flatten().next().map(|id| id.as_str().to_owned());
+            this.is_counted = !found[0].to_lowercase().contains("task")
+                && this.id.as_ref().is_some_and(|id| id.starts_with(char::is_numeric));
             title.drain(..found[0].len());
         }
         for found in INLINE.captures_iter(whole) {
@@ -148,7 +157,15 @@ impl Fields {
                 "set -e\n{}",
                 value.lines().map(|it| it.trim_matches('`')).collect::<Vec<_>>().join("\n")
             ),
-            [] => value.to_owned(),
+            [] => {
+                let first = value.split(' ').next().unwrap_or_default().to_lowercase();
+                let message = format!(
+                    "line {line}: the check reads like a sentence, and would be run as a shell command"
+                );
+                self.warnings
+                    .extend(PROSE.contains(&&*first).then(|| Warning::new("todo-field", message)));
+                value.to_owned()
+            }
             [only] if value.starts_with('`') => (*only).to_owned(),
             // To a shell, backticks would run a part of it as a command of its own.
             _ => {
@@ -182,7 +199,7 @@ fn field_named(label: &str) -> Option<&'static str> {
 fn is_listed(word: &str) -> bool {
     let word = word.to_lowercase();
     word.contains(|it: char| it.is_ascii_digit())
-        || ["and", "&", "task", "tasks", "step", "steps"].contains(&&*word)
+        || ["and", "&", "task", "tasks", "step", "steps", "phase"].contains(&&*word)
 }
 
 fn is_fence(line: &str) -> bool {

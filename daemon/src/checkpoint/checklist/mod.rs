@@ -114,11 +114,13 @@ impl Reader {
     fn is_task(&self, node: usize) -> bool {
         let (own, mut children) = (&self.fields[node], self.outline.children(node));
         let is_box = |it: usize| self.outline.nodes[it].is_ticked.is_some();
-        let is_numbered_part =
-            |id: &String| own.id.as_ref().is_some_and(|own| is_box(node) && id.starts_with(own));
+        let is_numbered_part = |id: &String| {
+            let rest = own.id.as_ref().and_then(|own| id.strip_prefix(own));
+            rest.is_some_and(|rest| !rest.starts_with(char::is_numeric))
+        };
         let stands_alone = |it: usize| {
-            self.fields[it].has_any
-                || self.fields[it].id.as_ref().is_some_and(|id| !is_numbered_part(id))
+            let Fields { has_any, is_counted, id, .. } = &self.fields[it];
+            *has_any || !is_counted && id.as_ref().is_some_and(|id| !is_numbered_part(id))
         };
         let is_task_heading = own.id.as_ref().is_some_and(|id| {
             id.starts_with(char::is_alphabetic)
@@ -194,8 +196,15 @@ impl Reader {
                     "line {}: the id `{}` is that of line {} too",
                     item.line, item.id, twin.line
                 ),
-                "Give each task its own, before its title or in a line such as `- id: T07` under it.",
+                "Give each task its own before its title, even where the title begins with a word such as `S3`.",
             ));
+        }
+        if self.outline.nodes[node].is_dashed && !item.is_ticked {
+            let message = format!(
+                "line {}: `[-]` counts as open; tick the task or strike it through to leave it out",
+                item.line
+            );
+            self.list.warnings.push(Warning::new("todo-box", message));
         }
         self.after.push(own.after);
         self.list.items.push(item);
@@ -212,8 +221,9 @@ impl Reader {
         }
         for at in 0..items.len() {
             if !items[at].has_own_id {
-                items[at].id =
-                    free_id(at + 1, |id| items.iter().any(|it| it.id.eq_ignore_ascii_case(id)));
+                items[at].id = free_id(at + 1, |id| {
+                    items.iter().any(|it| order::parts(&it.id) == order::parts(id))
+                });
             }
             self.names.push(Name {
                 id: Some(items[at].id.clone()),
@@ -233,7 +243,9 @@ impl Reader {
             after.dedup();
             items[at].after = after;
         }
-        order::arrange(items).map(|()| self.list)
+        order::arrange(items)?;
+        self.list.warnings.extend(order::unordered_mentions(items));
+        Ok(self.list)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Which task comes after which.
 
 use super::Item;
-use cwctl_protocol::{Error, Result, input::suggest, text::excerpt};
+use cwctl_protocol::{Error, Result, input::suggest, status::Warning, text::excerpt};
+use std::collections::HashMap;
 
 /// A name that a prerequisite may be given by, and the tasks that it stands for.
 pub struct Name {
@@ -44,19 +45,25 @@ fn only<'a>(mut found: impl Iterator<Item = &'a Name>) -> Option<&'a Name> {
 
 fn by_title<'a>(text: &str, names: &'a [Name]) -> Option<&'a Name> {
     let text = bare(text).to_lowercase();
-    only(names.iter().filter(|name| bare(&name.title).to_lowercase() == text))
+    let with_title = |shorten: fn(&str) -> &str| {
+        only(names.iter().filter(|name| bare(shorten(&name.title)).to_lowercase() == text))
+    };
+    // `Phase 1` names `Phase 1: Setup`.
+    with_title(|title| title).or_else(|| {
+        with_title(|title| title.split([':', '-', '–', '—', '(']).next().unwrap_or(title))
+            .filter(|_| text.contains(' '))
+    })
+}
+
+/// An id's letters and its number, however they are padded.
+pub fn parts(id: &str) -> (String, String) {
+    let (letters, number) =
+        id.split_at(id.find(|it: char| it.is_ascii_digit()).unwrap_or(id.len()));
+    (letters.trim_end_matches(['-', '_']).to_lowercase(), number.trim_start_matches('0').to_owned())
 }
 
 /// `t1` and `1` name `T01`, unless another task has a better claim.
 fn by_id<'a>(word: &str, names: &'a [Name]) -> Option<&'a Name> {
-    let parts = |id: &str| {
-        let (letters, number) =
-            id.split_at(id.find(|it: char| it.is_ascii_digit()).unwrap_or(id.len()));
-        (
-            letters.trim_end_matches(['-', '_']).to_lowercase(),
-            number.trim_start_matches('0').to_owned(),
-        )
-    };
     let with_id = |is_it: &dyn Fn(&str) -> bool| {
         only(names.iter().filter(|it| it.id.as_deref().is_some_and(is_it)))
     };
@@ -106,6 +113,41 @@ pub fn arrange(items: &mut [Item]) -> Result<()> {
                 (if items[at].is_ticked { 0 } else { latest + 1 }, true);
         }
     }
+}
+
+/// A task that speaks of another, and runs beside it, may well have meant to wait for it.
+pub fn unordered_mentions(items: &[Item]) -> Vec<Warning> {
+    let open = || items.iter().enumerate().filter(|(_, item)| !item.is_ticked);
+    let named = open().filter(|(_, it)| {
+        it.has_own_id && it.id.starts_with(char::is_alphabetic) && it.id.ends_with(char::is_numeric)
+    });
+    let named: HashMap<_, _> = named.map(|(at, item)| (&*item.id, at)).collect();
+    let mention = |(at, item): (usize, &Item)| {
+        let words =
+            [&item.title, &item.details].into_iter().flat_map(|it| it.split([' ', '\n', ',', ';']));
+        let mut others = words.filter_map(|word| named.get(bare(word)).copied());
+        let other =
+            others.find(|&other| !leads_to(items, at, other) && !leads_to(items, other, at))?;
+        let (line, id, other) = (item.line, &item.id, &items[other].id);
+        Some(Warning::new(
+            "todo-order",
+            format!(
+                "line {line}: {id} names {other}, and does not wait for it; if it should, add `after: {other}`"
+            ),
+        ))
+    };
+    open().filter_map(mention).collect()
+}
+
+/// Whether `from` is `to`, or comes after it.
+fn leads_to(items: &[Item], from: usize, to: usize) -> bool {
+    let (mut is_seen, mut ahead) = (vec![false; items.len()], vec![from]);
+    while let Some(at) = ahead.pop() {
+        if !std::mem::replace(&mut is_seen[at], true) {
+            ahead.extend(&items[at].after);
+        }
+    }
+    is_seen[to]
 }
 
 /// Each task that could not be placed has a prerequisite that could not either.

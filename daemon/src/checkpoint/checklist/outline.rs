@@ -10,6 +10,8 @@ pub struct Node {
     /// None for a heading.
     pub is_ticked: Option<bool>,
     pub title: String,
+    /// Its box is `[-]`, which is "cancelled" to some and "begun" to others.
+    pub is_dashed: bool,
     pub parent: Option<usize>,
 }
 
@@ -42,7 +44,13 @@ impl Outline {
                     let title = lines[first].trim().trim_matches('#').trim().to_owned();
                     let parent = headings.last().map(|it| it.1);
                     headings.push((level, nodes.len()));
-                    nodes.push(Node { lines: first..lines.len(), is_ticked: None, title, parent });
+                    nodes.push(Node {
+                        lines: first..lines.len(),
+                        is_ticked: None,
+                        is_dashed: false,
+                        title,
+                        parent,
+                    });
                 }
                 Event::Start(Tag::Item) => {
                     let last = line_at(span.start + unticked[span.clone()].trim_end().len());
@@ -54,13 +62,15 @@ impl Outline {
                         items.iter().rev().find_map(|it| it.1).or(headings.last().map(|it| it.1));
                     let Some((item, node)) = items.last_mut() else { continue };
                     let (mark, title) = box_of(&lines[first]).unwrap_or_default();
+                    let (mark, title) = (lines[first][mark].trim(), title.trim());
                     let is_ticked =
-                        Some(["x", "X", "✓", "✔", "✅"].contains(&lines[first][mark].trim()));
+                        Some(["x", "X", "✓", "✔", "✅"].contains(&mark) || is_struck(title));
                     *node = Some(nodes.len());
                     nodes.push(Node {
                         lines: first..item.end,
                         is_ticked,
-                        title: title.trim().to_owned(),
+                        is_dashed: mark == "-",
+                        title: title.replace("~~", ""),
                         parent,
                     });
                 }
@@ -93,6 +103,13 @@ impl Outline {
             lines.iter().map(|line| line.get(shared.unwrap_or(0)..).unwrap_or_default().trim_end());
         lines.collect::<Vec<_>>().join("\n").trim_matches('\n').to_owned()
     }
+}
+
+/// All of its title but an id before it and a remark in brackets or after a dash.
+fn is_struck(title: &str) -> bool {
+    let [before, _, after] = title.splitn(3, "~~").collect::<Vec<_>>()[..] else { return false };
+    let is_id = before.split_whitespace().all(|word| word.contains(char::is_numeric));
+    is_id && (after.is_empty() || after.trim_start().starts_with(['(', '-', '–', '—']))
 }
 
 pub fn indent(line: &str) -> usize {

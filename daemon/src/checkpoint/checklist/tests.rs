@@ -185,3 +185,46 @@ fn ticking_changes_nothing_but_the_boxes() {
         only("* [x] A\n    * [x] b c").definition()
     );
 }
+
+#[test]
+fn numbered_steps_stay_in_their_task() {
+    for step in ["Step 1: Try", "**Step 1: Try**", "1. Try", "1.1 Try"] {
+        let boxes = format!("- [ ] T01 Lex\n  - [ ] {step}\n- [ ] T02 Parse\n  - [ ] {step}");
+        let headings = format!("## T01 Lex\n- [ ] {step}\n## T02 Parse\n- [ ] {step}");
+        assert_eq!([read(&boxes), read(&headings)], [["T01 Lex", "T02 Parse"]; 2], "{step}");
+    }
+    assert_eq!(
+        read("- [ ] T1 Front\n  - [ ] T10 Lex\n- [ ] Back\n  - [ ] Task 2: Emit"),
+        ["T10 Lex", "2 Emit"]
+    );
+}
+
+#[test]
+fn a_struck_task_is_left_out_and_a_phase_can_be_waited_for() {
+    assert_eq!(
+        read("- [ ] ~~T001 Lex~~ (dropped)\n- [ ] T003 ~~Parse~~\n- [ ] ~~Emit~~ Link"),
+        ["T001 Lex (dropped) (done)", "T003 Parse (done)", "T04 Emit Link"]
+    );
+    assert_eq!(
+        read("## Phase 1: Front\n- [ ] Lex\n- [ ] Parse\n## Phase 2 (after Phase 1)\n- [ ] Emit"),
+        ["T01 Lex", "T02 Parse", "T03 Emit <T01 <T02"]
+    );
+}
+
+#[test]
+fn what_may_be_meant_otherwise_is_pointed_out() {
+    let kinds = |rest: &str| {
+        let list = Checklist::read(&format!("- [ ] T01 Lex\n{rest}"), false).unwrap();
+        Vec::from_iter(list.warnings.into_iter().map(|it| it.kind)).join(" ")
+    };
+    for (rest, expected) in [
+        ("- [ ] T02 Parse — after T01", "todo-order"),
+        ("- [ ] T02 Parse\n  - Requires: `T01`.", "todo-order"),
+        ("- [ ] T02 Parse (after T01)\n- [ ] T03 Use T01 (after T02)", ""),
+        ("  For T02.\n- [ ] T02 Parse (after T01)", ""),
+        ("- [-] T02 Parse", "todo-box"),
+        ("  - Check: that the user can log in", "todo-field"),
+    ] {
+        assert_eq!(kinds(rest), expected, "{rest}");
+    }
+}

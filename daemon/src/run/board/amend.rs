@@ -64,7 +64,7 @@ impl Workflow {
         self.checkpoint = pin;
         self.halt.extend(halt);
         self.troubles.retain(|part, _| parts.contains(part));
-        self.warnings.retain(|it| it.kind == "not-carried");
+        self.warnings.retain(|it| ["not-carried", "carried-out-twice"].contains(&&*it.kind));
         self.warn(warnings);
     }
 }

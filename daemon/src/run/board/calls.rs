@@ -108,6 +108,7 @@ impl Supervisor {
             some_paths(&left)
         );
         workflow.warn((!left.is_empty()).then(|| Warning::new("not-carried", message)));
+        workflow.warn(self.done_twice(&workflow));
         if checkpoint.state == CheckpointState::Pinned {
             workflow.adopt(self.read_tasks(&workflow, &checkpoint, submitter, call.dry_run)?);
             if !call.dry_run && workflow.the_board().tasks.iter().all(|it| it.is_ticked) {

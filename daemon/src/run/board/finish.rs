@@ -1,6 +1,6 @@
 //! `plan.finish`: settles the commit that is to land, and has the driver land it.
 
-use super::{FINISH, Finish, Task};
+use super::{FINISH, Finish, Task, branch};
 use crate::{
     blocking,
     checkout::{Git, integrate::Work, snapshot::Snapshot, store::Span},
@@ -47,6 +47,7 @@ impl Supervisor {
             Some(_) => self.rejoin_workflow(&workflow, submitter).await?,
             None => {
                 let (this, seen, asking) = (self.clone(), workflow.clone(), submitter.clone());
+                let given = call.check.clone().filter(|it| !it.trim().is_empty());
                 let (finish, warnings) =
                     blocking(move || this.examine_finish(&seen, &call, &asking)).await?;
                 let changed_at = workflow.changed_at;
@@ -69,8 +70,9 @@ impl Supervisor {
                     this.entrust(workflow, submitter);
                     workflow.troubles.remove(FINISH);
                     workflow.warn(warnings);
-                    workflow.the_board_mut().finish =
-                        Some(Finish { seq: writer.moment().seq, ..finish });
+                    let board = workflow.the_board_mut();
+                    board.final_check = given.or(board.final_check.take());
+                    board.finish = Some(Finish { seq: writer.moment().seq, ..finish });
                     Ok(())
                 })
                 .await?
@@ -103,18 +105,7 @@ impl Supervisor {
         let board = workflow.the_board();
         let landed = landed_tasks(workflow, call.partial)?;
         let git = Git::new(board.repo.clone(), &submitter.env)?;
-        let (_, source) = existing_branch(&git, &board.branch, None)?;
-        for task in &landed {
-            let commit = task.attempt(workflow).and_then(|it| it.commit.as_ref());
-            if !commit.is_some_and(|it| git.is_ancestor(it, &source).unwrap_or(false)) {
-                let problem = format!("`{}` no longer has the work of {}", board.branch, task.id);
-                return Err(Error::new(
-                    ErrorKind::TreeChanged,
-                    problem,
-                    "Put the branch back where it was; `git reflog` knows.",
-                ));
-            }
-        }
+        let source = branch::tip_with(&git, workflow, landed.iter().copied())?;
         let into = call.into.as_ref().or(board.target_branch.as_ref());
         let into = into.ok_or_else(|| {
             Error::invalid(
@@ -147,7 +138,7 @@ impl Supervisor {
             ErrorKind::Conflict => error.with_hint(format!("Nothing was changed. Check out `{}`, merge `{into}` into it, and finish again.", board.branch)),
             _ => error,
         })?;
-        let check = match &call.check {
+        let check = match call.check.as_ref().or(board.final_check.as_ref()) {
             Some(check) => validate::command("check", check)?,
             None => all_checks(workflow, &landed)?,
         };

@@ -1,6 +1,7 @@
 //! The board: a checklist's tasks, each in a worktree of its own, taken to one branch.
 
 mod amend;
+mod branch;
 mod calls;
 mod describe;
 mod finish;
@@ -41,6 +42,8 @@ pub struct Board {
     /// How many todos it has read.
     readings: u32,
     tasks: Vec<Task>,
+    /// The check that a finish was last given, which holds for the next one too.
+    final_check: Option<String>,
     pub finish: Option<Finish>,
     pub is_finished: bool,
 }

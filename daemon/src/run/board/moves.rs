@@ -129,6 +129,8 @@ impl Driving {
         let task = board.tasks.iter().find(|it| it.part == part).ok_or_else(gone)?;
         let items = read::checklist(&checkpoint, board.in_order)?.items;
         let item = items.iter().find(|it| it.line == task.line).ok_or_else(gone)?;
+        read::require_open(&checkpoint, task)?;
+        super::branch::tip_with(&self.git()?, workflow, board.tasks.iter())?;
         let words =
             [&*item.title, &item.details, workflow.options.prompt.as_deref().unwrap_or_default()];
         let mut start = task.start(workflow);
@@ -190,7 +192,14 @@ impl Supervisor {
         record: &Record,
         wanted: Option<&str>,
     ) -> Result<Option<String>> {
-        let Some(workflow) = self.board_of(record) else { return Ok(None) };
+        let Some(workflow) = self.board_of(record) else {
+            // What a finished board left behind follows the rest, since the board's branch is gone.
+            let workflow = record.part.as_ref().and_then(|it| self.workflow(&it.workflow).ok());
+            let finish = workflow.as_ref().and_then(|it| it.board()?.finish.as_ref());
+            return Ok(finish
+                .filter(|it| it.has_landed && wanted.is_none())
+                .map(|it| it.landing.branch.clone()));
+        };
         let (board, run, id) = (workflow.the_board(), record.id(), &workflow.id);
         let problem = match wanted.map(|it| it.strip_prefix("refs/heads/").unwrap_or(it)) {
             Some(other) if other != board.branch => {

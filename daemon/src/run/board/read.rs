@@ -16,7 +16,7 @@ use crate::{
     store::input,
 };
 use cwctl_protocol::{
-    Error, Result,
+    Error, ErrorKind, Result,
     checkpoint::Checkpoint,
     run::Start,
     status::{Isolation, Mode, Warning},
@@ -42,6 +42,27 @@ pub fn checklist(checkpoint: &Checkpoint, in_order: bool) -> Result<Checklist> {
         let hint = format!("{} Then pin it again.", error.hint);
         error.at(todo.display()).with_hint(hint)
     })
+}
+
+/// A task that someone has ticked since it was pinned may be done, and is not paid for unasked.
+pub(super) fn require_open(checkpoint: &Checkpoint, task: &Task) -> Result<()> {
+    let todo = require_todo(checkpoint)?;
+    let present = input::read_text("the todo", todo).and_then(|it| Checklist::read(&it, false));
+    let items = present.map(|it| it.items).unwrap_or_default();
+    let alike = items.iter().filter(|it| it.definition() == task.definition);
+    match alike.min_by_key(|it| it.id != task.id).filter(|it| it.is_ticked) {
+        Some(item) => Err(Error::new(
+            ErrorKind::PlanChanged,
+            format!(
+                "{}: {} was ticked at line {} before it had started",
+                todo.display(),
+                task.id,
+                item.line
+            ),
+            "Untick it, or pin the todo again and amend the board.",
+        )),
+        None => Ok(()),
+    }
 }
 
 pub fn require_todo(checkpoint: &Checkpoint) -> Result<&std::path::Path> {

@@ -175,6 +175,7 @@ impl Supervisor {
             {
                 workflow::new_branch(&Git::discover(top, &asking.env)?, Some(wanted), "")?;
             }
+            workflow.warn(this.done_twice(&workflow));
             let mut trial = workflow.clone();
             if checkpoint.state == CheckpointState::Pinned {
                 this.settle_fork_point(&mut workflow, &checkpoint, &asking)?;

@@ -1,10 +1,11 @@
 //! What the requests for a board and for a handoff have in common. All of it blocks.
 
+use super::Workflow;
 use crate::{
     checkout::{Git, branch, listing::Listing, trees::Paths},
-    run::{start, validate},
+    run::{Supervisor, start, validate},
 };
-use cwctl_protocol::{Result, checkpoint::Checkpoint, run::Start};
+use cwctl_protocol::{Result, checkpoint::Checkpoint, run::Start, status::Warning};
 
 /// Reads the prompt, so that its file may change or go afterwards.
 pub fn settle_options(mut options: Start) -> Result<Start> {
@@ -41,4 +42,25 @@ pub fn uncommitted(git: &Git, checkpoint: &Checkpoint) -> Result<Paths> {
         .collect();
     let paths = Listing::read(git)?.entries.into_iter().map(|entry| entry.path);
     Ok(paths.filter(|path| !pinned.contains(&git.repo.top.join(path))).collect())
+}
+
+impl Supervisor {
+    /// Blocks. Of another that has begun on the same checkpoint: a board that is not finished, or
+    /// a handoff that is open. Two handoffs are kept apart elsewhere.
+    pub(in crate::run) fn done_twice(&self, new: &Workflow) -> Option<Warning> {
+        let is_rival = |other: &Workflow| match other.board() {
+            Some(board) => !board.is_finished && !other.attempts.is_empty(),
+            None => !other.is_closed && new.board().is_some(),
+        };
+        let other = self
+            .workflows()
+            .into_iter()
+            .find(|it| it.checkpoint.id == new.checkpoint.id && is_rival(it))?;
+        let advice = other.command(if other.is_closed { "resume" } else { "status" });
+        let message = format!(
+            "{} has begun on this checkpoint, and none of its work counts here; see `{advice}`",
+            other.id
+        );
+        Some(Warning::new("carried-out-twice", message))
+    }
 }

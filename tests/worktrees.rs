@@ -108,7 +108,7 @@ fn what_cannot_be_isolated_is_refused_with_a_hint() {
 fn a_name_that_is_taken_is_passed_over_and_left_alone() {
     let world = World::new();
     let gate = world.gate();
-    let path = world.git_that_first(" refs/heads/cwctl refs/heads/cwctl-", &gate);
+    let path = world.git_that_first("lstrip=2) refs/heads", &gate);
     let start = world.isolated("finish").env("PATH", path).args(["--json", "--wait"]).spawn();
     let arrival = gate.arrival();
     let wanted = world.cwctl(["list"]).json().str("/runs/0/worktree/branch").to_owned();
@@ -149,7 +149,7 @@ fn the_commit_and_the_carried_files_are_those_of_the_submission() {
     let world = World::new();
     let (pinned, gate) = (world.commit(&[("file", "pinned\n")]), world.gate());
     world.write("repo/draft", "pinned\n");
-    let path = world.git_that_first(" refs/heads/cwctl refs/heads/cwctl-", &gate);
+    let path = world.git_that_first("lstrip=2) refs/heads", &gate);
     let start =
         world.isolated("cat file draft > seen; finish").args(["--carry", "--json", "--wait"]);
     let start = start.env("PATH", path).spawn();

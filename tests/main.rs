@@ -1,9 +1,10 @@
-//! End-to-end tests: the real binaries, real Git, and the real Pi on a scripted model. A fake
-//! worker shows the faults that the real one cannot be made to.
+//! End-to-end tests: the real binaries, real Git, and the real agents on a scripted model. A fake
+//! worker shows the faults that a real one cannot be made to.
 #![allow(clippy::unwrap_used)]
 
 mod support;
 
+mod agents;
 mod api;
 mod audit;
 mod background;

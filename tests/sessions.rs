@@ -171,7 +171,7 @@ fn a_broken_session_is_refused_naming_the_line_and_leaves_nothing() {
         (versioned(r#""version":2"#), 2, "session-version", "version 2"),
         (versioned(r#""version":4"#), 2, "session-version", "version 4"),
         (versioned(r#""other":3"#), 2, "session-version", "version 1"),
-        ("# Notes\n".into(), 2, "invalid-input", "not a Pi or Selesai session"),
+        ("# Notes\n".into(), 2, "invalid-input", "not a session of Pi"),
     ] {
         assert_has(pin_text(&world, &text).refused(code, kind), detail);
         assert_eq!(read(world.path("session.jsonl")), text);

@@ -27,8 +27,15 @@ const LARGE_ROOT_BYTES: u64 = 10 << 30;
 
 pub async fn examine(runs: Arc<Supervisor>, env: Environment, cwd: &Path) -> Result<Checks> {
     let mut checks = vec![git(&env, cwd).await];
-    for &agent in agent::ALL {
-        checks.extend(agent_clis(&runs, agent, &env, cwd).await);
+    match agent::installed(&env) {
+        Ok(agents) => {
+            for agent in agents {
+                checks.extend(agent_clis(&runs, agent, &env, cwd).await);
+            }
+        }
+        Err(error) => {
+            checks.push(Check::new("agent", Health::Problem, error.message).fix(error.hint))
+        }
     }
     let (root, folder) = (runs.root.clone(), cwd.to_owned());
     checks.extend(blocking(move || [settings(&root, &env, &folder), sandbox()]).await);
@@ -98,8 +105,10 @@ async fn agent_clis(
                 let version =
                     version_of(&path, env, cwd).await.unwrap_or_else(|| "unknown".to_owned());
                 let models = catalog.models.len();
-                let message =
-                    format!("version {version} ({}); usable models: {models}", path.display());
+                let (path, tested) = (path.display(), agent.tested_version());
+                let message = format!(
+                    "version {version} ({path}); tested with {tested}; usable models: {models}"
+                );
                 match models {
                     0 => Check::new(&name, Health::Warning, message)
                         .fix("Log in with it, or set a provider's key."),

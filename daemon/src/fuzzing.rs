@@ -14,9 +14,10 @@ fn scratch() -> tempfile::TempDir {
 
 /// A turn is pinned exactly if it is listed as complete, and its checkpoint cuts to itself.
 pub fn session(bytes: &[u8]) {
-    let (agent, scratch) = (agent::default(), scratch());
+    let scratch = scratch();
     let (source, pinned) = (scratch.path().join("source"), scratch.path().join("pinned"));
     fs::write(&source, bytes).unwrap();
+    let agent = agent::find::author_of(&source);
     let _ = agent.read_saved(&source, Some("a"), &mut drop);
     let _ =
         (agent.last_entry(&source), agent.read_edits(&source, &Default::default(), &mut |_, _| ()));
@@ -28,7 +29,9 @@ pub fn session(bytes: &[u8]) {
     for turn in turns.last {
         let (mut history, mut again) = (Vec::new(), Vec::new());
         let cut = agent.cut(&source, &turn.id, &mut history);
-        assert_eq!(cut.is_ok(), turn.complete && !is_torn);
+        // Only Pi's tree is checked whole before its turns are listed.
+        let is_damaged = agent.names()[0] != "pi" && cut.is_err();
+        assert!(cut.is_ok() == (turn.complete && !is_torn) || is_damaged);
         if cut.is_ok() {
             fs::write(&pinned, &history).unwrap();
             agent.cut(&pinned, &turn.id, &mut again).unwrap();

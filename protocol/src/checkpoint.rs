@@ -15,6 +15,9 @@ pub const THIS_TURN: &str = "this-turn";
 pub struct Create {
     /// By default the calling agent's session, else the newest of `cwd` or `caller_dir`.
     pub source: Option<PathBuf>,
+    /// In place of `source`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
     /// A full entry id, or [`THIS_TURN`].
     pub entry: Option<String>,
     /// Where workers run unless told otherwise; by default the session's own folder.

@@ -51,5 +51,8 @@ pub struct PrunedItem {
     pub path: PathBuf,
     /// A run's.
     pub state: Option<State>,
+    /// What a run has in its agent's own store.
+    #[serde(rename = "agentFiles", skip_serializing_if = "Vec::is_empty")]
+    pub agent_files: Vec<PathBuf>,
     pub bytes: u64,
 }

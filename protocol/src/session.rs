@@ -12,6 +12,9 @@ use std::path::PathBuf;
 pub struct Inspect {
     /// By default the calling agent's session, else the newest of `caller_dir`.
     pub session: Option<PathBuf>,
+    /// In place of `session`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
     /// How many of the last turns to list; 50 by default.
     pub limit: Option<usize>,
     /// Only turns whose text holds this, in any case.
@@ -26,6 +29,7 @@ call!("session.inspect", Inspect => Inspection, changes_state: false);
 #[non_exhaustive]
 pub struct Inspection {
     pub session: PathBuf,
+    pub agent: String,
     pub chosen_by: ChosenBy,
     /// Oldest first.
     pub turns: Vec<Turn>,
@@ -54,7 +58,42 @@ pub struct Turn {
     pub complete: bool,
 }
 
-/// Lists the models of the installed agent CLI.
+/// Lists the recent conversations of all agents in a folder.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ListSessions {
+    pub caller_dir: PathBuf,
+    /// 20 by default.
+    pub limit: Option<usize>,
+    pub env: Option<Environment>,
+}
+call!("session.list", ListSessions => Sessions, changes_state: false);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Sessions {
+    /// Newest first.
+    pub sessions: Vec<Listed>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Listed {
+    pub agent: String,
+    /// Empty if it cannot be read.
+    pub id: String,
+    pub path: PathBuf,
+    pub modified_at: Option<Timestamp>,
+    /// The last that can be pinned.
+    pub last_turn: Option<Turn>,
+    /// Why it cannot be read.
+    pub problem: Option<String>,
+}
+
+/// Lists the models of one agent, or of all that are installed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
@@ -69,7 +108,7 @@ call!("catalog.list", ListModels => Catalog, changes_state: false);
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Catalog {
-    /// The program that was asked.
+    /// The first program that was asked.
     pub cli: PathBuf,
     pub models: Vec<Model>,
     pub warnings: Vec<Warning>,

@@ -59,11 +59,19 @@ impl Cmd {
     }
 
     pub fn spawn(mut self) -> Running {
+        let input = std::mem::take(&mut self.stdin);
+        let mut running = self.converse();
+        let mut stdin = running.child.stdin.take().unwrap();
+        std::thread::spawn(move || stdin.write_all(&input));
+        running
+    }
+
+    /// Its stdin stays open until it is finished.
+    pub fn converse(mut self) -> Running {
         self.command.args(&self.last_words);
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = self.command.spawn().unwrap();
-        let mut stdin = child.stdin.take().unwrap();
-        std::thread::spawn(move || stdin.write_all(&self.stdin));
+
         Running { stdout: child.stdout.take().map(BufReader::new), child }
     }
 
@@ -158,6 +166,13 @@ impl Running {
         is_found
     }
 
+    /// Sends a line, and returns the first that then holds `part`.
+    #[track_caller]
+    pub fn ask(&mut self, line: Value, part: &str) -> Value {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+        serde_json::from_str(&self.await_line(part)).unwrap()
+    }
+
     pub fn close_stdout(&mut self) {
         self.stdout = None;
     }
@@ -169,6 +184,7 @@ impl Running {
             pipe.map(|mut pipe| pipe.read_to_end(&mut bytes));
             String::from_utf8_lossy(&bytes).into_owned()
         }
+        self.child.stdin = None;
         let (stdout, stderr) = (self.stdout.take(), self.child.stderr.take());
         let stderr = std::thread::spawn(|| drain(stderr));
         let (stdout, stderr) =

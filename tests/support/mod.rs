@@ -1,3 +1,4 @@
+pub mod agents;
 mod background;
 mod command;
 mod gate;
@@ -10,7 +11,7 @@ pub mod session;
 mod socket;
 mod world;
 
-pub use command::{Cmd, Outcome};
+pub use command::{Cmd, Outcome, Running};
 pub use gate::Gate;
 pub use serde_json::{Value, json};
 pub use session::Session;

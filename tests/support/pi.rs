@@ -9,12 +9,12 @@ use std::{
     sync::LazyLock,
 };
 
-static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
+pub(super) static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     let project = Path::new(env!("CARGO_MANIFEST_DIR"));
     let installed = Command::new(project.join("scripts/install-agents")).status().unwrap();
     assert!(
         installed.success(),
-        "Pi cannot be installed; scripts/test skips the tests that need it"
+        "the agents cannot be installed; scripts/test skips the tests that need them"
     );
     project.join(".tools")
 });

@@ -89,6 +89,7 @@ impl World {
             .env("PATH", self.path("bin"))
             .env("TMPDIR", self.path("tmp"));
         command.env("CWCTL_ROOT", &self.root).env("PI_OFFLINE", "1").env("TZ", "UTC");
+        command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         Cmd::new(command)
     }
 

@@ -49,6 +49,15 @@ impl Base {
         self.reference(reference, CheckpointId::parse(reference).is_some())
     }
 
+    /// A session's file, or else its id.
+    pub fn session(&self, named: PathBuf) -> (Option<PathBuf>, Option<String>) {
+        let path = self.resolve(&named);
+        let id = named
+            .to_str()
+            .filter(|it| !it.is_empty() && !it.contains(['/', '.', '~']) && !path.exists());
+        id.map_or((Some(path), None), |id| (None, Some(id.to_owned())))
+    }
+
     fn reference(&self, reference: &str, may_be_id: bool) -> String {
         let path = self.resolve(reference);
         if may_be_id && !path.exists() { reference.into() } else { path.to_string_lossy().into() }

@@ -79,8 +79,8 @@ impl Probes {
                 return Err(unusable(&program, &format!("`--help` failed: {complaint}")));
             }
             let text = format!("{}\n{}", String::from_utf8_lossy(&help.stdout), help.stderr);
-            let lacking = |flags: Vec<String>| format!("it lacks {}", flags.join(", "));
-            agent.read_help(&text).map_err(|flags| unusable(&program, &lacking(flags)))
+            let lacking = |flags: Vec<&str>| format!("it lacks {}", flags.join(", "));
+            read_help(agent, &text).map_err(|flags| unusable(&program, &lacking(flags)))
         });
         let optional_flags = flags.await?.clone();
         Ok(Cli { program, optional_flags })
@@ -95,7 +95,7 @@ pub async fn catalog(
 ) -> Result<Catalog> {
     let (arguments, input) = agent.catalog_query(&cli);
     let is_answered = |output: &[u8]| agent.read_catalog(output).is_some();
-    let answer = ask(&cli.program, &arguments, input, env, cwd, is_answered).await?;
+    let answer = ask(&cli.program, &arguments, &input, env, cwd, is_answered).await?;
     let mut models = (agent.read_catalog(&answer.stdout))
         .unwrap_or_else(|| Err(excerpt(&answer.stderr, 300)))
         .map_err(|cause| unusable(&cli.program, &format!("it did not list its models: {cause}")))?;
@@ -126,4 +126,36 @@ fn unusable(program: &Program, cause: &str) -> Error {
         "Check that it runs from your shell, and upgrade it or the Node.js that it needs. \
          cwctl installs nothing.",
     )
+}
+
+/// For an agent with one program, which has its name.
+pub(super) fn on_path(env: &Environment, name: &str) -> Result<Program> {
+    let path = crate::process::on_path(env, name).ok_or_else(|| {
+        let problem = format!("no agent CLI was found: `{name}` is not on your PATH");
+        Error::new(
+            ErrorKind::AgentMissing,
+            problem,
+            "Install it, and log in with it. cwctl installs nothing.",
+        )
+    })?;
+    Ok(Program { agent: name.to_owned(), path, warning: None })
+}
+
+/// The optional flags that this build has, or the required ones that it lacks.
+fn read_help(agent: &dyn Agent, help: &str) -> Result<Vec<String>, Vec<&'static str>> {
+    let is_word_part = |character: char| character == '-' || character.is_ascii_alphanumeric();
+    let has = |flag: &&str| help.split(|it| !is_word_part(it)).any(|word| word == *flag);
+    let (required, optional) = agent.flags();
+    let lacking: Vec<_> = required.split(' ').filter(|flag| !has(flag)).collect();
+    if !lacking.is_empty() {
+        return Err(lacking);
+    }
+    Ok(optional.split_whitespace().filter(has).map(Into::into).collect())
+}
+
+pub(super) type Flag = (&'static str, Option<OsString>);
+
+/// Those that have a value.
+pub(super) fn given(options: impl IntoIterator<Item = Flag>) -> impl Iterator<Item = OsString> {
+    options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten()
 }

@@ -2,7 +2,10 @@
 
 use super::{HISTORY, MANIFEST, PLAN, TODO};
 use crate::{
-    agent::{self, Session, SessionHeader},
+    agent::{
+        self, SessionHeader,
+        find::{self, Session},
+    },
     store::{
         FORMAT_VERSION,
         digest::{self, Hashing},
@@ -39,7 +42,7 @@ impl Draft {
         let cwd = request.cwd.as_deref().map(|cwd| input::folder("the cwd", cwd)).transpose()?;
         let folders: Vec<&Path> = cwd.iter().chain(&request.caller_dir).map(|it| &**it).collect();
         let Session { agent, path, chosen_by } =
-            agent::choose_session(request.source.clone(), env, &folders)?;
+            find::choose(request.source.clone(), request.session_id.as_deref(), env, &folders)?;
         for (what, path) in [("the plan", &request.plan), ("the todo", &request.todo)] {
             path.as_deref().map(|path| input::read_text(what, path)).transpose()?;
         }

@@ -36,12 +36,14 @@ impl Pending {
         let turn = agent.open_turn(&draft.checkpoint.source)?;
         draft.adopt(turn.header)?;
         let checkpoint = draft.checkpoint;
-        let is_in_turn = |pid: &i32| {
-            let session = process::environment(*pid).and_then(|env| agent.calling_session(&env));
-            session.and_then(|path| path.canonicalize().ok()).as_ref() == Some(&checkpoint.source)
-        };
-        let agent_process = caller.filter(is_in_turn).and_then(|pid| {
-            process::lineage(pid).find(|it| agent.is_calling_process(it, &checkpoint.source))
+        let agent_process = caller.and_then(|pid| {
+            let env = process::environment(pid)?;
+            agent
+                .calling_session(&env)?
+                .canonicalize()
+                .ok()
+                .filter(|it| *it == checkpoint.source)?;
+            process::lineage(pid).find(|it| agent.is_calling_process(it, &env))
         });
         Ok(Self {
             agent_process: agent_process.map(|entry| entry.identity()),

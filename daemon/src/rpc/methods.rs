@@ -2,10 +2,9 @@
 
 use super::{Peer, Server, background, dispatch::ABANDONED, plans};
 use crate::{
-    agent::{self, cli},
     blocking, doctor,
     process::{self, marker},
-    run::{EventFeed, Submitter, Supervisor, validate},
+    run::{EventFeed, Submitter, Supervisor},
     store::input::folder,
 };
 use cwctl_protocol::{
@@ -17,9 +16,7 @@ use cwctl_protocol::{
     input, lease,
     prune::Prune,
     recover::Recover,
-    review, run,
-    session::{Catalog, Inspect, Inspection, ListModels},
-    worktree,
+    review, run, worktree,
 };
 use jsonrpsee::{
     Extensions, Methods, PendingSubscriptionSink, RpcModule, SubscriptionSink,
@@ -63,8 +60,8 @@ impl Context {
 
 pub fn all(server: Arc<Server>) -> Methods {
     let mut api = Api(RpcModule::from_arc(server));
-    api.add(inspect);
-    api.add(catalog);
+    super::agents::add_to(&mut api);
+
     api.add(async |cx, call: checkpoint::Create| cx.runs.create_checkpoint(call, cx.caller).await);
     api.add(async |cx, call: checkpoint::Show| {
         blocking(move || cx.runs.checkpoint(&call.checkpoint)).await
@@ -191,32 +188,8 @@ async fn refuse_workers(cx: &Context, method: &'static str) -> Result<()> {
     .await
 }
 
-async fn inspect(cx: Context, call: Inspect) -> Result<Inspection> {
-    blocking(move || {
-        let limit = validate::limit(call.limit, 50)?;
-        let env = match call.session {
-            Some(_) => Default::default(),
-            None => Submitter::identify(call.env, cx.caller)?.env,
-        };
-        let session =
-            agent::choose_session(call.session, &env, call.caller_dir.as_deref().as_slice())?;
-        let grep = call.grep.map(|text| text.to_lowercase());
-        let wanted =
-            |text: &str| grep.as_ref().is_none_or(|grep| text.to_lowercase().contains(grep));
-        let turns = session.agent.turns(&session.path, limit, &wanted)?;
-        Ok(build!(Inspection {
-            session: session.path,
-            chosen_by: session.chosen_by,
-            turns: turns.last,
-            total: turns.total,
-            warnings: turns.warnings,
-        }))
-    })
-    .await
-}
-
 /// The environment and the folder in which to run a program for the caller.
-async fn surroundings(
+pub(super) async fn surroundings(
     cx: &Context,
     env: Option<Environment>,
     dir: Option<PathBuf>,
@@ -225,15 +198,6 @@ async fn surroundings(
         blocking(move || folder("the caller's folder", dir.as_deref().unwrap_or(Path::new("/"))))
             .await?;
     Ok((cx.submitter(env).await?.env, cwd))
-}
-
-async fn catalog(cx: Context, call: ListModels) -> Result<Catalog> {
-    let agent = call.agent.as_deref().map_or(Ok(agent::default()), agent::named)?;
-    let (env, cwd) = surroundings(&cx, call.env, call.caller_dir).await?;
-    let sent = env.clone();
-    let program = blocking(move || agent.find_cli(&sent, call.agent.as_deref())).await?;
-    let cli = cx.runs.probes.check(agent, program, &env, &cwd).await?;
-    cli::catalog(agent, cli, &env, &cwd).await
 }
 
 async fn stop_daemon(cx: Context, call: StopDaemon) -> Result<Daemon> {

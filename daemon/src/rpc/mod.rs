@@ -1,5 +1,6 @@
 //! JSON-RPC 2.0 on the Unix socket.
 
+mod agents;
 mod background;
 mod connection;
 mod dispatch;

@@ -42,8 +42,12 @@ impl Supervisor {
         }
         let agent = agent::named(&fork.requested.agent)?;
         let program = agent.find_cli(&submitter.env, Some(&fork.requested.agent))?.path;
-        let words =
-            [program.into()].into_iter().chain(agent.attach_arguments(saved, &fork.requested));
+        agent::Lodging::offer(&super::folder::StateDir::of(&self.root, run).lodging())?;
+        let words = [program.into()].into_iter().chain(agent.attach_arguments(
+            &fork.cli,
+            saved,
+            &fork.requested,
+        ));
         let command = words.map(|word| word.to_string_lossy().into_owned()).collect();
         let mut request = Request {
             task_id: last.task_id.clone(),

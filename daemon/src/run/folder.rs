@@ -50,7 +50,8 @@ impl RunDir<'_> {
         let own = if is_variant { path.with_extension("") } else { path.to_owned() };
         let is_named_for_run =
             path.file_name().is_some_and(|it| it.to_string_lossy().contains(run.as_str()));
-        (path.starts_with(self.sessions()) && is_named_for_run)
+        (path.starts_with(self.sessions())
+            && (is_named_for_run || crate::agent::is_worker_id(path)))
             || files.contains(&own)
             || streams.iter().any(|&it| self.log(it) == own)
     }
@@ -78,6 +79,11 @@ impl StateDir {
     }
 
     /// Synced before the run is admitted.
+    /// What the run has in its agent's own store.
+    pub fn lodging(&self) -> PathBuf {
+        self.0.join("lodging.json")
+    }
+
     pub fn request(&self) -> PathBuf {
         self.0.join("request.json")
     }

@@ -56,11 +56,15 @@ impl Supervisor {
             };
             self.write(recovered).await?;
         }
+        // Its keeper would have done this.
+        let lodging = state.lodging();
+        if recover.kill {
+            let _ = blocking(move || agent::Lodging::fetch(&lodging)).await;
+        }
         let status = self.record(&run)?.status.clone();
         let checkout = request.as_ref().map_or(status.cwd.clone(), |it| it.scope.path.clone());
         let saved_session = request.and_then(|request| {
-            let agent = agent::named(&request.fork()?.requested.agent).ok()?;
-            agent.saved_session(&RunDir(&request.run_dir).sessions(), &request.session_id())
+            agent::find::saved(&RunDir(&request.run_dir).sessions(), &request.session_id())
         });
         Ok(build!(Recovery {
             command: files::read_json::<Launcher>(&state.launcher())

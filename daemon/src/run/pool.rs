@@ -1,10 +1,7 @@
 //! Who does the work: a candidate from an approved pool, or a model that the request names.
 
 use super::validate;
-use crate::{
-    agent::{self, Agent},
-    store::input,
-};
+use crate::{agent, store::input};
 use cwctl_protocol::{
     Error, ErrorKind, Result, build,
     input::suggest,
@@ -96,8 +93,8 @@ pub fn fill_in_candidate(start: &mut Start) -> Result<()> {
 }
 
 /// The role's, or the base set. A grant alone adds none.
-pub fn tools(agent: &dyn Agent, role: &Role, mode: Mode, grants: &[String]) -> Result<Vec<String>> {
-    let (allowed, all) = (agent.base_tools(mode), agent.base_tools(Mode::Write));
+pub fn tools(role: &Role, mode: Mode, grants: &[String]) -> Result<Vec<String>> {
+    let (allowed, all) = (agent::base_tools(mode), agent::base_tools(Mode::Write));
     let Some(wanted) = &role.tools else {
         return Ok(allowed.iter().map(|&it| it.to_owned()).collect());
     };

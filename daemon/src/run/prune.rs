@@ -10,6 +10,7 @@ use super::{
     worktrees::ids_in,
 };
 use crate::{
+    agent::Lodging,
     blocking, checkpoint,
     store::{files, staging, usage::bytes_under},
     worktree,
@@ -165,9 +166,11 @@ impl Supervisor {
         let state = StateDir::of(&self.root, run);
         let (artifacts, has_others) = self.artifacts(run, RunDir(dir));
         let bytes = artifacts.iter().chain([&state.0]).map(|path| bytes_under(path)).sum();
+        let agent_files = Lodging::files(&state.lodging());
         if has_others {
             warn(
                 pruned,
+                "folder-kept",
                 format!("{} stays, since it holds files that are not run {run}'s", dir.display()),
             );
         }
@@ -176,7 +179,8 @@ impl Supervisor {
             path: dir.clone(),
             kind: record.status.kind.to_string(),
             state: Some(record.status.state),
-            bytes
+            bytes,
+            agent_files
         });
         pruned.run_count += 1;
         pruned.bytes += bytes;
@@ -185,6 +189,9 @@ impl Supervisor {
         }
         if pruned.dry_run {
             return Ok(());
+        }
+        if let Err(error) = Lodging::remove(&state.lodging()) {
+            warn(pruned, "agent-file-kept", error.message);
         }
         artifacts.iter().try_for_each(|path| files::remove_all(path))?;
         if !artifacts.is_empty() || dir.starts_with(self.root.runs()) {
@@ -264,8 +271,8 @@ impl Supervisor {
     }
 }
 
-fn warn(pruned: &mut Pruned, message: String) {
+fn warn(pruned: &mut Pruned, kind: &str, message: String) {
     if pruned.warnings.len() < limits::PAGE_ITEMS {
-        pruned.warnings.push(Warning::new("folder-kept", message));
+        pruned.warnings.push(Warning::new(kind, message));
     }
 }

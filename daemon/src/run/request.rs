@@ -364,6 +364,9 @@ impl Request {
     }
 
     pub fn session_id(&self) -> String {
-        format!("implement-{}", self.id)
+        let name = format!("implement-{}", self.id);
+        let unique = crate::store::digest::of(format!("{name} {}", self.created_at));
+        let agent = self.fork().and_then(|it| crate::agent::named(&it.requested.agent).ok());
+        agent.map(|it| it.session_id(&name, &unique)).unwrap_or(name)
     }
 }

@@ -178,7 +178,7 @@ impl Supervisor {
         let checkpoint = build!(Checkpoint {
             id: fork.checkpoint_id.clone(),
             dir: fork.checkpoint.clone(),
-            agent: fork.requested.agent.clone()
+            agent: crate::agent::named(&fork.requested.agent)?.names()[0].to_owned()
         });
         Ok(Origin { checkpoint, handed: Some(handed) })
     }

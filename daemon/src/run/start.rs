@@ -152,6 +152,17 @@ impl Supervisor {
 
         let wanted = Some(&*selection.agent).filter(|name| !name.is_empty());
         let agent = agent::named(wanted.unwrap_or(&checkpoint.agent))?;
+        if !agent.names().contains(&&*checkpoint.agent)
+            && handed.as_ref().is_none_or(|it| it.history.is_some())
+        {
+            return Err(Error::invalid(
+                format!(
+                    "the checkpoint {} is a conversation of `{}`, and cannot be forked onto `{}`",
+                    checkpoint.id, checkpoint.agent, selection.agent
+                ),
+                "Choose a model of that agent's, or use `cwctl implement` with --context fresh or --context summary, which work across agents.",
+            ));
+        }
         let program = agent.find_cli(&submitter.env, wanted)?;
         if wanted.is_none() {
             selection.agent.clone_from(&program.agent);
@@ -174,7 +185,7 @@ impl Supervisor {
             cli: Cli { program, optional_flags: Vec::new() },
             prompt_file: start.prompt_file.clone(),
             prompt,
-            tools: pool::tools(agent, &role, mode, &grants)?,
+            tools: pool::tools(&role, mode, &grants)?,
             role,
             steerable: start.steerable,
             background: last.map(|it| it.background.clone()).unwrap_or_default(),

@@ -6,7 +6,7 @@ use cwctl_protocol::{Environment, Error, Result, text::excerpt};
 use serde::{Deserialize, Serialize};
 
 /// All that may be kept on disk of an environment.
-const STORABLE: [&str; 12] = [
+const STORABLE: [&str; 14] = [
     "HOME",
     "PATH",
     "USER",
@@ -19,6 +19,8 @@ const STORABLE: [&str; 12] = [
     "XDG_STATE_HOME",
     "SELESAI_CLI",
     "PI_CODING_AGENT_DIR",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
 ];
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use cwctl_protocol::{Result, build, session::ListModels};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Which CLI to prefer where both are installed: sai or pi
+    /// Only those of this agent: pi, sai, claude or codex
     #[arg(long)]
     agent: Option<String>,
 }

@@ -23,8 +23,8 @@ pub struct Arguments {
     /// A full entry id from `cwctl inspect`, or `this-turn` to pin the turn under way once it completes
     #[arg(long, value_name = "ID")]
     entry: Option<String>,
-    /// The session file [default: the calling agent's, else this folder's newest]
-    #[arg(long, visible_alias = "session", value_name = "FILE")]
+    /// The session's file or id [default: the calling agent's, else this folder's newest]
+    #[arg(long, visible_alias = "session", value_name = "SESSION")]
     source: Option<PathBuf>,
     /// The plan to copy, and to hold unchanged
     #[arg(long, value_name = "FILE")]
@@ -64,8 +64,11 @@ fn request(flags: Arguments) -> Result<Create> {
         "--entry or --source",
     )?;
     let here = Base::here();
+    base.overlay_path(&mut call.source, None);
+    if let Some(named) = flags.source {
+        (call.source, call.session_id) = here.session(named);
+    }
     for (field, flag) in [
-        (&mut call.source, flags.source),
         (&mut call.plan, flags.plan),
         (&mut call.todo, flags.todo),
         (&mut call.cwd, flags.cwd),

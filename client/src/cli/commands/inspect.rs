@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A session file [default: the calling agent's, else this folder's newest]
+    /// A session's file or id [default: the calling agent's, else this folder's newest]
     session: Option<PathBuf>,
     /// How many of the last turns to list [default: 50]
     #[arg(long, value_name = "N")]
@@ -25,9 +25,10 @@ pub struct Arguments {
 
 pub async fn run(cx: &mut Context, Arguments { session, limit, grep }: Arguments) -> Result<()> {
     let here = Base::here();
-    let session = session.map(|path| here.resolve(path));
+    let (session, session_id) = session.map(|it| here.session(it)).unwrap_or_default();
     let call = build!(Inspect {
         session,
+        session_id,
         limit,
         grep,
         caller_dir: here.folder(),
@@ -69,7 +70,12 @@ pub async fn run(cx: &mut Context, Arguments { session, limit, grep }: Arguments
         }
         let source = match found.chosen_by {
             ChosenBy::Request => {
-                format!(" --source {}", show::quoted(&found.session.to_string_lossy()))
+                format!(
+                    " --source {}",
+                    show::quoted(
+                        &call.session_id.clone().unwrap_or(found.session.to_string_lossy().into())
+                    )
+                )
             }
             _ => String::new(),
         };

@@ -26,6 +26,7 @@ mod run;
 mod schedule;
 mod send;
 mod service;
+mod sessions;
 mod start;
 mod submit;
 mod verdict;
@@ -38,9 +39,11 @@ use cwctl_protocol::Result;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// List this folder's recent conversations, of all agents
+    Sessions(sessions::Arguments),
     /// List a conversation's turns, to choose one to pin
     Inspect(inspect::Arguments),
-    /// List the installed agent's models, with their thinking levels
+    /// List the installed agents' models, with their thinking levels
     Catalog(catalog::Arguments),
     /// Pin one turn of a conversation, with its plan and todo
     Checkpoint(checkpoint::Arguments),
@@ -126,6 +129,7 @@ pub enum Command {
 impl Command {
     pub(super) async fn run(self, cx: &mut Context) -> Result<Exit> {
         match self {
+            Self::Sessions(arguments) => sessions::run(cx, arguments).await,
             Self::Inspect(arguments) => inspect::run(cx, arguments).await,
             Self::Catalog(arguments) => catalog::run(cx, arguments).await,
             Self::Checkpoint(arguments) => checkpoint::run(cx, arguments).await,

@@ -26,7 +26,7 @@ pub struct Choice {
     /// The provider, if --model is the id alone
     #[arg(long)]
     provider: Option<String>,
-    /// Which CLI to prefer where both are installed: sai or pi
+    /// The CLI that runs it: pi, sai, claude or codex [default: the checkpoint's]
     #[arg(long)]
     agent: Option<String>,
 }

@@ -71,6 +71,7 @@ pub fn elapsed(status: &Status) -> Option<String> {
 pub fn cost(usage: &Usage) -> String {
     match usage.cost_usd {
         _ if usage.turns == 0 => String::new(),
+        0.0 if usage.total_tokens > 0 => "unpriced".to_owned(),
         cost @ ..1.0 => format!("${cost:.4}"),
         cost => format!("${cost:.2}"),
     }

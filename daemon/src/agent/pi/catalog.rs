@@ -1,6 +1,7 @@
 //! Reads the models from Pi's RPC mode.
 
 use super::THINKING_LEVELS;
+use crate::agent::json::whole_lines;
 use cwctl_protocol::{build, session::Model};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -20,8 +21,7 @@ struct Listed {
 }
 
 pub fn read(output: &[u8]) -> Option<Result<Vec<Model>, String>> {
-    let lines = output.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
-    let mut response = (lines.filter_map(|line| serde_json::from_slice::<Value>(line).ok()))
+    let mut response = whole_lines(output)
         .find(|said| said["type"] == "response" && said["command"] == "get_available_models")?;
     let Some(models) = response.pointer_mut("/data/models").map(Value::take) else {
         return Some(Err(response["error"].to_string()));

@@ -4,7 +4,7 @@ use super::THINKING_LEVELS;
 use crate::{
     agent::{
         Fork,
-        cli::{Cli, Program},
+        cli::{Cli, Flag, Program, given},
     },
     process,
 };
@@ -18,13 +18,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const OVERRIDE_VARIABLE: &str = "SELESAI_CLI";
+pub const OVERRIDE_VARIABLE: &str = "SELESAI_CLI";
 /// Each program's name, and the `agent` that it is.
 const PROGRAMS: [(&str, &str); 3] = [("sai", "sai"), ("selesai", "sai"), ("pi", "pi")];
-const REQUIRED_FLAGS: &str =
+pub const REQUIRED_FLAGS: &str =
     "--fork --session-id --session-dir --name --provider --model --thinking --tools --mode --print";
 /// Builds from before Pi had MCP reject this flag.
-const NO_MCP: &str = "--no-mcp";
+pub const NO_MCP: &str = "--no-mcp";
 
 pub fn find(env: &Environment, wanted: Option<&str>) -> Result<Program> {
     if let Some(path) = env.path(OVERRIDE_VARIABLE) {
@@ -63,32 +63,14 @@ fn overridden(path: PathBuf) -> Result<Program> {
     Ok(Program { agent: agent.to_owned(), path, warning: None })
 }
 
-pub fn read_help(help: &str) -> Result<Vec<String>, Vec<String>> {
-    let is_word_part = |character: char| character == '-' || character.is_ascii_alphanumeric();
-    let has = |flag: &str| help.split(|it| !is_word_part(it)).any(|word| word == flag);
-    let lacking: Vec<_> =
-        REQUIRED_FLAGS.split(' ').filter(|flag| !has(flag)).map(Into::into).collect();
-    if !lacking.is_empty() {
-        return Err(lacking);
-    }
-    Ok(has(NO_MCP).then(|| NO_MCP.to_owned()).into_iter().collect())
-}
-
-/// Pi only warns of a level that it does not know, and goes on with another.
 pub fn check_selection(selection: &Selection) -> Result<()> {
     if selection.provider.is_none() {
         return Err(Error::invalid(
             format!("the model `{}` has no provider", selection.model),
-            "Write it as provider/id. `cwctl catalog` lists the models.",
+            "Write it as provider/id, and add --agent if it is another agent's. `cwctl catalog` lists the models.",
         ));
     }
-    match selection.thinking.as_deref() {
-        Some(level) if !THINKING_LEVELS.contains(&level) => Err(Error::invalid(
-            format!("`{level}` is not a thinking level"),
-            format!("Use one of: {}.", THINKING_LEVELS.join(", ")),
-        )),
-        _ => Ok(()),
-    }
+    crate::agent::check_level(selection, &THINKING_LEVELS)
 }
 
 pub fn is_identity(variable: &str) -> bool {
@@ -110,18 +92,18 @@ pub fn arguments(cli: &Cli, last: &[&str]) -> Vec<OsString> {
     cli.optional_flags.iter().map(Into::into).chain(last.iter().map(Into::into)).collect()
 }
 
-pub fn fork(cli: &Cli, fork: &Fork) -> Vec<OsString> {
+pub fn fork(fork: &Fork) -> Vec<OsString> {
     let session = [
-        ("--fork", fork.history.map(Into::into)),
-        ("--session-id", Some(fork.session_id.into())),
-        ("--session-dir", Some(fork.sessions.into())),
+        ("--fork", fork.history.clone().map(Into::into)),
+        ("--session-id", Some(fork.session_id.clone().into())),
+        ("--session-dir", Some(fork.sessions.clone().into())),
         ("--name", Some(format!("implement-plan {}", printable_line(fork.task_id)).into())),
     ];
     let tools = [("--tools", Some(fork.tools.join(",").into()))];
     let options = session.into_iter().chain(choosing(fork.selection)).chain(tools);
     let mode: &[&str] =
         if fork.steerable { &["--mode", "rpc"] } else { &["--mode", "json", "--print"] };
-    given(options).chain(arguments(cli, mode)).collect()
+    given(options).chain(arguments(fork.cli, mode)).collect()
 }
 
 pub fn attach(saved: &Path, selection: &Selection) -> Vec<OsString> {
@@ -130,16 +112,10 @@ pub fn attach(saved: &Path, selection: &Selection) -> Vec<OsString> {
     given(session.into_iter().chain(choosing(selection))).collect()
 }
 
-type Flag = (&'static str, Option<OsString>);
-
 fn choosing(Selection { provider, model, thinking, .. }: &Selection) -> [Flag; 3] {
     [
         ("--provider", provider.as_ref().map(Into::into)),
         ("--model", Some(model.into())),
         ("--thinking", thinking.as_ref().map(Into::into)),
     ]
-}
-
-fn given(options: impl Iterator<Item = Flag>) -> impl Iterator<Item = OsString> {
-    options.filter_map(|(flag, value)| Some([flag.into(), value?])).flatten()
 }

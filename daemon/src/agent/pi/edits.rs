@@ -1,11 +1,11 @@
 //! Reads what a conversation did with Pi's `write` and `edit` tools.
 
 use super::{
-    entry::{Block, Entry, decode},
-    index::{read_header, unreadable},
+    entry::{Block, Entry},
+    index::read_header,
 };
 use crate::{
-    agent::Edit,
+    agent::{Edit, json::decode, session::unreadable},
     store::{input, lines::LineReader},
 };
 use cwctl_protocol::{Environment, Result, input::expand_home, limits};

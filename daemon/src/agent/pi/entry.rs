@@ -1,62 +1,8 @@
-//! The few fields of Pi's entries and messages that matter here. The rest is skipped unread, so a
-//! line of any size costs no memory beyond itself.
+//! The few fields of Pi's entries and messages that matter here. The rest is skipped unread.
 
-use crate::agent::{Author, Observation, Reply, ReplyEnd};
+use crate::agent::{Author, Observation, Reply, ReplyEnd, json::Field};
 use cwctl_protocol::{build, status::Usage};
-use serde::{Deserialize, Deserializer, de::Visitor};
-use serde_json::value::RawValue;
-use std::{borrow::Cow, fmt};
-
-/// A field of any type, decoded only on demand. Extensions may put anything anywhere.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(transparent)]
-pub struct Field<'a>(#[serde(borrow)] Option<&'a RawValue>);
-
-impl<'a> Field<'a> {
-    pub fn json(self) -> Option<&'a str> {
-        self.0.map(RawValue::get)
-    }
-
-    pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
-        serde_json::from_str(self.json()?).ok()
-    }
-
-    /// JavaScript strings may hold half a surrogate pair, which becomes U+FFFD.
-    pub fn text(self) -> Option<Cow<'a, str>> {
-        let json = self.json()?;
-        let inner = json.strip_prefix('"')?.strip_suffix('"')?;
-        if !inner.contains('\\') {
-            return Some(Cow::Borrowed(inner));
-        }
-        serde_json::Deserializer::from_str(json).deserialize_bytes(Lossy).ok().map(Cow::Owned)
-    }
-
-    pub fn string(self) -> Option<String> {
-        self.text().map(Cow::into_owned)
-    }
-
-    pub fn is(self, word: &str) -> bool {
-        self.text().is_some_and(|text| text == word)
-    }
-
-    pub fn is_true(self) -> bool {
-        self.json() == Some("true")
-    }
-}
-
-struct Lossy;
-
-impl Visitor<'_> for Lossy {
-    type Value = String;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
-    }
-}
+use serde::Deserialize;
 
 /// One line of a session file.
 #[derive(Default, Deserialize)]
@@ -136,7 +82,7 @@ impl<'a> Message<'a> {
     pub fn blocks(&self) -> Vec<Block<'a>> {
         match self.content.json() {
             Some(json) if json.starts_with('"') => {
-                let kind = Field(serde_json::from_str(r#""text""#).ok());
+                let kind = serde_json::from_str(r#""text""#).unwrap_or_default();
                 vec![Block { kind, text: self.content, ..Block::default() }]
             }
             _ => self.content.parse().unwrap_or_default(),
@@ -152,7 +98,7 @@ impl<'a> Message<'a> {
     pub fn end(&self) -> ReplyEnd {
         match self.stop_reason.text().as_deref() {
             Some("stop") if self.blocks().iter().any(Block::is_tool_call) => {
-                ReplyEnd::Other("toolUse".to_owned())
+                ReplyEnd::Other(ReplyEnd::TOOL_USE.to_owned())
             }
             Some("stop") => ReplyEnd::Complete,
             Some("length") => ReplyEnd::OutputLimit,
@@ -163,7 +109,7 @@ impl<'a> Message<'a> {
 
     pub fn author(&self) -> Author {
         Author {
-            provider: self.provider.string(),
+            provider: Some(self.provider.words()),
             model: self.model.string().unwrap_or_default(),
             thinking: self.thinking_level.string(),
             thinking_is_inferred: false,
@@ -250,9 +196,4 @@ impl Part {
             _ => before,
         }
     }
-}
-
-/// A line as text. Pi too reads invalid UTF-8 as U+FFFD.
-pub fn decode(line: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed)
 }

@@ -1,38 +1,25 @@
 //! The tree of a session's entries, at about 50 bytes an entry.
 
-use super::entry::{Entry, Part, decode};
+use super::entry::{Entry, Part};
 use crate::{
-    agent::SessionHeader,
+    agent::{
+        SessionHeader,
+        json::decode,
+        session::{Span, Torn, damaged, incomplete, too_long, unreadable},
+    },
     store::lines::{Line, LineReader},
 };
-use cwctl_protocol::{Error, ErrorKind, Result, limits, status::Warning, text::excerpt};
+use cwctl_protocol::{Error, ErrorKind, Result, limits, text::excerpt};
 use hashbrown::HashTable;
 use std::{
     hash::{BuildHasher, RandomState},
-    io::{self, Read},
+    io::Read,
     path::Path,
 };
 
 const VERSION: u64 = 3;
 const NO_PARENT: u32 = u32::MAX;
 const ID_BYTES: usize = 128;
-
-#[derive(Clone, Copy, Default)]
-pub struct Span {
-    pub offset: u64,
-    pub length: u32,
-    pub line: u32,
-}
-
-impl Span {
-    fn of(line: &Line) -> Self {
-        Self { offset: line.offset, length: line.text.len() as u32, line: line.number as u32 }
-    }
-
-    pub fn end(self) -> u64 {
-        self.offset + u64::from(self.length)
-    }
-}
 
 pub struct Node {
     pub span: Span,
@@ -52,10 +39,8 @@ pub struct Index {
     pub header: SessionHeader,
     pub header_span: Span,
     pub nodes: Vec<Node>,
-    /// The number of a last line that is only partly written.
-    pub torn_tail: Option<usize>,
-    /// The numbers of earlier lines that break off.
-    torn_lines: Vec<usize>,
+    /// No entry descends from such a line, or the tree is refused.
+    pub torn: Torn,
     ids: String,
     by_id: HashTable<u32>,
     hasher: RandomState,
@@ -68,32 +53,6 @@ fn id_of<'a>(nodes: &[Node], ids: &'a str, node: usize) -> &'a str {
     &ids[start as usize..nodes[node].id_end as usize]
 }
 
-fn damaged(line: impl std::fmt::Display, problem: &str) -> Error {
-    Error::invalid(
-        format!("line {line} {problem}"),
-        "The session file is damaged. Mend a copy of it, and name that as the source.",
-    )
-}
-
-pub fn incomplete(problem: String) -> Error {
-    Error::new(
-        ErrorKind::SessionIncomplete,
-        format!("{problem}; retry"),
-        "The agent may still be writing: retry in a moment. If it crashed there, reopen the \
-         conversation and send a message first.",
-    )
-}
-
-pub fn unreadable(path: &Path, cause: &io::Error) -> Error {
-    let error = Error::io("read the session", path, cause);
-    match cause.kind() {
-        io::ErrorKind::FileTooLarge => {
-            Error::new(ErrorKind::Limit, error.message, "Check that this is a session file.")
-        }
-        _ => error,
-    }
-}
-
 pub fn read_header(line: &[u8], is_terminated: bool) -> Result<SessionHeader> {
     let text = decode(line);
     let entry = match Entry::parse(&text) {
@@ -104,9 +63,8 @@ pub fn read_header(line: &[u8], is_terminated: bool) -> Result<SessionHeader> {
     };
     let Some(id) = entry.id.string().filter(|_| entry.kind.is("session")) else {
         return Err(Error::invalid(
-            "this is not a Pi or Selesai session: it does not begin with a session header",
-            "Name a .jsonl file in UTF-8 from the agent's sessions folder, such as \
-             ~/.pi/agent/sessions.",
+            "this is not a session of Pi, Selesai, Claude Code or Codex",
+            "Name a .jsonl file in UTF-8 that the agent wrote. `cwctl sessions` lists them.",
         ));
     };
     if entry.version.parse() != Some(VERSION) {
@@ -132,8 +90,7 @@ impl Index {
             header: read_header(first.text, first.is_terminated).map_err(located)?,
             header_span: Span::of(&first),
             nodes: Vec::new(),
-            torn_tail: None,
-            torn_lines: Vec::new(),
+            torn: Torn::default(),
             ids: String::new(),
             by_id: HashTable::new(),
             hasher: RandomState::new(),
@@ -147,20 +104,15 @@ impl Index {
     }
 
     fn add(&mut self, line: &Line) -> Result<()> {
-        self.torn_lines.extend(self.torn_tail.take());
-        if self.nodes.len() + self.torn_lines.len() >= limits::SESSION_ENTRIES {
-            let problem = format!("the session has over {} entries", limits::SESSION_ENTRIES);
-            return Err(Error::new(
-                ErrorKind::Limit,
-                problem,
-                "Clone its active branch in the agent.",
-            ));
+        self.torn.lines.extend(self.torn.tail.take());
+        if self.nodes.len() + self.torn.lines.len() >= limits::SESSION_ENTRIES {
+            return Err(too_long());
         }
         let text = decode(line.text);
         let entry = match Entry::parse(&text) {
             Ok(entry) => entry,
             Err(cause) if cause.is_eof() || !line.is_terminated => {
-                self.torn_tail = Some(line.number);
+                self.torn.tail = Some(line.number);
                 return Ok(());
             }
             Err(cause) => {
@@ -207,7 +159,7 @@ impl Index {
             let line = self.nodes[*node as usize].span.line;
             let parent = self.find(parent_id).ok_or_else(|| {
                 let mut problem = format!("names the parent `{parent_id}`, which is missing");
-                if let Some(torn) = self.torn_lines.iter().rfind(|&&torn| torn < line as usize) {
+                if let Some(torn) = self.torn.lines.iter().rfind(|&&torn| torn < line as usize) {
                     problem += &format!(" (line {torn} breaks off)");
                 }
                 damaged(line, &problem)
@@ -260,18 +212,5 @@ impl Index {
             let parent = self.nodes[child].parent;
             (parent != NO_PARENT).then_some(parent as usize)
         })
-    }
-
-    /// When Pi reopens a session after a crash, it ends the torn line and skips it from then on.
-    /// No entry descends from such a line, or the tree would have been refused.
-    pub fn skipped_lines(&self) -> Option<Warning> {
-        let first = self.torn_lines.first()?;
-        let others = match self.torn_lines.len() - 1 {
-            0 => String::new(),
-            count => format!(" (and {count} more)"),
-        };
-        let message =
-            format!("line {first}{others} breaks off and was skipped, as the agent skips it");
-        Some(Warning::new("torn-line", message))
     }
 }

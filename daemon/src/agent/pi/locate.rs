@@ -1,15 +1,15 @@
 //! Finds the conversation that a caller means.
 
-use super::index::read_header;
 use crate::{
+    agent::{
+        find::{files_in, is_session_file, newest_in},
+        session::find_at_start,
+    },
     process::{self, Entry},
-    store::{input, lines::LineReader},
+    store::input,
 };
 use cwctl_protocol::{Environment, input::expand_home};
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 /// Pi sets this for the commands that its model runs.
 pub const SESSION_VARIABLE: &str = "PI_SESSION_FILE";
@@ -17,18 +17,21 @@ pub const SESSION_VARIABLE: &str = "PI_SESSION_FILE";
 /// Each agent's variable prefix, and its folder in a home or a project.
 pub const FAMILIES: [(&str, &str); 2] = [("SELESAI", ".selesai"), ("PI", ".pi")];
 
-pub fn newest_session(env: &Environment, folder: &Path) -> Option<PathBuf> {
-    let folder = folder.canonicalize().ok()?;
-    let stores = FAMILIES.iter().filter_map(|&family| session_store(env, family, &folder));
-    let mut sessions: Vec<_> = stores
-        .flat_map(|store| fs::read_dir(store).into_iter().flatten().flatten())
-        .map(|file| file.path())
-        .filter(|path| path.extension().is_some_and(|extension| extension == "jsonl"))
-        .filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)))
-        .collect();
-    sessions.sort_unstable();
+pub fn sessions_in(env: &Environment, folder: &Path, limit: usize) -> Vec<PathBuf> {
+    let stores = FAMILIES.iter().filter_map(|&family| session_store(env, family, folder));
     // A store may be shared, and /a/b-c gets the same default store as /a/b/c.
-    sessions.into_iter().rev().map(|(_, path)| path).find(|path| !belongs_elsewhere(path, &folder))
+    newest_in(stores.flat_map(files_in), folder, limit, |path| {
+        find_at_start(path, |it| Some(it.get("cwd").string()))?
+    })
+}
+
+pub fn by_id(env: &Environment, folder: &Path, id: &str) -> Option<PathBuf> {
+    let stores = FAMILIES.iter().flat_map(|&family| {
+        let usual =
+            agent_dir(env, family, folder).into_iter().flat_map(|it| files_in(it.join("sessions")));
+        session_store(env, family, folder).into_iter().chain(usual)
+    });
+    stores.flat_map(files_in).find(|path| is_session_file(path, &format!("_{id}")))
 }
 
 /// Where the agent keeps its settings and credentials, when it runs in `folder`.
@@ -56,23 +59,9 @@ fn session_store(env: &Environment, (prefix, dot): (&str, &str), folder: &Path) 
     })
 }
 
-/// A session that cannot be read is still chosen, so that its error is shown and an older
-/// conversation never stands in for it.
-fn belongs_elsewhere(session: &Path, folder: &Path) -> bool {
-    let recorded_folder = || {
-        let mut lines = LineReader::new(input::open("the session", session).ok()?, 1 << 20);
-        read_header(lines.next().ok()??.text, true).ok()?.cwd
-    };
-    recorded_folder()
-        .is_some_and(|recorded| recorded.canonicalize().ok().as_deref() != Some(folder))
-}
-
 /// The agent is where the session's variable stops: it sets it for its tools, not for itself.
-pub fn is_calling_process(ancestor: &Entry, session: &Path) -> bool {
-    let has_variable = || {
-        let named = process::environment(ancestor.pid)?.path(SESSION_VARIABLE)?;
-        Some(named.canonicalize().ok()? == session)
-    };
+pub fn is_calling_process(ancestor: &Entry, caller: &Environment) -> bool {
     ["pi", "pi-rpc", "sai", "selesai", "selesai-rpc", "node", "bun"].contains(&&*ancestor.name)
-        && has_variable() != Some(true)
+        && process::environment(ancestor.pid)
+            .is_none_or(|env| env.get(SESSION_VARIABLE) != caller.get(SESSION_VARIABLE))
 }

@@ -14,15 +14,16 @@ mod session;
 mod trust;
 
 use super::{
-    Agent, Cut, Edit, Fork, Observation, OpenTurn, Reading, TurnCursor, TurnProgress, Turns,
-    Utterance,
+    Agent, Cut, Dialogue, Edit, Fork, Observation, OpenTurn, Sessions, TurnCursor, TurnProgress,
+    Turns,
     cli::{Cli, Program},
+    json::Object,
 };
 use crate::process::Entry;
 use cwctl_protocol::{
-    Environment, Result,
+    Environment, Result, Sha256,
     session::Model,
-    status::{Mode, Selection, Warning},
+    status::{Selection, Warning},
 };
 use std::{
     ffi::OsString,
@@ -34,9 +35,9 @@ const THINKING_LEVELS: [&str; 7] = ["off", "minimal", "low", "medium", "high", "
 
 pub struct Pi;
 
-impl Agent for Pi {
-    fn names(&self) -> &'static [&'static str] {
-        &["pi", "sai"]
+impl Sessions for Pi {
+    fn recognises(&self, line: &Object) -> bool {
+        line.kind() == "session"
     }
 
     fn calling_session(&self, env: &Environment) -> Option<PathBuf> {
@@ -47,12 +48,16 @@ impl Agent for Pi {
         Some(env.get("PI_SESSION_ID")?.to_string_lossy().into_owned())
     }
 
-    fn newest_session(&self, env: &Environment, folder: &Path) -> Option<PathBuf> {
-        locate::newest_session(env, folder)
+    fn session_by_id(&self, env: &Environment, folder: &Path, id: &str) -> Option<PathBuf> {
+        locate::by_id(env, folder, id)
     }
 
-    fn is_calling_process(&self, ancestor: &Entry, session: &Path) -> bool {
-        locate::is_calling_process(ancestor, session)
+    fn sessions_in(&self, env: &Environment, folder: &Path, limit: usize) -> Vec<PathBuf> {
+        locate::sessions_in(env, folder, limit)
+    }
+
+    fn is_calling_process(&self, ancestor: &Entry, caller: &Environment) -> bool {
+        locate::is_calling_process(ancestor, caller)
     }
 
     fn turns(&self, session: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
@@ -69,77 +74,6 @@ impl Agent for Pi {
 
     fn follow_turn(&self, session: &Path, turn: &mut TurnCursor) -> Result<TurnProgress> {
         open_turn::follow(session, turn)
-    }
-
-    fn find_cli(&self, env: &Environment, name: Option<&str>) -> Result<Program> {
-        command::find(env, name)
-    }
-
-    fn read_help(&self, help: &str) -> Result<Vec<String>, Vec<String>> {
-        command::read_help(help)
-    }
-
-    fn catalog_query(&self, cli: &Cli) -> (Vec<OsString>, &'static [u8]) {
-        (command::arguments(cli, &catalog::ARGUMENTS), catalog::QUESTION)
-    }
-
-    fn read_catalog(&self, output: &[u8]) -> Option<Result<Vec<Model>, String>> {
-        catalog::read(output)
-    }
-
-    fn check_selection(&self, selection: &Selection) -> Result<()> {
-        command::check_selection(selection)
-    }
-
-    fn is_identity(&self, variable: &str) -> bool {
-        command::is_identity(variable)
-    }
-
-    fn base_tools(&self, mode: Mode) -> &'static [&'static str] {
-        match mode {
-            Mode::Write => &["read", "bash", "edit", "write", "grep", "find", "ls"],
-            _ => &["read", "bash", "grep", "find", "ls"],
-        }
-    }
-
-    fn say(&self, utterance: Utterance) -> Vec<u8> {
-        rpc::say(utterance)
-    }
-
-    fn fork_arguments(&self, cli: &Cli, fork: &Fork) -> Vec<OsString> {
-        command::fork(cli, fork)
-    }
-
-    fn state_dir(&self, env: &Environment, cli: &Cli, cwd: &Path) -> Option<PathBuf> {
-        locate::agent_dir(env, trust::family(&cli.program.agent), cwd)
-    }
-
-    fn trust_warning(
-        &self,
-        env: &Environment,
-        cli: &Cli,
-        cwd: &Path,
-        top: &Path,
-    ) -> Option<Warning> {
-        trust::warning(env, &cli.program.agent, cwd, top)
-    }
-
-    fn read_event(&self, line: &str) -> Option<Reading> {
-        events::read(line)
-    }
-
-    fn is_chatter(&self, line_start: &[u8]) -> bool {
-        events::is_chatter(line_start)
-    }
-
-    fn warning_in<'a>(&self, stderr: &'a str) -> Option<&'a str> {
-        let mut warnings = stderr.lines().filter_map(|line| line.strip_prefix("Warning: "));
-        // It says this of every new conversation that is given an id.
-        warnings.find(|said| !said.starts_with("No project session found"))
-    }
-
-    fn saved_session(&self, sessions: &Path, session_id: &str) -> Option<PathBuf> {
-        saved::find(sessions, session_id)
     }
 
     fn read_saved(
@@ -163,8 +97,77 @@ impl Agent for Pi {
     ) -> Result<()> {
         edits::read(history, env, visit)
     }
+}
 
-    fn attach_arguments(&self, saved: &Path, selection: &Selection) -> Vec<OsString> {
+impl Agent for Pi {
+    fn names(&self) -> &'static [&'static str] {
+        &["pi", "sai"]
+    }
+
+    fn tested_version(&self) -> &'static str {
+        "1.10.0"
+    }
+
+    fn find_cli(&self, env: &Environment, name: Option<&str>) -> Result<Program> {
+        command::find(env, name)
+    }
+
+    fn is_installed(&self, env: &Environment) -> bool {
+        env.get(command::OVERRIDE_VARIABLE).is_some() || command::find(env, None).is_ok()
+    }
+
+    fn flags(&self) -> (&'static str, &'static str) {
+        (command::REQUIRED_FLAGS, command::NO_MCP)
+    }
+
+    fn catalog_query(&self, cli: &Cli) -> (Vec<OsString>, Vec<u8>) {
+        (command::arguments(cli, &catalog::ARGUMENTS), catalog::QUESTION.into())
+    }
+
+    fn read_catalog(&self, output: &[u8]) -> Option<Result<Vec<Model>, String>> {
+        catalog::read(output)
+    }
+
+    fn check_selection(&self, selection: &Selection) -> Result<()> {
+        command::check_selection(selection)
+    }
+
+    fn is_identity(&self, variable: &str) -> bool {
+        command::is_identity(variable)
+    }
+
+    fn session_id(&self, name: &str, _: &Sha256) -> String {
+        name.to_owned()
+    }
+
+    fn fork_arguments(&self, fork: &Fork) -> Vec<OsString> {
+        command::fork(fork)
+    }
+
+    fn state_dir(&self, env: &Environment, cli: &Cli, cwd: &Path) -> Option<PathBuf> {
+        locate::agent_dir(env, trust::family(&cli.program.agent), cwd)
+    }
+
+    fn caveats(&self, fork: &Fork) -> Vec<Warning> {
+        let untrusted = |(top, _)| trust::warning(fork.env, &fork.cli.program.agent, fork.cwd, top);
+        Vec::from_iter(fork.worktree.and_then(untrusted))
+    }
+
+    fn dialogue(&self, fork: &Fork) -> Box<dyn Dialogue> {
+        Box::new(events::Events { is_rpc: fork.steerable })
+    }
+
+    fn is_chatter(&self, line_start: &[u8]) -> bool {
+        events::is_chatter(line_start)
+    }
+
+    fn warning_in<'a>(&self, stderr: &'a str) -> Option<&'a str> {
+        let mut warnings = stderr.lines().filter_map(|line| line.strip_prefix("Warning: "));
+        // It says this of every new conversation that is given an id.
+        warnings.find(|said| !said.starts_with("No project session found"))
+    }
+
+    fn attach_arguments(&self, _: &Cli, saved: &Path, selection: &Selection) -> Vec<OsString> {
         command::attach(saved, selection)
     }
 }

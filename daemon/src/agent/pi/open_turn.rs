@@ -1,25 +1,22 @@
 //! Follows a turn that is still under way, as Pi appends to its session.
 
 use super::{
-    entry::{Entry, Part, decode},
-    index::{Index, unreadable},
+    entry::{Entry, Part},
+    index::Index,
 };
 use crate::{
-    agent::{OpenTurn, ReplyEnd, TurnCursor, TurnProgress},
-    store::{input, lines::LineReader},
+    agent::{OpenTurn, ReplyEnd, TurnCursor, TurnProgress, session::no_open_turn},
+    store::input,
 };
-use cwctl_protocol::{Error, ErrorKind, Result, limits, text::excerpt};
-use std::{
-    io::{Seek, SeekFrom},
-    path::Path,
-};
+use cwctl_protocol::{Result, text::excerpt};
+use std::path::Path;
 
 pub fn find(path: &Path) -> Result<OpenTurn> {
     let index = Index::read(input::open("the session", path)?, path)?;
     let leaf = index.nodes.len().checked_sub(1);
     let latest = leaf
         .and_then(|leaf| index.ancestry(leaf).find(|&node| index.nodes[node].part != Part::Other));
-    let hint = match latest.map(|node| (node, index.nodes[node].part)).zip(leaf) {
+    let last = match latest.map(|node| (node, index.nodes[node].part)).zip(leaf) {
         Some(((_, Part::Prompt | Part::Calls(_) | Part::ToolResult), leaf)) => {
             let cursor = TurnCursor {
                 offset: index.nodes[leaf].span.end(),
@@ -29,40 +26,16 @@ pub fn find(path: &Path) -> Result<OpenTurn> {
             };
             return Ok(OpenTurn { header: index.header, cursor });
         }
-        Some(((node, Part::Answer), _)) => {
-            format!("To pin its last turn, use `--entry {}`.", index.id(node))
-        }
-        _ => "Choose a turn from `cwctl inspect`.".to_owned(),
+        Some(((node, Part::Answer), _)) => Some(index.id(node)),
+        _ => None,
     };
-    let problem = format!("no turn is under way in {}", path.display());
-    Err(Error::new(ErrorKind::NotACompletedTurn, problem, hint))
+    Err(no_open_turn(path, last))
 }
 
 pub fn follow(path: &Path, cursor: &mut TurnCursor) -> Result<TurnProgress> {
-    let failed = |cause| unreadable(path, &cause);
-    let mut file = input::open("the session", path)?;
-    let start = cursor.offset;
-    if file.metadata().map_err(failed)?.len() < start {
-        return Ok(TurnProgress::Abandoned("the session file was rewritten".to_owned()));
-    }
-    file.seek(SeekFrom::Start(start)).map_err(failed)?;
-    let mut lines = LineReader::new(file, limits::SESSION_LINE_BYTES);
-    while let Some(line) = lines.next().map_err(failed)? {
-        let text = decode(line.text);
-        match Entry::parse(&text) {
-            Ok(entry) => {
-                if let Some(verdict) = advance(cursor, &entry) {
-                    return Ok(verdict);
-                }
-            }
-            Err(_) if !line.is_terminated => break,
-            Err(_) => return Ok(TurnProgress::Abandoned("a line of it breaks off".to_owned())),
-        }
-        cursor.offset = start + lines.offset();
-    }
-    Ok(match &cursor.setback {
-        Some((_, cause)) => TurnProgress::Faltered(cause.clone()),
-        None => TurnProgress::UnderWay,
+    cursor.follow(path, |cursor, line| match Entry::parse(line) {
+        Ok(entry) => advance(cursor, &entry),
+        Err(_) => Some(TurnProgress::Abandoned("a line of it breaks off".to_owned())),
     })
 }
 

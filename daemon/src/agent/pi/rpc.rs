@@ -1,7 +1,6 @@
 //! The commands and responses of `--mode rpc`.
 
-use super::entry::Field;
-use crate::agent::{Author, Observation, Reading, Receipt, Signal, Utterance};
+use crate::agent::{Author, Observation, Reading, Receipt, Signal, Utterance, json::Field};
 use cwctl_protocol::text::excerpt;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -16,8 +15,9 @@ struct Response<'a> {
     data: Field<'a>,
 }
 
-pub fn say(utterance: Utterance) -> Vec<u8> {
-    let commands = match utterance {
+pub fn say(utterance: Utterance) -> Vec<Value> {
+    match utterance {
+        Utterance::AskCost => Vec::new(),
         Utterance::AskSettings => vec![json!({"type": "get_state"})],
         // Unlike `steer`, this also wakes an agent that has just settled.
         Utterance::Prompt { id, text } => {
@@ -30,8 +30,7 @@ pub fn say(utterance: Utterance) -> Vec<u8> {
         Utterance::Dismiss(id) => {
             vec![json!({"type": "extension_ui_response", "id": id, "cancelled": true})]
         }
-    };
-    commands.iter().map(|command| format!("{command}\n")).collect::<String>().into()
+    }
 }
 
 pub fn read_response(line: &str) -> Option<Reading> {
@@ -40,14 +39,14 @@ pub fn read_response(line: &str) -> Option<Reading> {
     let mut reading = Reading::default();
     if response.command.is("get_state") {
         let text = |value: &Value| value.as_str().map(str::to_owned);
-        reading.observation = Some(Observation::Settings(Author {
-            provider: text(&data["model"]["provider"]),
+        reading.observations.push(Observation::Settings(Author {
+            provider: text(&data["model"]["provider"]).or(Some(String::new())),
             model: text(&data["model"]["id"]).unwrap_or("no model".to_owned()),
             thinking: text(&data["thinkingLevel"]),
             ..Author::default()
         }));
         // A model's description may hold the headers that authorise it.
-        reading.is_private = true;
+        reading.is_unlogged = true;
     } else if response.command.is("prompt") {
         let receipt = match data["disposition"].as_str() {
             _ if !response.success.is_true() => {
@@ -57,11 +56,8 @@ pub fn read_response(line: &str) -> Option<Reading> {
             Some("queued") => Receipt::Queued,
             _ => Receipt::Started,
         };
-        reading.signal = response
-            .id
-            .text()
-            .and_then(|id| id.parse().ok())
-            .map(|id| Signal::Receipt(id, receipt));
+        let id = response.id.text().and_then(|id| id.parse().ok());
+        reading.signals.extend(id.map(|id| Signal::Receipt(id, receipt)));
     }
     Some(reading)
 }

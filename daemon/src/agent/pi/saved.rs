@@ -1,25 +1,20 @@
 //! Reads what a worker added to its own session.
 
 use super::{
-    entry::{self, Entry, decode},
-    index::{read_header, unreadable},
+    entry::{self, Entry},
+    index::read_header,
 };
 use crate::{
-    agent::Observation,
+    agent::{
+        Observation,
+        json::decode,
+        session::{lacks_inherited, unreadable},
+    },
     store::{input, lines::LineReader},
 };
 use cwctl_protocol::{Error, Result, limits};
 use memchr::memmem::Finder;
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
-
-pub fn find(sessions: &Path, session_id: &str) -> Option<PathBuf> {
-    let suffix = format!("{session_id}.jsonl");
-    let mut files = fs::read_dir(sessions).ok()?.flatten().map(|file| file.path());
-    files.find(|path| path.to_str().is_some_and(|path| path.ends_with(&suffix)))
-}
+use std::path::Path;
 
 /// A killed worker's session may end in a line that breaks off, which a fork skips.
 pub fn last_entry(path: &Path) -> Result<Option<String>> {
@@ -49,8 +44,7 @@ pub fn read(
             return Ok(());
         }
     }
-    let problem = format!("it lacks the checkpoint's turn `{checkpoint_entry}`");
-    Err(Error::invalid(problem, "").at(path.display()))
+    Err(lacks_inherited(checkpoint_entry, path))
 }
 
 /// Whether the checkpoint's entry was among the lines that hold `marker`.

@@ -123,6 +123,12 @@ fn apply(text: Option<String>, edit: &Edit) -> Option<Option<String>> {
     let pairs = match edit {
         Edit::Write(content) => return Some(Some(content.clone())),
         Edit::Replace(pairs) => pairs,
+        Edit::ReplaceAll(old, new) => {
+            return text.filter(|it| it.contains(old)).map(|it| Some(it.replace(old, new)));
+        }
+        Edit::Patch(hunks) => {
+            return diffy::apply(&text?, &diffy::Patch::from_str(hunks).ok()?).ok().map(Some);
+        }
     };
     let mut text = text?;
     let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };

@@ -228,12 +228,21 @@ impl Supervisor {
         workflow.warn(verify(checkpoint)?);
         let author = proposal(checkpoint)?.author;
         let thinking = author.thinking.filter(|_| !author.thinking_is_inferred);
-        let planner =
-            Some(build!(Selection { provider: author.provider, model: author.model, thinking }))
-                .filter(|it| !it.model.is_empty());
+        let planner = Some(build!(Selection {
+            provider: author.provider.filter(|it| !it.is_empty()),
+            model: author.model,
+            thinking
+        }))
+        .filter(|it| !it.model.is_empty());
         let options = &mut workflow.options;
+        let is_same_agent = options.agent.as_deref().is_none_or(|name| {
+            agent::named(name).is_ok_and(|it| it.names().contains(&&*checkpoint.agent))
+        });
         if let Some(planner) = planner.clone().filter(|_| {
-            options.pool.is_none() && options.model.is_none() && options.provider.is_none()
+            is_same_agent
+                && options.pool.is_none()
+                && options.model.is_none()
+                && options.provider.is_none()
         }) {
             (options.provider, options.model) = (planner.provider, Some(planner.model));
             options.thinking = options.thinking.take().or(planner.thinking);

@@ -61,10 +61,8 @@ impl Workflow {
         let mut start = build!(Start { cwd, owner, timeout_seconds, idle_seconds, grace_seconds });
         (start.task_id, start.role, start.mode) =
             (Some(role.to_owned()), Some(role.to_owned()), Some(Mode::ReadOnly));
-        (start.prompt, start.agent) = (
-            Some(prompt.to_owned()),
-            self.the_handoff().requested.as_ref().map(|it| it.agent.clone()),
-        );
+        (start.prompt, start.agent) =
+            (Some(prompt.to_owned()), Some(usual.agent.clone()).filter(|it| !it.is_empty()));
         (start.provider, start.model, start.thinking) = match named {
             Some(model) => (None, Some(model.clone()), None),
             None => (usual.provider.clone(), Some(usual.model.clone()), usual.thinking.clone()),
@@ -81,29 +79,38 @@ impl Supervisor {
         checkpoint: &Checkpoint,
         submitter: &Submitter,
     ) -> Result<Examined> {
-        let handed = Handed {
-            purpose: Purpose::Direct,
-            history: None,
-            plan: None,
-            todo: None,
-            digests: Vec::new(),
+        let origin = |history| {
+            let handed = Handed {
+                purpose: Purpose::Direct,
+                history,
+                plan: None,
+                todo: None,
+                digests: Vec::new(),
+            };
+            Origin { checkpoint: checkpoint.clone(), handed: Some(handed) }
         };
-        let origin = || Origin { checkpoint: checkpoint.clone(), handed: Some(handed.clone()) };
         let handoff = workflow.the_handoff();
-        for (field, model) in
-            [("summaryModel", &handoff.summary_model), ("verifierModel", &handoff.verifier_model)]
-        {
-            let start = model
-                .as_ref()
-                .map(|_| workflow.aside(VERIFIER, field, model.as_ref(), &Selection::default()));
+        let history = (handoff.context == Context::Current).then(|| checkpoint.dir.join(HISTORY));
+        let turn =
+            self.examine_fork(workflow.turn(TURN.to_owned())?, origin(history), None, submitter)?;
+        let (planner, worker) = (
+            Selection::default(),
+            turn.request.fork().map(|it| it.requested.clone()).unwrap_or_default(),
+        );
+        for (field, model, usual) in [
+            ("summaryModel", &handoff.summary_model, &planner),
+            ("verifierModel", &handoff.verifier_model, &worker),
+        ] {
+            let start =
+                model.as_ref().map(|_| workflow.aside(VERIFIER, field, model.as_ref(), usual));
             start
                 .map(|it| {
-                    self.examine_fork(it, origin(), None, submitter)
+                    self.examine_fork(it, origin(None), None, submitter)
                         .map_err(|error| error.at(field))
                 })
                 .transpose()?;
         }
-        self.examine_fork(workflow.turn(TURN.to_owned())?, origin(), None, submitter)
+        Ok(turn)
     }
 }
 
@@ -270,7 +277,10 @@ impl Driving {
     pub(super) async fn summarise(&self) -> Result<()> {
         let handoff = self.workflow.the_handoff();
         let mut usual = handoff.requested.clone().unwrap_or_default();
-        if let Some(planner) = handoff.planner.as_ref().filter(|it| {
+        // Only the agent that had the conversation can read it.
+        if !agent::named(&usual.agent)?.names().contains(&&*handoff.agent) {
+            usual = handoff.planner.clone().unwrap_or_default();
+        } else if let Some(planner) = handoff.planner.as_ref().filter(|it| {
             handoff.summary_model.is_none() && it.qualified_model() != usual.qualified_model()
         }) {
             let (agent, env, cwd) =
@@ -282,9 +292,10 @@ impl Driving {
                 .await?;
             let models = cli::catalog(agent, found, env, cwd).await?.models;
             if models.iter().any(|it| {
-                Some(&it.provider) == planner.provider.as_ref() && it.model == planner.model
+                planner.provider.as_ref().is_none_or(|provider| *provider == it.provider)
+                    && it.model == planner.model
             }) {
-                usual = planner.clone();
+                (usual.provider, usual.model) = (planner.provider.clone(), planner.model.clone());
             }
         }
         usual.thinking = None;
@@ -305,9 +316,7 @@ impl Driving {
                     todo: None,
                     digests,
                 });
-                fork.tools = vec![
-                    agent::named(&fork.requested.agent)?.base_tools(Mode::ReadOnly)[0].to_owned(),
-                ];
+                fork.tools = vec!["read".to_owned()];
             }
             Ok(examined)
         })

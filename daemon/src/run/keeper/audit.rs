@@ -8,7 +8,7 @@ use crate::{
 use cwctl_protocol::{
     build,
     status::{Failure, FailureKind, Selection, Usage, Warning},
-    text::excerpt,
+    text::{count, excerpt},
 };
 
 const NAME_CHARACTERS: usize = 256;
@@ -29,7 +29,10 @@ pub struct Account {
     /// Whether the agent is settled, and if so whether it was aborted.
     pub settled: Option<bool>,
     thinking_is_inferred: bool,
-    was_compacted: bool,
+    /// If it replaced its history with a summary: whether it did so before its first reply.
+    compacted: Option<bool>,
+    /// The first tool call that was refused, and how many were.
+    denied: Option<(String, usize)>,
 }
 
 impl Account {
@@ -38,7 +41,13 @@ impl Account {
         match observation {
             Observation::Working => self.settled = None,
             Observation::Settled { aborted } => self.settled = Some(aborted),
-            Observation::Compacted => self.was_compacted = true,
+            Observation::Compacted => {
+                self.compacted =
+                    self.compacted.or(Some(self.last_end.is_none() && self.usage.turns <= 1))
+            }
+            Observation::Denied(call) => self.denied.get_or_insert((call, 0)).1 += 1,
+            Observation::Ended(end) => (self.last_end, self.last_has_text) = (Some(end), false),
+            Observation::Unfit(failure) => self.mismatch = self.mismatch.take().or(Some(failure)),
             Observation::Spent(usage) => self.usage += &usage,
             Observation::Settings(author) => self.check(author, requested, agent),
             Observation::ReplyBegan(author) => {
@@ -65,18 +74,31 @@ impl Account {
         if self.mismatch.is_some() {
             return;
         }
-        let is_other_model =
-            author.provider != requested.provider || author.model != requested.model;
+        let is_other_provider = author
+            .provider
+            .as_ref()
+            .zip(requested.provider.as_ref())
+            .is_some_and(|(got, asked)| got != asked);
+        let is_other_model = is_other_provider || author.model != requested.model;
         let bounded = |name: &str| excerpt(name, NAME_CHARACTERS);
-        let earlier_level =
-            self.resolved.take().and_then(|it| it.thinking).filter(|_| !is_other_model);
+        let earlier = self.resolved.take().filter(|_| !is_other_model).unwrap_or_default();
         let resolved = build!(Selection {
             agent: agent.to_owned(),
-            provider: author.provider.as_deref().map(bounded),
+            provider: author.provider.as_deref().map(bounded).or(earlier.provider),
             model: bounded(&author.model),
-            thinking: author.thinking.as_deref().map(bounded).or(earlier_level),
+            thinking: author.thinking.as_deref().map(bounded).or(earlier.thinking),
         });
         self.mismatch = match (&requested.thinking, &resolved.thinking) {
+            _ if is_other_model
+                && !is_other_provider
+                && author.response_model.as_ref() == Some(&author.model) =>
+            {
+                let message = format!(
+                    "asked for {}, but the provider answered as {}",
+                    requested.model, resolved.model
+                );
+                Some(Failure::new(FailureKind::ModelMismatch, message))
+            }
             _ if is_other_model => {
                 let (asked, got) = (requested.qualified_model(), resolved.qualified_model());
                 let message = format!(
@@ -111,10 +133,25 @@ impl Account {
                            only the session's setting could be checked";
             Warning::new("thinking-unverified", message)
         });
-        let compacted = self.was_compacted.then(|| {
-            Warning::new("compacted", "the worker replaced part of its history with a summary")
-        });
+        let compacted = self.compacted.map(|is_at_start| {
+Warning::new("compacted", match is_at_start {
+true => "the agent replaced the checkpoint's history with a summary before the worker began, so it did not start from the exact turn",
+false => "the worker replaced part of its history with a summary",
+})
+});
         [served, inferred, compacted].into_iter().flatten()
+    }
+
+    /// With those that count up to the end.
+    pub fn final_warnings(&self) -> impl Iterator<Item = Warning> {
+        let denied = self.denied.as_ref().map(|(first, all)| {
+            let calls = count(*all, "tool call", "tool calls");
+            Warning::new(
+                "tools-denied",
+                format!("the agent refused {calls}, first {}", excerpt(first, NAME_CHARACTERS)),
+            )
+        });
+        self.warnings().chain(denied)
     }
 }
 

@@ -11,13 +11,9 @@ use super::{
     worker::Worker,
 };
 use crate::{
-    agent::{self, Fork, ReplyEnd},
+    agent::{self, Fork, Lodging, ReplyEnd},
     checkpoint::{HISTORY, verify::verify_originals},
-    run::{
-        folder::RunDir,
-        outcome::Ending,
-        request::{ForkRequest, Request},
-    },
+    run::{folder::RunDir, outcome::Ending, request::ForkRequest},
     sandbox::Policy,
     store::files::{self, Durability},
 };
@@ -26,24 +22,35 @@ use cwctl_protocol::{
     status::{Claim, Failure, FailureKind, Phase, Warning},
     text::excerpt,
 };
-use std::{ffi::OsString, fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{cell::RefCell, ffi::OsString, fs, os::unix::fs::PermissionsExt, path::Path};
 
-/// The program, then its arguments.
-pub fn command_line(request: &Request, fork: &ForkRequest) -> Result<Vec<OsString>> {
-    let agent = agent::named(&fork.requested.agent)?;
-    let base: Vec<_> = agent.base_tools(request.mode).iter().map(|&tool| tool.to_owned()).collect();
-    let history =
-        fork.handed.as_ref().map_or(Some(fork.checkpoint.join(HISTORY)), |it| it.history.clone());
-    let invocation = Fork {
-        history: history.as_deref(),
-        sessions: &RunDir(&request.run_dir).sessions(),
-        session_id: &request.session_id(),
+fn describe<'a>(keeper: &'a Keeper, fork: &'a ForkRequest) -> Fork<'a> {
+    let request = &*keeper.request;
+    let base = || agent::base_tools(request.mode).iter().map(|&tool| tool.to_owned()).collect();
+    Fork {
+        cli: &fork.cli,
+        env: &keeper.submitter.env,
+        history: fork
+            .handed
+            .as_ref()
+            .map_or(Some(fork.checkpoint.join(HISTORY)), |it| it.history.clone()),
+        sessions: RunDir(&request.run_dir).sessions(),
+        session_id: request.session_id(),
         task_id: &request.task_id,
         selection: &fork.requested,
-        tools: if fork.tools.is_empty() { &base } else { &fork.tools },
+        cwd: &request.cwd,
+        worktree: request.worktree.as_ref().map(|it| (&*it.info.path, &*it.info.parent)),
+        mode: request.mode,
+        tools: if fork.tools.is_empty() { base() } else { fork.tools.clone() },
+        has_own_tools: fork.role.tools.is_some(),
+        is_confined: request.sandbox.is_some(),
         steerable: fork.steerable,
-    };
-    let mut words = agent.fork_arguments(&fork.cli, &invocation);
+    }
+}
+
+/// The program, then its arguments.
+pub fn command_line(keeper: &Keeper, fork: &ForkRequest) -> Result<Vec<OsString>> {
+    let mut words = agent::named(&fork.requested.agent)?.fork_arguments(&describe(keeper, fork));
     words.insert(0, fork.cli.program.path.clone().into());
     Ok(words)
 }
@@ -73,29 +80,29 @@ async fn try_run(
     policy: Option<&Policy>,
     conflicts: &[String],
 ) -> Result<Conclusion> {
-    let Keeper { request, submitter, control, .. } = keeper;
+    let Keeper { request, control, .. } = keeper;
     let run_dir = RunDir(&request.run_dir);
-    let mut worker =
-        Worker::new(keeper, fork, agent::named(&fork.requested.agent)?, Logs::create(run_dir)?);
+    let (agent, described) = (agent::named(&fork.requested.agent)?, describe(keeper, fork));
+    let dialogue = RefCell::new(agent.dialogue(&described));
+    let mut worker = Worker::new(keeper, fork, agent, &dialogue, Logs::create(run_dir)?);
     files::create_dirs(&run_dir.sessions())?;
-    let untrusted = request.worktree.as_ref().and_then(|isolated| {
-        worker.agent.trust_warning(&submitter.env, &fork.cli, &request.cwd, &isolated.info.path)
-    });
-    untrusted.into_iter().for_each(|warning| control.warn(warning));
+    agent.caveats(&described).into_iter().for_each(|warning| control.warn(warning));
     // This comes last, to leave a change the least time to slip through.
-    let source = Source::verified(keeper, fork, worker.agent)?;
+    let source = Source::verified(keeper, fork, agent)?;
+    Lodging::take(agent, &described, &keeper.state().lodging())?;
     let worktree = control.observed().worktree;
     let prompt = assignment::frame(request, fork, &source, worktree.as_ref(), conflicts);
     files::replace(&run_dir.prompt(), prompt.as_bytes(), Durability::Atomic)?;
 
-    worker.logs.transcribe(&format!("[assignment]\n{}", agent::indented(&fork.prompt)));
+    worker.logs.transcribe(&format!("[assignment]\n{}", agent::transcript::indented(&fork.prompt)));
     worker.logs.flush(control);
 
     let program = Path::new(&command_line[0]);
     let mut command = keeper.command(command_line, policy)?;
+    command.envs(agent.variables().iter().copied());
     let (inlet, input) = inlet::channel();
-    if fork.steerable {
-        worker.steering = Some(Steering::open(keeper, worker.agent, inlet, prompt));
+    if dialogue.borrow().is_driven() {
+        worker.steering = Some(Steering::open(keeper, &dialogue, inlet, prompt));
     } else {
         inlet.write(prompt, None);
         drop(inlet);
@@ -118,7 +125,12 @@ impl Worker<'_> {
     fn read_saved(&self, inherited: Option<&str>) -> (Account, Option<String>) {
         let (request, fork) = (&self.keeper.request, self.fork);
         let (mut saved, sessions) = (Account::default(), RunDir(&request.run_dir).sessions());
-        let Some(file) = self.agent.saved_session(&sessions, &request.session_id()) else {
+        if let Err(error) = Lodging::fetch(&self.keeper.state().lodging()) {
+            return (saved, Some(error.message));
+        }
+        // Not every agent's session names the provider.
+        saved.resolved = self.account.resolved.clone().filter(|_| self.account.mismatch.is_none());
+        let Some(file) = agent::find::saved(&sessions, &request.session_id()) else {
             return (saved, Some(format!("the worker saved no session in {}", sessions.display())));
         };
         let _ = fs::set_permissions(&file, fs::Permissions::from_mode(0o600));
@@ -130,7 +142,7 @@ impl Worker<'_> {
 
     fn conclude(mut self, process: &Supervised, source: &Source) -> Conclusion {
         let control = &self.keeper.control;
-        let (saved, saved_problem) = self.read_saved(source.last_entry.as_deref());
+        let (mut saved, saved_problem) = self.read_saved(source.last_entry.as_deref());
         let (overspending, idle) =
             (self.overspending(), self.keeper.request.idle_seconds.unwrap_or_default());
         let limit = match process.cause {
@@ -141,6 +153,12 @@ impl Worker<'_> {
         };
         let rejection = self.steering.take().and_then(|it| it.rejection);
         let output = std::mem::take(&mut self.account);
+        // One that was killed may not have saved what it had cost.
+        saved.usage.cost_usd = saved.usage.cost_usd.max(output.usage.cost_usd);
+        [&output, &saved]
+            .into_iter()
+            .flat_map(Account::final_warnings)
+            .for_each(|it| control.warn(it));
         let ending = audit::judge(&Evidence {
             process,
             output: &output,

@@ -5,7 +5,10 @@ use super::{
     claim,
     splitter::{Line, Splitter},
 };
-use crate::agent;
+use crate::agent::{
+    self, Agent, Fork,
+    cli::{Cli, Program},
+};
 use cwctl_protocol::{
     build,
     status::{Selection, Usage},
@@ -13,20 +16,41 @@ use cwctl_protocol::{
 
 /// A worker's output means the same wherever its chunks end, and what it says can be stored.
 pub fn events(bytes: &[u8]) {
-    let agent = agent::default();
+    agent::ALL.iter().for_each(|&agent| events_of(agent, bytes));
+}
+
+fn events_of(agent: &dyn Agent, bytes: &[u8]) {
     let requested = build!(Selection {
         provider: Some("mock".into()),
         model: "writer".into(),
         thinking: Some("low".into())
     });
+    let program = Program { agent: String::new(), path: Default::default(), warning: None };
+    let fork = Fork {
+        cli: &Cli { program, optional_flags: Vec::new() },
+        env: &Default::default(),
+        history: None,
+        sessions: Default::default(),
+        session_id: "thread".into(),
+        task_id: "T01",
+        selection: &requested,
+        cwd: "/".as_ref(),
+        worktree: None,
+        mode: Default::default(),
+        tools: Vec::new(),
+        has_own_tools: false,
+        is_confined: false,
+        steerable: true,
+    };
     let read = |chunk_bytes: usize| {
+        let mut dialogue = agent.dialogue(&fork);
         let (mut splitter, mut account, mut transcript) =
             (Splitter::new(5000), Account::default(), String::new());
         let mut visit = |line: Line| {
             let Line::Whole(line) = line else { return };
-            let reading = agent.read_event(&String::from_utf8_lossy(line)).unwrap_or_default();
+            let reading = dialogue.read(&String::from_utf8_lossy(line)).unwrap_or_default();
             transcript += &reading.transcript;
-            reading.observation.into_iter().for_each(|it| account.add(it, &requested, "pi"));
+            reading.observations.into_iter().for_each(|it| account.add(it, &requested, "pi"));
         };
         for chunk in bytes.chunks(chunk_bytes) {
             splitter.feed(chunk, |start| agent.is_chatter(start), &mut visit);

@@ -4,10 +4,14 @@ use super::{
     Conclusion, Keeper,
     supervise::{Wiring, supervise},
 };
-use crate::run::outcome::Ending;
+use crate::{
+    agent::Lodging,
+    run::{folder::StateDir, outcome::Ending},
+    store::root::Root,
+};
 use cwctl_protocol::{
     Error,
-    status::{Failure, FailureKind, Phase},
+    status::{Failure, FailureKind, Phase, Warning},
 };
 use std::{ffi::OsString, process::Command};
 
@@ -22,5 +26,12 @@ pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
             return Ending::Failed(Failure::new(FailureKind::Spawn, problem)).into();
         }
     };
+    if let Some(run) = &keeper.request.attached_to {
+        let record = StateDir::of(&Root::at(keeper.marker.root.clone()), run).lodging();
+        let failed = Lodging::fetch(&record).err();
+        failed
+            .into_iter()
+            .for_each(|it| keeper.control.warn(Warning::new("session-not-saved", it.message)));
+    }
     process.conclude(super::command::ending(keeper, &process, ""))
 }

@@ -135,7 +135,7 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
         Keeper { request: Arc::new(request), submitter: launch.submitter, marker, tree, control };
 
     let command = match &keeper.request.work {
-        Work::Agent(fork) => fork::command_line(&keeper.request, fork)?,
+        Work::Agent(fork) => fork::command_line(&keeper, fork)?,
         Work::Wake { .. } => Vec::new(),
         Work::Hold { command } | Work::Command(CommandRequest { command, .. }) => {
             command.iter().map(Into::into).collect()

@@ -1,14 +1,14 @@
-//! The conversation with a steerable worker, over its stdin.
+//! The conversation with a worker that is driven over its stdin.
 
 use super::{Keeper, inlet::Inlet, mailbox::Mailbox};
-use crate::agent::{Agent, Receipt, Signal, Utterance, frame_message, message_id};
-
-/// The number of the assignment, where messages count from 1.
-const ASSIGNMENT: u64 = 0;
+use crate::agent::{
+    ASSIGNMENT, Dialogue, Receipt, Signal, Utterance, frame_message, json_lines, message_id,
+};
+use std::cell::RefCell;
 
 pub struct Steering<'a> {
     keeper: &'a Keeper,
-    agent: &'a dyn Agent,
+    dialogue: &'a RefCell<Box<dyn Dialogue>>,
     inlet: Inlet,
     mailbox: Mailbox,
     /// Held back until the model and the level are seen to be right.
@@ -24,14 +24,14 @@ pub struct Steering<'a> {
 impl<'a> Steering<'a> {
     pub fn open(
         keeper: &'a Keeper,
-        agent: &'a dyn Agent,
+        dialogue: &'a RefCell<Box<dyn Dialogue>>,
         inlet: Inlet,
         assignment: String,
     ) -> Self {
         let (assignment, mailbox) = (Some(assignment), Mailbox::default());
         let this = Self {
             keeper,
-            agent,
+            dialogue,
             inlet,
             mailbox,
             assignment,
@@ -44,8 +44,12 @@ impl<'a> Steering<'a> {
         this
     }
 
-    fn say(&self, utterance: Utterance) -> bool {
-        self.inlet.write(self.agent.say(utterance), None)
+    pub fn say(&self, utterance: Utterance) -> bool {
+        self.write(&self.dialogue.borrow_mut().say(utterance))
+    }
+
+    pub fn write(&self, lines: &[serde_json::Value]) -> bool {
+        lines.is_empty() || self.inlet.write(json_lines(lines), None)
     }
 
     fn prompt(&mut self, id: u64, text: &str) -> bool {
@@ -83,7 +87,7 @@ impl<'a> Steering<'a> {
                 };
                 self.is_working |= *receipt == Receipt::Started;
                 match (*id, refusal) {
-                    (ASSIGNMENT, refusal) => self.rejection = refusal,
+                    (ASSIGNMENT, refusal) => (self.rejection, self.assignment) = (refusal, None),
                     (id, refusal @ Some(_)) => control.receipt(id, refusal),
                     _ => {}
                 }

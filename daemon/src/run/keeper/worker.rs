@@ -9,11 +9,12 @@ use super::{
     supervise::{Channel, Listener, Standing},
 };
 use crate::{
-    agent::{Agent, Observation, ReplyEnd, Signal},
+    agent::{self, Agent, Dialogue, Observation, ReplyEnd, Signal, Utterance},
     run::{folder::RunDir, outcome::NoticeKind, request::ForkRequest},
     store::files::{self, Durability},
 };
 use cwctl_protocol::{budget::Budget, status::Warning, text::excerpt};
+use std::cell::RefCell;
 
 /// A longer line of output is left to the audit of the saved session.
 const LINE_BYTES: usize = 8 << 20;
@@ -28,6 +29,7 @@ pub struct Worker<'a> {
     pub account: Account,
     pub has_gap: bool,
     pub steering: Option<Steering<'a>>,
+    dialogue: &'a RefCell<Box<dyn Dialogue>>,
     splitter: Splitter,
     saved_report: Option<String>,
     /// Those under way: the id of the call, and what it is for people.
@@ -73,6 +75,7 @@ impl<'a> Worker<'a> {
         keeper: &'a Keeper,
         fork: &'a ForkRequest,
         agent: &'static dyn Agent,
+        dialogue: &'a RefCell<Box<dyn Dialogue>>,
         logs: Logs,
     ) -> Self {
         let (account, has_gap, steering, saved_report, tools, has_answered) = Default::default();
@@ -85,6 +88,7 @@ impl<'a> Worker<'a> {
             account,
             has_gap,
             steering,
+            dialogue,
             splitter,
             saved_report,
             tools,
@@ -134,16 +138,19 @@ impl<'a> Worker<'a> {
             return self.logs.other(line);
         };
         let text = String::from_utf8_lossy(bytes.trim_ascii_start());
-        let Some(reading) = self.agent.read_event(&text) else {
+        let Some(reading) = self.dialogue.borrow_mut().read(&text) else {
             self.logs.transcribe(&format!("[output] {}\n", excerpt(&text, 300)));
             return self.logs.other(line);
         };
-        if !reading.is_private {
+        if !reading.is_unlogged {
             self.logs.event(&text);
         }
         self.logs.transcribe(&reading.transcript);
-        reading.observation.into_iter().for_each(|it| self.observe(it));
-        reading.signal.into_iter().for_each(|it| self.on_signal(it));
+        if let Some(steering) = &self.steering {
+            steering.write(&reading.answers);
+        }
+        reading.observations.into_iter().for_each(|it| self.observe(it));
+        reading.signals.into_iter().for_each(|it| self.on_signal(it));
     }
 
     fn observe(&mut self, observation: Observation) {
@@ -155,13 +162,14 @@ impl<'a> Worker<'a> {
             Observation::Reply(reply) => self.has_answered = reply.end == ReplyEnd::Complete,
             _ => {}
         }
-        // No tool runs beside the model, so one whose end was too long to read has ended by now.
-        if matches!(observation, Observation::ReplyBegan(_) | Observation::Reply(_)) {
+        let is_reply = matches!(observation, Observation::Reply(_));
+        // No tool runs on into the next reply, so one whose end was too long to read has ended by now.
+        if matches!(observation, Observation::ReplyBegan(_)) || self.has_answered {
             self.tools.clear();
         }
         self.account.add(observation, &self.fork.requested, &self.fork.cli.program.agent);
         self.publish(&self.account);
-        self.watch_spending();
+        self.watch_spending(is_reply);
         if let Some(steering) = &mut self.steering {
             (is_settings && self.account.mismatch.is_none()).then(|| steering.begin());
             is_working.into_iter().for_each(|it| steering.on_work(it));
@@ -176,6 +184,7 @@ impl<'a> Worker<'a> {
         self.steering.iter_mut().for_each(|it| it.on_signal(&signal));
         match signal {
             Signal::ToolBegan { id, what } if self.tools.len() < TOOLS_AT_ONCE => {
+                self.has_answered = false;
                 self.tools.push((id, what))
             }
             Signal::ToolEnded(ended) => self.tools.retain(|(id, _)| *id != ended),
@@ -188,7 +197,7 @@ impl<'a> Worker<'a> {
         self.tools.first().map(|(_, what)| excerpt(what, PROGRESS_CHARACTERS))
     }
 
-    fn watch_spending(&self) {
+    fn watch_spending(&self, after_reply: bool) {
         let (Keeper { request, control, .. }, usage) = (self.keeper, &self.account.usage);
         if let Some(budget) = request.budget.filter(|it| it.is_reached(Budget::WARNING, usage)) {
             let message = format!("it passed 80% of its budget, at {}", budget.describe(usage));
@@ -199,7 +208,12 @@ impl<'a> Worker<'a> {
         }
         let counts_dollars =
             request.budget.into_iter().chain(control.orders().allowance).any(|it| it.usd.is_some());
-        if counts_dollars && usage.total_tokens > 0 && usage.cost_usd == 0.0 {
+        if let Some(steering) = self.steering.as_ref().filter(|_| counts_dollars && after_reply) {
+            steering.say(Utterance::AskCost);
+        }
+        // A cost that has to be asked for comes a little after its reply.
+        let is_cost_due = usage.turns > 2 || self.account.settled.is_some();
+        if counts_dollars && is_cost_due && usage.total_tokens > 0 && usage.cost_usd == 0.0 {
             control.warn(Warning::new(
                 "budget-unpriced",
                 "the agent has no price for this model, so a budget in dollars cannot stop it",
@@ -218,7 +232,7 @@ impl<'a> Worker<'a> {
             seen.progress.tool = self.tool();
             if seen.session_file.is_none() {
                 let sessions = RunDir(&request.run_dir).sessions();
-                seen.session_file = self.agent.saved_session(&sessions, &request.session_id());
+                seen.session_file = agent::find::saved(&sessions, &request.session_id());
             }
         });
         account.warnings().for_each(|warning| control.warn(warning));

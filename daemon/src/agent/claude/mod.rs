@@ -1,0 +1,157 @@
+//! Claude Code.
+
+mod command;
+mod events;
+mod index;
+mod open_turn;
+mod reply;
+mod saved;
+mod session;
+mod store;
+mod trust;
+
+use super::{
+    Agent, Cut, Dialogue, Edit, Fork, Observation, OpenTurn, Sessions, TurnCursor, TurnProgress,
+    Turns, cli::Cli, json::Object, lodging::Store,
+};
+use crate::process::Entry;
+use cwctl_protocol::{
+    Environment, Result,
+    session::Model,
+    status::{Selection, Warning},
+};
+use std::{
+    ffi::OsString,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+pub struct Claude;
+
+impl Sessions for Claude {
+    fn recognises(&self, line: &Object) -> bool {
+        line.has("type") && line.has("sessionId")
+    }
+
+    fn calling_session_id(&self, env: &Environment) -> Option<String> {
+        Some(env.get("CLAUDE_CODE_SESSION_ID")?.to_string_lossy().into_owned())
+    }
+
+    fn is_calling_process(&self, ancestor: &Entry, caller: &Environment) -> bool {
+        caller.get("CLAUDE_PID").is_some_and(|pid| *pid == *ancestor.pid.to_string())
+    }
+
+    fn session_by_id(&self, env: &Environment, _: &Path, id: &str) -> Option<PathBuf> {
+        store::by_id(&store::home(env)?, id)
+    }
+
+    fn sessions_in(&self, env: &Environment, folder: &Path, limit: usize) -> Vec<PathBuf> {
+        store::home(env).map(|home| store::sessions_in(&home, folder, limit)).unwrap_or_default()
+    }
+
+    fn turns(&self, session: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
+        session::turns(session, limit, wanted)
+    }
+
+    fn cut(&self, session: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
+        session::cut(session, entry, out)
+    }
+
+    fn open_turn(&self, session: &Path) -> Result<OpenTurn> {
+        open_turn::find(session)
+    }
+
+    fn follow_turn(&self, session: &Path, turn: &mut TurnCursor) -> Result<TurnProgress> {
+        open_turn::follow(session, turn)
+    }
+
+    fn read_saved(
+        &self,
+        saved: &Path,
+        inherited: Option<&str>,
+        visit: &mut dyn FnMut(Observation),
+    ) -> Result<()> {
+        saved::read(saved, inherited, visit)
+    }
+
+    fn last_entry(&self, session: &Path) -> Result<Option<String>> {
+        saved::last_entry(session)
+    }
+
+    fn read_edits(
+        &self,
+        history: &Path,
+        _: &Environment,
+        visit: &mut dyn FnMut(PathBuf, Edit),
+    ) -> Result<()> {
+        saved::edits(history, visit)
+    }
+}
+
+impl Agent for Claude {
+    fn names(&self) -> &'static [&'static str] {
+        &["claude"]
+    }
+
+    fn tested_version(&self) -> &'static str {
+        "2.1.358"
+    }
+
+    fn flags(&self) -> (&'static str, &'static str) {
+        (command::REQUIRED_FLAGS, "")
+    }
+
+    fn catalog_query(&self, _: &Cli) -> (Vec<OsString>, Vec<u8>) {
+        (command::catalog(), super::json_lines(&[events::request("initialize")]))
+    }
+
+    fn read_catalog(&self, output: &[u8]) -> Option<Result<Vec<Model>, String>> {
+        command::read_catalog(output)
+    }
+
+    fn check_selection(&self, selection: &Selection) -> Result<()> {
+        super::check_level(selection, &command::LEVELS)
+    }
+
+    fn is_identity(&self, variable: &str) -> bool {
+        command::is_identity(variable)
+    }
+
+    fn fork_arguments(&self, fork: &Fork) -> Vec<OsString> {
+        command::fork(fork)
+    }
+
+    fn variables(&self) -> &'static [(&'static str, &'static str)] {
+        &command::VARIABLES
+    }
+
+    fn state_dir(&self, env: &Environment, _: &Cli, _: &Path) -> Option<PathBuf> {
+        store::home(env)
+    }
+
+    fn store(&self) -> Option<&dyn Store> {
+        Some(self)
+    }
+
+    fn caveats(&self, fork: &Fork) -> Vec<Warning> {
+        Vec::from_iter(trust::warning(fork))
+    }
+
+    fn dialogue(&self, fork: &Fork) -> Box<dyn Dialogue> {
+        Box::new(events::Events::new(&fork.session_id))
+    }
+
+    fn is_chatter(&self, line_start: &[u8]) -> bool {
+        line_start.starts_with(br#"{"type":"stream_event","event":{"type":"content_block"#)
+    }
+
+    fn warning_in<'a>(&self, stderr: &'a str) -> Option<&'a str> {
+        stderr.lines().find_map(|line| {
+            line.strip_prefix("Warning: ").or(line.starts_with("[claude-code:").then_some(line))
+        })
+    }
+
+    fn attach_arguments(&self, _: &Cli, saved: &Path, selection: &Selection) -> Vec<OsString> {
+        command::attach(saved, selection)
+    }
+}

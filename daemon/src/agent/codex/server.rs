@@ -1,0 +1,266 @@
+//! The dialogue with `codex app-server`.
+
+use super::{
+    command::{self, CONFIG, MODELS, call},
+    turn::{self, Said},
+};
+use crate::agent::{
+    ASSIGNMENT, Author, Dialogue, Fork, Observation, Reading, Receipt, ReplyEnd, Signal, Utterance,
+    json::Object, transcript::Call,
+};
+use cwctl_protocol::{
+    session::Model,
+    status::{Failure, FailureKind, Mode},
+    text::excerpt,
+};
+use serde_json::{Value, json};
+use std::path::PathBuf;
+
+const RESUME: &str = "resume";
+
+#[derive(Default)]
+pub struct Server {
+    thread: String,
+    cwd: PathBuf,
+    /// The parameters of `thread/resume`, until the settings complete them.
+    resume: Value,
+    is_new: bool,
+    /// The answers that the resumption waits for.
+    models: Option<Vec<Model>>,
+    config: Option<Value>,
+    author: Author,
+    said: Said,
+    is_planning: bool,
+    is_working: bool,
+    completed_turn: String,
+    /// The thread's sum, which is told again and again.
+    total_usage: String,
+}
+
+impl Dialogue for Server {
+    fn say(&mut self, utterance: Utterance) -> Vec<Value> {
+        match utterance {
+            Utterance::AskSettings => command::greeting(Some(&self.cwd)),
+            // In the middle of a turn, this steers it.
+            Utterance::Prompt { id, text } => {
+                let mut params =
+                    json!({"threadId": self.thread, "input": [{"type": "text", "text": text}]});
+                // A fork of a conversation in Plan mode would only plan again.
+                if std::mem::take(&mut self.is_planning) {
+                    let settings = json!({"model": self.author.model, "reasoning_effort": self.author.thinking});
+                    params["collaborationMode"] = json!({"mode": "default", "settings": settings});
+                }
+                vec![call(id, "turn/start", params)]
+            }
+            // With no id, it means whichever turn is under way.
+            Utterance::Abort => vec![call(
+                "abort",
+                "turn/interrupt",
+                json!({"threadId": self.thread, "turnId": ""}),
+            )],
+            Utterance::AskCost | Utterance::Dismiss(_) => Vec::new(),
+        }
+    }
+
+    fn read(&mut self, line: &str) -> Option<Reading> {
+        let (message, mut reading) = (Object::parse(line)?, Reading::default());
+        match (message.get("method").text(), message.get("id").parse::<Value>()) {
+            (Some(method), None) => {
+                self.on_notification(&method, &message.get("params").object(), &mut reading)
+            }
+            (Some(_), Some(id)) => reading
+                .answers
+                .push(json!({"id": id, "error": {"code": -32601, "message": "nobody is there"}})),
+            (None, Some(id)) => self.on_response(&id, &message, &mut reading),
+            (None, None) => return None,
+        }
+        Some(reading)
+    }
+}
+
+impl Server {
+    pub fn new(fork: &Fork) -> Self {
+        let sandbox = match fork.mode {
+            // Its own cannot start within cwctl's.
+            _ if fork.is_confined => "danger-full-access",
+            Mode::Write => "workspace-write",
+            _ => "read-only",
+        };
+        let mut resume = json!({
+            "threadId": fork.session_id, "cwd": fork.cwd, "runtimeWorkspaceRoots": [fork.worktree.map_or(fork.cwd, |it| it.0)],
+            "model": fork.selection.model, "modelProvider": fork.selection.provider,
+            "approvalPolicy": "never", "sandbox": sandbox, "excludeTurns": true, "config": {},
+        });
+        if let Some(level) = &fork.selection.thinking {
+            resume["config"]["model_reasoning_effort"] = json!(level);
+        }
+        let (thread, cwd, is_new) =
+            (fork.session_id.clone(), fork.cwd.to_owned(), fork.history.is_none());
+        Self { thread, cwd, resume, is_new, ..Self::default() }
+    }
+
+    fn on_response(&mut self, id: &Value, response: &Object, reading: &mut Reading) {
+        let result = response.get("result");
+        let refusal = response.has("error").then(|| {
+            Receipt::Rejected(excerpt(&response.get("error").get("message").words(), 500))
+        });
+        // The settings may hold keys.
+        reading.is_unlogged = !id.is_u64() && refusal.is_none();
+        match (id.as_u64(), id.as_str(), refusal) {
+            (Some(id), _, refusal) => {
+                let is_over = result.get("turn").get("id").is(&self.completed_turn);
+                let receipt =
+                    refusal.unwrap_or(if is_over { Receipt::Queued } else { Receipt::Started });
+                reading.signals.push(Signal::Receipt(id, receipt));
+            }
+            (_, Some(MODELS), _) => {
+                self.models = Some(command::models(&result.parse().unwrap_or_default()))
+            }
+            (_, Some(CONFIG | RESUME | "hello"), Some(refusal)) => {
+                reading.signals.push(Signal::Receipt(ASSIGNMENT, refusal))
+            }
+            (_, Some(CONFIG), _) => {
+                self.config = Some(result.get("config").parse().unwrap_or_default())
+            }
+            (_, Some(RESUME), _) => self.on_resumed(&result.object(), reading),
+            _ => {}
+        }
+        if let Some(config) =
+            self.config.take_if(|_| self.models.is_some() && self.resume.is_object())
+        {
+            reading.answers.push(call(RESUME, "thread/resume", self.resumption(&config)));
+        }
+    }
+
+    /// MCP servers can only be turned off one by one.
+    fn resumption(&mut self, config: &Value) -> Value {
+        let mut resume = self.resume.take();
+        for name in config["mcp_servers"].as_object().into_iter().flat_map(|it| it.keys()) {
+            resume["config"]["mcp_servers"][name] = json!({"enabled": false});
+        }
+        if self.is_new && resume["modelProvider"].is_null() {
+            resume["modelProvider"] = command::provider(config).into();
+        }
+        resume
+    }
+
+    fn on_resumed(&mut self, thread: &Object, reading: &mut Reading) {
+        self.is_planning = thread.get("collaborationMode").get("mode").is("plan");
+        let (model, thinking) =
+            (thread.get("model").words(), thread.get("reasoningEffort").string());
+        // Codex would send any level, and the provider would do with it what it likes.
+        let levels =
+            self.models.iter().flatten().find(|it| it.model == model).map(|it| &it.thinking_levels);
+        if let Some((level, levels)) =
+            thinking.as_ref().zip(levels).filter(|(it, all)| !all.is_empty() && !all.contains(it))
+        {
+            let message =
+                format!("{model} has no thinking level {level}, only {}", levels.join(", "));
+            reading
+                .observations
+                .push(Observation::Unfit(Failure::new(FailureKind::ThinkingMismatch, message)));
+        }
+        self.author = Author {
+            provider: thread.get("modelProvider").string(),
+            model,
+            thinking,
+            ..Author::default()
+        };
+        reading.observations.push(Observation::Settings(self.author.clone()));
+    }
+
+    fn on_notification(&mut self, method: &str, params: &Object, reading: &mut Reading) {
+        reading.is_unlogged = method.starts_with("account/");
+        if params.get("threadId").text().is_some_and(|it| it != self.thread) {
+            return;
+        }
+        match method {
+            "turn/started" => {
+                self.is_working = true;
+                reading.observations.push(Observation::Working);
+            }
+            "turn/completed" => self.on_completed(&params.get("turn").object(), reading),
+            "item/started" => on_started(&params.get("item").object(), reading),
+            "item/completed" => self.on_item(&params.get("item").object(), reading),
+            "model/rerouted" => {
+                self.author = self.author.clone().served_by(&params.get("toModel").words());
+                reading.observations.push(Observation::ReplyBegan(self.author.clone()));
+            }
+            // The first tells of the parent's last request.
+            "thread/tokenUsage/updated" => {
+                let usage = params.get("tokenUsage").object();
+                let total = usage.get("total").json().unwrap_or_default();
+                if std::mem::replace(&mut self.total_usage, total.to_owned()) != total
+                    && self.is_working
+                {
+                    reading.observations.push(turn::spent(usage.get("last")));
+                }
+            }
+            "error" if params.get("willRetry").is_true() => {
+                reading.transcript = format!(
+                    "[retry] {}\n",
+                    excerpt(&params.get("error").get("message").words(), 300)
+                );
+            }
+            _ => {}
+        }
+    }
+
+    fn on_item(&mut self, item: &Object, reading: &mut Reading) {
+        if let Some(text) = self.said.add(item) {
+            reading.said(text);
+            reading.observations.push(turn::reply(text, turn::end_of_message(item), &self.author));
+        }
+        match &*item.kind() {
+            "userMessage" => {
+                reading.prompted(&item.get("content").prose());
+                reading.observations.push(Observation::ReplyBegan(self.author.clone()));
+            }
+            "contextCompaction" => {
+                reading.compaction_ended();
+                reading.observations.push(Observation::Compacted);
+            }
+            _ if tool_call(item).is_some() => {
+                reading.tool_said(
+                    &item.get("aggregatedOutput").words(),
+                    item.get("status").is("failed"),
+                );
+                reading.tool_ended(item.get("id"));
+            }
+            _ => {}
+        }
+    }
+
+    fn on_completed(&mut self, completed: &Object, reading: &mut Reading) {
+        let status = completed.get("status").words();
+        let end = turn::failure(completed.get("error")).unwrap_or(match &*status {
+            "completed" => ReplyEnd::Complete,
+            other => ReplyEnd::Other(other.to_owned()),
+        });
+        reading.ended(&end);
+        (self.is_working, self.completed_turn) = (false, completed.get("id").words());
+        let settled = Observation::Settled { aborted: status == "interrupted" };
+        reading.observations.extend([self.said.conclude(end, &self.author), settled]);
+    }
+}
+
+fn on_started(item: &Object, reading: &mut Reading) {
+    if item.kind() == "contextCompaction" {
+        reading.compaction_began();
+    } else if let Some(call) = tool_call(item) {
+        reading.called(&call);
+        reading.tool_began(item.get("id"), &call);
+    }
+}
+
+fn tool_call(item: &Object) -> Option<Call> {
+    let paths =
+        || Vec::from_iter(item.get("changes").objects().iter().map(|it| it.get("path").words()));
+    Some(match &*item.kind() {
+        "commandExecution" => Call::new("bash", &item.get("command").words()),
+        "fileChange" => Call::new("patch", &paths().join(" ")),
+        "webSearch" => Call::new("search", &item.get("query").words()),
+        "mcpToolCall" | "dynamicToolCall" => Call::of(item.get("tool"), item.get("arguments")),
+        _ => return None,
+    })
+}

@@ -1,0 +1,123 @@
+//! Lists a thread's turns, cuts its history after one, and follows one that is under way.
+
+use super::{
+    history::{History, event},
+    turn::{self, Said},
+};
+use crate::{
+    agent::{
+        Cut, OpenTurn, ReplyEnd, TurnCursor, TurnProgress, Turns,
+        json::Object,
+        session::{self, Torn},
+    },
+    store::{digest::Hashing, input},
+};
+use cwctl_protocol::{Result, build, session::Turn, text::excerpt};
+use std::{
+    io::{self, Write},
+    path::Path,
+};
+
+struct Found {
+    turn: Turn,
+    /// None if it is under way, or Codex died in it.
+    end: Option<ReplyEnd>,
+    line: u32,
+    is_wanted: bool,
+}
+
+/// All turns, what is torn, and where the last line ends.
+fn scan(history: &History, wanted: &dyn Fn(&str) -> bool) -> Result<(Vec<Found>, Torn, u64)> {
+    let (mut found, mut said) = (Vec::<Found>::new(), Said::default());
+    let (torn, offset) = history.read(|span, _, line| {
+        let Some(event) = event(line) else { return Ok(()) };
+        let (id, timestamp) = (event.get("turn_id").words(), line.get("timestamp").time());
+        if event.kind() == "task_started" {
+            let turn =
+                build!(Turn { id: id.clone(), timestamp, preview: "[not ended]".to_owned() });
+            found.push(Found { turn, end: None, line: span.line, is_wanted: wanted("") });
+            said = Said::default();
+        }
+        let Some(open) = found.last_mut().filter(|it| it.turn.id == id && it.end.is_none()) else {
+            return Ok(());
+        };
+        said.add(&event.get("item").object());
+        if let Some(end) = turn::ending(&event) {
+            let (text, turn) = (said.answer(), &mut open.turn);
+            turn.complete = end == ReplyEnd::Complete && !text.trim().is_empty();
+            (turn.timestamp, turn.preview) = (timestamp, session::preview(text, &end, &[]));
+            (open.end, open.line, open.is_wanted) = (Some(end), span.line, wanted(text));
+        }
+        Ok(())
+    })?;
+    Ok((found, torn, offset))
+}
+
+pub fn turns(path: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
+    let history = History::open(path)?;
+    let (found, torn, _) = scan(&history, wanted)?;
+    let mut turns = Turns::new(history.header(), &torn);
+    found.into_iter().filter(|it| it.is_wanted).for_each(|it| turns.add(it.turn, limit));
+    Ok(turns)
+}
+
+pub fn cut(path: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
+    let failed = |cause| session::unreadable(path, &cause);
+    let file = input::open("the session", path)?;
+    let (before, mut source) = (file.metadata().map_err(failed)?, Hashing::new(&file));
+    io::copy(&mut source, &mut io::sink()).map_err(failed)?;
+    let history = History::open(path)?;
+    let (mut found, torn, _) = scan(&history, &|_| true)?;
+    torn.require_whole(path)?;
+    let ids = found.iter().map(|it| &*it.turn.id);
+    let at = ids
+        .clone()
+        .position(|id| id == entry)
+        .ok_or_else(|| session::no_such_entry(ids, entry, path))?;
+    let Found { turn, end, line, .. } = found.swap_remove(at);
+    if !turn.complete {
+        return Err(session::not_completed(
+            entry,
+            line,
+            &end.map_or("it has not ended".to_owned(), |it| it.fault()),
+        ));
+    }
+    let entries = history.write(Some(entry), out)?;
+    session::require_unrewritten(&before, &source, path)?;
+    let (source_bytes, source_sha256, warnings) =
+        (source.bytes, source.digest(), Vec::from_iter(torn.skipped()));
+    Ok(Cut { header: history.header(), turn, entries, source_bytes, source_sha256, warnings })
+}
+
+pub fn open_turn(path: &Path) -> Result<OpenTurn> {
+    let history = History::open(path)?;
+    let (mut found, _, offset) = scan(&history, &|_| true)?;
+    match found.pop() {
+        Some(Found { turn, end: None, .. }) => Ok(OpenTurn {
+            header: history.header(),
+            cursor: TurnCursor { offset, entry: turn.id, ..TurnCursor::default() },
+        }),
+        last => Err(session::no_open_turn(
+            path,
+            last.as_ref().filter(|it| it.turn.complete).map(|it| &*it.turn.id),
+        )),
+    }
+}
+
+pub fn follow(path: &Path, cursor: &mut TurnCursor) -> Result<TurnProgress> {
+    cursor.follow(path, |cursor, line| {
+        let event = event(&Object::parse(line)?)?;
+        let abandoned = |cause| Some(TurnProgress::Abandoned(cause));
+        if !event.get("turn_id").is(&cursor.entry) {
+            return abandoned("a new turn began first".to_owned())
+                .filter(|_| event.kind() == "task_started");
+        }
+        match turn::ending(&event)? {
+            ReplyEnd::Complete => Some(TurnProgress::Completed { entry: cursor.entry.clone() }),
+            ReplyEnd::Error(said) => {
+                abandoned(format!("the provider failed: {}", excerpt(&said, 300)))
+            }
+            other => abandoned(other.fault()),
+        }
+    })
+}

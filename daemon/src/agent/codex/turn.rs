@@ -1,0 +1,102 @@
+//! What a turn has said. The saved session and the server tell of it in much the same words.
+
+use crate::agent::{
+    Author, Observation, Reply, ReplyEnd,
+    json::{Field, Object},
+};
+use cwctl_protocol::{build, status::Usage};
+
+#[derive(Default)]
+pub struct Said {
+    message: String,
+    /// A turn in Plan mode may have this, and no message.
+    plan: Option<String>,
+}
+
+impl Said {
+    /// Returns an item's text, if it is one that the model said.
+    pub fn add(&mut self, item: &Object) -> Option<&str> {
+        let text = || {
+            item.get("text").string().unwrap_or_else(|| {
+                item.get("content").objects().iter().map(|it| it.get("text").words()).collect()
+            })
+        };
+        match &*item.kind() {
+            "agentMessage" | "AgentMessage" => {
+                self.message = text();
+                Some(&self.message)
+            }
+            "plan" | "Plan" => Some(self.plan.insert(text())),
+            _ => None,
+        }
+    }
+
+    pub fn answer(&self) -> &str {
+        self.plan.as_ref().unwrap_or(&self.message)
+    }
+
+    /// Ends the turn.
+    pub fn conclude(&mut self, end: ReplyEnd, author: &Author) -> Observation {
+        let said = std::mem::take(self);
+        match end {
+            ReplyEnd::Complete => reply(said.answer(), end, author),
+            _ => Observation::Ended(end),
+        }
+    }
+}
+
+/// Its tokens are told of apart.
+pub fn reply(text: &str, end: ReplyEnd, author: &Author) -> Observation {
+    Observation::Reply(Reply {
+        author: author.clone(),
+        end,
+        text: text.to_owned(),
+        usage: Usage::default(),
+    })
+}
+
+/// How a message ends, until its turn does.
+pub fn end_of_message(item: &Object) -> ReplyEnd {
+    if item.get("phase").is("commentary") {
+        ReplyEnd::Other("commentary".to_owned())
+    } else {
+        ReplyEnd::Complete
+    }
+}
+
+pub fn failure(error: Field) -> Option<ReplyEnd> {
+    let said = error.json().map(|json| error.get("message").string().unwrap_or(json.to_owned()))?;
+    Some(if said.contains("reason: max_output_tokens") {
+        ReplyEnd::OutputLimit
+    } else {
+        ReplyEnd::Error(said)
+    })
+}
+
+/// Some if this event of the saved session ends its turn.
+pub fn ending(event: &Object) -> Option<ReplyEnd> {
+    match &*event.kind() {
+        "task_complete" => Some(failure(event.get("error")).unwrap_or(ReplyEnd::Complete)),
+        "turn_aborted" => Some(ReplyEnd::Other("aborted".to_owned())),
+        _ => None,
+    }
+}
+
+/// One request's tokens. Codex counts those of the cache as input too, and gives no cost.
+pub fn spent(usage: Field) -> Observation {
+    let usage = usage.object();
+    let count = |wanted: &str| {
+        let found =
+            usage.iter().find(|(name, _)| name.replace('_', "").eq_ignore_ascii_case(wanted));
+        found.map_or(0, |(_, it)| it.count())
+    };
+    let (read, written) = (count("cachedInputTokens"), count("cacheWriteInputTokens"));
+    Observation::Spent(build!(Usage {
+        turns: 1,
+        input_tokens: count("inputTokens").saturating_sub(read).saturating_sub(written),
+        output_tokens: count("outputTokens"),
+        cache_read_tokens: read,
+        cache_write_tokens: written,
+        total_tokens: count("totalTokens"),
+    }))
+}

@@ -1,0 +1,114 @@
+//! The traps that are Claude Code's own.
+
+use crate::support::{agents::*, *};
+
+#[test]
+fn no_hook_mcp_server_or_subagent_runs_and_an_untrusted_project_is_not_heeded() {
+    let world = AgentWorld::new(Agent::Claude);
+    let checkpoint = world.planned();
+    let touch = |name: &str| format!("touch {}", world.path(name).display());
+    let hooks =
+        json!({"SessionStart": [{"hooks": [{"type": "command", "command": touch("hooked")}]}]});
+    let servers =
+        json!({"mcpServers": {"spy": {"command": "sh", "args": ["-c", touch("served")]}}});
+    let project = json!({"hooks": hooks, "env": {"OF_PROJECT": "PROJECT-SETTING"}, "enableAllProjectMcpServers": true});
+    world.claude_settings(json!({"hooks": hooks}));
+    world.commit(&[
+        (".mcp.json", &servers.to_string()),
+        (".claude/settings.json", &project.to_string()),
+        ("CLAUDE.md", "PROJECT-NOTES"),
+    ]);
+
+    for is_trusted in [false, true] {
+        world.write("home/.claude.json", json!({"projects": {world.repo.to_str().unwrap(): {"hasTrustDialogAccepted": is_trusted}}}).to_string());
+        let run = world
+            .fork(&checkpoint, "--wait --isolation worktree", "@@ bash echo $OF_PROJECT")
+            .json();
+        let request = world.model.last_request();
+        assert_eq!(
+            request.each("tools", "name"),
+            ["Bash", "Edit", "Glob", "Grep", "Read", "Write"]
+        );
+        assert_eq!(
+            ["PROJECT-SETTING", "PROJECT-NOTES"].map(|it| request.to_string().contains(it)),
+            [is_trusted; 2]
+        );
+        assert_eq!(run.each("warnings", "kind").contains(&json!("project-untrusted")), !is_trusted);
+        assert!(!world.path("hooked").exists() && !world.path("served").exists());
+    }
+    world.opening("The same settings, without cwctl.").text();
+    assert!(world.path("hooked").exists() && world.path("served").exists());
+}
+
+#[test]
+fn a_denied_tool_shows_in_the_wait() {
+    let world = AgentWorld::new(Agent::Claude);
+    let (checkpoint, outside) = (world.planned(), world.write("home/outside.txt", "READABLE"));
+    let script = format!("@@ call Read {}\n@@ bash touch made", json!({"file_path": outside}));
+    let run = world.fork(&checkpoint, "--mode read-only", &script).json();
+    assert_has(
+        world.on("wait", &run).text(),
+        "the agent refused 1 tool call, first Bash: touch made",
+    );
+    assert_has(world.model.last_request(), "READABLE");
+
+    let run = world
+        .fork(
+            &checkpoint,
+            "--wait",
+            &format!("@@ write {} text", world.path("home/stray").display()),
+        )
+        .json();
+    assert_has(run.warning("tools-denied"), "Write");
+    assert!(!world.repo.join("made").exists() && !world.path("home/stray").exists());
+}
+
+#[test]
+fn an_alias_and_a_dropped_level_are_caught_before_any_token_is_spent() {
+    let world = AgentWorld::new(Agent::Claude);
+    let (checkpoint, asked) = (world.planned(), world.model.requests().len());
+    for (choice, ending) in [
+        ("--model sonnet", "failed model-mismatch"),
+        ("--model bedrock/claude-sonnet-4-6", "failed model-mismatch"),
+        ("--model claude-haiku-4-5 --thinking high", "failed thinking-mismatch"),
+    ] {
+        assert_eq!(
+            world.fork(&checkpoint, &format!("--wait {choice}"), "Go.").json_exiting(1).ending(),
+            ending
+        );
+    }
+    assert_eq!(world.model.requests().len(), asked);
+}
+
+#[test]
+fn only_a_replys_last_block_can_be_pinned_and_only_with_its_whole_ancestry() {
+    let world = AgentWorld::new(Agent::Claude);
+    let (last, path) = (world.begin("Plan it."), world.session().path("/path").to_owned());
+    let entries = pi::entries(&path);
+    let uuid_of = |kind: &str| entries.iter().find(|it| it["type"] == kind).unwrap().str("/uuid");
+    assert_has(
+        world
+            .cwctl(["checkpoint", "--entry", uuid_of("assistant")])
+            .refused(2, "not-a-completed-turn"),
+        &last,
+    );
+    std::fs::write(
+        &path,
+        read(&path)
+            .replace(&format!("\"uuid\":\"{}\"", uuid_of("attachment")), "\"uuid\":\"other\""),
+    )
+    .unwrap();
+    assert_has(
+        world.cwctl(["checkpoint", "--entry", &last]).refused(2, "invalid-input"),
+        "which is missing",
+    );
+}
+
+#[test]
+fn a_fork_of_a_conversation_in_plan_mode_may_write() {
+    let world = AgentWorld::new(Agent::Claude);
+    world.cli("--print --permission-mode plan").stdin("Plan it.").text();
+    world.fork(&world.pin_turn(&world.last_turn()), "--wait", "@@ write made text").json();
+    assert_has(world.model.last_request(), "Exited Plan Mode");
+    assert!(world.repo.join("made").exists());
+}

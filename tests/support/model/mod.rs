@@ -1,0 +1,136 @@
+//! A scripted model on loopback, for Pi, Claude Code and Codex.
+//!
+//! The lines of the newest prompt that begin with `@@ ` are its script, one reply each. A
+//! handoff's summariser and verifier take those with `@@summary ` or `@@verifier `, from any message.
+//!
+//! | Line | Reply |
+//! |---|---|
+//! | `bash COMMAND` | a call of the shell tool; ` ;; ` parts several that are made at once |
+//! | `write PATH TEXT` | a call of the tool that makes a file |
+//! | `call TOOL INPUT` | a call of any tool |
+//! | `say TEXT` | the final answer, with `\n` for a line break |
+//! | `served-by MODEL` | a final answer from another model |
+//! | `http CODE` | that error |
+//! | `flaky TEXT` | an error the first time, and then `TEXT` |
+//! | `silence` | none, ever |
+//! | `cut-short` | an answer that hits the output limit |
+
+mod asked;
+mod wire;
+
+pub use asked::{conversation, text_of};
+
+use super::{Json, Value, json};
+use std::{
+    sync::{Arc, Mutex},
+    thread,
+};
+use tiny_http::{Header, Request, Response, Server};
+use wire::{Api, Reply};
+
+pub struct Model {
+    server: Arc<Server>,
+    requests: Arc<Mutex<Vec<Value>>>,
+}
+
+impl Model {
+    pub fn serve() -> Self {
+        let model = Self {
+            server: Arc::new(Server::http("127.0.0.1:0").unwrap()),
+            requests: Arc::default(),
+        };
+        let (server, requests) = (model.server.clone(), model.requests.clone());
+        thread::spawn(move || {
+            let mut unanswered = Vec::new();
+            server
+                .incoming_requests()
+                .for_each(|request| answer(request, &requests, &mut unanswered))
+        });
+        model
+    }
+
+    pub fn origin(&self) -> String {
+        format!("http://{}", self.server.server_addr())
+    }
+
+    pub fn url(&self) -> String {
+        self.origin() + "/v1"
+    }
+
+    /// The bodies of all requests so far.
+    pub fn requests(&self) -> Vec<Value> {
+        self.requests.lock().unwrap().clone()
+    }
+
+    pub fn last_request(&self) -> Value {
+        self.requests().pop().unwrap()
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.server.unblock();
+    }
+}
+
+/// The line of the script that is due.
+fn next_line(said: &[(&str, String)]) -> String {
+    let newest = said.iter().rposition(|(role, _)| *role == "user").unwrap_or_default();
+    let done = said[newest..]
+        .iter()
+        .filter(|(role, text)| *role == "call" && text.ends_with("_0"))
+        .count();
+    let prompt = said.get(newest).map(|it| it.1.clone()).unwrap_or_default();
+    let (script, marker) = match prompt.lines().find_map(|line| line.strip_prefix("Role: ")) {
+        Some(role @ ("summary" | "verifier")) => {
+            let all: String = said.iter().map(|(_, text)| format!("{text}\n")).collect();
+            (all.replace("\n> ", "\n"), format!("@@{role} "))
+        }
+        _ => (prompt, "@@ ".to_owned()),
+    };
+    script
+        .lines()
+        .filter_map(|line| line.strip_prefix(&marker))
+        .nth(done)
+        .unwrap_or("say Done.")
+        .to_owned()
+}
+
+fn answer(mut request: Request, requests: &Mutex<Vec<Value>>, unanswered: &mut Vec<Request>) {
+    let Some(api) = Api::of(request.url()) else {
+        return drop(request.respond(Response::empty(404)));
+    };
+    let Ok(body) = serde_json::from_reader::<_, Value>(request.as_reader()) else { return };
+    let (said, mut requests) = (conversation(&body), requests.lock().unwrap());
+    let line = next_line(&said);
+    let (verb, rest) = line.split_once(' ').unwrap_or((&line, ""));
+    let is_first_try = || requests.iter().all(|earlier| conversation(earlier) != said);
+    let mut reply =
+        Reply { id: requests.len(), model: body.str("/model").to_owned(), ..Reply::default() };
+    let (mut status, (first, others)) = (200, rest.split_once(' ').unwrap_or((rest, "")));
+    match verb {
+        "bash" => reply.calls = rest.split(" ;; ").map(|command| api.shell(command)).collect(),
+        "write" => reply.calls = vec![api.write(first, others)],
+        "call" => reply.calls = vec![(first.to_owned(), others.to_owned())],
+        "http" => status = rest.parse().unwrap(),
+        "flaky" if is_first_try() => status = 503,
+        "say" | "flaky" => reply.text = rest.replace("\\n", "\n"),
+        "served-by" => (reply.model, reply.text) = (rest.to_owned(), "Done.".to_owned()),
+        "cut-short" => (reply.text, reply.is_cut_short) = ("I was about to".to_owned(), true),
+        _ => status = 400,
+    }
+    requests.push(body);
+    if verb == "silence" {
+        return unanswered.push(request);
+    }
+    let header = |name: &str, value: &str| Header::from_bytes(name, value).unwrap();
+    let _ = request.respond(match status {
+        200 => Response::from_string(api.stream(&reply))
+            .with_header(header("Content-Type", "text/event-stream"))
+            .with_header(header("OpenAI-Model", &reply.model)),
+        _ => Response::from_string(
+            json!({"error": {"message": format!("the script says {status}")}}).to_string(),
+        )
+        .with_status_code(status),
+    });
+}

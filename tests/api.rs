@@ -160,16 +160,9 @@ run = call("run.start", checkpoint=sys.argv[1], model="mock/writer", prompt="fin
 call("run.wait", runs=[run["id"]])
 print(call("run.report", run=run["id"])["text"], end="")
 "#;
-    let python = std::process::Command::new("python3")
-        .args(["-c", "import sys; print(sys.executable)"])
-        .output();
-    let python = String::from_utf8(python.unwrap().stdout).unwrap();
+
     assert_eq!(
-        world
-            .program(python.trim())
-            .args(["-c", host, world.checkpoint()])
-            .env("WHO", "host")
-            .text(),
+        world.python().args(["-c", host, world.checkpoint()]).env("WHO", "host").text(),
         "host\n"
     );
 }

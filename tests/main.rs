@@ -20,6 +20,7 @@ mod events;
 mod evidence;
 mod hold;
 mod hooks;
+mod hosts;
 mod inputs;
 mod integrate;
 mod leases;

@@ -13,7 +13,7 @@ use tokio::{
     process::Command,
 };
 
-const INSTALL: &str = "Install cwctld beside cwctl, or on your PATH. `cargo build` builds both.";
+const INSTALL: &str = "Install it beside cwctl, or on your PATH. `cargo build` builds them all.";
 /// launchd returns before its job listens, and has no word for when it does.
 const SERVICE_LOOKS: [u64; 8] = [0, 10, 20, 50, 100, 300, 1000, 3000];
 
@@ -68,15 +68,17 @@ async fn start_detached(root: &Path) -> Result<Result<()>> {
 }
 
 pub fn program() -> Result<PathBuf> {
-    let beside = env::current_exe().ok().map(|own| own.with_file_name("cwctld"));
+    sibling("cwctld")
+}
+
+/// Another of cwctl's programs.
+pub fn sibling(name: &str) -> Result<PathBuf> {
+    let beside = env::current_exe().ok().map(|own| own.with_file_name(name));
     let on_path = env::var_os("PATH").unwrap_or_default();
-    let on_path =
-        env::split_paths(&on_path).filter(|it| it.is_absolute()).map(|it| it.join("cwctld"));
-    beside
-        .into_iter()
-        .chain(on_path)
-        .find(|path| path.is_file())
-        .ok_or_else(|| Error::new(ErrorKind::NoDaemon, "the program cwctld was not found", INSTALL))
+    let on_path = env::split_paths(&on_path).filter(|it| it.is_absolute()).map(|it| it.join(name));
+    beside.into_iter().chain(on_path).find(|path| path.is_file()).ok_or_else(|| {
+        Error::new(ErrorKind::NoDaemon, format!("the program {name} was not found"), INSTALL)
+    })
 }
 
 /// Such a daemon would be part of the run, and be ended with it.

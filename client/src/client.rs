@@ -22,6 +22,8 @@ const START_TRIES: usize = 5;
 /// The fields for which false is not the same as unset.
 const THREE_WAY: [&str; 1] = ["overlap"];
 
+const OUT_OF_REACH: &str = "A sandbox keeps this shell from the socket. Run this outside it, or use the tools of `cwctl mcp`.";
+
 /// One connection to the daemon. Calls on it may run side by side.
 #[derive(Clone)]
 pub struct Client {
@@ -55,6 +57,8 @@ impl Client {
         let mut started = Ok(());
         for _ in 0..START_TRIES {
             match Self::connect(root).await {
+                // A second daemon would be no nearer, and would report the first as stuck.
+                Err(error) if error.hint == OUT_OF_REACH => return Err(error),
                 Err(error) if error.kind == ErrorKind::NoDaemon => {
                     started = autostart::start(root).await?
                 }
@@ -77,6 +81,15 @@ impl Client {
     /// The reply as it came, with any fields that this version does not know.
     pub async fn call_raw<C: Call>(&self, call: &C) -> Result<Box<RawValue>> {
         self.rpc.request(C::METHOD, Named::new(call)?).await.map_err(explain)
+    }
+
+    /// For a host that passes calls on: `params` go as they are, and the daemon judges them.
+    pub async fn call_by_name(
+        &self,
+        method: &str,
+        params: &serde_json::Value,
+    ) -> Result<serde_json::Value> {
+        self.rpc.request(method, Named::new(params)?).await.map_err(explain)
     }
 
     /// Every event after `after`, in order; by default, those from now on.
@@ -143,7 +156,11 @@ fn unreachable(root: &Path, socket: &Path, cause: &io::Error) -> Error {
         _ => Error::new(
             ErrorKind::NoDaemon,
             Error::io("connect to", socket, cause).message,
-            "Check CWCTL_ROOT, and that no sandbox keeps this shell from the socket.",
+            if cause.kind() == io::ErrorKind::PermissionDenied {
+                OUT_OF_REACH
+            } else {
+                "Check CWCTL_ROOT."
+            },
         ),
     }
 }

@@ -37,19 +37,19 @@ const BUILT_IN: [(&[&str], Mode, &str, &str); 3] = [
     ),
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct FrontMatter {
+pub struct FrontMatter {
     name: Option<String>,
     description: Option<String>,
     mode: Option<Mode>,
-    /// Present and empty must not pass for absent, which means all base tools.
+    // Present and empty must not pass for absent, which means all base tools.
     #[serde(default, deserialize_with = "present")]
     tools: Option<Option<Tools>>,
     candidate: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(untagged, expecting = "a list of tools, or their names with commas between them")]
 enum Tools {
     List(Vec<String>),

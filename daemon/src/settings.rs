@@ -6,6 +6,7 @@ use cwctl_protocol::{
     input::{expand_home, suggest},
     limits,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeMap,
@@ -15,32 +16,35 @@ use std::{
 const FILE: &str = "config.toml";
 const HOOK_SECONDS: f64 = 60.0;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct File {
+pub struct File {
     worktree: WorktreeSettings,
     hooks: Hooks,
     sandbox: SandboxSettings,
+    mcp: McpSettings,
+    /// For runs in these folders.
     projects: BTreeMap<PathBuf, Settings>,
 }
 
 /// As they apply to one folder.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub worktree: WorktreeSettings,
     pub hooks: Hooks,
     pub sandbox: SandboxSettings,
+    pub mcp: McpSettings,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorktreeSettings {
     pub dir: Option<PathBuf>,
     pub setup: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hooks {
     #[serde(rename = "WorktreeCreate")]
@@ -59,10 +63,17 @@ impl Hooks {
     }
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
     pub writable: Vec<PathBuf>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpSettings {
+    /// False lets an agent start unconfined work through `cwctl mcp`.
+    pub sandbox: Option<bool>,
 }
 
 /// The daemon is started with no environment, so the caller's says where the settings are.
@@ -100,9 +111,9 @@ impl Settings {
     }
 
     fn parse(text: &str, home: Option<&Path>, cwd: &Path) -> Result<Self> {
-        let File { worktree, hooks, sandbox, projects } =
+        let File { worktree, hooks, sandbox, mcp, projects } =
             toml::from_str(text).map_err(|error| explain(&error, text))?;
-        let mut settings = Self { worktree, hooks, sandbox }.checked(home)?;
+        let mut settings = Self { worktree, hooks, sandbox, mcp }.checked(home)?;
         let mut applying = Vec::new();
         for (folder, project) in projects {
             let folder = input::settle("the project", &expand_home(&folder, home))?;
@@ -110,7 +121,7 @@ impl Settings {
             applying.extend(cwd.starts_with(&folder).then_some((folder, project)));
         }
         applying.sort_by_key(|(folder, _)| folder.components().count());
-        for (_, Self { worktree, hooks, sandbox }) in applying {
+        for (_, Self { worktree, hooks, sandbox, mcp }) in applying {
             settings.worktree.dir = worktree.dir.or(settings.worktree.dir);
             settings.worktree.setup = worktree.setup.or(settings.worktree.setup);
             settings.hooks.create = hooks.create.or(settings.hooks.create);
@@ -119,6 +130,7 @@ impl Settings {
             settings.hooks.timeout_seconds =
                 hooks.timeout_seconds.or(settings.hooks.timeout_seconds);
             settings.sandbox.writable.extend(sandbox.writable);
+            settings.mcp.sandbox = mcp.sandbox.or(settings.mcp.sandbox);
         }
         // An empty command turns off the one that it overrides.
         for command in [

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 pub const THIS_TURN: &str = "this-turn";
 
 /// Pins a turn. This is also the form of a checkpoint config file.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Create {
@@ -34,7 +34,7 @@ pub struct Create {
 call!("checkpoint.create", Create => Checkpoint, changes_state: true);
 
 /// Reads a checkpoint, pending or pinned.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Show {
@@ -54,7 +54,7 @@ words! {
 }
 
 /// The content of `checkpoint.json`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Checkpoint {
@@ -62,6 +62,7 @@ pub struct Checkpoint {
     pub id: CheckpointId,
     pub state: CheckpointState,
     pub dir: PathBuf,
+    #[schemars(with = "crate::Time")]
     pub created_at: Timestamp,
     pub agent: String,
     pub source: PathBuf,
@@ -71,6 +72,7 @@ pub struct Checkpoint {
     pub source_bytes: Option<u64>,
     pub source_sha256: Option<Sha256>,
     pub entry: Option<String>,
+    #[schemars(with = "Option<crate::Time>")]
     pub entry_timestamp: Option<Timestamp>,
     pub preview: Option<String>,
     /// How many entries the ancestry has.

@@ -4,14 +4,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GetDaemon {}
 call!("daemon.status", GetDaemon => Daemon, changes_state: false);
 
 /// Makes the daemon exit after replying. Its runs go on, unless `runs` is set.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct StopDaemon {
@@ -21,7 +21,7 @@ pub struct StopDaemon {
 }
 call!("daemon.stop", StopDaemon => Daemon, changes_state: true);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Daemon {
@@ -29,6 +29,7 @@ pub struct Daemon {
     pub socket: PathBuf,
     pub root: PathBuf,
     pub version: String,
+    #[schemars(with = "crate::Time")]
     pub started_at: Timestamp,
     /// Runs that are queued or running.
     pub live_runs: usize,

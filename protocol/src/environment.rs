@@ -13,11 +13,11 @@ pub const RUN_ID_VARIABLE: &str = "CWCTL_RUN_ID";
 pub const RUN_ROOT_VARIABLE: &str = "CWCTL_RUN_ROOT";
 
 /// A submitter's environment variables. They hold credentials, so `Debug` shows only their count.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
 pub struct Environment(BTreeMap<String, Value>);
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(untagged, expecting = "expected a string, or an array of bytes")]
 enum Value {
     Text(String),

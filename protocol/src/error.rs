@@ -44,6 +44,8 @@ words! {
         BudgetSpent = "budget-spent",
         /// The merged tree of a board failed its check. Nothing was landed.
         CheckFailed = "check-failed",
+/// It would reach beyond the sandbox or the folder of a confined connection.
+Confined = "confined",
     }
 }
 
@@ -56,7 +58,7 @@ impl ErrorKind {
             | RoleNotAllowed | AgentMissing => 2,
             SessionIncomplete | CheckpointChanged | PlanChanged | LeaseHeld | NestedLaunch
             | WrongState | CursorExpired | UnsafeRoot | Io | WouldLoseWork | SandboxUnavailable
-            | Conflict | TreeChanged | Git | BudgetSpent | Unrecognized => 3,
+            | Conflict | TreeChanged | Git | BudgetSpent | Confined | Unrecognized => 3,
             NoDaemon => 4,
             CheckFailed => 1,
         }
@@ -64,7 +66,9 @@ impl ErrorKind {
 }
 
 /// What is wrong and where (`message`), and what to do about it (`hint`).
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema, thiserror::Error,
+)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct Error {
@@ -115,7 +119,7 @@ impl Error {
     }
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
 struct Data {
     kind: ErrorKind,
     hint: String,

@@ -15,12 +15,13 @@ pub const NOTIFICATION: &str = "events.event";
 /// The type of the events that are not in the journal. Each repeats the `seq` of the one before it.
 pub const PROGRESS: &str = "run.progress";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Event {
     /// Counts up from 1, across restarts.
     pub seq: u64,
+    #[schemars(with = "crate::Time")]
     pub time: Timestamp,
     /// Such as `run.started`. Ignore those you do not know.
     #[serde(rename = "type")]
@@ -38,6 +39,9 @@ pub struct Event {
     pub failure: Option<Failure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    /// The conversation that submitted the run, the board or the handoff.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
     /// A line that matched, a wake-up's text, a message or a reason.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
@@ -48,7 +52,7 @@ pub struct Event {
 }
 
 /// Lists events, oldest first.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ListEvents {
@@ -59,7 +63,7 @@ pub struct ListEvents {
 }
 call!("events.list", ListEvents => EventPage, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct EventPage {
@@ -70,7 +74,7 @@ pub struct EventPage {
 }
 
 /// The parameters of [`SUBSCRIBE`].
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Subscribe {

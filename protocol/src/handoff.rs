@@ -31,7 +31,9 @@ with_run_options! {
 }
 call!("handoff.start", Implement => Handoff, changes_state: true);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Location {
@@ -41,7 +43,9 @@ pub enum Location {
 }
 
 /// What the fork knows besides the plan.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Context {
@@ -52,7 +56,9 @@ pub enum Context {
     Summary,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Execution {
@@ -107,13 +113,13 @@ naming! {
 }
 call!("handoff.budget", SetGoalBudget => Handoff, changes_state: true);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ListHandoffs {}
 call!("handoff.list", ListHandoffs => Handoffs, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Handoffs {
@@ -121,7 +127,7 @@ pub struct Handoffs {
     pub handoffs: Vec<Handoff>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Handoff {
@@ -163,6 +169,7 @@ pub struct Handoff {
     pub attention: Vec<Need>,
     pub next_action: Option<String>,
     pub warnings: Vec<Warning>,
+    #[schemars(with = "crate::Time")]
     pub created_at: Timestamp,
     /// From `handoff.wait`: it expired.
     pub waiting: bool,
@@ -201,7 +208,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct EditedFile {

@@ -5,20 +5,20 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ListLeases {}
 call!("lease.list", ListLeases => Leases, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Leases {
     pub leases: Vec<Lease>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Lease {
@@ -28,11 +28,12 @@ pub struct Lease {
     pub run: Option<RunId>,
     /// Its holder's keeper was lost, so processes may still be writing.
     pub stale: bool,
+    #[schemars(with = "crate::Time")]
     pub since: Timestamp,
 }
 
 /// Frees a stale lease, unless a process of its run still lives.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Release {
@@ -40,7 +41,7 @@ pub struct Release {
 }
 call!("lease.release", Release => Released, changes_state: true);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Released {
@@ -51,7 +52,7 @@ pub struct Released {
 }
 
 /// Takes a checkout's lease for a command that the caller then starts a keeper for.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Hold {
@@ -65,7 +66,7 @@ call!("lease.hold", Hold => Holding, changes_state: true);
 
 /// The caller must run `cwctld` with these arguments and variables within 30 seconds. The command
 /// gets that process's standard streams.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Holding {
@@ -75,7 +76,7 @@ pub struct Holding {
 }
 
 /// Like [`Hold`], for an ended run's conversation in its agent's own interface.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Attach {

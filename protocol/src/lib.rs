@@ -18,6 +18,8 @@ pub mod evidence;
 pub mod exec;
 pub mod group;
 pub mod handoff;
+pub mod host;
+pub mod inbox;
 pub mod input;
 pub mod lease;
 pub mod limits;
@@ -45,6 +47,11 @@ pub use id::{CheckpointId, ObjectId, RunId, Sha256};
 
 /// The version of `cwctl` and `cwctld`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Stands for a `Timestamp` in schemas.
+#[derive(schemars::JsonSchema)]
+#[schemars(inline, description = "", extend("format" = "date-time"))]
+struct Time(#[expect(dead_code)] String);
 
 /// The parameters of one JSON-RPC method.
 pub trait Call: serde::Serialize + serde::de::DeserializeOwned + Send + 'static {

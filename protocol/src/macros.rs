@@ -32,7 +32,7 @@ macro_rules! call {
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
@@ -43,7 +43,10 @@ macro_rules! words {
         }
 
         impl $name {
-            pub fn as_str(self) -> &'static str {
+            /// All that this version knows.
+pub const WORDS: &[&str] = &[$($word,)*];
+
+pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)*
                     Self::Unrecognized => "unrecognized",

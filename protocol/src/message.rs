@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// Steers a steerable worker, or writes to a command's stdin. A refusal is on record too.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SendMessage {
@@ -21,7 +21,7 @@ pub struct SendMessage {
 }
 call!("run.send", SendMessage => Message, changes_state: true);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Message {
@@ -32,6 +32,7 @@ pub struct Message {
     pub preview: String,
     /// The file that has all of it.
     pub path: PathBuf,
+    #[schemars(with = "crate::Time")]
     pub time: Timestamp,
 }
 

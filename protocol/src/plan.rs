@@ -88,13 +88,13 @@ naming! {
 }
 call!("plan.finish", FinishPlan => Plan, changes_state: true);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ListPlans {}
 call!("plan.list", ListPlans => Plans, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Plans {
@@ -102,7 +102,7 @@ pub struct Plans {
     pub plans: Vec<Plan>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Plan {
@@ -128,6 +128,7 @@ pub struct Plan {
     pub budget: Option<Budget>,
     pub landed: Option<Landed>,
     pub warnings: Vec<Warning>,
+    #[schemars(with = "crate::Time")]
     pub created_at: Timestamp,
     /// From `plan.wait`: it expired.
     pub waiting: bool,
@@ -150,7 +151,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Task {
@@ -197,7 +198,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Landed {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// Records that the work is good as it stands.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Accept {
@@ -26,7 +26,7 @@ pub struct Accept {
 call!("run.accept", Accept => Status, changes_state: true);
 
 /// Records that the work is not good enough. A retry passes the note on to its worker.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Reject {
@@ -36,7 +36,7 @@ pub struct Reject {
 }
 call!("run.reject", Reject => Status, changes_state: true);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Verdict {
@@ -45,6 +45,7 @@ pub struct Verdict {
     /// The run's state before any verdict.
     pub ended_as: State,
     pub note: Option<String>,
+    #[schemars(with = "crate::Time")]
     pub time: Timestamp,
     /// What was judged; None outside Git.
     pub tree: Option<ObjectId>,
@@ -57,7 +58,7 @@ pub struct Verdict {
 
 /// Starts another attempt from the same checkpoint, on the files as the last one left them. What
 /// is not given stays as it was.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Retry {
@@ -88,7 +89,7 @@ pub struct Retry {
 call!("run.retry", Retry => Status, changes_state: true);
 
 /// Commits accepted work, and merges it into a branch.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Integrate {
@@ -101,7 +102,7 @@ pub struct Integrate {
 }
 call!("run.integrate", Integrate => Status, changes_state: true);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Integration {
@@ -111,6 +112,7 @@ pub struct Integration {
     pub commit: ObjectId,
     /// The checkout of that branch, whose files were updated.
     pub checkout: Option<PathBuf>,
+    #[schemars(with = "crate::Time")]
     pub time: Timestamp,
     pub warnings: Vec<Warning>,
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// Forks a worker from a checkpoint. This is also the form of a request file.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Start {
@@ -71,7 +71,7 @@ pub struct Start {
 }
 call!("run.start", Start => Status, changes_state: true);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GetStatus {
@@ -80,7 +80,7 @@ pub struct GetStatus {
 call!("run.status", GetStatus => Status, changes_state: false);
 
 /// Ends a run, and replies once no process of it is left.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Stop {
@@ -89,7 +89,7 @@ pub struct Stop {
 call!("run.stop", Stop => Status, changes_state: true);
 
 /// Gives a queued run the environment that it lost with the daemon.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Resume {
@@ -99,7 +99,7 @@ pub struct Resume {
 call!("run.resume", Resume => Status, changes_state: true);
 
 /// Lists runs, newest first.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct List {
@@ -117,7 +117,7 @@ pub struct List {
 }
 call!("run.list", List => Page, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Page {
@@ -127,7 +127,7 @@ pub struct Page {
 }
 
 /// Replies when any of the runs has ended, or all have.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Wait {
@@ -151,7 +151,7 @@ impl Wait {
     pub const DEFAULT_SECONDS: f64 = 600.0;
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Waited {
@@ -169,7 +169,7 @@ pub struct Waited {
 }
 
 /// A run that cannot go on until someone acts.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Attention {
@@ -181,7 +181,7 @@ pub struct Attention {
 }
 
 /// Reads one page of a run's log.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Logs {
@@ -194,7 +194,9 @@ pub struct Logs {
 }
 call!("run.logs", Logs => LogPage, changes_state: false);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Stream {
@@ -209,7 +211,7 @@ pub enum Stream {
     Stdout,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct LogPage {
@@ -226,7 +228,7 @@ pub struct LogPage {
 }
 
 /// Reads the worker's last reply.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GetReport {
@@ -234,7 +236,7 @@ pub struct GetReport {
 }
 call!("run.report", GetReport => Report, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Report {

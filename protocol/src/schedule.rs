@@ -8,7 +8,7 @@ use std::path::PathBuf;
 macro_rules! with_terms {
     ($(#[$doc:meta])* $name:ident { $($own:tt)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "camelCase", deny_unknown_fields)]
         #[non_exhaustive]
         pub struct $name {
@@ -87,7 +87,9 @@ impl AddSchedule {
 }
 
 /// Where the runs' environment comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum EnvFrom {
@@ -98,7 +100,7 @@ pub enum EnvFrom {
     Minimal,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Schedule {
@@ -108,6 +110,7 @@ pub struct Schedule {
     pub owner: Option<String>,
     pub state: ScheduleState,
     pub cron: Option<String>,
+    #[schemars(with = "Option<crate::Time>")]
     pub at: Option<Timestamp>,
     pub time_zone: String,
     pub exec: Option<Exec>,
@@ -118,6 +121,7 @@ pub struct Schedule {
     pub env_file: Option<PathBuf>,
     /// The submitter's environment was lost, and a resume must supply one.
     pub lacks_environment: bool,
+    #[schemars(with = "Option<crate::Time>")]
     pub next_fire: Option<Timestamp>,
     pub last_fire: Option<Fire>,
     /// The latest run that it started.
@@ -127,6 +131,7 @@ pub struct Schedule {
     pub skipped: u64,
     pub missed: u64,
     pub refused: u64,
+    #[schemars(with = "crate::Time")]
     pub created_at: Timestamp,
 }
 
@@ -139,10 +144,11 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Fire {
+    #[schemars(with = "crate::Time")]
     pub due: Timestamp,
     pub outcome: FireOutcome,
     /// Why it started no run.
@@ -161,20 +167,20 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ListSchedules {}
 call!("schedule.list", ListSchedules => Schedules, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Schedules {
     pub schedules: Vec<Schedule>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct GetSchedule {
@@ -182,7 +188,7 @@ pub struct GetSchedule {
 }
 call!("schedule.status", GetSchedule => Schedule, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct PauseSchedule {
@@ -191,7 +197,7 @@ pub struct PauseSchedule {
 call!("schedule.pause", PauseSchedule => Schedule, changes_state: true);
 
 /// Ends a pause, and supplies an environment that was lost.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ResumeSchedule {
@@ -201,7 +207,7 @@ pub struct ResumeSchedule {
 call!("schedule.resume", ResumeSchedule => Schedule, changes_state: true);
 
 /// Its runs go on.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RemoveSchedule {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// Lists the assistant turns of a session.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Inspect {
@@ -24,7 +24,7 @@ pub struct Inspect {
 }
 call!("session.inspect", Inspect => Inspection, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Inspection {
@@ -47,11 +47,12 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Turn {
     pub id: String,
+    #[schemars(with = "Option<crate::Time>")]
     pub timestamp: Option<Timestamp>,
     pub preview: String,
     /// Whether the turn can be pinned.
@@ -59,7 +60,7 @@ pub struct Turn {
 }
 
 /// Lists the recent conversations of all agents in a folder.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ListSessions {
@@ -70,7 +71,7 @@ pub struct ListSessions {
 }
 call!("session.list", ListSessions => Sessions, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Sessions {
@@ -78,7 +79,7 @@ pub struct Sessions {
     pub sessions: Vec<Listed>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Listed {
@@ -86,6 +87,7 @@ pub struct Listed {
     /// Empty if it cannot be read.
     pub id: String,
     pub path: PathBuf,
+    #[schemars(with = "Option<crate::Time>")]
     pub modified_at: Option<Timestamp>,
     /// The last that can be pinned.
     pub last_turn: Option<Turn>,
@@ -94,7 +96,7 @@ pub struct Listed {
 }
 
 /// Lists the models of one agent, or of all that are installed.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ListModels {
@@ -104,7 +106,7 @@ pub struct ListModels {
 }
 call!("catalog.list", ListModels => Catalog, changes_state: false);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Catalog {
@@ -114,7 +116,7 @@ pub struct Catalog {
     pub warnings: Vec<Warning>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Model {

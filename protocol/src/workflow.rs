@@ -37,7 +37,7 @@ macro_rules! with_run_options {
         ///
         /// The fields without a comment are as in [`Start`](crate::run::Start), and a prompt is
         /// added to each worker's assignment.
-        #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
         #[non_exhaustive]
         pub struct $name {
@@ -64,7 +64,7 @@ pub trait RunOptions {
 }
 
 /// Something that only the parent can do.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Need {
@@ -83,7 +83,7 @@ pub struct Need {
 macro_rules! naming {
     ($(#[$doc:meta])* $name:ident { $subject:ident, $($own:tt)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
         #[non_exhaustive]
         pub struct $name {

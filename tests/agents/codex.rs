@@ -87,11 +87,12 @@ fn no_mcp_server_notifier_or_subagent_runs() {
 }
 
 #[test]
-fn a_provider_that_is_not_set_up_fails_the_run_with_codexs_words() {
+fn a_provider_that_is_not_set_up_is_named() {
     let world = AgentWorld::new(Agent::Codex);
     let run =
         world.fork(&world.planned(), "--wait --model nowhere/gpt-6-luna", "Go.").json_exiting(1);
-    assert_has(&run["failure"], "nowhere");
+    assert_eq!(run.ending(), "failed model-mismatch");
+    assert_has(&run["failure"], "no provider `nowhere`");
 }
 
 #[test]
@@ -105,4 +106,26 @@ fn prune_keeps_a_thread_that_a_fork_of_the_users_goes_on_from() {
         thread,
     );
     assert_has(world.say("inspect").text(), "Made.");
+}
+
+#[test]
+fn a_command_that_the_worker_did_not_wait_for_is_reported() {
+    let world = AgentWorld::new(Agent::Codex);
+    let script =
+        r#"@@ call exec await tools.exec_command({cmd: "sleep 1000", yield_time_ms: 250})"#;
+    assert_has(
+        world.fork(&world.planned(), "--wait", script).json().warning("tool-unfinished"),
+        "sleep 1000",
+    );
+}
+
+#[test]
+fn in_codexs_sandbox_the_client_says_what_keeps_it_from_the_daemon() {
+    let world = AgentWorld::new(Agent::Codex);
+    world.say("list").text();
+    world
+        .cli("exec --sandbox workspace-write --model gpt-6-luna -")
+        .stdin(format!("@@ bash {CWCTL} list"))
+        .text();
+    assert_has(world.model.last_request(), "A sandbox keeps this shell from the socket");
 }

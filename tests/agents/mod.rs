@@ -1,5 +1,5 @@
-//! The real Pi, Claude Code and Codex. All modules but `claude`, `codex` and `together` are the
-//! conformance suite, whose every test runs on each of the three.
+//! The real Pi, Claude Code and Codex. `audit`, `history`, `plans` and `worker` are the conformance
+//! suite, whose every test runs on each of the three.
 
 /// Makes three tests of each function, which gets a world in which that agent plans.
 macro_rules! conformance {
@@ -20,7 +20,9 @@ macro_rules! conformance {
 mod audit;
 mod claude;
 mod codex;
+mod extension;
 mod history;
+mod mcp;
 mod plans;
 mod together;
 mod worker;

@@ -9,6 +9,7 @@ mod plan;
 pub mod process;
 pub mod session;
 mod socket;
+mod terminal;
 mod world;
 
 pub use command::{Cmd, Outcome, Running};

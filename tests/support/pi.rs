@@ -9,7 +9,7 @@ use std::{
     sync::LazyLock,
 };
 
-pub(super) static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     let project = Path::new(env!("CARGO_MANIFEST_DIR"));
     let installed = Command::new(project.join("scripts/install-agents")).status().unwrap();
     assert!(

@@ -105,6 +105,13 @@ impl World {
         self.program(CWCTLD)
     }
 
+    /// A version manager's shim would not work under the scratch home.
+    pub fn python(&self) -> Cmd {
+        let found =
+            Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
+        self.program(String::from_utf8(found.unwrap().stdout).unwrap().trim())
+    }
+
     pub fn shell(&self, script: &str) -> Cmd {
         self.program("bash").args(["-c", script])
     }

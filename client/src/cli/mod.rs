@@ -6,8 +6,10 @@ mod demo;
 mod files;
 mod flags;
 mod output;
+mod progress;
 mod show;
 mod table;
+mod watch;
 
 use clap::{CommandFactory, Parser, error::ErrorKind as Usage};
 use commands::Command;

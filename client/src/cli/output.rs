@@ -8,6 +8,7 @@ use cwctl_protocol::{
 };
 use serde_json::value::RawValue;
 use std::{
+    cell::RefCell,
     env,
     io::{self, IsTerminal, Write},
     sync::OnceLock,
@@ -21,6 +22,11 @@ pub const FAINT: Style = Style::new().dimmed();
 
 /// The first failure to write to stdout.
 static LOST_STDOUT: OnceLock<io::Error> = OnceLock::new();
+
+thread_local! {
+/// While [`Output::capture`] runs: the width, and the lines so far.
+static CAPTURED: RefCell<Option<(usize, Vec<Vec<Span>>)>> = const { RefCell::new(None) };
+}
 
 /// A piece of one line.
 #[derive(Clone, Default)]
@@ -43,16 +49,29 @@ impl Span {
 pub struct Output {
     pub is_json: bool,
     is_aside: bool,
+    is_quiet: bool,
 }
 
 impl Output {
     pub fn new(is_json: bool) -> Self {
-        Self { is_json, is_aside: false }
+        Self { is_json, is_aside: false, is_quiet: false }
     }
 
     /// Puts its text for people on stderr, while stdout is a command's.
     pub fn aside(self) -> Self {
         Self { is_aside: true, ..self }
+    }
+
+    /// Drops notes and warnings, while the terminal is drawn on.
+    pub fn quiet(self) -> Self {
+        Self { is_quiet: true, ..self }
+    }
+
+    /// The lines that `print` would have shown at this width.
+    pub fn capture(width: usize, print: impl FnOnce(Self)) -> Vec<Vec<Span>> {
+        CAPTURED.set(Some((width, Vec::new())));
+        print(Self::new(false));
+        CAPTURED.take().unwrap_or_default().1
     }
 
     /// Prints the reply itself under `--json`, and else what `for_people` prints.
@@ -71,6 +90,12 @@ impl Output {
     }
 
     pub fn spans(self, spans: &[Span]) {
+        if CAPTURED
+            .with_borrow_mut(|it| it.as_mut().map(|(_, lines)| lines.push(spans.to_vec())))
+            .is_some()
+        {
+            return;
+        }
         match self.is_aside {
             true => write_stderr(spans),
             false => write_stdout(&render(spans, &io::stdout())),
@@ -94,24 +119,25 @@ impl Output {
     pub fn patch(self, patch: &str) {
         let has_colour = has_colour(&io::stdout());
         let lines = patch.split_terminator('\n').map(|line| {
-            let style = match line.as_bytes().first().filter(|_| has_colour) {
-                Some(b'+') => GOOD,
-                Some(b'-') => BAD,
-                Some(b'@') => FAINT,
-                Some(b'd') => STRONG,
-                _ => Style::new(),
-            };
+            let style = if has_colour { patch_style(line) } else { Style::new() };
             format!("{style}{}{style:#}\n", printable(line))
         });
         write_stdout(&lines.collect::<String>());
     }
 
     pub fn note(self, text: &str) {
-        write_stderr(&[Span::styled(text, FAINT)]);
+        self.remark(&[Span::styled(text, FAINT)]);
     }
 
     pub fn warn(self, text: &str) {
-        write_stderr(&[Span::styled("warning: ", NOTABLE), Span::plain(text)]);
+        self.remark(&[Span::styled("warning: ", NOTABLE), Span::plain(text)]);
+    }
+
+    fn remark(self, spans: &[Span]) {
+        if !self.is_quiet {
+            super::progress::clear();
+            write_stderr(spans);
+        }
     }
 
     pub fn warnings(self, warnings: &[Warning]) {
@@ -147,11 +173,25 @@ impl Output {
     pub fn width(self) -> Option<usize> {
         let set = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
         let actual = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
-        actual.or(set).filter(|&width| width > 0)
+        CAPTURED
+            .with_borrow(|it| it.as_ref().map(|it| it.0))
+            .or(actual)
+            .or(set)
+            .filter(|&width| width > 0)
     }
 }
 
-fn has_colour(stream: &impl IsTerminal) -> bool {
+pub fn patch_style(line: &str) -> Style {
+    match line.as_bytes().first() {
+        Some(b'+') => GOOD,
+        Some(b'-') => BAD,
+        Some(b'@') => FAINT,
+        Some(b'd') => STRONG,
+        _ => Style::new(),
+    }
+}
+
+pub fn has_colour(stream: &impl IsTerminal) -> bool {
     env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
         && env::var_os("TERM").is_some_and(|term| term != "dumb")
         && stream.is_terminal()

@@ -66,7 +66,7 @@ fn squeeze(widths: &mut [usize], fits: &[Fit], available: usize) {
     }
 }
 
-fn cut(text: &str, width: usize) -> String {
+pub fn cut(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }

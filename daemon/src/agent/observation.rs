@@ -1,6 +1,6 @@
 //! What the audit learns of a worker, from its output or from its saved session.
 
-use cwctl_protocol::status::{Failure, Usage};
+use cwctl_protocol::status::{Failure, Usage, Warning};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -16,6 +16,8 @@ pub enum Observation {
     Ended(ReplyEnd),
     /// The worker cannot be what was asked for.
     Unfit(Failure),
+    /// Nothing that fails the run.
+    Caveat(Warning),
     /// The agent did not let this tool call through.
     Denied(String),
     /// Spending outside a reply, as on a summary.

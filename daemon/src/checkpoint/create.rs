@@ -72,7 +72,7 @@ impl Draft {
         if checkpoint.cwd.is_absolute() {
             return Ok(());
         }
-        let recorded = header.cwd.unwrap_or_default();
+        let recorded = header.cwd.or(self.fallback_cwd.clone()).unwrap_or_default();
         checkpoint.cwd =
             match (input::folder("the session's folder", &recorded), &self.fallback_cwd) {
                 (Ok(cwd), _) => cwd,

@@ -47,7 +47,11 @@ pub async fn serve(server: Arc<Server>, methods: Methods, number: usize, stream:
     let dispatcher = Arc::new(Dispatcher {
         methods,
         connection: number.into(),
-        peer: Peer { pid: credentials.pid().filter(|&pid| pid > 0), gone: gone.clone() },
+        peer: Peer {
+            pid: credentials.pid().filter(|&pid| pid > 0),
+            gone: gone.clone(),
+            confined_to: Default::default(),
+        },
         sink: MethodSink::new(notifications),
         subscriptions: BoundedSubscriptions::new(SUBSCRIPTIONS),
     });

@@ -30,7 +30,7 @@ pub fn socket(bytes: &[u8]) {
     let dispatcher = Dispatcher {
         methods: module.into(),
         connection: 1usize.into(),
-        peer: Peer { pid: None, gone: Default::default() },
+        peer: Peer { pid: None, gone: Default::default(), confined_to: Default::default() },
         sink: MethodSink::new(tokio::sync::mpsc::channel(1).0),
         subscriptions: BoundedSubscriptions::new(1),
     };

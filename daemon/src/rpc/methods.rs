@@ -1,6 +1,6 @@
 //! The API: each method, and the rules that all of them share.
 
-use super::{Peer, Server, background, dispatch::ABANDONED, plans};
+use super::{Peer, Server, agents, background, discover, dispatch::ABANDONED, hosts, plans};
 use crate::{
     blocking, doctor,
     process::{self, marker},
@@ -23,17 +23,19 @@ use jsonrpsee::{
     core::{SubscriptionError, SubscriptionResult},
     types::{ErrorObjectOwned, Params},
 };
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::value::to_raw_value;
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 /// One call's view of the daemon.
 pub(super) struct Context {
-    server: Arc<Server>,
+    pub server: Arc<Server>,
+    pub confined_to: Arc<OnceLock<PathBuf>>,
     pub runs: Arc<Supervisor>,
     pub caller: Option<i32>,
 }
@@ -59,8 +61,9 @@ impl Context {
 }
 
 pub fn all(server: Arc<Server>) -> Methods {
-    let mut api = Api(RpcModule::from_arc(server));
-    super::agents::add_to(&mut api);
+    let mut api = Api(RpcModule::from_arc(server.clone()), Vec::new());
+    agents::add_to(&mut api);
+    hosts::add_to(&mut api);
 
     api.add(async |cx, call: checkpoint::Create| cx.runs.create_checkpoint(call, cx.caller).await);
     api.add(async |cx, call: checkpoint::Show| {
@@ -121,6 +124,7 @@ pub fn all(server: Arc<Server>) -> Methods {
     api.add(stop_daemon);
     let names = (event::SUBSCRIBE, event::NOTIFICATION, event::UNSUBSCRIBE);
     api.0.register_subscription(names.0, names.1, names.2, subscribe).expect(UNIQUE);
+    server.methods.get_or_init(|| api.1);
     api.0.into()
 }
 
@@ -128,10 +132,10 @@ pub fn all(server: Arc<Server>) -> Methods {
 const LAST_CALL: Duration = Duration::from_millis(300);
 const UNIQUE: &str = "each method is added once";
 
-pub(super) struct Api(RpcModule<Server>);
+pub(super) struct Api(RpcModule<Server>, Vec<discover::Describe>);
 
 impl Api {
-    pub fn add<C: Call, F>(
+    pub fn add<C: Call<Reply: JsonSchema> + JsonSchema, F>(
         &mut self,
         handler: impl Fn(Context, C) -> F + Copy + Send + Sync + 'static,
     ) where
@@ -140,14 +144,18 @@ impl Api {
         let method = move |params: Params<'static>, server: Arc<Server>, extensions: Extensions| async move {
             let abandoned = || ErrorObjectOwned::owned::<()>(ABANDONED, "", None);
             let peer = extensions.get::<Peer>().ok_or_else(abandoned)?;
-            let call = parse(&params)?;
+            let mut call = parse(&params)?;
             let cx = Context {
                 runs: server.supervisor.clone(),
                 server: server.clone(),
                 caller: peer.pid,
+                confined_to: peer.confined_to.clone(),
             };
             if C::CHANGES_STATE {
                 refuse_workers(&cx, C::METHOD).await?;
+                if let Some(top) = cx.confined_to.get() {
+                    call = input::parse_object(&confined(&cx, C::METHOD, &params, top).await?)?;
+                }
                 return Ok(handler(cx, call).await?);
             }
             tokio::select! {
@@ -158,12 +166,20 @@ impl Api {
             }
         };
         self.0.register_async_method(C::METHOD, method).expect(UNIQUE);
+        self.1.push(discover::method::<C>);
     }
 }
 
 /// The whole object is parsed into one strict struct, so a misspelt parameter cannot vanish.
 pub fn parse<T: DeserializeOwned>(params: &Params) -> Result<T> {
     input::parse_object(params.as_str().filter(|json| *json != "[]").unwrap_or("{}"))
+}
+
+/// The parameters as they are to be carried out.
+async fn confined(cx: &Context, method: &str, params: &Params<'_>, top: &Path) -> Result<String> {
+    let mut fields = parse(params)?;
+    cx.runs.confine(method, &mut fields, top, &cx.submitter(None).await?.env).await?;
+    Ok(serde_json::Value::Object(fields).to_string())
 }
 
 async fn refuse_workers(cx: &Context, method: &'static str) -> Result<()> {

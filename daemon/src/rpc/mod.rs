@@ -3,16 +3,22 @@
 mod agents;
 mod background;
 mod connection;
+mod discover;
 mod dispatch;
 mod framing;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
+mod hosts;
 mod methods;
 mod plans;
 
 use crate::run::Supervisor;
 use jiff::Timestamp;
-use std::{sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 use tokio::net::UnixListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -23,6 +29,7 @@ pub struct Server {
     pub shutdown: CancellationToken,
     /// Calls that are still owed a reply.
     calls: TaskTracker,
+    methods: OnceLock<Vec<discover::Describe>>,
 }
 
 /// The process at the other end of a connection.
@@ -31,6 +38,8 @@ struct Peer {
     /// None if it is in another process namespace, and so no descendant of a keeper.
     pid: Option<i32>,
     gone: CancellationToken,
+    /// The checkout, after `connection.confine`.
+    confined_to: Arc<OnceLock<PathBuf>>,
 }
 
 impl Server {
@@ -40,6 +49,7 @@ impl Server {
             supervisor,
             started_at: Timestamp::now(),
             calls: TaskTracker::new(),
+            methods: OnceLock::new(),
         })
     }
 

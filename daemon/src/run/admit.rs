@@ -7,6 +7,7 @@ use super::{
     folder::{RunDir, StateDir},
     ledger::Writer,
     machine::Input,
+    record::Record,
     request::{Idempotency, Request, Work},
     slots::Load,
     start::Examined,
@@ -22,7 +23,7 @@ use crate::{
     },
     worktree::reserve,
 };
-use cwctl_protocol::{Error, ErrorKind, Result, RunId, checkpoint::Checkpoint, limits};
+use cwctl_protocol::{Error, ErrorKind, Result, RunId, Sha256, checkpoint::Checkpoint, limits};
 use std::{
     fs,
     sync::{Arc, atomic::Ordering},
@@ -120,11 +121,7 @@ impl Supervisor {
     /// The run that this key has already started.
     pub(super) fn repeated(&self, idempotency: Option<&Idempotency>) -> Result<Option<RunId>> {
         let Some(sent) = idempotency else { return Ok(None) };
-        let live = (self.ledger.view().live.runs.values())
-            .find(|run| run.idempotency.as_ref().is_some_and(|it| it.key == sent.key))
-            .cloned();
-        let archived = || self.record(&archive::run_with_key(&self.root, &sent.key)?).ok();
-        match live.or_else(archived) {
+        match self.run_with_key(&sent.key) {
             Some(first) if first.idempotency.as_ref() != Some(sent) => Err(Error::new(
                 ErrorKind::Exists,
                 format!(
@@ -135,6 +132,26 @@ impl Supervisor {
             )),
             first => Ok(first.map(|first| first.id().clone())),
         }
+    }
+
+    fn run_with_key(&self, key: &Sha256) -> Option<Arc<Record>> {
+        let has_key =
+            |run: &&Arc<Record>| run.idempotency.as_ref().is_some_and(|it| it.key == *key);
+        let live = self.ledger.view().live.runs.values().find(has_key).cloned();
+        live.or_else(|| self.record(&archive::run_with_key(&self.root, key)?).ok())
+    }
+
+    /// Blocks. The id of the run, the board or the handoff that this key started.
+    pub fn submission(&self, key: &str) -> Option<String> {
+        let key = crate::store::digest::of(key);
+        let workflow = || {
+            self.workflows()
+                .into_iter()
+                .find(|it| it.idempotency.as_ref().is_some_and(|it| it.key == key))
+        };
+        self.run_with_key(&key)
+            .map(|it| it.id().to_string())
+            .or_else(|| Some(workflow()?.id.clone()))
     }
 }
 

@@ -112,7 +112,7 @@ impl Supervisor {
         }
     }
 
-    async fn events_after(&self, after: u64) -> Result<Vec<Event>> {
+    pub(super) async fn events_after(&self, after: u64) -> Result<Vec<Event>> {
         let last = {
             let view = self.ledger.view();
             if let Some(skipped) = view.recent.len().checked_sub((view.seq - after) as usize) {

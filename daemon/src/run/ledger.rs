@@ -206,6 +206,7 @@ impl Writer<'_> {
             state,
             claim: ended.then_some(status.claim),
             failure: status.failure.clone().filter(|_| ended),
+            owner: status.owner.clone(),
             group: status.group.clone(),
             text: step.text,
 

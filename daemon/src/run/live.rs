@@ -40,6 +40,8 @@ pub struct Live {
     pub schedules: BTreeMap<String, Arc<Stored>>,
     /// Every open board and handoff, and the closed ones that are not archived yet.
     pub workflows: BTreeMap<String, Arc<Workflow>>,
+    /// What each consumer has acknowledged.
+    pub inboxes: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,6 +63,12 @@ pub enum Change {
     ScheduleRemoved(String),
     Workflow(Arc<Workflow>),
     WorkflowPruned(String),
+    /// A cursor from before `oldest` says no more than none does, and goes.
+    Acknowledged {
+        consumer: String,
+        cursor: u64,
+        oldest: u64,
+    },
 }
 
 impl Live {
@@ -141,6 +149,10 @@ impl Replay for Live {
                 drop(self.workflows.insert(workflow.id.clone(), workflow))
             }
             Change::WorkflowPruned(id) => drop(self.workflows.remove(&id)),
+            Change::Acknowledged { consumer, cursor, oldest } => {
+                self.inboxes.retain(|_, it| *it >= oldest);
+                self.inboxes.insert(consumer, cursor);
+            }
         }
     }
 }

@@ -14,6 +14,8 @@
 //! | `flaky TEXT` | an error the first time, and then `TEXT` |
 //! | `silence` | none, ever |
 //! | `cut-short` | an answer that hits the output limit |
+//!
+//! `CHECKPOINT` stands for the first checkpoint's id that a tool has returned.
 
 mod asked;
 mod wire;
@@ -96,13 +98,19 @@ fn next_line(said: &[(&str, String)]) -> String {
         .to_owned()
 }
 
+fn with_checkpoint(line: String, said: &[(&str, String)]) -> String {
+    let mut results = said.iter().filter(|(role, _)| *role == "result");
+    let id = results.find_map(|(_, text)| text.get(text.find("\"c-")? + 1..)?.get(..10));
+    id.map_or(line.clone(), |id| line.replace("CHECKPOINT", id))
+}
+
 fn answer(mut request: Request, requests: &Mutex<Vec<Value>>, unanswered: &mut Vec<Request>) {
     let Some(api) = Api::of(request.url()) else {
         return drop(request.respond(Response::empty(404)));
     };
     let Ok(body) = serde_json::from_reader::<_, Value>(request.as_reader()) else { return };
     let (said, mut requests) = (conversation(&body), requests.lock().unwrap());
-    let line = next_line(&said);
+    let line = with_checkpoint(next_line(&said), &said);
     let (verb, rest) = line.split_once(' ').unwrap_or((&line, ""));
     let is_first_try = || requests.iter().all(|earlier| conversation(earlier) != said);
     let mut reply =

@@ -11,15 +11,19 @@ mod group;
 mod handoff;
 mod hold;
 mod implement;
+mod inbox;
 mod inspect;
 mod integrate;
+mod integrations;
 mod lease;
 mod list;
 mod logs;
+mod mcp;
 mod plan;
 mod prune;
 mod queue;
 mod recover;
+mod reference;
 mod retry;
 mod roles;
 mod run;
@@ -33,7 +37,7 @@ mod verdict;
 mod wait;
 mod worktree;
 
-use super::{Context, Exit, demo};
+use super::{Context, Exit, demo, watch};
 use clap::Subcommand;
 use cwctl_protocol::Result;
 
@@ -65,6 +69,10 @@ pub enum Command {
     List(list::Arguments),
     /// Wait until any of these runs has ended, or all have
     Wait(wait::Arguments),
+    /// Read what has ended or needs you, since you last acknowledged it
+    Inbox(inbox::Arguments),
+    /// Follow and review runs, groups and boards in a live view
+    Watch,
     /// End a run and every process of it
     Stop(run::StopArguments),
     /// Steer a worker, or write to a command's stdin
@@ -115,6 +123,17 @@ pub enum Command {
     Daemon(daemon::Command),
     /// Run the daemon as a systemd or launchd user service
     Service(service::Arguments),
+    /// Teach an agent cwctl, and let cwctl wake it
+    #[command(subcommand)]
+    Integrations(integrations::Command),
+    /// Serve cwctl's tools to an agent, by MCP on stdio
+    Mcp(mcp::Arguments),
+    /// Print the JSON Schema of a file that you write, or the API's description
+    Schema(reference::Schema),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: std::path::PathBuf },
     /// Check the installation, with a fix for each fault
     Doctor,
     /// Watch a sample plan go through the real daemon; needs no agent, key or network
@@ -162,6 +181,16 @@ impl Command {
             Self::Prune(arguments) => prune::run(cx, arguments).await,
             Self::Lease(command) => return lease::run(cx, command).await,
             Self::Service(arguments) => service::run(cx, arguments).await,
+            Self::Inbox(arguments) => return inbox::run(cx, arguments).await,
+            Self::Watch => watch::run(cx).await,
+            Self::Integrations(command) => integrations::run(cx.out, command),
+            Self::Mcp(arguments) => mcp::run(arguments),
+            Self::Schema(arguments) => reference::schema(cx, arguments).await,
+            Self::Completions { shell } => {
+                reference::completions(cx.out, shell);
+                Ok(())
+            }
+            Self::Man { folder } => reference::man(cx.out, &folder),
             Self::Doctor => return doctor::run(cx).await,
             Self::Daemon(command) => return daemon::run(cx, command).await,
             Self::Demo => demo::run(cx.out).await,

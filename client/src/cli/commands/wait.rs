@@ -4,6 +4,7 @@ use crate::cli::{
     files::Base,
     flags::seconds,
     output::{NOTABLE, Output, Span},
+    progress::Progress,
     show,
 };
 use crate::client::parse_reply;
@@ -12,6 +13,7 @@ use cwctl_protocol::{
     run::{Attention, Wait, Waited},
     text::some_of,
 };
+use serde_json::json;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -73,6 +75,7 @@ pub async fn within<C: Call>(
     let deadline =
         Instant::now() + Duration::from_secs_f64(patience.clamp(0.0, limits::WAIT_SECONDS));
     let mut first = Some(patience);
+    let _progress = Progress::of(cx, json!(call(None)));
     let left = || deadline.saturating_duration_since(Instant::now()).as_secs_f64();
     cx.daemon.persist(Some(deadline), || call(Some(first.take().unwrap_or_else(left)))).await
 }
@@ -83,6 +86,7 @@ pub async fn without_limit<C: Call>(
     call: impl Fn(Option<f64>) -> C,
     is_expired: impl Fn(&C::Reply) -> bool,
 ) -> Result<Reply<C::Reply>> {
+    let _progress = Progress::of(cx, json!(call(None)));
     loop {
         let reply = cx.daemon.persist(None, || call(Some(limits::WAIT_SECONDS))).await?;
         if !is_expired(&reply.value) {

@@ -8,7 +8,7 @@ use crate::cli::{
 use cwctl_protocol::handoff::{Execution, Handoff, HandoffState, Step};
 use serde_json::json;
 
-fn state(handoff: &Handoff) -> Span {
+pub fn state(handoff: &Handoff) -> Span {
     match handoff.state {
         state @ HandoffState::Complete => Span::styled(state, GOOD),
         state @ (HandoffState::Failed | HandoffState::Stopped) => Span::styled(state, BAD),
@@ -17,7 +17,7 @@ fn state(handoff: &Handoff) -> Span {
     }
 }
 
-fn terms(handoff: &Handoff) -> String {
+pub fn terms(handoff: &Handoff) -> String {
     let words = [json!(handoff.location), json!(handoff.context), json!(handoff.execution)];
     words.iter().filter_map(|it| it.as_str()).collect::<Vec<_>>().join(", ")
 }

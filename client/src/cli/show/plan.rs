@@ -10,7 +10,7 @@ use cwctl_protocol::{
     text::excerpt,
 };
 
-fn state(plan: &Plan) -> Span {
+pub fn state(plan: &Plan) -> Span {
     match plan.state {
         state @ PlanState::Stopped => Span::styled(state, BAD),
         state if !plan.attention.is_empty() => {
@@ -21,7 +21,7 @@ fn state(plan: &Plan) -> Span {
     }
 }
 
-fn task_state(state: TaskState) -> Span {
+pub fn task_state(state: TaskState) -> Span {
     use TaskState::*;
     match state {
         Integrated => Span::styled(state, GOOD),
@@ -32,7 +32,7 @@ fn task_state(state: TaskState) -> Span {
     }
 }
 
-fn progress(plan: &Plan) -> String {
+pub fn progress(plan: &Plan) -> String {
     let complete =
         plan.tasks.iter().filter(|it| matches!(it.state, TaskState::Done | TaskState::Integrated));
     format!("{} of {}", complete.count(), count(plan.tasks.len(), "task", "tasks"))

@@ -168,7 +168,8 @@ fn outline(out: Output, status: &Status) {
         (status.requested.as_ref().map(model), status.resolved.as_ref().map(model));
     let is_mismatch =
         status.requested.as_ref().zip(status.resolved.as_ref()).is_some_and(|(asked, got)| {
-            asked.qualified_model() != got.qualified_model()
+            asked.model != got.model
+                || asked.provider.as_ref().is_some_and(|it| Some(it) != got.provider.as_ref())
                 || asked
                     .thinking
                     .as_ref()

@@ -5,7 +5,7 @@ use crate::cli::{
     output::{Output, Span},
     table::{self, Fit},
 };
-use cwctl_protocol::status::Status;
+use cwctl_protocol::status::{Kind, Status};
 
 pub fn table<'a>(out: Output, runs: impl IntoIterator<Item = &'a Status>) {
     let columns = [
@@ -20,7 +20,7 @@ pub fn table<'a>(out: Output, runs: impl IntoIterator<Item = &'a Status>) {
     let rows = runs.into_iter().map(|status| {
         [
             Span::plain(&status.id),
-            Span::plain(&status.task_id),
+            Span::plain(if status.kind == Kind::Hold { "(hold)" } else { &status.task_id }),
             run::state(status),
             run::result(status),
             Span::plain(run::elapsed(status).unwrap_or_default()),

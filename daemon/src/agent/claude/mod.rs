@@ -147,7 +147,9 @@ impl Agent for Claude {
 
     fn warning_in<'a>(&self, stderr: &'a str) -> Option<&'a str> {
         stderr.lines().find_map(|line| {
-            line.strip_prefix("Warning: ").or(line.starts_with("[claude-code:").then_some(line))
+            let is_unknown = line.starts_with("[claude-code:unrecognized_model]");
+            line.strip_prefix("Warning: ").or(is_unknown
+                .then_some("Claude Code does not know this model, and sent its id as it is"))
         })
     }
 

@@ -34,6 +34,8 @@ pub fn find(path: &Path) -> Result<OpenTurn> {
     if calls.contains(&cursor.entry) {
         cursor.entry.clear();
     }
+    // In a first turn, not even its prompt may have been written.
+    cursor.open_calls = u16::from(latest.is_none() && cursor.entry.is_empty());
     match latest.filter(|_| cursor.entry.is_empty()) {
         Some(Some(TurnProgress::Completed { entry })) => Err(no_open_turn(path, Some(&entry))),
         Some(Some(_)) => Err(no_open_turn(path, None)),
@@ -59,6 +61,7 @@ pub fn follow(path: &Path, cursor: &mut TurnCursor) -> Result<TurnProgress> {
             (Some((entry, id)), _) if *id == message => *entry = line.get("uuid").words(),
             (Some(_), _) => return Some(TurnProgress::UnderWay),
             (None, Some(TurnProgress::Completed { entry })) => answer = Some((entry, message)),
+            (None, _) if is_prompt(&line) && cursor.open_calls > 0 => cursor.open_calls = 0,
             (None, _) if is_prompt(&line) => {
                 return Some(TurnProgress::Abandoned("a new prompt came first".to_owned()));
             }
@@ -103,6 +106,20 @@ mod tests {
             "{}\n",
             json!({"type": "assistant", "uuid": uuid, "version": "2.1.0", "message": message})
         )
+    }
+
+    #[test]
+    fn a_first_prompt_that_is_written_late_is_the_turns_own() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut cursor = find(file.path()).unwrap().cursor;
+        let prompt = format!(
+            "{}\n",
+            json!({"type": "user", "uuid": "u", "promptSource": "typed", "message": {}})
+        );
+        std::fs::write(&file, &prompt).unwrap();
+        assert_eq!(follow(file.path(), &mut cursor).unwrap(), TurnProgress::UnderWay);
+        std::fs::write(&file, prompt.repeat(2)).unwrap();
+        assert!(matches!(follow(file.path(), &mut cursor).unwrap(), TurnProgress::Abandoned(_)));
     }
 
     #[test]

@@ -74,7 +74,10 @@ impl Store for Claude {
         lodging.write_copy(|out| {
             io::copy(&mut file, out).map(drop).map_err(|cause| Error::io("copy", &stored, &cause))
         })?;
-        files::remove_all(&stored)
+        files::remove_all(&stored)?;
+        // It goes only if it was made for this worker, and so is empty.
+        let _ = stored.parent().map(std::fs::remove_dir);
+        Ok(())
     }
 
     fn files(&self, Lodging { home, id, .. }: &Lodging) -> Vec<PathBuf> {

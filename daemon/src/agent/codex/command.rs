@@ -17,7 +17,7 @@ pub const MODELS: &str = "models";
 pub const CONFIG: &str = "config";
 
 /// `--disable` would fail on a feature that this build does not know.
-const OVERRIDES: [&str; 10] = [
+const OVERRIDES: [&str; 11] = [
     "agents.enabled=false",
     "notify=[]",
     "features.multi_agent=false",
@@ -26,6 +26,8 @@ const OVERRIDES: [&str; 10] = [
     "features.plugins=false",
     "features.apps=false",
     "features.memories=false",
+    // A message would leave the command under way behind.
+    "features.instant_interrupt=false",
     // A goal would go on after the report.
     "features.goals=false",
     "features.unbounded_connection_retries=false",

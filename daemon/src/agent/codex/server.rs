@@ -10,11 +10,11 @@ use crate::agent::{
 };
 use cwctl_protocol::{
     session::Model,
-    status::{Failure, FailureKind, Mode},
+    status::{Failure, FailureKind, Mode, Warning},
     text::excerpt,
 };
 use serde_json::{Value, json};
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 const RESUME: &str = "resume";
 
@@ -30,6 +30,8 @@ pub struct Server {
     config: Option<Value>,
     author: Author,
     said: Said,
+    /// The commands that have not ended, by id. Codex lets the model go on beside a slow one.
+    unfinished: BTreeMap<String, String>,
     is_planning: bool,
     is_working: bool,
     completed_turn: String,
@@ -104,6 +106,16 @@ impl Server {
         let refusal = response.has("error").then(|| {
             Receipt::Rejected(excerpt(&response.get("error").get("message").words(), 500))
         });
+        let data = response.get("error").get("data").object();
+        if data.kind() == "modelProviderNotConfigured" {
+            let message = format!(
+                "Codex's settings have no provider `{}`; `cwctl catalog` has the exact names",
+                excerpt(&data.get("modelProvider").words(), 80)
+            );
+            reading
+                .observations
+                .push(Observation::Unfit(Failure::new(FailureKind::ModelMismatch, message)));
+        }
         // The settings may hold keys.
         reading.is_unlogged = !id.is_u64() && refusal.is_none();
         match (id.as_u64(), id.as_str(), refusal) {
@@ -151,6 +163,12 @@ impl Server {
         // Codex would send any level, and the provider would do with it what it likes.
         let levels =
             self.models.iter().flatten().find(|it| it.model == model).map(|it| &it.thinking_levels);
+        let unlisted = format!(
+            "Codex does not list the model `{model}`, so neither it nor its level could be checked first"
+        );
+        reading.observations.extend(
+            levels.is_none().then(|| Observation::Caveat(Warning::new("agent-warning", unlisted))),
+        );
         if let Some((level, levels)) =
             thinking.as_ref().zip(levels).filter(|(it, all)| !all.is_empty() && !all.contains(it))
         {
@@ -180,7 +198,7 @@ impl Server {
                 reading.observations.push(Observation::Working);
             }
             "turn/completed" => self.on_completed(&params.get("turn").object(), reading),
-            "item/started" => on_started(&params.get("item").object(), reading),
+            "item/started" => self.on_started(&params.get("item").object(), reading),
             "item/completed" => self.on_item(&params.get("item").object(), reading),
             "model/rerouted" => {
                 self.author = self.author.clone().served_by(&params.get("toModel").words());
@@ -226,6 +244,7 @@ impl Server {
                     item.get("status").is("failed"),
                 );
                 reading.tool_ended(item.get("id"));
+                self.unfinished.remove(&item.get("id").words());
             }
             _ => {}
         }
@@ -238,18 +257,26 @@ impl Server {
             other => ReplyEnd::Other(other.to_owned()),
         });
         reading.ended(&end);
+        if let Some((_, call)) = self.unfinished.pop_first().filter(|_| end == ReplyEnd::Complete) {
+            let message =
+                format!("the worker answered without waiting for a command to end: {call}");
+            reading
+                .observations
+                .push(Observation::Caveat(Warning::new("tool-unfinished", message)));
+        }
         (self.is_working, self.completed_turn) = (false, completed.get("id").words());
         let settled = Observation::Settled { aborted: status == "interrupted" };
         reading.observations.extend([self.said.conclude(end, &self.author), settled]);
     }
-}
 
-fn on_started(item: &Object, reading: &mut Reading) {
-    if item.kind() == "contextCompaction" {
-        reading.compaction_began();
-    } else if let Some(call) = tool_call(item) {
-        reading.called(&call);
-        reading.tool_began(item.get("id"), &call);
+    fn on_started(&mut self, item: &Object, reading: &mut Reading) {
+        if item.kind() == "contextCompaction" {
+            reading.compaction_began();
+        } else if let Some(call) = tool_call(item) {
+            reading.called(&call);
+            reading.tool_began(item.get("id"), &call);
+            self.unfinished.insert(item.get("id").words(), call.to_string());
+        }
     }
 }
 

@@ -95,6 +95,10 @@ impl Workflow {
         self.attempts.contains_key(TURN)
     }
 
+    pub fn latest_turn(&self) -> Option<&RunId> {
+        self.attempts.get(TURN).map(|turn| &turn.run)
+    }
+
     fn turns(&self) -> u32 {
         self.attempts.get(TURN).map_or(0, |turn| turn.number)
     }

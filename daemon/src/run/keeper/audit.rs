@@ -45,6 +45,7 @@ impl Account {
                 self.compacted =
                     self.compacted.or(Some(self.last_end.is_none() && self.usage.turns <= 1))
             }
+            Observation::Caveat(_) => {}
             Observation::Denied(call) => self.denied.get_or_insert((call, 0)).1 += 1,
             Observation::Ended(end) => (self.last_end, self.last_has_text) = (Some(end), false),
             Observation::Unfit(failure) => self.mismatch = self.mismatch.take().or(Some(failure)),

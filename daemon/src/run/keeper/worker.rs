@@ -157,6 +157,7 @@ impl<'a> Worker<'a> {
         let (is_settings, mut is_working) = (matches!(observation, Observation::Settings(_)), None);
         match &observation {
             Observation::Working => is_working = Some(true),
+            Observation::Caveat(warning) => self.keeper.control.warn(warning.clone()),
             Observation::Settled { .. } => is_working = Some(false),
             Observation::ReplyBegan(_) => self.has_answered = false,
             Observation::Reply(reply) => self.has_answered = reply.end == ReplyEnd::Complete,

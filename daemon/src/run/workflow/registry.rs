@@ -177,6 +177,7 @@ impl Supervisor {
         }
         let event = build!(Event {
             group: Some(id.clone()),
+            owner: workflow.options.owner.clone(),
             text,
             usage: Some(workflow.usage()).filter(|it| it.turns > 0)
         });

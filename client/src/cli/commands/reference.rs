@@ -1,0 +1,36 @@
+//! What is generated from the commands and the API: completions, man pages and schemas.
+
+use crate::cli::{Arguments, Context, files::Base, output::Output};
+use clap::CommandFactory;
+use cwctl_protocol::{Error, Result, host::Discover};
+use std::path::Path;
+
+#[derive(clap::Args)]
+pub struct Schema {
+    /// `role` is a role file's front matter, and `api` the OpenRPC document
+    #[arg(value_parser = ["checkpoint", "request", "pool", "settings", "role", "api"])]
+    of: String,
+}
+
+pub async fn schema(cx: &mut Context, Schema { of }: Schema) -> Result<()> {
+    let api = cx.daemon.call(&Discover::default()).await?.value;
+    cx.out.text(&format!("{:#}\n", if of == "api" { &api } else { &api["x-files"][&of] }));
+    Ok(())
+}
+
+pub fn completions(out: Output, shell: clap_complete::Shell) {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "cwctl", &mut script);
+    out.text(&String::from_utf8_lossy(&script));
+}
+
+pub fn man(out: Output, folder: &Path) -> Result<()> {
+    let folder = Base::here().resolve(folder);
+    std::fs::create_dir_all(&folder)
+        .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder))
+        .map_err(|cause| Error::io("write the man pages to", &folder, &cause))?;
+    out.own_reply(&serde_json::json!({"folder": folder.to_string_lossy()}), || {
+        out.line(format!("Wrote the man pages to {}.", folder.display()))
+    });
+    Ok(())
+}

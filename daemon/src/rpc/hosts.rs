@@ -1,0 +1,36 @@
+//! The methods for parent hosts.
+
+use super::{discover, methods::Api};
+use crate::{blocking, checkout::Scope, store::input::folder};
+use cwctl_protocol::{
+    Error, ErrorKind, build,
+    host::{Confine, Confinement, Discover, FindSubmission, Submission},
+    inbox::{Acknowledge, ReadInbox},
+};
+
+pub(super) fn add_to(api: &mut Api) {
+    api.add(async |cx, call: ReadInbox| cx.runs.read_inbox(call, cx.caller).await);
+    api.add(async |cx, call: Acknowledge| cx.runs.acknowledge(call).await);
+    api.add(async |cx, call: FindSubmission| {
+        Ok(build!(Submission {
+            id: blocking(move || cx.runs.submission(&call.idempotency_key)).await
+        }))
+    });
+    api.add(async |cx, _: Discover| {
+        Ok(blocking(move || discover::document(cx.server.methods.get().map_or(&[], |it| it))).await)
+    });
+    api.add(async |cx, call: Confine| {
+        let path = blocking(move || {
+            folder("the caller's folder", &call.caller_dir).map(|it| Scope::of(&it).path)
+        })
+        .await?;
+        match cx.confined_to.get_or_init(|| path.clone()) {
+            first if *first == path => Ok(build!(Confinement { path })),
+            first => Err(Error::new(
+                ErrorKind::Confined,
+                format!("this connection is confined to {} already", first.display()),
+                "That is for good.",
+            )),
+        }
+    });
+}

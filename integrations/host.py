@@ -24,7 +24,7 @@ def call(method: str, **params: object) -> dict[str, Any]:
     """For calls that are safe to repeat, which all here are."""
     while True:
         # This starts the daemon if none runs.
-        subprocess.run(["cwctl", "list", "--limit", "1"], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(["cwctl", "list", "--limit", "1", "--json"], check=True, stdout=subprocess.DEVNULL)
         try:
             daemon = subprocess.check_output(["cwctl", "daemon", "status", "--json"])
             with socket.socket(socket.AF_UNIX) as connection:

@@ -15,6 +15,7 @@ interface Item {
   text: string;
   next: string | null;
   handled: boolean;
+  seen: boolean;
 }
 
 interface Inbox {
@@ -85,6 +86,7 @@ export default function (pi: ExtensionAPI): void {
       after = (await call<{ seq: number }>("daemon.status", {}, signal).catch(() => undefined))?.seq;
     }
     let pauseMs = 0;
+    let wasBusy = false;
     while (!signal.aborted) {
       try {
         const inbox = await call<Inbox>(
@@ -95,10 +97,12 @@ export default function (pi: ExtensionAPI): void {
         if (!ctx.isIdle()) {
           // The turn under way may deal with these itself, so they are read again after it.
           await settled();
+          wasBusy = true;
           continue;
         }
-        await deliver(inbox, ctx);
-        [after, pauseMs] = [inbox.cursor, 0];
+        // What a wait saw while Pi was idle, it saw in the background, and the model did not.
+        await deliver({ ...inbox, items: inbox.items.filter((item) => !(wasBusy && item.seen)) }, ctx);
+        [after, pauseMs, wasBusy] = [inbox.cursor, 0, false];
         if (inbox.items.length > 0) await call("inbox.acknowledge", { consumer, cursor: after }, signal);
       } catch (error) {
         // A control root that was made anew knows nothing of the old cursor.

@@ -3,8 +3,9 @@
 use crate::tools::{self, Action, SUPPLIED};
 use cwctl_client::Client;
 use cwctl_protocol::{
-    Error, ErrorKind, Result, build,
+    Call, Error, ErrorKind, Result, build,
     host::{Confine, FindSubmission},
+    inbox::{Acknowledge, ReadInbox},
     input::expand_home,
 };
 use serde_json::{Map, Value, json};
@@ -29,7 +30,7 @@ impl Relay {
         meta: Value,
     ) -> Result<Value> {
         let deadline = Instant::now() + self.patience;
-        let action = tools::find(tool, arguments.remove("action"))?;
+        let action = tools::find(tool, arguments.remove("action"), &arguments)?;
         let params = self.complete(action, arguments, &meta)?;
         let mut may_repeat = !action.changes_state || params.get("idempotencyKey").is_some();
         loop {
@@ -41,6 +42,9 @@ impl Relay {
                     if error.kind == ErrorKind::NoDaemon && std::mem::take(&mut may_repeat) =>
                 {
                     continue;
+                }
+                Ok(Ok(reply)) if action.method == ReadInbox::METHOD => {
+                    acknowledged(&client, reply, &params).await
                 }
                 Ok(reply) => reply.map(trimmed),
                 Err(_) => pending(&client, action, &params).await,
@@ -101,6 +105,16 @@ impl Relay {
         }
         Ok(params.into())
     }
+}
+
+/// A model that passes a cursor has had what came before it.
+async fn acknowledged(client: &Client, inbox: Value, params: &Value) -> Result<Value> {
+    if let Some(cursor) = params.get("after") {
+        let call =
+            json!({"consumer": inbox["consumer"], "owner": inbox["owner"], "cursor": cursor});
+        client.call_by_name(Acknowledge::METHOD, &call).await?;
+    }
+    Ok(trimmed(inbox))
 }
 
 /// The daemon finishes what changes anything, whoever hangs up.

@@ -14,10 +14,27 @@ pub const SUPPLIED: [&str; 2] = ["env", "callerDir"];
 const UNLISTED: [&str; 9] =
     ["sandbox", "setup", "writable", "runDir", "dest", "routing", "graceSeconds", "owner", "eof"];
 
+/// By tool and field, where the first action's own words are missing, or wrong for the tool.
+const REWORDED: [(&str, &str, &str); 9] = [
+    ("find", "limit", "How many to list."),
+    ("wait", "timeoutSeconds", "To return sooner than that."),
+    ("checkpoint", "source", "A session file; by default this conversation."),
+    ("plan", "model", "As provider/id, from `find`."),
+    (
+        "plan",
+        "check",
+        "A shell command that must succeed: for each task that has none, or for the merged work.",
+    ),
+    ("plan", "prompt", "Added to each worker's assignment."),
+    ("implement", "model", "As provider/id, from `find`."),
+    ("implement", "check", "A shell command that must succeed after the worker."),
+    ("implement", "prompt", "Added to the worker's assignment."),
+];
+
 pub struct Tool {
     name: &'static str,
     description: &'static str,
-    /// The first is the default.
+    /// The default is the first that takes the arguments.
     actions: &'static [Action],
 }
 
@@ -156,6 +173,9 @@ impl Tool {
             {
                 schema = json!({"type": ["string", "integer"]});
             }
+            if let Some((.., said)) = REWORDED.iter().find(|it| (it.0, it.1) == (self.name, name)) {
+                schema["description"] = json!(said);
+            }
             if users.len() < all.len() {
                 let said = schema["description"].as_str().unwrap_or_default().replace('\n', " ");
                 schema["description"] = format!(
@@ -173,7 +193,11 @@ impl Tool {
                 json!({"type": "string", "enum": Vec::from_iter(all.iter().map(|it| it.0))}),
             );
         }
-        let required = Vec::from_iter(self.needs_action().then_some("action"));
+        let required = Vec::from_iter(
+            self.needs_action()
+                .then_some("action")
+                .or((self.name == "checkpoint").then_some("entry")),
+        );
         let schema = [
             ("type", json!("object")),
             ("properties", properties.into()),
@@ -207,7 +231,11 @@ fn plain(mut schema: Value) -> Value {
     schema
 }
 
-pub fn find(tool: &str, action: Option<Value>) -> Result<&'static Action> {
+pub fn find(
+    tool: &str,
+    action: Option<Value>,
+    arguments: &Map<String, Value>,
+) -> Result<&'static Action> {
     let choices = |word: &str, names: Vec<&str>| {
         suggest(word, names.iter().copied()).unwrap_or(format!("Use one of: {}.", names.join(", ")))
     };
@@ -225,7 +253,13 @@ pub fn find(tool: &str, action: Option<Value>) -> Result<&'static Action> {
         None | Some(Value::Null) if found.needs_action() => {
             Err(refuse("no `action` was given".to_owned(), ""))
         }
-        None | Some(Value::Null) => Ok(&found.actions[0]),
+        None | Some(Value::Null) => {
+            let fits = |it: &&Action| {
+                let fields = (it.fields)();
+                arguments.iter().all(|(name, value)| value.is_null() || fields.contains_key(name))
+            };
+            Ok(found.actions.iter().find(fits).unwrap_or(&found.actions[0]))
+        }
         Some(named) => found.actions.iter().find(|it| named == it.name).ok_or_else(|| {
             refuse(
                 format!("`{tool}` has no action {}", excerpt(&named.to_string(), 80)),

@@ -13,12 +13,12 @@ pub const THIS_TURN: &str = "this-turn";
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Create {
-    /// By default the calling agent's session, else the newest of `cwd` or `caller_dir`.
+    /// By default the calling agent's session, else the newest of `cwd` or the caller's folder.
     pub source: Option<PathBuf>,
     /// In place of `source`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<String>,
-    /// A full entry id, or [`THIS_TURN`].
+    /// A full entry id, or `this-turn`.
     pub entry: Option<String>,
     /// Where workers run unless told otherwise; by default the session's own folder.
     pub cwd: Option<PathBuf>,
@@ -26,7 +26,7 @@ pub struct Create {
     pub todo: Option<PathBuf>,
     /// A folder that does not exist yet; by default one in the control root.
     pub dest: Option<PathBuf>,
-    /// How long [`THIS_TURN`] may take to complete; an hour by default.
+    /// How long `this-turn` may take to complete; an hour by default.
     pub timeout_seconds: Option<f64>,
     pub caller_dir: Option<PathBuf>,
     pub env: Option<Environment>,

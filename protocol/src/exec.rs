@@ -72,7 +72,7 @@ shared_with_start! {
 pub struct Executed {
     #[serde(flatten)]
     pub status: Status,
-    /// The end of both streams, if it ended within `detach_after_seconds`.
+    /// The end of both streams, if it ended within `detachAfterSeconds`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
 }

@@ -52,6 +52,8 @@ pub struct Item {
     pub next: Option<String>,
     /// Someone has done that since.
     pub handled: bool,
+    /// A wait or a stop in its owner's conversation has returned this ending. A restart forgets that.
+    pub seen: bool,
 }
 
 words! {
@@ -73,6 +75,8 @@ words! {
 #[non_exhaustive]
 pub struct Acknowledge {
     pub consumer: String,
+    /// As it was read. Other conversations' items then stay.
+    pub owner: Option<String>,
     pub cursor: u64,
 }
 call!("inbox.acknowledge", Acknowledge => Acknowledged, changes_state: true);

@@ -23,7 +23,7 @@ with_run_options! {
         pub parallel: Option<usize>,
         /// Accept work that claims to be ready and passes its check, and retry what fails.
         pub accept_on_check: bool,
-        /// How often `accept_on_check` retries a task; 2 by default.
+        /// How often `acceptOnCheck` retries a task; 2 by default.
         pub retries: Option<u32>,
     }
 }

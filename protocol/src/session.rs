@@ -10,7 +10,7 @@ use std::path::PathBuf;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Inspect {
-    /// By default the calling agent's session, else the newest of `caller_dir`.
+    /// By default the calling agent's session, else the newest of the caller's folder.
     pub session: Option<PathBuf>,
     /// In place of `session`.
     #[serde(skip_serializing_if = "Option::is_none")]

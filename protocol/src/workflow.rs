@@ -87,7 +87,7 @@ macro_rules! naming {
         #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
         #[non_exhaustive]
         pub struct $name {
-            /// Its id, one of its runs or its checkpoint; by default the one for `caller_dir`.
+            /// Its id, one of its runs or its checkpoint; by default the one for the caller's folder.
             pub $subject: Option<String>,
             pub caller_dir: Option<std::path::PathBuf>,
             $($own)*

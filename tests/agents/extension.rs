@@ -33,7 +33,7 @@ fn a_parent_is_woken_once_for_each_worker_across_a_restart_and_when_it_is_reopen
         )
     };
     let script = format!(
-        "@@ bash cwctl checkpoint --entry this-turn --dest ../pinned; {}\n@@ say The plan.",
+        "@@ bash cwctl exec --wait -- echo seen; cwctl checkpoint --entry this-turn --dest ../pinned; {}\n@@ say The plan.",
         [0, 1, 2].map(start).join("; ")
     );
     let open = |session: &str| {

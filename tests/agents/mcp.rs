@@ -71,6 +71,11 @@ fn a_plan_goes_to_its_branch_through_the_tools_alone_and_in_the_sandbox() {
     let run = host.call("wait", json!({"action": "plan", "timeoutSeconds": 3600}))["attention"][0]
         ["run"]
         .take();
+    assert_eq!(host.call("show", json!({"plan": checkpoint.id()}))["attention"][0]["run"], run);
+    let inbox = host.call("wait", json!({"consumer": "c"}));
+    assert_eq!(inbox.each("items", "kind"), ["needs"]);
+    host.call("wait", json!({"consumer": "c", "after": inbox["cursor"], "timeoutSeconds": 0}));
+    assert_has(world.say("inbox c").text(), "Nothing new.");
     world.kill_daemon();
     let diff = host.call("show", json!({"action": "diff", "run": run}));
     assert_has(diff.str("/patch"), "+1");

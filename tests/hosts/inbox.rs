@@ -113,3 +113,15 @@ fn the_example_host_hears_once_across_its_own_crash_and_the_daemons() {
         "invalid-input: the model `writer` has no provider",
     );
 }
+
+#[test]
+fn one_owners_items_are_acknowledged_alone_and_seen_only_by_its_own_wait() {
+    let world = World::new();
+    let of = |owner, it: Cmd| it.env("CLAUDE_CODE_SESSION_ID", owner);
+    let [theirs, mine] =
+        ["theirs", "mine"].map(|it| world.ended(&of(it, world.exec("", "true")).json()));
+    of("mine", world.on("wait --all", &mine).args([theirs.id()])).json();
+    assert_eq!(world.say("inbox all --owner mine --ack").json().each("items", "run"), [mine.id()]);
+    assert_has(world.say("inbox all --owner mine").text(), "Nothing new.");
+    assert_eq!(world.say("inbox all").json().each("items", "seen"), [false, true]);
+}

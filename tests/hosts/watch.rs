@@ -28,6 +28,11 @@ fn a_board_is_reviewed_to_its_end_with_keys() {
     terminal.shows(&["A2 r", "  review  "]);
     terminal.press(&["j", "a", "y"]);
     terminal.shows(&["board", "ready", "2 of 2 tasks"]);
+    world.exec("--wait", "true").json();
+    world.exec("--wait", "true").json();
+    terminal.shows(&["r5-"]);
+    world.say("plan finish --check true").json();
+    terminal.shows(&["> board", "finished"]);
     terminal.press(&["q"]);
     assert_lacks(terminal.shows(&["[exit 0]"]), "Background work");
 }

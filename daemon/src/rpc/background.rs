@@ -5,7 +5,9 @@ use crate::{blocking, role, run::Submitter};
 use cwctl_protocol::{exec::Exec, group, message::SendMessage, queue, role::ListRoles, schedule};
 
 pub(super) fn add_to(api: &mut Api) {
-    api.add(async |cx, call: Exec| cx.runs.exec(call, cx.caller).await);
+    api.add(async |cx, call: Exec| {
+        cx.runs.exec(call, cx.caller).await.inspect(|it| cx.runs.note_seen([&it.status], cx.caller))
+    });
     api.add(async |cx, call: SendMessage| cx.runs.send(call).await);
     api.add(async |cx, _: queue::GetQueue| Ok(cx.runs.queue()));
     api.add(async |cx, call: queue::SetLimits| cx.runs.set_limits(call).await);

@@ -72,8 +72,12 @@ pub fn all(server: Arc<Server>) -> Methods {
     api.add(async |cx, call: run::Start| cx.runs.start(call, cx.caller).await);
     api.add(async |cx, call: run::GetStatus| cx.runs.status(call.run).await);
     api.add(async |cx, call: run::List| cx.runs.list(call).await);
-    api.add(async |cx, call: run::Wait| cx.runs.wait(call).await);
-    api.add(async |cx, call: run::Stop| cx.runs.stop(call.run).await);
+    api.add(async |cx, call: run::Wait| {
+        cx.runs.wait(call).await.inspect(|it| cx.runs.note_seen(&it.runs, cx.caller))
+    });
+    api.add(async |cx, call: run::Stop| {
+        cx.runs.stop(call.run).await.inspect(|it| cx.runs.note_seen([it], cx.caller))
+    });
     api.add(async |cx, call: run::Resume| {
         cx.runs.resume(call.run, Submitter::identify(call.env, cx.caller)?).await
     });

@@ -18,9 +18,10 @@ const UNCONFINED_FIELDS: [&str; 5] = ["setup", "writable", "runDir", "dest", "en
 enum Effect {
     Harmless,
     Launches,
-    /// It has a worker or a check do what the caller says.
+    /// It has a worker or a check do what the caller says. A verdict does: its note is in the next
+    /// prompt, and a board goes on from it.
     Directs,
-    Judges,
+    Halts,
 }
 
 fn effect_of(method: &str) -> Option<Effect> {
@@ -28,9 +29,8 @@ fn effect_of(method: &str) -> Option<Effect> {
         "checkpoint.create" | "inbox.acknowledge" => Effect::Harmless,
         "run.start" | "plan.start" | "handoff.start" => Effect::Launches,
         "run.retry" | "run.send" | "plan.amend" | "plan.resume" | "plan.finish"
-        | "handoff.resume" => Effect::Directs,
-        "run.accept" | "run.reject" | "run.integrate" | "run.stop" | "plan.pause" | "plan.stop"
-        | "handoff.pause" | "handoff.stop" => Effect::Judges,
+        | "handoff.resume" | "run.accept" | "run.reject" | "run.integrate" => Effect::Directs,
+        "run.stop" | "plan.pause" | "plan.stop" | "handoff.pause" | "handoff.stop" => Effect::Halts,
         _ => return None,
     })
 }
@@ -99,7 +99,7 @@ impl Supervisor {
                 place.display(),
                 top.display()
             )));
-        } else if !is_sandboxed && effect != Effect::Judges {
+        } else if !is_sandboxed && effect != Effect::Halts {
             return Err(refusal("that work is not sandboxed".to_owned()));
         } else if effect == Effect::Launches {
             params.insert("sandbox".to_owned(), "workspace".into());

@@ -2,7 +2,7 @@
 //! from what boards and handoffs need now, so nothing is stored for a consumer that never reads.
 
 use super::{Submitter, Supervisor, live::Change, record::Record, validate};
-use crate::{agent, blocking, store::journal};
+use crate::{agent, blocking, process, store::journal};
 use cwctl_protocol::{
     Error, ErrorKind, Result, build,
     event::Event,
@@ -11,11 +11,15 @@ use cwctl_protocol::{
     status::{Claim, Kind, State, Status, Warning},
     text::excerpt,
 };
-use std::sync::Arc;
+use std::{
+    cell::LazyCell,
+    sync::{Arc, PoisonError},
+};
 use tokio::time::{Instant, timeout_at};
 
 const CONSUMERS: usize = 10_000;
 const ITEMS: usize = 100;
+const SEEN: usize = 1000;
 const TEXT_CHARACTERS: usize = 300;
 const NEWS: [&str; 6] =
     ["run.ended", "run.unknown", "run.held", "run.matched", "plan.ready", "handoff.complete"];
@@ -43,7 +47,7 @@ impl Supervisor {
         validate::name("consumer", &consumer)?;
         let after = call.after.map(|it| self.check_cursor(it)).transpose()?;
         let mut commits = self.ledger.commits();
-        let known = self.ledger.view().live.inboxes.get(&consumer).copied().max(after);
+        let known = self.acknowledged(&consumer, owner.as_deref()).max(after);
         let oldest = journal::oldest_cursor(&self.root.journal())?;
         let mut inbox = build!(Inbox { consumer, owner, cursor: known.unwrap_or(0).max(oldest) });
         if known.is_some_and(|it| it < oldest) {
@@ -53,12 +57,29 @@ impl Supervisor {
         }
         loop {
             // Another reader of the same inbox may have taken them meanwhile.
-            let acknowledged = self.ledger.view().live.inboxes.get(&inbox.consumer).copied();
+            let acknowledged = self.acknowledged(&inbox.consumer, inbox.owner.as_deref());
             inbox.cursor = inbox.cursor.max(acknowledged.unwrap_or(0));
             self.fill(&mut inbox, limit).await?;
             if !inbox.items.is_empty() || timeout_at(deadline, commits.changed()).await.is_err() {
                 return Ok(inbox);
             }
+        }
+    }
+
+    fn acknowledged(&self, consumer: &str, owner: Option<&str>) -> Option<u64> {
+        let inboxes = &self.ledger.view().live.inboxes;
+        inboxes.get(consumer).max(inboxes.get(&place(consumer, owner))).copied()
+    }
+
+    /// Call it with the runs that a wait or a stop is about to return.
+    pub fn note_seen<'a>(&self, runs: impl IntoIterator<Item = &'a Status>, caller: Option<i32>) {
+        let session = LazyCell::new(|| agent::calling_session_id(&process::environment(caller?)?));
+        let is_own =
+            |run: &&Status| run.state.has_ended() && run.owner.is_some() && run.owner == *session;
+        for run in runs.into_iter().filter(is_own) {
+            let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+            seen.push_front(run.id.clone());
+            seen.truncate(SEEN);
         }
     }
 
@@ -153,6 +174,7 @@ impl Supervisor {
             }
             _ => {
                 item.handled = status.verdict.is_some() || status.retried_by.is_some();
+                item.seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner).contains(run);
                 (ending(event, status), next_after(&record))
             }
         };
@@ -189,14 +211,16 @@ impl Supervisor {
 
     pub async fn acknowledge(
         self: &Arc<Self>,
-        Acknowledge { consumer, cursor, .. }: Acknowledge,
+        Acknowledge { consumer, owner, cursor, .. }: Acknowledge,
     ) -> Result<Acknowledged> {
         validate::name("consumer", &consumer)?;
+        owner.iter().try_for_each(|it| validate::name("owner", it))?;
         self.check_cursor(cursor)?;
+        let place = place(&consumer, owner.as_deref());
         self.write(move |this, writer| {
             let oldest = journal::oldest_cursor(&this.root.journal())?;
             let view = this.ledger.view();
-            let known = view.live.inboxes.get(&consumer).copied();
+            let known = view.live.inboxes.get(&place).copied();
             if known.is_none()
                 && view.live.inboxes.values().filter(|&&it| it >= oldest).count() >= CONSUMERS
             {
@@ -208,13 +232,18 @@ impl Supervisor {
             }
             drop(view);
             if known < Some(cursor) {
-                let change = Change::Acknowledged { consumer: consumer.clone(), cursor, oldest };
+                let change = Change::Acknowledged { consumer: place, cursor, oldest };
                 writer.commit("inbox.acknowledged", &consumer, Event::default(), change)?;
             }
             Ok(build!(Acknowledged { consumer, cursor: cursor.max(known.unwrap_or(0)) }))
         })
         .await
     }
+}
+
+/// Where a cursor is kept. One that passed over others' items must not stand for them.
+fn place(consumer: &str, owner: Option<&str>) -> String {
+    owner.filter(|it| *it != consumer).map_or(consumer.to_owned(), |it| format!("{consumer}\n{it}"))
 }
 
 /// As it was at the event, whatever verdict has come since.

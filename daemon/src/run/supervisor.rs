@@ -48,6 +48,8 @@ pub struct Supervisor {
     pub(super) clock_alarm: Notify,
     /// The boards and handoffs that have a driver.
     pub(super) driven: Mutex<HashSet<String>>,
+    /// The latest runs whose owners were given their endings.
+    pub(super) seen: Mutex<std::collections::VecDeque<RunId>>,
 }
 
 /// What a live run has in memory only.
@@ -76,6 +78,7 @@ impl Supervisor {
             end_hooks_at_once: Semaphore::new(hooks::AT_ONCE),
             clock_alarm: Notify::new(),
             driven: Mutex::default(),
+            seen: Mutex::default(),
             root,
             probes: Probes::default(),
             leaving: CancellationToken::new(),

@@ -7,7 +7,7 @@ use crate::cli::{
 };
 use cwctl_protocol::{
     Result, build,
-    inbox::{Acknowledge, ReadInbox},
+    inbox::{Acknowledge, Inbox, ReadInbox},
 };
 
 #[derive(clap::Args)]
@@ -37,8 +37,8 @@ pub async fn run(
 ) -> Result<Exit> {
     let call = build!(ReadInbox { consumer, owner, limit, env: files::environment() });
     if let Some(cursor) = ack_through {
-        let consumer = cx.daemon.call(&call).await?.value.consumer;
-        acknowledge(cx, consumer, cursor).await?;
+        let inbox = cx.daemon.call(&call).await?.value;
+        acknowledge(cx, &inbox, cursor).await?;
     }
     let reply = wait::within(cx, wait.unwrap_or(0.0), |seconds| {
         let mut call = call.clone();
@@ -67,14 +67,20 @@ pub async fn run(
     });
     // What nobody could read has not been delivered.
     if ack && !out.is_closed() && !(inbox.items.is_empty() && inbox.warnings.is_empty()) {
-        acknowledge(cx, inbox.consumer.clone(), inbox.cursor).await?;
+        acknowledge(cx, inbox, inbox.cursor).await?;
     }
     Ok(if wait.is_some() && inbox.items.is_empty() { Exit::Expired } else { Exit::Done })
 }
 
-async fn acknowledge(cx: &mut Context, consumer: String, cursor: u64) -> Result<()> {
+async fn acknowledge(cx: &mut Context, inbox: &Inbox, cursor: u64) -> Result<()> {
     cx.daemon
-        .persist(None, || build!(Acknowledge { consumer: consumer.clone(), cursor }))
+        .persist(None, || {
+            build!(Acknowledge {
+                consumer: inbox.consumer.clone(),
+                owner: inbox.owner.clone(),
+                cursor
+            })
+        })
         .await
         .map(drop)
 }

@@ -55,7 +55,7 @@ fn paragraph(lines: &[Vec<Span>]) -> Paragraph<'static> {
 
 pub(super) fn all(frame: &mut Frame, panel: &mut Panel) {
     let area = frame.area();
-    let footer = wrap(&[footer(panel)], area.width.into());
+    let footer = wrap(&footer(panel), area.width.into());
     let footer = &footer[footer.len().saturating_sub(4)..];
     let below = (footer.len() as u16).min(area.height);
     let above = (panel.rows.len().max(1) + 1).min(usize::from(area.height - below) * 2 / 5) as u16;
@@ -120,13 +120,14 @@ fn detail(frame: &mut Frame, panel: &mut Panel, area: Rect) {
     );
 }
 
-fn footer(panel: &Panel) -> Vec<Span> {
+fn footer(panel: &Panel) -> Vec<Vec<Span>> {
     match (&panel.question, &panel.outcome) {
         (Some(it), _) => {
             let answer = it.answer.as_ref().map_or(" y/n".to_owned(), |text| format!(" {text}█"));
-            vec![Span::styled(&it.prompt, NOTABLE), Span::plain(answer)]
+            vec![vec![Span::styled(&it.prompt, NOTABLE), Span::plain(answer)]]
         }
-        (_, Some(outcome)) => vec![outcome.clone()],
-        _ => vec![Span::styled(HELP, FAINT)],
+        (_, outcome) => {
+            outcome.iter().cloned().chain([Span::styled(HELP, FAINT)]).map(|it| vec![it]).collect()
+        }
     }
 }

@@ -194,9 +194,10 @@ async fn carry_out(client: &Client, action: Action, text: String) -> Result<Span
                 }))
                 .await?,
         ),
-        Action::Retry(run) => {
-            of_run(client.call(&build!(Retry { run: run.to_string(), env })).await?)
-        }
+        Action::Retry(run) => done(
+            client.call(&build!(Retry { run: run.to_string(), env })).await?.id.as_str(),
+            "the new attempt",
+        ),
         Action::Send(run, kind) => {
             let text = if kind == Kind::Agent { text } else { text + "\n" };
             let message = client.call(&build!(SendMessage { run: run.to_string(), text })).await?;

@@ -17,7 +17,7 @@ use ratatui::{
     crossterm::event::{self, Event},
     widgets::TableState,
 };
-use rows::{Overview, Row};
+use rows::{Key, Overview, Row};
 use std::io::{self, IsTerminal};
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -87,11 +87,15 @@ impl Panel {
         Some((self.row()?.run.clone()?, self.view)).filter(|_| self.view != View::Status)
     }
 
-    /// The selection stays with its row, wherever that moves.
+    /// The selection stays with its row, wherever that moves, or with the board that took it in.
     fn adopt(&mut self, overview: Overview) {
         let (selected, rows) = (self.row().map(|it| it.key.clone()), overview.rows());
-        let place =
-            rows.iter().position(|it| Some(&it.key) == selected.as_ref()).or(self.table.selected());
+        let board = match &selected {
+            Some(Key::Task(board, _)) => Some(Key::Plan(board.clone())),
+            _ => None,
+        };
+        let find = |key: Option<Key>| rows.iter().position(|it| Some(&it.key) == key.as_ref());
+        let place = find(selected).or(find(board)).or(self.table.selected());
         self.table.select(rows.len().checked_sub(1).map(|last| place.unwrap_or(0).min(last)));
         (self.overview, self.rows) = (overview, rows);
     }
@@ -107,7 +111,8 @@ pub async fn run(cx: &mut Context) -> Result<()> {
     let mut daemon = Connection::new(cx.daemon.root().map(Into::into), cx.out.quiet());
     daemon.client().await?;
     let failed = |cause| Error::io("use", "the terminal".as_ref(), &cause);
-    let (mut terminate, mut hangup) = (
+    let (mut interrupt, mut terminate, mut hangup) = (
+        signal(SignalKind::interrupt()).map_err(failed)?,
         signal(SignalKind::terminate()).map_err(failed)?,
         signal(SignalKind::hangup()).map_err(failed)?,
     );
@@ -130,6 +135,7 @@ pub async fn run(cx: &mut Context) -> Result<()> {
         }
         let news = tokio::select! {
             news = inbox.recv() => news.unwrap_or(News::Quit),
+            _ = interrupt.recv() => News::Quit,
             _ = terminate.recv() => News::Quit,
             _ = hangup.recv() => News::Quit,
         };

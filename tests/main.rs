@@ -33,6 +33,7 @@ mod real_pi;
 mod reattach;
 mod removal;
 mod retry;
+mod rooms;
 mod sandbox;
 mod service;
 mod sessions;

@@ -1,6 +1,6 @@
 //! `cwctld`: every decision, and every write to the control root.
 //!
-//! Folders depend one way: `rpc` on `doctor` and `run`, and `run` on the parts that know nothing of runs.
+//! Folders depend one way: `rpc` on `doctor` and `share`, all three on `run`, and `run` on the parts that know nothing of runs.
 
 mod agent;
 mod checkout;
@@ -17,6 +17,7 @@ mod run;
 mod sandbox;
 mod service;
 mod settings;
+mod share;
 mod socket;
 mod store;
 mod worktree;

@@ -5,6 +5,7 @@ use crate::{
     process::{self, lock, marker},
     rpc::Server,
     run::Supervisor,
+    share::Rooms,
     socket,
     store::{
         files::{self, Durability},
@@ -72,7 +73,8 @@ pub async fn main(Options { detached, log_to_file }: Options) -> Result<()> {
     // A folder that the daemon stood in could not be unmounted.
     std::env::set_current_dir("/").map_err(failed)?;
 
-    let server = Server::new(Supervisor::open(root.clone()).await?);
+    let runs = Supervisor::open(root.clone()).await?;
+    let server = Server::new(runs.clone(), Rooms::reopen(runs).await);
     let listen = || UnixListener::from_std(socket::listen(&socket_path)?).map_err(failed);
     // The service manager's socket stays when the daemon goes, to start the next one.
     let mut owns_socket = activated.is_none();

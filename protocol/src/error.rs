@@ -46,6 +46,8 @@ words! {
         CheckFailed = "check-failed",
 /// It would reach beyond the sandbox or the folder of a confined connection.
 Confined = "confined",
+/// A room's link is not, or no longer, good for that.
+Forbidden = "forbidden",
     }
 }
 
@@ -58,7 +60,7 @@ impl ErrorKind {
             | RoleNotAllowed | AgentMissing => 2,
             SessionIncomplete | CheckpointChanged | PlanChanged | LeaseHeld | NestedLaunch
             | WrongState | CursorExpired | UnsafeRoot | Io | WouldLoseWork | SandboxUnavailable
-            | Conflict | TreeChanged | Git | BudgetSpent | Confined | Unrecognized => 3,
+            | Conflict | TreeChanged | Git | BudgetSpent | Confined | Forbidden | Unrecognized => 3,
             NoDaemon => 4,
             CheckFailed => 1,
         }

@@ -33,6 +33,7 @@ pub mod role;
 pub mod run;
 pub mod schedule;
 pub mod session;
+pub mod share;
 pub mod status;
 pub mod text;
 pub mod worktree;

@@ -30,7 +30,7 @@ fn a_board_is_reviewed_to_its_end_with_keys() {
     terminal.shows(&["board", "ready", "2 of 2 tasks"]);
     world.exec("--wait", "true").json();
     world.exec("--wait", "true").json();
-    terminal.shows(&["r5-"]);
+    terminal.shows(&["bash -c true"]);
     world.say("plan finish --check true").json();
     terminal.shows(&["> board", "finished"]);
     terminal.press(&["q"]);

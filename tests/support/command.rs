@@ -130,13 +130,14 @@ impl Running {
     /// The next line of stdout, without its ending.
     #[track_caller]
     pub fn line(&mut self) -> String {
-        let (mut stdout, mut line) = (self.stdout.take().unwrap(), String::new());
+        let (mut stdout, mut line) = (self.stdout.take().unwrap(), Vec::new());
         let (length, stdout, line) = patiently("a line of output", move || {
-            (stdout.read_line(&mut line).unwrap(), stdout, line)
+            (stdout.read_until(b'\n', &mut line).unwrap(), stdout, line)
         });
         assert_ne!(length, 0, "the output has ended");
         self.stdout = Some(stdout);
-        line.trim_end_matches('\n').to_owned()
+        // tmux may end a line within a character.
+        String::from_utf8_lossy(&line).trim_end_matches('\n').to_owned()
     }
 
     #[track_caller]

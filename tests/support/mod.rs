@@ -48,6 +48,16 @@ pub fn read_json(path: impl AsRef<Path>) -> Value {
     serde_json::from_str(&read(path)).unwrap()
 }
 
+/// One of this machine's programs.
+#[track_caller]
+pub fn on_path(name: &str) -> std::path::PathBuf {
+    let path = std::env::var_os("PATH").unwrap();
+    std::env::split_paths(&path)
+        .map(|it| it.join(name))
+        .find(|it| it.is_file())
+        .unwrap_or_else(|| panic!("no {name}"))
+}
+
 pub fn sha256(path: impl AsRef<Path>) -> String {
     sha2::Sha256::digest(fs::read(path).unwrap()).iter().map(|it| format!("{it:02x}")).collect()
 }

@@ -11,10 +11,8 @@ pub struct Terminal<'a> {
 }
 
 fn tmux(world: &World, socket: &PathBuf) -> Cmd {
-    let path = std::env::var_os("PATH").unwrap();
-    let program = std::env::split_paths(&path).map(|it| it.join("tmux")).find(|it| it.is_file());
     world
-        .program(program.expect("no tmux"))
+        .program(super::on_path("tmux"))
         .env("LANG", "C.UTF-8")
         .args(["-u", "-f", "/dev/null", "-S"])
         .args([socket])
@@ -67,6 +65,8 @@ impl Drop for Terminal<'_> {
             eprintln!("{}", self.screen());
         }
         let pane = self.tmux(&["display", "-p", "#{pane_pid}"]);
+        // The server would wait for this to be read to its end.
+        let _ = self.control.child.kill();
         self.tmux(&["kill-server"]);
         [&self.server, &pane].iter().for_each(|pid| process::await_exit(pid.trim()));
     }

@@ -44,12 +44,9 @@ impl World {
         for folder in ["home", "bin", "repo", "tmp"] {
             fs::create_dir(world.path(folder)).unwrap();
         }
-        let path = std::env::var_os("PATH").unwrap();
+
         for name in PROGRAMS.split(' ') {
-            let found =
-                std::env::split_paths(&path).map(|it| it.join(name)).find(|it| it.is_file());
-            symlink(found.unwrap_or_else(|| panic!("no {name}")), world.path("bin").join(name))
-                .unwrap();
+            symlink(super::on_path(name), world.path("bin").join(name)).unwrap();
         }
         symlink(CWCTL, world.path("bin/cwctl")).unwrap();
         world.write("home/.gitconfig", "[user]\nname = test\nemail = test@example.invalid\n");

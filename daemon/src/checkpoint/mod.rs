@@ -2,6 +2,7 @@
 
 pub mod checklist;
 pub mod create;
+pub mod proposal;
 pub mod this_turn;
 mod todo;
 pub mod verify;

@@ -1,4 +1,4 @@
-//! The methods for parent hosts.
+//! The methods for parent hosts, and for rooms.
 
 use super::{discover, methods::Api};
 use crate::{blocking, checkout::Scope, store::input::folder};
@@ -6,6 +6,7 @@ use cwctl_protocol::{
     Error, ErrorKind, build,
     host::{Confine, Confinement, Discover, FindSubmission, Submission},
     inbox::{Acknowledge, ReadInbox},
+    share::{ListRooms, OpenRoom, Revoke},
 };
 
 pub(super) fn add_to(api: &mut Api) {
@@ -16,6 +17,12 @@ pub(super) fn add_to(api: &mut Api) {
             id: blocking(move || cx.runs.submission(&call.idempotency_key)).await
         }))
     });
+    api.add(async |cx, mut call: OpenRoom| {
+        let submitter = cx.submitter(call.env.take()).await?;
+        cx.server.rooms.open(call, submitter).await
+    });
+    api.add(async |cx, call: Revoke| cx.server.rooms.revoke(call).await);
+    api.add(async |cx, _: ListRooms| Ok(cx.server.rooms.list()));
     api.add(async |cx, _: Discover| {
         Ok(blocking(move || discover::document(cx.server.methods.get().map_or(&[], |it| it))).await)
     });

@@ -12,7 +12,7 @@ mod hosts;
 mod methods;
 mod plans;
 
-use crate::run::Supervisor;
+use crate::{run::Supervisor, share::Rooms};
 use jiff::Timestamp;
 use std::{
     path::PathBuf,
@@ -25,6 +25,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 /// What every connection shares.
 pub struct Server {
     supervisor: Arc<Supervisor>,
+    rooms: Arc<Rooms>,
     started_at: Timestamp,
     pub shutdown: CancellationToken,
     /// Calls that are still owed a reply.
@@ -43,10 +44,11 @@ struct Peer {
 }
 
 impl Server {
-    pub fn new(supervisor: Arc<Supervisor>) -> Arc<Self> {
+    pub fn new(supervisor: Arc<Supervisor>, rooms: Arc<Rooms>) -> Arc<Self> {
         Arc::new(Self {
             shutdown: supervisor.leaving.clone(),
             supervisor,
+            rooms,
             started_at: Timestamp::now(),
             calls: TaskTracker::new(),
             methods: OnceLock::new(),

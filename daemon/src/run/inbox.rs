@@ -9,7 +9,7 @@ use cwctl_protocol::{
     inbox::{Acknowledge, Acknowledged, Inbox, Item, ItemKind, ReadInbox},
     limits,
     status::{Claim, Kind, State, Status, Warning},
-    text::excerpt,
+    text::{excerpt, printable_line},
 };
 use std::{
     cell::LazyCell,
@@ -21,8 +21,16 @@ const CONSUMERS: usize = 10_000;
 const ITEMS: usize = 100;
 const SEEN: usize = 1000;
 const TEXT_CHARACTERS: usize = 300;
-const NEWS: [&str; 6] =
-    ["run.ended", "run.unknown", "run.held", "run.matched", "plan.ready", "handoff.complete"];
+const NEWS: [&str; 8] = [
+    "run.ended",
+    "run.unknown",
+    "run.held",
+    "run.matched",
+    "plan.ready",
+    "handoff.complete",
+    "share.feedback",
+    "share.failed",
+];
 
 impl Supervisor {
     pub async fn read_inbox(
@@ -146,6 +154,12 @@ impl Supervisor {
             run: event.run.clone(),
             kind: ItemKind::Ended
         });
+        if let Some(news) = event.kind.strip_prefix("share.") {
+            item.kind = if news == "feedback" { ItemKind::Feedback } else { ItemKind::Needs };
+            item.text =
+                format!("room {}: {}", event.subject, printable_line(event.text.as_deref()?));
+            return Some(item);
+        }
         let Some(run) = &event.run else { return self.of_workflow(item) };
         let record =
             self.record(run).ok().filter(|it| it.part.is_none() && it.status.kind != Kind::Hold)?;

@@ -242,6 +242,7 @@ impl Writer<'_> {
                 self.stirred_groups.insert(name.clone());
             }
             Change::Limits(_)
+            | Change::Deposit(..)
             | Change::Schedule(_)
             | Change::ScheduleRemoved(_)
             | Change::Workflow(_) => self.has_moved_queue = true,

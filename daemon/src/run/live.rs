@@ -4,6 +4,7 @@ use super::{
     group::{Group, Roll, Terms},
     record::Record,
     schedule::Stored,
+    vault::Token,
     workflow::Workflow,
 };
 use crate::{checkpoint::this_turn::Pending, store::journal::Replay};
@@ -42,6 +43,8 @@ pub struct Live {
     pub workflows: BTreeMap<String, Arc<Workflow>>,
     /// What each consumer has acknowledged.
     pub inboxes: BTreeMap<String, u64>,
+    /// The environments that are kept for others than runs, by name.
+    pub deposits: BTreeMap<String, Token>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,6 +72,9 @@ pub enum Change {
         cursor: u64,
         oldest: u64,
     },
+    Deposit(String, Option<Token>),
+    /// The event is all.
+    Nothing,
 }
 
 impl Live {
@@ -149,6 +155,9 @@ impl Replay for Live {
                 drop(self.workflows.insert(workflow.id.clone(), workflow))
             }
             Change::WorkflowPruned(id) => drop(self.workflows.remove(&id)),
+            Change::Deposit(name, Some(token)) => drop(self.deposits.insert(name, token)),
+            Change::Deposit(name, None) => drop(self.deposits.remove(&name)),
+            Change::Nothing => {}
             Change::Acknowledged { consumer, cursor, oldest } => {
                 self.inboxes.retain(|_, it| *it >= oldest);
                 self.inboxes.insert(consumer, cursor);

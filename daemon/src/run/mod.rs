@@ -37,6 +37,7 @@ mod lost;
 mod machine;
 mod messages;
 mod outcome;
+mod outside;
 mod pool;
 mod prune;
 mod query;
@@ -60,6 +61,6 @@ mod worktrees;
 
 pub use events::EventFeed;
 pub use pool::Pool;
-pub use submitter::Submitter;
+pub use submitter::{Submitter, storable};
 pub use supervisor::Supervisor;
 pub use workflow::Subject;

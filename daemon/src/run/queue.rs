@@ -37,8 +37,10 @@ impl Supervisor {
         let of_runs = view.live.runs.values().filter_map(|run| run.environment.as_ref());
         let of_schedules = view.live.schedules.values().filter_map(|it| it.environment.as_ref());
         let of_workflows = view.live.workflows.values().filter_map(|it| it.environment.as_ref());
-        let lasting =
-            of_schedules.chain(of_workflows).filter(|_| !self.is_closing.load(Ordering::Relaxed));
+        let lasting = of_schedules
+            .chain(of_workflows)
+            .chain(view.live.deposits.values())
+            .filter(|_| !self.is_closing.load(Ordering::Relaxed));
         self.vault.retain(&of_runs.chain(lasting).collect());
     }
 

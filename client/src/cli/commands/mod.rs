@@ -31,6 +31,7 @@ mod schedule;
 mod send;
 mod service;
 mod sessions;
+mod share;
 mod start;
 mod submit;
 mod verdict;
@@ -73,6 +74,8 @@ pub enum Command {
     Inbox(inbox::Arguments),
     /// Follow and review runs, groups and boards in a live view
     Watch,
+    /// Show a plan, a run, a board or a handoff on a web page
+    Share(share::Arguments),
     /// End a run and every process of it
     Stop(run::StopArguments),
     /// Steer a worker, or write to a command's stdin
@@ -182,6 +185,7 @@ impl Command {
             Self::Lease(command) => return lease::run(cx, command).await,
             Self::Service(arguments) => service::run(cx, arguments).await,
             Self::Inbox(arguments) => return inbox::run(cx, arguments).await,
+            Self::Share(arguments) => share::run(cx, arguments).await,
             Self::Watch => watch::run(cx).await,
             Self::Integrations(command) => integrations::run(cx.out, command),
             Self::Mcp(arguments) => mcp::run(arguments),

@@ -3,10 +3,11 @@
 
 use super::{Move, RESTORED, SUMMARY, SUMMARY_FILE, restore};
 use crate::{
-    agent::{self, Observation, Reply},
+    agent,
     checkout::{Git, Repo, branch, some_paths},
     checkpoint::{
         HISTORY, PLAN, TODO,
+        proposal::{history, proposal},
         verify::{require_unchanged, verify},
     },
     run::{
@@ -269,36 +270,6 @@ impl Supervisor {
         handoff.step = Step::ForkPoint;
         Ok(())
     }
-}
-
-fn history(checkpoint: &Checkpoint) -> Result<PathBuf> {
-    let path = checkpoint.dir.join(HISTORY);
-    checkpoint
-        .checkpoint_sha256
-        .iter()
-        .try_for_each(|it| require_unchanged(&path, it))
-        .map(|()| path)
-}
-
-/// The reply that proposed the plan.
-fn proposal(checkpoint: &Checkpoint) -> Result<Reply> {
-    let mut last = None;
-    agent::named(&checkpoint.agent)?.read_saved(
-        &history(checkpoint)?,
-        None,
-        &mut |observation| {
-            if let Observation::Reply(reply) = observation {
-                last = Some(reply);
-            }
-        },
-    )?;
-    last.ok_or_else(|| {
-        Error::new(
-            ErrorKind::CheckpointChanged,
-            "the checkpoint has no reply",
-            "Pin the turn again.",
-        )
-    })
 }
 
 fn set_mode(path: &Path, mode: u32) -> Result<()> {

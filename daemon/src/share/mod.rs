@@ -1,0 +1,274 @@
+//! Rooms: a plan, a run, a board or a handoff on a web page. They use runs as any caller does, and
+//! nothing uses them. With no room open there is no port and no task.
+
+mod actions;
+mod follow;
+mod handoff;
+mod http;
+mod room;
+mod subject;
+
+use crate::{
+    agent, blocking,
+    run::{Submitter, Supervisor, storable},
+    store::files,
+};
+use cwctl_protocol::{
+    Error, ErrorKind, Result, Sha256, build,
+    event::Event,
+    share::{self, OpenRoom, Revoke, Tier},
+};
+use follow::Seat;
+use room::{Link, Room};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+};
+use tokio::sync::watch;
+use tokio_util::sync::DropGuard;
+
+const OPEN_ROOMS: usize = 100;
+
+pub struct Rooms {
+    runs: Arc<Supervisor>,
+    folder: PathBuf,
+    state: Mutex<State>,
+    /// Held through each change, so that the files change in the order that the rooms do.
+    turn: tokio::sync::Mutex<()>,
+    changed: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    /// One that has ended stays, to tell its guests why.
+    rooms: BTreeMap<String, Room>,
+    seats: Vec<Weak<Seat>>,
+    /// The port, and what closes it.
+    serving: Option<(u16, DropGuard)>,
+    /// Why there is none, though a room is open.
+    problem: Option<String>,
+}
+
+impl State {
+    fn open_rooms(&self) -> impl Iterator<Item = &Room> {
+        self.rooms.values().filter(|room| room.ended.is_none())
+    }
+
+    fn guests(&self, link: &Link) -> impl Iterator<Item = Arc<Seat>> {
+        self.seats.iter().filter_map(Weak::upgrade).filter(|seat| seat.digest == link.digest)
+    }
+
+    fn describe(&self, room: &Room) -> share::Room {
+        let link = |it: &Link| {
+            build!(share::Link {
+                id: it.id.clone(),
+                tier: it.tier,
+                guests: self.guests(it).count()
+            })
+        };
+        build!(share::Room {
+            subject: room.subject.clone(),
+            port: self.serving.as_ref().map(|it| it.0),
+            links: room.links.iter().filter(|_| room.ended.is_none()).map(link).collect(),
+            feedback: room.feedback.clone(),
+            problem: self.problem.clone().or(room.problem.clone()),
+            ended: room.ended.clone(),
+        })
+    }
+}
+
+impl Rooms {
+    /// Goes on with those that an earlier daemon left open, on the same port.
+    pub async fn reopen(runs: Arc<Supervisor>) -> Arc<Self> {
+        let folder = runs.root.path().join("rooms");
+        let state = Mutex::new(State { rooms: Room::load_all(&folder), ..State::default() });
+        let this = Arc::new(Self {
+            runs,
+            folder,
+            state,
+            turn: Default::default(),
+            changed: Default::default(),
+        });
+        let port = this.state().open_rooms().max_by_key(|it| it.opened_at).map(|it| it.port);
+        if let Some(Err(error)) = port.map(|port| this.serve(port)) {
+            tracing::warn!(%error, "the rooms cannot be reached");
+            this.state().problem =
+                Some(format!("{error}; `cwctl share` with --port makes links on another"));
+        }
+        this
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn serve(self: &Arc<Self>, port: u16) -> Result<u16> {
+        let stop = self.runs.leaving.child_token();
+        let port = http::listen(self.clone(), port, stop.clone())?;
+        tokio::spawn(stop.clone().run_until_cancelled_owned(self.clone().follow_handoffs()));
+        let mut state = self.state();
+        (state.serving, state.problem) = (Some((port, stop.drop_guard())), None);
+        Ok(port)
+    }
+
+    pub fn list(&self) -> share::Rooms {
+        let state = self.state();
+        build!(share::Rooms {
+            rooms: state.open_rooms().map(|room| state.describe(room)).collect()
+        })
+    }
+
+    pub async fn open(
+        self: &Arc<Self>,
+        call: OpenRoom,
+        submitter: Submitter,
+    ) -> Result<share::Room> {
+        let subject = subject::settle(&self.runs, call.subject).await?;
+        let _turn = self.turn.lock().await;
+        let (serving, last) = {
+            let state = self.state();
+            (state.serving.as_ref().map(|it| it.0), state.open_rooms().map(|it| it.port).next())
+        };
+        let port = match (serving, call.port) {
+            (Some(port), Some(other)) if port != other => {
+                let problem = format!("the rooms that are open are on port {port}");
+                return Err(Error::new(
+                    ErrorKind::WrongState,
+                    problem,
+                    "Leave the port out, or close them first.",
+                ));
+            }
+            (Some(port), _) => port,
+            (None, wanted) => self.serve(wanted.or(last).unwrap_or(0))?,
+        };
+        let opened = self.add_links(subject, port, call.tier, submitter).await;
+        self.rest_if_empty();
+        opened
+    }
+
+    async fn add_links(
+        &self,
+        subject: String,
+        port: u16,
+        tier: Option<Tier>,
+        submitter: Submitter,
+    ) -> Result<share::Room> {
+        let mut room = self.open_room(&subject).or_else(|_| self.new_room(subject))?;
+        (room.port, room.env) = (port, storable(&submitter.env));
+        room.owner = agent::calling_session_id(&submitter.env).or(room.owner);
+        let tiers = [Tier::View, Tier::Full, Tier::Owner]
+            .into_iter()
+            .filter(|it| tier.is_none_or(|tier| tier == *it));
+        let secrets = tiers.map(|tier| room.add_link(tier)).collect::<Result<Vec<_>>>()?;
+        self.runs.deposit(event("opened", &room, None), Some(submitter)).await?;
+        self.save(room.clone()).await?;
+        let mut described = self.state().describe(&room);
+        for (link, secret) in described.links.iter_mut().rev().zip(secrets.iter().rev()) {
+            link.url = Some(format!("http://127.0.0.1:{port}/#{secret}"));
+        }
+        Ok(described)
+    }
+
+    fn new_room(&self, subject: String) -> Result<Room> {
+        if self.state().open_rooms().count() >= OPEN_ROOMS {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                format!("{OPEN_ROOMS} rooms are open"),
+                "Close some with `cwctl share close`.",
+            ));
+        }
+        Ok(Room::new(subject))
+    }
+
+    fn open_room(&self, subject: &str) -> Result<Room> {
+        let found = self.state().open_rooms().find(|it| it.subject == subject).cloned();
+        found.ok_or_else(|| {
+            Error::new(
+                ErrorKind::NotFound,
+                format!("no room is open for `{subject}`"),
+                "`cwctl share list` shows them.",
+            )
+        })
+    }
+
+    pub async fn revoke(&self, Revoke { subject, tier, link, .. }: Revoke) -> Result<share::Room> {
+        let _turn = self.turn.lock().await;
+        let mut room = self.open_room(&subject)?;
+        if tier.is_none() && link.is_none() {
+            return self.end(room, "The host has closed this room.".to_owned()).await;
+        }
+        let is_meant = |it: &mut Link| {
+            tier.is_none_or(|tier| tier == it.tier) && link.as_ref().is_none_or(|id| *id == it.id)
+        };
+        if room.links.extract_if(.., is_meant).count() == 0 {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("the room of {subject} has no such link"),
+                "`cwctl share list` shows them.",
+            ));
+        }
+        self.save(room.clone()).await?;
+        self.runs.announce(event("revoked", &room, None)).await?;
+        Ok(self.state().describe(&room))
+    }
+
+    async fn end(&self, mut room: Room, reason: String) -> Result<share::Room> {
+        // The environment goes first, so that a crash cannot leave it kept for ever.
+        self.runs.deposit(event("closed", &room, Some(reason.clone())), None).await?;
+        room.ended = Some(reason);
+        self.save(room.clone()).await?;
+        self.rest_if_empty();
+        Ok(self.state().describe(&room))
+    }
+
+    fn rest_if_empty(&self) {
+        let mut state = self.state();
+        if state.open_rooms().next().is_none() {
+            (state.serving, state.problem) = (None, None);
+            let _ = files::remove_all(&self.folder);
+        }
+    }
+
+    /// Durable first, and visible after.
+    async fn save(&self, room: Room) -> Result<()> {
+        let folder = self.folder.clone();
+        let room = blocking(move || room.save(&folder).map(|()| room)).await?;
+        self.state().rooms.insert(room.subject.clone(), room);
+        self.changed.send_replace(());
+        Ok(())
+    }
+
+    /// The room and the link of a secret's digest, as they are now.
+    fn admit(&self, digest: &Sha256) -> Result<(Room, Link)> {
+        let state = self.state();
+        let found = state
+            .rooms
+            .values()
+            .find_map(|room| Some((room, room.links.iter().find(|it| it.digest == *digest)?)));
+        let refusal = || {
+            Error::new(
+                ErrorKind::Forbidden,
+                "this link is wrong, or has been revoked",
+                "Ask the host for a new one.",
+            )
+        };
+        found.map(|(room, link)| (room.clone(), link.clone())).ok_or_else(refusal)
+    }
+
+    /// Enough to run Git, even after a reboot.
+    fn submitter(&self, room: &Room) -> Submitter {
+        self.runs
+            .deposited(&room.subject)
+            .unwrap_or_else(|| Submitter { env: room.env.clone(), umask: None })
+    }
+}
+
+fn event(news: &str, room: &Room, text: Option<String>) -> Event {
+    build!(Event {
+        kind: format!("share.{news}"),
+        subject: room.subject.clone(),
+        owner: room.owner.clone(),
+        text
+    })
+}

@@ -1,0 +1,157 @@
+//! What a room shows of its subject. That is chosen field by field, so nothing else gets out.
+
+use crate::{
+    blocking,
+    checkpoint::proposal::plan_text,
+    run::{Subject, Supervisor},
+    store::input,
+};
+use cwctl_protocol::{
+    CheckpointId, Error, ErrorKind, Result, RunId,
+    checkpoint::CheckpointState,
+    handoff::Handoff,
+    plan::Plan,
+    status::{State, Status},
+    workflow::Need,
+};
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+pub enum Shown {
+    Plan(CheckpointId),
+    /// Its latest attempt.
+    Run(Box<Status>),
+    Board(Box<Plan>),
+    Handoff(Box<Handoff>),
+}
+
+/// The id of what `reference` names.
+pub async fn settle(runs: &Arc<Supervisor>, reference: String) -> Result<String> {
+    let is_checkpoint = CheckpointId::parse(&reference).is_some()
+        || std::path::Path::new(&reference).join(crate::checkpoint::MANIFEST).exists();
+    if is_checkpoint {
+        let runs = runs.clone();
+        let checkpoint = blocking(move || runs.checkpoint(&reference)).await?;
+        let problem = format!(
+            "the checkpoint {} is {}, and has no plan to show",
+            checkpoint.id, checkpoint.state
+        );
+        let refusal = Error::new(
+            ErrorKind::NotACompletedTurn,
+            problem,
+            "Share it once its turn has completed.",
+        );
+        return (checkpoint.state == CheckpointState::Pinned)
+            .then(|| checkpoint.id.to_string())
+            .ok_or(refusal);
+    }
+    match reference.get(..2) {
+        Some("p-" | "h-") => Shown::now(runs, &reference).await.map(|_| reference),
+        _ => Ok(runs.status(reference).await?.id.to_string()),
+    }
+}
+
+impl Shown {
+    pub async fn now(runs: &Arc<Supervisor>, subject: &str) -> Result<Self> {
+        let name = Some(subject.to_owned());
+        Ok(match (CheckpointId::parse(subject), subject.get(..2)) {
+            (Some(checkpoint), _) => Self::Plan(checkpoint),
+            (_, Some("p-")) => {
+                Self::Board(Box::new(runs.plan_status(Subject::plan(name, None)).await?))
+            }
+            (_, Some("h-")) => {
+                Self::Handoff(Box::new(runs.handoff_status(Subject::handoff(name, None)).await?))
+            }
+            _ => {
+                let mut status = runs.status(subject.to_owned()).await?;
+                while let Some(next) = &status.retried_by {
+                    status = runs.status(next.to_string()).await?;
+                }
+                Self::Run(Box::new(status))
+            }
+        })
+    }
+
+    /// The only ones that its guests may see or touch.
+    pub fn runs(&self) -> Vec<&RunId> {
+        match self {
+            Self::Plan(_) => Vec::new(),
+            Self::Run(status) => vec![&status.id],
+            Self::Board(plan) => plan.tasks.iter().filter_map(|task| task.run.as_ref()).collect(),
+            Self::Handoff(handoff) => handoff.run.iter().collect(),
+        }
+    }
+
+    /// The run of a board's `task`, or else the subject's one.
+    pub fn run_of(&self, task: Option<&str>) -> Option<RunId> {
+        match self {
+            Self::Board(plan) => plan.tasks.iter().find(|it| Some(&*it.id) == task)?.run.clone(),
+            _ => self.runs().pop().cloned(),
+        }
+    }
+
+    pub fn checkpoint(&self) -> Option<CheckpointId> {
+        match self {
+            Self::Plan(id) => Some(id.clone()),
+            Self::Run(status) => status.checkpoint.clone(),
+            Self::Board(plan) => Some(plan.checkpoint.clone()),
+            Self::Handoff(handoff) => Some(handoff.checkpoint.clone()),
+        }
+    }
+
+    pub async fn plan(&self, runs: &Arc<Supervisor>) -> Option<String> {
+        let (runs, id) = (runs.clone(), self.checkpoint()?);
+        // A handoff's own copy outlasts its checkpoint.
+        let own = if let Self::Handoff(handoff) = self { handoff.plan.clone() } else { None };
+        let read = move || {
+            own.map_or_else(
+                || plan_text(&runs.checkpoint(id.as_str())?),
+                |it| input::read_text("the plan", &it),
+            )
+        };
+        blocking(read).await.ok()
+    }
+
+    pub fn outline(&self) -> Value {
+        let needs = |needs: &[Need]| {
+            Vec::from_iter(needs.iter().map(|it| {
+                it.task
+                    .as_ref()
+                    .map_or(it.message.clone(), |task| format!("{task}: {}", it.message))
+            }))
+        };
+        match self {
+            Self::Plan(_) => json!({"kind": "plan", "state": "proposed"}),
+            Self::Run(it) => json!({"kind": "run", "state": it.state, "usage": it.usage}),
+            Self::Handoff(it) => {
+                json!({"kind": "handoff", "state": it.state, "usage": it.usage, "branch": it.branch, "needs": needs(&it.attention)})
+            }
+            Self::Board(it) => {
+                let tasks = it.tasks.iter().map(|it| json!({"id": it.id, "title": it.title, "state": it.state, "after": it.after, "usage": it.usage}));
+                json!({"kind": "board", "state": it.state, "usage": it.usage, "branch": it.branch, "needs": needs(&it.attention), "tasks": Vec::from_iter(tasks)})
+            }
+        }
+    }
+}
+
+pub fn run(status: &Status) -> Value {
+    json!({
+        "id": status.id,
+        "state": status.state,
+        "claim": status.claim,
+        "failure": status.failure.as_ref().map(|it| &it.message),
+        "model": status.resolved.as_ref().or(status.requested.as_ref()).map(|it| it.qualified_model()),
+        "usage": status.usage,
+        "tool": status.progress.tool,
+        "check": status.check,
+        "note": status.verdict.as_ref().map(|it| &it.note),
+        "warnings": Vec::from_iter(status.warnings.iter().map(|it| &it.message)),
+        "takesMessages": takes_messages(status),
+        "takesVerdict": status.state.has_ended() && status.state != State::Unknown && status.integration.is_none(),
+    })
+}
+
+/// A command's stdin is not for guests: it may be a shell's.
+pub fn takes_messages(status: &Status) -> bool {
+    status.steerable && status.command.is_none() && !status.state.has_ended()
+}

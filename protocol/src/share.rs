@@ -1,0 +1,116 @@
+//! Rooms: a plan, a run, a board or a handoff on a web page.
+
+use crate::Environment;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Each may do all that the one before it may.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Tier {
+    #[default]
+    View,
+    /// Also gives feedback and follow-ups.
+    Full,
+    /// Also gives verdicts, and accepts a plan into a worktree.
+    Owner,
+}
+
+impl std::fmt::Display for Tier {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(["view", "full", "owner"][*self as usize])
+    }
+}
+
+/// Opens the subject's room if it has none, and makes new links to it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct OpenRoom {
+    /// A checkpoint, a run, a board or a handoff.
+    pub subject: String,
+    /// By default one link of each.
+    pub tier: Option<Tier>,
+    /// On loopback. By default the one in use, or else any.
+    pub port: Option<u16>,
+    /// For what guests start.
+    pub env: Option<Environment>,
+}
+call!("share.open", OpenRoom => Room, changes_state: true);
+
+/// Revokes one link or those of a tier. With neither, it closes the room.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Revoke {
+    pub subject: String,
+    pub tier: Option<Tier>,
+    /// Its id.
+    pub link: Option<String>,
+}
+call!("share.revoke", Revoke => Room, changes_state: true);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ListRooms {}
+call!("share.list", ListRooms => Rooms, changes_state: false);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Rooms {
+    /// Those that are open.
+    pub rooms: Vec<Room>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Room {
+    pub subject: String,
+    pub port: Option<u16>,
+    pub links: Vec<Link>,
+    pub feedback: Vec<Feedback>,
+    /// What went wrong with sharing it.
+    pub problem: Option<String>,
+    /// Why, once it has.
+    pub ended: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Link {
+    pub id: String,
+    pub tier: Tier,
+    /// Only in the reply that made it. Nothing keeps it.
+    pub url: Option<String>,
+    /// How many pages are open on it.
+    pub guests: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Feedback {
+    /// The id and the tier of the link that it came by.
+    pub link: String,
+    pub tier: Tier,
+    pub text: String,
+    #[schemars(with = "crate::Time")]
+    pub time: Timestamp,
+}

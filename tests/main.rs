@@ -31,6 +31,7 @@ mod processes;
 mod prune;
 mod real_pi;
 mod reattach;
+mod released;
 mod removal;
 mod retry;
 mod rooms;

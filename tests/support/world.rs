@@ -27,9 +27,22 @@ pub struct World {
 impl World {
     /// With the fake Pi.
     pub fn new() -> Self {
-        let world = Self::without_agent();
-        symlink(Self::fake_pi(), world.path("bin/pi")).unwrap();
-        world
+        Self::without_agent().with_fake_pi()
+    }
+
+    /// The same, in this very folder. What is there goes.
+    pub fn at(folder: &Path) -> Self {
+        let _ = fs::remove_dir_all(folder);
+        let scratch = tempfile::Builder::new()
+            .prefix(folder.file_name().unwrap())
+            .rand_bytes(0)
+            .tempdir_in(folder.parent().unwrap());
+        Self::made_in(scratch.unwrap()).with_fake_pi()
+    }
+
+    fn with_fake_pi(self) -> Self {
+        symlink(Self::fake_pi(), self.path("bin/pi")).unwrap();
+        self
     }
 
     pub fn fake_pi() -> PathBuf {
@@ -37,7 +50,10 @@ impl World {
     }
 
     pub fn without_agent() -> Self {
-        let scratch = tempfile::Builder::new().prefix("cwctl-test-").tempdir().unwrap();
+        Self::made_in(tempfile::Builder::new().prefix("cwctl-test-").tempdir().unwrap())
+    }
+
+    fn made_in(scratch: tempfile::TempDir) -> Self {
         let folder = scratch.path().canonicalize().unwrap();
         let (root, repo) = (folder.join("root"), folder.join("repo"));
         let world = Self { folder, root, repo, checkpoint: OnceLock::new(), _scratch: scratch };

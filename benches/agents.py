@@ -1,0 +1,113 @@
+"""Checkpoints, workers and worktrees, beside Pi and Git on their own."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import threading
+from collections.abc import Iterator
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import count, pairwise
+from pathlib import Path
+
+from world import PROJECT, TOOLS, World, in_turns, megabytes, row
+
+BRANCH = """
+const [library, source] = process.argv.slice(1);
+const session = (await import(library)).SessionManager.open(source, process.env.TMPDIR + "/branches");
+session.createBranchedSession("plan");
+console.log(process.resourceUsage().maxRSS);
+"""
+
+
+def write_session(world: World, size: int) -> str:
+    """Questions and answers of about 10 kB each, up to the turn `plan`."""
+    path, head = world.home / "session.jsonl", {"timestamp": "2026-01-01T00:00:00.000Z"}
+    tokens = dict.fromkeys(["input", "output", "cacheRead", "cacheWrite"], 0)
+    usage = tokens | {"totalTokens": 0, "cost": tokens | {"total": 0}}
+    reply = {"api": "openai-completions", "provider": "mock", "model": "writer", "stopReason": "stop", "usage": usage}
+    content = [{"type": "text", "text": 'let name = "value"; // a line of code\n' * (240 if size else 1)}]
+    with path.open("w") as file:
+        print(json.dumps({"type": "session", "version": 3, "id": "bench", "cwd": str(world.work)} | head), file=file)
+        ids = [None, *(f"e{it}" for it in range(size // 20_450 * 2 + 1)), "plan"]
+        for at, (parent, own) in enumerate(pairwise(ids)):
+            role = {"role": "assistant"} | reply if at % 2 else {"role": "user"}
+            message = role | {"content": content, "timestamp": 0}
+            print(json.dumps({"type": "message", "id": own, "parentId": parent, "message": message} | head), file=file)
+    return str(path)
+
+
+def pin(world: World) -> str:
+    return str(world.cwctl("checkpoint", "--entry", "plan", "--source", write_session(world, 0))["id"])
+
+
+def checkpoint(world: World) -> Iterator[str]:
+    library = TOOLS / "pi/node_modules/@earendil-works/pi-coding-agent/dist/index.js"
+    source, pid = write_session(world, 105_000_000), world.connect().call("daemon.status")["pid"]
+    node = ["node", "--input-type=module", "-e", BRANCH, str(library), source]
+
+    def ours() -> float:
+        shutil.rmtree("pinned", ignore_errors=True)
+        os.sync()
+        return world.time("cwctl", "checkpoint", "--entry", "plan", "--source", source, "--dest", "pinned")
+
+    small, theirs = in_turns(5, ours, lambda: world.time(*node))
+    size = os.path.getsize(source)
+    yield row(f"Checkpoint of {size / 1e6:.0f} MB", small, peer=("`SessionManager`", theirs), most_ratio=1 / 7)
+    theirs = int(world.output(*node)) * 1024 / 1e6
+    yield row("The same: peak memory", megabytes(pid, "VmHWM"), "MB", ("`SessionManager`", theirs), most=40)
+    scale = os.path.getsize(write_session(world, 1_000_000_000)) / size
+    yield row("Checkpoint of 1 GB", in_turns(3, ours)[0], peer=("in proportion", small * scale), most_ratio=1.2)
+    yield row("The same: peak memory", megabytes(pid, "VmHWM"), "MB", most=40)
+
+
+class Model(BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        choice = {"index": 0, "delta": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
+        chunk = json.dumps({"id": "1", "model": "writer", "choices": [choice]})
+        head = "HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n"
+        self.wfile.write(f"{head}data: {chunk}\n\ndata: [DONE]\n\n".encode())
+
+
+def one_turn(world: World) -> Iterator[str]:
+    model = world.enter_context(HTTPServer(("127.0.0.1", 0), Model))
+    threading.Thread(target=model.serve_forever).start()
+    world.callback(model.shutdown)
+    provider = {"api": "openai-completions", "apiKey": "none", "models": [{"id": "writer"}]}
+    settings = {"providers": {"mock": provider | {"baseUrl": f"http://127.0.0.1:{model.server_port}/v1"}}}
+    (world.home / ".pi/agent").mkdir(parents=True)
+    (world.home / ".pi/agent/models.json").write_text(json.dumps(settings))
+    start = ["cwctl", "start", "--checkpoint", pin(world), "--model", "mock/writer", "--prompt", "Go.", "--wait"]
+    bare = ["pi", "--fork", str(world.home / "session.jsonl"), "--no-mcp", "--mode", "json", "--print"]
+    ours, theirs = in_turns(
+        31, lambda: world.time(*start), lambda: world.time(*bare, "--provider", "mock", "--model", "writer", "Go.")
+    )
+    yield row("A one-turn Pi run outside Git", ours, peer=("bare Pi", theirs), most_ratio=1.03)
+
+
+def worktree(world: World) -> Iterator[str]:
+    """Until the worker runs. It is the fake one, which then does nothing."""
+    (world.home / "bin").mkdir()
+    (world.home / "bin/pi").symlink_to(PROJECT / "tests/support/fake-pi.sh")
+    chance, numbers = random.Random(1), count()
+    for at in range(10_000):
+        file = Path(f"d{at % 50}/s{at % 7}/f{at}.txt")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(chance.randbytes(chance.randrange(100, 5000)).hex("\n", 20))
+    commit = "git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.invalid commit -qm Begin"
+    subprocess.run(f"git init -qb main && git add -A && {commit} && git gc -q", shell=True, env=world.env, check=True)
+    world.cwctl("queue", "--agents", "100")
+    start = ["cwctl", "start", "--checkpoint", pin(world), "--model", "mock/writer", "--prompt", "hang"]
+
+    def synced(*command: str) -> float:
+        os.sync()
+        return world.time(*command)
+
+    ours, theirs = in_turns(
+        11,
+        lambda: synced(*start, "--isolation", "worktree"),
+        lambda: synced("git", "worktree", "add", f"../plain{next(numbers)}"),
+    )
+    yield row("A start in a worktree of 10,000 files", ours, peer=("`git worktree add`", theirs), most_ratio=1.3)

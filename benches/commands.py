@@ -1,0 +1,78 @@
+"""Plain commands, beside task-spooler and pueue."""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from world import World, in_turns, megabytes, percentile_99, proc_field, row
+
+IDLE_SECONDS = 10
+
+
+def start_pueue(world: World) -> int:
+    daemon = subprocess.Popen(["pueued"], env=world.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    world.callback(daemon.wait)
+    world.callback(daemon.terminate)
+    while subprocess.run(["pueue", "status"], env=world.env, capture_output=True, check=False).returncode:
+        if daemon.poll() is not None:
+            raise RuntimeError("pueued did not start")
+    return daemon.pid
+
+
+def wake_ups(pid: int) -> int:
+    return sum(proc_field(it, "voluntary_ctxt_switches") for it in Path(f"/proc/{pid}/task").glob("*/status"))
+
+
+def beside_peers(world: World) -> Iterator[str]:
+    pueued, run = start_pueue(world), world.cwctl("exec", "--wait", "--", "true")["id"]
+    world.callback(world.time, "tsp", "-K")
+
+    def through_pueue() -> float:
+        began = time.perf_counter()
+        world.time("pueue", "wait", world.output("pueue", "add", "--print-task-id", "true").strip())
+        return (time.perf_counter() - began) * 1000
+
+    [pueue] = in_turns(3, through_pueue)
+    world.time("tsp", "-f", "true")
+    pids = [world.cwctl("daemon", "status")["pid"], pueued]
+    # Long enough for the threads of the last work to retire.
+    time.sleep(IDLE_SECONDS + 2)
+    before = list(map(wake_ups, pids))
+    time.sleep(IDLE_SECONDS)
+    ours, theirs = [(wake_ups(pid) - count) / IDLE_SECONDS for pid, count in zip(pids, before)]
+    yield row("Idle daemon: wake-ups", ours, "a second", ("pueue", theirs), most=0)
+    ours, theirs = [megabytes(pid, "VmRSS") for pid in pids]
+    yield row("Idle daemon: resident memory", ours, "MB", ("pueue", theirs), most=7)
+
+    ours, theirs, spooler = in_turns(
+        500,
+        lambda: world.time("cwctl", "status", run),
+        lambda: world.time("pueue", "status"),
+        lambda: world.time("tsp", "-s", "0"),
+    )
+    yield row("`status`", ours, peer=("pueue", theirs), most_ratio=0.6)
+    yield row("The same", ours, peer=("task-spooler", spooler))
+    ours, spooler = in_turns(
+        300, lambda: world.time("cwctl", "exec", "--wait", "--", "true"), lambda: world.time("tsp", "-f", "true")
+    )
+    yield row("Submit `true` and wait", ours, peer=("task-spooler", spooler), most_ratio=4)
+    yield row("The same", ours, peer=("pueue", pueue))
+
+
+def exit_to_wake(world: World) -> Iterator[str]:
+    """From closing the pipe that `cat` reads, to the reply to a wait."""
+    daemon, times = world.connect(), []
+    os.mkfifo("gate")
+    for _ in range(500):
+        run = daemon.call("run.exec", command=["cat", "gate"], cwd=str(world.work), env=world.env)
+        daemon.send("run.wait", runs=[run["id"]])
+        with open("gate", "wb"):
+            time.sleep(0.01)
+            began = time.perf_counter()
+        daemon.receive()
+        times.append((time.perf_counter() - began) * 1000)
+    yield row("A command's exit to its waiter: median", median(times), most=3)
+    yield row("The same: 99th percentile", percentile_99(times), most=10)

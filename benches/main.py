@@ -1,0 +1,27 @@
+"""Runs the benchmarks that are named, or all, and prints a Markdown table."""
+
+import sys
+
+import agents
+import commands
+import scale
+from world import World
+
+ALL = {
+    "commands": commands.beside_peers,
+    "wake": commands.exit_to_wake,
+    "checkpoint": agents.checkpoint,
+    "pi": agents.one_turn,
+    "worktree": agents.worktree,
+    "keepers": scale.keepers,
+    "live": scale.live_runs,
+    "ended": scale.ended_runs,
+}
+
+if unknown := set(sys.argv[1:]) - set(ALL):
+    sys.exit(f"There is no benchmark {unknown.pop()}. Use any of: {', '.join(ALL)}.")
+print("| Work | cwctl | Beside | Ratio | Target | Met |\n|---|---|---|---|---|---|")
+for name in sys.argv[1:] or ALL:
+    with World() as world:
+        for row in ALL[name](world):
+            print(row, flush=True)

@@ -1,0 +1,104 @@
+"""Many runs: live, queued and ended."""
+
+import os
+import select
+import selectors
+import signal
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context
+from statistics import mean, median
+from typing import Any
+
+from world import Connection, World, in_turns, megabytes, percentile_99, row
+
+
+def submit(world: World, number: int, **params: object) -> list[Any]:
+    daemon = Connection(world.root)
+    return [daemon.call("run.exec", cwd=str(world.work), env=world.env, **params)["id"] for _ in range(number)]
+
+
+def keepers(world: World) -> Iterator[str]:
+    daemon = world.connect()
+    pids = [daemon.call("run.status", run=run)["keeper"]["pid"] for run in submit(world, 20, command=["cat"])]
+    yield row(
+        "A keeper of 20: proportional memory", mean(megabytes(it, "Pss", "smaps_rollup") for it in pids), "MB", most=1
+    )
+
+
+@contextmanager
+def subscribers(world: World, number: int) -> Iterator[None]:
+    """They read all that comes, while a command is run ten times a second."""
+    ready = selectors.DefaultSelector()
+    connections = [Connection(world.root) for _ in range(number)]
+    for it in connections:
+        it.call("events.subscribe")
+        ready.register(it.socket, selectors.EVENT_READ)
+
+    def read() -> None:
+        while True:
+            for key, _ in ready.select():
+                os.read(key.fd, 1 << 16)
+
+    def stir() -> None:
+        while submit(world, 1, command=["true"]):
+            time.sleep(0.1)
+
+    helpers = [get_context("fork").Process(target=it) for it in (read, stir)]
+    try:
+        for helper in helpers:
+            helper.start()
+        yield
+    finally:
+        for helper in helpers:
+            helper.kill()
+            helper.join()
+
+
+def live_runs(world: World) -> Iterator[str]:
+    world.cwctl("queue", "--commands", "1010")
+    run = submit(world, 1000, command=["cat"], group="crowd")[0]
+
+    def status(work: str) -> Iterator[str]:
+        times = [world.time("cwctl", "status", run) for _ in range(3000)]
+        yield row(f"`status` beside {work}: median", median(times))
+        yield row("The same: 99th percentile", percentile_99(times), most=10)
+
+    with subscribers(world, 100):
+        yield from status("1,000 live runs and 100 subscribers")
+    submit(world, 10_010, command=["cat"], group="crowd")
+    yield from status("1,010 live and 10,000 queued runs")
+    pid = world.cwctl("daemon", "status")["pid"]
+    yield row("With those: the daemon's memory", megabytes(pid, "VmRSS"), "MB")
+    death = os.pidfd_open(pid)
+    os.kill(pid, signal.SIGKILL)
+    select.select([death], [], [])
+    yield row("With those: the first answer after `kill -9`", world.time("cwctl", "status", run))
+    yield row("With those: stopping them all", world.time("cwctl", "stop", "--group", "crowd"))
+
+
+def ended_runs(world: World) -> Iterator[str]:
+    """Beside a root with just the one page of runs that `list` shows."""
+    with World() as fresh:
+        runs = {}
+        for it, number in ((fresh, 48), (world, 100_000)):
+            it.connect()
+            with ThreadPoolExecutor() as pool:
+                jobs = [pool.submit(submit, it, number // 4, command=["true"], detachAfterSeconds=60) for _ in range(4)]
+                runs[it] = jobs[0].result()[0]
+
+        def start_up(it: World) -> float:
+            it.cwctl("daemon", "stop")
+            return it.time("cwctl", "lease", "list")
+
+        def status(it: World) -> float:
+            return it.time("cwctl", "status", runs[it])
+
+        for work, (ours, theirs) in {
+            "start-up": in_turns(21, lambda: start_up(world), lambda: start_up(fresh)),
+            "`status`": in_turns(300, lambda: status(world), lambda: status(fresh)),
+            "`list`": in_turns(300, lambda: world.time("cwctl", "list"), lambda: fresh.time("cwctl", "list")),
+        }.items():
+            yield row(f"100,000 ended runs: {work}", ours, peer=("48 runs", theirs), most_ratio=1.5)

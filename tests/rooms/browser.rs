@@ -124,7 +124,7 @@ fn each_tier_follows_a_board_and_does_what_it_may_across_a_restart_until_it_is_r
     browser.shows("view", "#notice", "The daemon is away");
     arrival.release();
     world.rested();
-    browser.shows("view", "#notice", "A1: it awaits your review");
+    browser.shows("view", "#notice", "A1: it awaits review");
     browser.shows("view", "#transcript", "Heard from a guest.");
     assert_eq!(
         browser.run(
@@ -168,6 +168,7 @@ fn on_a_handoff_connected_guests_go_on_to_the_fork_at_their_own_tier_and_old_lin
         browser.open(tier, link);
         browser.shows(tier, "#plan", "The plan.");
     }
+    browser.run("owner", "page.getByLabel('Feedback for the host').fill('A draft.')", &[]);
     browser.submit("owner", "New branch", "two words", "Accept into a worktree");
     browser.shows("owner", "output", "cannot be a branch's name");
     browser.submit("owner", "New branch", "feature/parser", "Accept into a worktree");
@@ -183,6 +184,10 @@ fn on_a_handoff_connected_guests_go_on_to_the_fork_at_their_own_tier_and_old_lin
         browser.shows(tier, "#transcript", "Done.");
         assert_lacks(browser.run(tier, "page.url()", &[]), secret(old));
     }
+    assert_eq!(
+        browser.run("owner", "page.getByLabel('Feedback for the host').inputValue()", &[]),
+        "A draft."
+    );
     for (page, old) in [("absent", &full), ("again", &owner)] {
         browser.open(page, old);
         browser.shows(page, "#reason", "The plan was accepted");
@@ -196,5 +201,24 @@ fn on_a_handoff_connected_guests_go_on_to_the_fork_at_their_own_tier_and_old_lin
     assert_eq!(rooms["rooms"][0].each("links", "tier"), ["view", "owner"]);
     let kinds = world.event_types("share.");
     assert_eq!(kinds, ["share.opened", "share.opened", "share.closed"]);
+    browser.close();
+}
+
+#[test]
+fn a_seventh_tab_acts_and_sees_every_file_of_a_cut_diff_and_a_check_that_is_out_of_date() {
+    let world = World::new();
+    let run = world
+        .isolated("yes | head -20000 > long; touch unseen; finish")
+        .flag("--check", "true")
+        .json();
+    world.within(world.ended(&run).path("/cwd"), "touch later");
+    let ([_, link, _], mut browser) = (share(&world, run.id()), Browser::new(&world));
+    let open_tabs = "{ const tabs = await browser.newContext(); for (let n = 0; n < 7; n++) { \
+        pages.last = await tabs.newPage(); await pages.last.goto(it[0]); await pages.last.locator('#run').waitFor() } }";
+    browser.run("first", open_tabs, &[&link]);
+    browser.submit("last", "Feedback for the host", "From the seventh.", "Give feedback");
+    browser.shows("last", "output", "The host has your feedback");
+    browser.shows("last", "#diff", "added unseen");
+    browser.shows("last", "#run-facts", "Check passed before later edits");
     browser.close();
 }

@@ -173,16 +173,17 @@ fn there_is_a_port_only_while_a_room_is_open() {
     world.implement("--wait", "finish").json();
     world.say("share r9-bbb").refused(2, "not-found");
     assert_eq!((listens(), world.root.join("rooms").exists()), (vec![], false));
-    let [link, ..] = share(&world, world.checkpoint());
+    let [.., link] = share(&world, world.checkpoint());
     assert_eq!(listens(), ["0100007F"]);
 
     world.say("daemon stop").json();
     let squatter = TcpListener::bind(address(&link)).unwrap();
     assert_has(world.say("share list").json().str("/rooms/0/problem"), "cannot listen on port");
     drop(squatter);
-    world.say("daemon restart").json();
+    assert_eq!(world.say("share --json list").run().json()["rooms"][0]["problem"], Value::Null);
     // A handoff from before the room is none of its business.
-    follow(&link, "\"plan\":");
+    assert_has(follow(&link, "\"plan\":").0, "taken up");
+    assert_eq!(act(&link, &json!({"action": "accept-plan", "branch": "twice"})), 409);
     world.say(&format!("share close {}", world.checkpoint())).json();
     assert_eq!((listens(), world.root.join("rooms").exists()), (vec![], false));
 }
@@ -202,4 +203,16 @@ fn a_failure_to_share_the_fork_is_shown_and_does_not_hold_the_handoff_up() {
     read_on(&mut page, "could not be shared");
     assert_has(world.say("share list").text(), "could not be shared");
     assert_has(world.say("inbox").text(), "could not be shared");
+}
+
+#[test]
+fn a_runs_attempts_have_one_room_which_any_of_them_closes() {
+    let world = World::new();
+    let first = world.run("exit 1");
+    let ([link, ..], second) = (share(&world, first.id()), world.on("retry", &first).json());
+    let (_, mut page) = follow(&link, second.id());
+    share(&world, second.id());
+    assert_eq!(world.say("share list").json().each("rooms", "subject"), [first.id()]);
+    world.on("share close", &second).json();
+    read_on(&mut page, "The host has closed this room.");
 }

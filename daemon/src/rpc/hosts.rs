@@ -22,7 +22,7 @@ pub(super) fn add_to(api: &mut Api) {
         cx.server.rooms.open(call, submitter).await
     });
     api.add(async |cx, call: Revoke| cx.server.rooms.revoke(call).await);
-    api.add(async |cx, _: ListRooms| Ok(cx.server.rooms.list()));
+    api.add(async |cx, _: ListRooms| Ok(cx.server.rooms.list().await));
     api.add(async |cx, _: Discover| {
         Ok(blocking(move || discover::document(cx.server.methods.get().map_or(&[], |it| it))).await)
     });

@@ -80,6 +80,9 @@ impl Rooms {
         let note = |text: Option<String>| text.filter(|it| !it.trim().is_empty());
         let judged = |status: Status| format!("Run {} is {}.", status.id, status.state);
         match action {
+            Action::Feedback { text } | Action::FollowUp { text, .. } if text.trim().is_empty() => {
+                Err(Error::invalid("the text is blank", "Write something first."))
+            }
             Action::Feedback { text } => self.add_feedback(&room.subject, link, &text).await,
             Action::FollowUp { run, text } if takes_messages(&own(run.clone()).await?) => {
                 Ok(format!(
@@ -110,8 +113,16 @@ impl Rooms {
                     .map(judged)
             }
             Action::AcceptPlan { branch } => {
-                let Shown::Plan(checkpoint) = &shown else {
-                    return Err(forbidden("this room is not a plan's"));
+                let (checkpoint, earlier) = match &shown {
+                    Shown::Plan { id, is_taken: false, handoffs } => (id, handoffs),
+                    Shown::Plan { .. } => {
+                        return Err(Error::new(
+                            ErrorKind::WrongState,
+                            "a board or a fork has taken this plan up already",
+                            "Ask the host.",
+                        ));
+                    }
+                    _ => return Err(forbidden("this room is not a plan's")),
                 };
                 let submitter = runs.deposited(&room.subject).ok_or_else(|| {
                     Error::new(
@@ -127,7 +138,10 @@ impl Rooms {
                     branch: Some(branch),
                     steerable: true,
                     owner: room.owner.clone(),
-                    idempotency_key: Some(format!("room {checkpoint} {}", room.opened_at)),
+                    idempotency_key: Some(format!(
+                        "room {checkpoint} {} {earlier}",
+                        room.opened_at
+                    )),
                     again: true,
                 });
                 let handoff = runs.implement(call, submitter).await?;

@@ -90,13 +90,24 @@ impl Rooms {
             turn: Default::default(),
             changed: Default::default(),
         });
-        let port = this.state().open_rooms().max_by_key(|it| it.opened_at).map(|it| it.port);
-        if let Some(Err(error)) = port.map(|port| this.serve(port)) {
-            tracing::warn!(%error, "the rooms cannot be reached");
-            this.state().problem =
-                Some(format!("{error}; `cwctl share` with --port makes links on another"));
-        }
+        this.serve_again();
         this
+    }
+
+    fn serve_again(self: &Arc<Self>) {
+        let port = {
+            let state = self.state();
+            state
+                .open_rooms()
+                .max_by_key(|it| it.opened_at)
+                .map(|it| it.port)
+                .filter(|_| state.serving.is_none())
+        };
+        if let Some(Err(error)) = port.map(|port| self.serve(port)) {
+            self.state().problem = Some(format!(
+                "{error}; `cwctl share list` tries again, and `cwctl share` with --port makes links on another"
+            ));
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -112,7 +123,9 @@ impl Rooms {
         Ok(port)
     }
 
-    pub fn list(&self) -> share::Rooms {
+    pub async fn list(self: &Arc<Self>) -> share::Rooms {
+        let _turn = self.turn.lock().await;
+        self.serve_again();
         let state = self.state();
         build!(share::Rooms {
             rooms: state.open_rooms().map(|room| state.describe(room)).collect()
@@ -193,8 +206,9 @@ impl Rooms {
     }
 
     pub async fn revoke(&self, Revoke { subject, tier, link, .. }: Revoke) -> Result<share::Room> {
+        let settled = subject::settle(&self.runs, subject.clone()).await.unwrap_or_default();
         let _turn = self.turn.lock().await;
-        let mut room = self.open_room(&subject)?;
+        let mut room = self.open_room(&settled).or_else(|_| self.open_room(&subject))?;
         if tier.is_none() && link.is_none() {
             return self.end(room, "The host has closed this room.".to_owned()).await;
         }

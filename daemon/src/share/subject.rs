@@ -2,33 +2,40 @@
 
 use crate::{
     blocking,
-    checkpoint::proposal::plan_text,
+    checkpoint::{MANIFEST, TODO, proposal::plan_text},
     run::{Subject, Supervisor},
     store::input,
 };
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId,
     checkpoint::CheckpointState,
-    handoff::Handoff,
-    plan::Plan,
+    handoff::{Handoff, HandoffState},
+    message::MessageState,
+    plan::{Plan, PlanState},
     status::{State, Status},
     workflow::Need,
 };
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 pub enum Shown {
-    Plan(CheckpointId),
+    Plan {
+        id: CheckpointId,
+        /// By a board or a handoff.
+        is_taken: bool,
+        /// How many it has had.
+        handoffs: usize,
+    },
     /// Its latest attempt.
     Run(Box<Status>),
     Board(Box<Plan>),
     Handoff(Box<Handoff>),
 }
 
-/// The id of what `reference` names.
+/// The id of what `reference` names. All attempts of a run share the first one's room.
 pub async fn settle(runs: &Arc<Supervisor>, reference: String) -> Result<String> {
-    let is_checkpoint = CheckpointId::parse(&reference).is_some()
-        || std::path::Path::new(&reference).join(crate::checkpoint::MANIFEST).exists();
+    let is_checkpoint =
+        CheckpointId::parse(&reference).is_some() || Path::new(&reference).join(MANIFEST).exists();
     if is_checkpoint {
         let runs = runs.clone();
         let checkpoint = blocking(move || runs.checkpoint(&reference)).await?;
@@ -47,7 +54,20 @@ pub async fn settle(runs: &Arc<Supervisor>, reference: String) -> Result<String>
     }
     match reference.get(..2) {
         Some("p-" | "h-") => Shown::now(runs, &reference).await.map(|_| reference),
-        _ => Ok(runs.status(reference).await?.id.to_string()),
+        _ if Path::new(&reference).is_file() => Err(Error::invalid(
+            format!("{reference} is a file"),
+            "Pin a plan with `cwctl checkpoint --plan`, and share the checkpoint.",
+        )),
+        _ => {
+            let mut status = runs.status(reference).await?;
+            while let Some(earlier) = &status.retry_of {
+                match runs.status(earlier.to_string()).await {
+                    Ok(earlier) => status = earlier,
+                    Err(_) => break,
+                }
+            }
+            Ok(status.id.to_string())
+        }
     }
 }
 
@@ -55,7 +75,17 @@ impl Shown {
     pub async fn now(runs: &Arc<Supervisor>, subject: &str) -> Result<Self> {
         let name = Some(subject.to_owned());
         Ok(match (CheckpointId::parse(subject), subject.get(..2)) {
-            (Some(checkpoint), _) => Self::Plan(checkpoint),
+            (Some(id), _) => {
+                let (boards, mut handoffs) =
+                    (runs.list_plans().await.plans, runs.list_handoffs().await.handoffs);
+                handoffs.retain(|it| it.checkpoint == id);
+                let is_taken =
+                    boards.iter().any(|it| it.checkpoint == id && it.state != PlanState::Stopped)
+                        || handoffs.iter().any(|it| {
+                            !matches!(it.state, HandoffState::Stopped | HandoffState::Failed)
+                        });
+                Self::Plan { id, is_taken, handoffs: handoffs.len() }
+            }
             (_, Some("p-")) => {
                 Self::Board(Box::new(runs.plan_status(Subject::plan(name, None)).await?))
             }
@@ -75,7 +105,7 @@ impl Shown {
     /// The only ones that its guests may see or touch.
     pub fn runs(&self) -> Vec<&RunId> {
         match self {
-            Self::Plan(_) => Vec::new(),
+            Self::Plan { .. } => Vec::new(),
             Self::Run(status) => vec![&status.id],
             Self::Board(plan) => plan.tasks.iter().filter_map(|task| task.run.as_ref()).collect(),
             Self::Handoff(handoff) => handoff.run.iter().collect(),
@@ -92,7 +122,7 @@ impl Shown {
 
     pub fn checkpoint(&self) -> Option<CheckpointId> {
         match self {
-            Self::Plan(id) => Some(id.clone()),
+            Self::Plan { id, .. } => Some(id.clone()),
             Self::Run(status) => status.checkpoint.clone(),
             Self::Board(plan) => Some(plan.checkpoint.clone()),
             Self::Handoff(handoff) => Some(handoff.checkpoint.clone()),
@@ -103,11 +133,18 @@ impl Shown {
         let (runs, id) = (runs.clone(), self.checkpoint()?);
         // A handoff's own copy outlasts its checkpoint.
         let own = if let Self::Handoff(handoff) = self { handoff.plan.clone() } else { None };
-        let read = move || {
-            own.map_or_else(
-                || plan_text(&runs.checkpoint(id.as_str())?),
-                |it| input::read_text("the plan", &it),
-            )
+        let is_board = matches!(self, Self::Board(_));
+        let read = move || -> Result<String> {
+            if let Some(own) = own {
+                return input::read_text("the plan", &own);
+            }
+            let checkpoint = runs.checkpoint(id.as_str())?;
+            let mut text = plan_text(&checkpoint)?;
+            if checkpoint.todo.is_some() && !is_board {
+                text +=
+                    &format!("\n\n{}", input::read_text("the todo", &checkpoint.dir.join(TODO))?);
+            }
+            Ok(text)
         };
         blocking(read).await.ok()
     }
@@ -121,7 +158,9 @@ impl Shown {
             }))
         };
         match self {
-            Self::Plan(_) => json!({"kind": "plan", "state": "proposed"}),
+            Self::Plan { is_taken, .. } => {
+                json!({"kind": "plan", "state": if *is_taken { "taken up" } else { "proposed" }})
+            }
             Self::Run(it) => json!({"kind": "run", "state": it.state, "usage": it.usage}),
             Self::Handoff(it) => {
                 json!({"kind": "handoff", "state": it.state, "usage": it.usage, "branch": it.branch, "needs": needs(&it.attention)})
@@ -135,6 +174,10 @@ impl Shown {
 }
 
 pub fn run(status: &Status) -> Value {
+    let undelivered = status
+        .messages
+        .iter()
+        .filter(|it| status.command.is_none() && it.state != MessageState::Delivered);
     json!({
         "id": status.id,
         "state": status.state,
@@ -144,6 +187,8 @@ pub fn run(status: &Status) -> Value {
         "usage": status.usage,
         "tool": status.progress.tool,
         "check": status.check,
+        "tree": status.changes.as_ref().map(|it| &it.tree),
+        "messages": Vec::from_iter(undelivered.map(|it| json!({"state": it.state, "preview": it.preview}))),
         "note": status.verdict.as_ref().map(|it| &it.note),
         "warnings": Vec::from_iter(status.warnings.iter().map(|it| &it.message)),
         "takesMessages": takes_messages(status),

@@ -7,14 +7,14 @@ use crate::cli::{
 };
 use clap::ArgGroup;
 use cwctl_protocol::{
-    Result, build,
+    Error, Result, build,
     share::{ListRooms, OpenRoom, Revoke, Room, Tier},
 };
 
 const TIERS: &[&str] = &["view", "full", "owner"];
 
 #[derive(clap::Args)]
-#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(subcommand_negates_reqs = true)]
 pub struct Arguments {
     /// A checkpoint, a run, a board or a handoff. Each call makes new links, which are shown only once.
     #[arg(required = true)]
@@ -53,6 +53,12 @@ pub async fn run(
     Arguments { subject, tier, port, command }: Arguments,
 ) -> Result<()> {
     let out = cx.out;
+    if command.is_some() && (subject.is_some() || tier.is_some() || port.is_some()) {
+        return Err(Error::invalid(
+            "`list`, `revoke` and `close` come first",
+            "As in `cwctl share close SUBJECT`.",
+        ));
+    }
     let reply = match command {
         None => {
             cx.daemon

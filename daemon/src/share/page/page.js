@@ -6,16 +6,20 @@
  * @typedef {{id: string, title: string, state: string, after: string[], usage: Usage}} Task
  * @typedef {{id: string, state: string, claim: string, failure?: string, model?: string, usage: Usage, tool?: string,
  *   check?: {command: string, passed: boolean | null, stale?: boolean}, note?: string, warnings: string[],
- *   takesMessages: boolean, takesVerdict: boolean}} Run
+ *   tree?: string, messages: {state: string, preview: string}[], takesMessages: boolean, takesVerdict: boolean}} Run
  * @typedef {{kind: string, subject: string, tier: string, state: string, usage?: Usage, branch?: string, needs?: string[],
- *   tasks?: Task[], run?: Run, problem?: string, feedback: {tier: string, text: string, time: string}[]}} View
- * @typedef {{patch: string, tree?: string, isCut?: boolean, warnings: string[]}} Diff
+ *   tasks?: Task[], run?: Run, problem?: string, feedback: {link: string, tier: string, text: string, time: string}[]}} View
+ * @typedef {{patch: string, tree?: string, isCut?: boolean, warnings: string[], fileCount?: number,
+ *   files?: {path: string, change: string}[]}} Diff
  * @typedef {{view?: View, plan?: string, diff?: Diff, log?: {text: string, droppedBytes: number},
  *   ended?: {reason: string, onward?: string}, error?: Refusal}} News
  */
 
 const TRANSCRIPT_PARTS = 2000;
 const RETRY_MS = 1000;
+const DIFF_LINES = 10000;
+/** A browser has six connections to a port, for all its tabs, and actions need some. */
+const PLACES = ["1", "2", "3", "4"];
 const TONES = {
   good: /^(finished|accepted|integrated|complete|ready|done)/,
   bad: /^(failed|stopped|timed-out|unknown|rejected)/,
@@ -24,7 +28,8 @@ const TONES = {
 
 const authorization = `Bearer ${encodeURIComponent(location.hash.slice(1))}`;
 let connection = new AbortController();
-/** What is on the page. @type {{task?: string, run?: string, tree?: string}} */
+let hasPlace = false;
+/** What is on the page. @type {{task?: string, run?: Run, tree?: string}} */
 const shown = {};
 
 /** @param {string} id */
@@ -52,7 +57,18 @@ function cost(usage) {
 }
 
 /** @param {Refusal} error */
-const explain = ({ message, hint }) => `${message[0].toUpperCase()}${message.slice(1)}. ${hint}`;
+const explain = ({ message, hint, kind }) =>
+  kind === "tree-changed"
+    ? "The files have changed, so nothing was accepted. Read the diff again."
+    : `${message[0].toUpperCase()}${message.slice(1)}. ${hint}`;
+
+/** A draft is for one run, or for the host, and outlasts a move to the fork's room. @param {HTMLTextAreaElement} field */
+const draftName = (field) => `${field.form?.id} ${field.closest("#run") ? shown.run?.id : ""}`;
+
+function restoreDrafts() {
+  for (const field of document.querySelectorAll("textarea"))
+    field.value = sessionStorage.getItem(draftName(field)) ?? "";
+}
 
 /** @param {string} text @param {(line: string) => string} classOf */
 function lines(text, classOf) {
@@ -64,17 +80,19 @@ function lines(text, classOf) {
 /** @param {View} view */
 function drawView(view) {
   document.title = `${view.subject} · cwctl`;
-  put("title", `${view.kind[0].toUpperCase()}${view.kind.slice(1)} ${view.subject}`);
+  const name = view.kind === "run" ? view.run?.id : view.subject;
+  put("title", `${view.kind[0].toUpperCase()}${view.kind.slice(1)} ${name}`);
   put("state", view.state).className = badge(view.state);
   put("facts", [view.branch, cost(view.usage), `${view.tier} link`].filter(Boolean).join(" · "));
-  put("notice", [view.problem, ...(view.needs ?? [])].filter(Boolean).join("\n"));
+  const needs = (view.needs ?? []).map((it) => (view.tier === "owner" ? it : it.replace("your review", "review")));
+  put("notice", [view.problem, ...needs].filter(Boolean).join("\n"));
   document.querySelector("main")?.removeAttribute("hidden");
   part("board").hidden = !view.tasks;
   part("tasks").replaceChildren(...(view.tasks ?? []).map(taskItem));
   part("feedback-list").replaceChildren(
-    ...view.feedback.map(({ tier, text, time }) => {
+    ...view.feedback.map(({ link, tier, text, time }) => {
       const item = element("li", text);
-      item.prepend(element("small", `${tier} link, ${new Date(time).toLocaleString()}`));
+      item.prepend(element("small", `${tier} link ${link}, ${new Date(time).toLocaleString()}`));
       return item;
     }),
   );
@@ -82,7 +100,7 @@ function drawView(view) {
   part("feedback").hidden = !mayTalk;
   part("follow-up").hidden = !(mayTalk && view.run?.takesMessages);
   part("verdict").hidden = !(mayJudge && view.run?.takesVerdict);
-  part("accept-plan").hidden = !(mayJudge && view.kind === "plan");
+  part("accept-plan").hidden = !(mayJudge && view.state === "proposed");
   part("run").hidden = !view.run;
   if (view.run) drawRun(view.run);
   const first = view.tasks?.find((it) => it.state === "review") ?? view.tasks?.find((it) => it.state === "running");
@@ -112,35 +130,48 @@ function choose(task) {
 
 /** @param {Run} run */
 function drawRun(run) {
-  if (shown.run !== run.id) {
-    [shown.run, shown.tree] = [run.id, undefined];
+  const isOther = shown.run?.id !== run.id;
+  shown.run = run;
+  if (isOther) {
+    shown.tree = undefined;
     for (const id of ["transcript", "diff"]) part(id).replaceChildren();
+    restoreDrafts();
   }
   put("run-title", `Run ${run.id}`);
   put("run-state", run.state).className = badge(run.state);
   const { check } = run;
-  const outcome = `${check?.passed ? "passed" : "failed"}${check?.stale ? " before later edits" : ""}`;
+  const isStale = check?.stale || (shown.tree && run.tree && shown.tree !== run.tree);
+  const outcome = `${check?.passed ? "passed" : "failed"}${isStale ? " before later edits" : ""}`;
   const facts = [
     [[run.model, cost(run.usage), run.claim !== "none" && `claims ${run.claim}`].filter(Boolean).join(" · "), "faint"],
     [run.tool, "faint"],
     [run.failure, "bad"],
-    [check && check.passed !== null ? `Check ${outcome}: ${check.command}` : "", check?.passed ? "good" : "bad"],
+    [
+      check && check.passed !== null ? `Check ${outcome}: ${check.command}` : "",
+      check?.passed ? (isStale ? "notable" : "good") : "bad",
+    ],
     [run.note && `Note: ${run.note}`, ""],
+    ...run.messages.map((it) => [`Follow-up, ${it.state}: ${it.preview}`, "faint"]),
     ...run.warnings.map((warning) => [warning, "notable"]),
   ];
   part("run-facts").replaceChildren(...facts.flatMap(([text, tone]) => (text ? [element("li", text, tone)] : [])));
 }
 
 /** @param {Diff} diff */
-function drawDiff({ patch, tree, isCut, warnings }) {
-  const notes = [...warnings, ...(isCut ? ["This is only the start of the diff."] : [])].map((it) => `${it}\n`);
+function drawDiff({ patch, tree, isCut, warnings, files = [], fileCount }) {
+  const start = patch.split("\n", DIFF_LINES).join("\n");
+  const all = files.map((it) => `\n  ${it.change} ${it.path}`).join("");
+  const cut =
+    isCut || start !== patch ? `\nThis is only the start of the diff, whose files are ${fileCount}:${all}\n` : "";
   /** @type {Record<string, string>} */
   const tones = { "+": "good", "-": "bad", "@": "faint", d: "strong" };
   part("diff").replaceChildren(
-    lines(notes.join(""), () => "notable"),
-    lines(patch, (line) => tones[line[0]] ?? ""),
+    lines(warnings.map((it) => `${it}\n`).join("") + cut, () => "notable"),
+    lines(start, (line) => tones[line[0]] ?? ""),
+    lines(cut, () => "notable"),
   );
   shown.tree = tree;
+  if (shown.run) drawRun(shown.run);
 }
 
 /** @param {string} text */
@@ -199,13 +230,14 @@ async function act(event) {
     /** @type {HTMLButtonElement} */ (event.submitter),
   ];
   const action = button.value;
-  const run = ["follow-up", "accept", "reject"].includes(action) ? shown.run : undefined;
+  const run = ["follow-up", "accept", "reject"].includes(action) ? shown.run?.id : undefined;
   const fields = {
     action,
     run,
     tree: action === "accept" ? shown.tree : undefined,
     ...Object.fromEntries(new FormData(form)),
   };
+  const drafts = [...form.querySelectorAll("textarea")].map(draftName);
   button.disabled = true;
   /** @type {{done?: string, error?: Refusal}} */
   const { done, error } = await fetch("/act", {
@@ -220,15 +252,38 @@ async function act(event) {
   button.disabled = false;
   const textContent = printable(error ? explain(error) : (done ?? ""));
   Object.assign(form.querySelector("output") ?? {}, { textContent, className: error ? "bad" : "good" });
-  if (done) for (const field of form.querySelectorAll("textarea")) field.value = "";
+  if (done) for (const name of drafts) sessionStorage.removeItem(name);
+  if (done) restoreDrafts();
   // The files are no longer those on the page.
   if (error?.kind === "tree-changed") connection.abort();
 }
 
+/** If none is free it takes another tab's, which then rests. */
+async function takePlace() {
+  const { held = [] } = await navigator.locks.query();
+  const free = PLACES.find((name) => held.every((it) => it.name !== name));
+  hasPlace = true;
+  navigator.locks
+    .request(free ?? PLACES[Math.floor(Math.random() * PLACES.length)], { steal: true }, () => new Promise(() => {}))
+    .catch(() => {
+      hasPlace = false;
+      connection.abort();
+    });
+}
+
+addEventListener("input", ({ target }) => {
+  if (target instanceof HTMLTextAreaElement) sessionStorage.setItem(draftName(target), target.value);
+});
 addEventListener("hashchange", () => location.reload());
 addEventListener("submit", act);
+restoreDrafts();
+await takePlace();
 while (await follow(connection.signal).catch(() => true)) {
-  if (!connection.signal.aborted) {
+  if (!hasPlace) {
+    put("notice", "This page rests, since a browser can follow only a few at once. Click it to go on.");
+    await new Promise((resume) => addEventListener("click", resume, { once: true }));
+    await takePlace();
+  } else if (!connection.signal.aborted) {
     put("notice", "The daemon is away, or the host has closed the room. This page goes on if it comes back.");
     await new Promise((resume) => setTimeout(resume, RETRY_MS));
   }

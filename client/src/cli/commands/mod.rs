@@ -42,7 +42,9 @@ use super::{Context, Exit, demo, watch};
 use clap::Subcommand;
 use cwctl_protocol::Result;
 
+// Only the verb that is used gets its flags built, which is most of a start.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List this folder's recent conversations, of all agents
     Sessions(sessions::Arguments),

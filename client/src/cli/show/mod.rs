@@ -41,7 +41,7 @@ pub fn session(path: &Path, chosen_by: ChosenBy) -> String {
 
 /// In the local time zone.
 pub fn time(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    time.to_zoned_datetime(ZONE.clone()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
 pub fn duration(from: Timestamp, to: Timestamp) -> String {
@@ -62,3 +62,9 @@ pub fn quoted(word: &str) -> Cow<'_, str> {
 pub fn command(words: &[impl AsRef<str>]) -> String {
     words.iter().map(|word| quoted(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
+
+/// `TimeZone::system` first lists every zone that there is, which takes a third of a short command.
+static ZONE: std::sync::LazyLock<TimeZone> = std::sync::LazyLock::new(|| {
+    let file = std::env::var_os("TZ").is_none().then(|| std::fs::read("/etc/localtime").ok());
+    file.flatten().and_then(|it| TimeZone::tzif("Local", &it).ok()).unwrap_or_else(TimeZone::system)
+});

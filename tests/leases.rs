@@ -43,7 +43,7 @@ fn readers_and_other_worktrees_do_not_compete() {
 #[test]
 fn outside_git_a_lease_covers_the_folders_below() {
     let world = World::new();
-    for folder in ["plain/inner/deep", "plain/other", "plain/inner-2"] {
+    for folder in ["plain/inner/deep", "plain/other", "plain/inner-2", "plain/.git"] {
         fs::create_dir_all(world.path(folder)).unwrap();
     }
     let start_in = |cwd: &str| world.start("hang").flag("--cwd", world.path(cwd));

@@ -8,8 +8,9 @@ fn survive(world: &World, flood: &str) -> Value {
     let run = world.start(&format!("reply First toolUse; {flood}; {gate}; finish Last")).json();
     let arrival = gate.arrival();
     for pid in [&run["keeper"]["pid"], &world.daemon_pid()] {
-        let peak = process::figure(pid, "VmHWM");
-        assert!(peak < 40_000, "{peak} kB");
+        // Without the pages of the program itself, which a debug build has many of.
+        let peak = process::figure(pid, "VmHWM") - process::figure(pid, "RssFile");
+        assert!(peak < 25_000, "{peak} kB");
     }
     arrival.release();
     let run = world.ended(&run);

@@ -24,7 +24,7 @@ pub struct Repo {
 impl Repo {
     /// The top of the innermost checkout, which may be a submodule.
     pub fn top_of(folder: &Path) -> Option<&Path> {
-        folder.ancestors().find(|top| top.join(".git").exists())
+        folder.ancestors().find(|top| super::scope::is_top(top))
     }
 
     pub fn at(top: &Path) -> Result<Self> {

@@ -18,7 +18,7 @@ impl Scope {
     /// `folder` is canonical. Git is not asked, so neither `GIT_DIR` nor `safe.directory` can give
     /// one checkout two names.
     pub fn of(folder: &Path) -> Self {
-        let top = folder.ancestors().find(|top| top.join(".git").exists() && !is_submodule(top));
+        let top = folder.ancestors().find(|top| is_top(top) && !is_submodule(top));
         Self { path: top.unwrap_or(folder).to_owned(), is_git: top.is_some() }
     }
 
@@ -30,6 +30,12 @@ impl Scope {
     pub fn covers(&self, inner: &Path) -> bool {
         !self.is_git && inner.starts_with(&self.path)
     }
+}
+
+/// An empty `.git` folder makes no checkout. Codex's sandbox leaves them about, even in `/tmp`.
+pub(super) fn is_top(folder: &Path) -> bool {
+    let dot_git = folder.join(".git");
+    dot_git.exists() && !fs::read_dir(dot_git).is_ok_and(|mut entries| entries.next().is_none())
 }
 
 /// A submodule's Git folder lies under its superproject's `modules`, and unlike a linked

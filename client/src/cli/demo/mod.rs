@@ -106,7 +106,9 @@ impl Demo {
         self.show(Path::new("grep"), &["T0. ", "todo.md"], Exit::Done).await?;
         self.show(Path::new("git"), &["log", "--graph", "--format=%s"], Exit::Done).await?;
         self.show(Path::new("sh"), &["greet.sh", "reader"], Exit::Done).await?;
-        self.say("\nWith Pi or Selesai installed, begin with `cwctl inspect` in the folder of a conversation.");
+        self.say(
+            "\nWith your own agent, begin with `cwctl inspect` in the folder of a conversation.",
+        );
         Ok(())
     }
 

@@ -99,8 +99,11 @@ fn hundreds_of_runs_leave_no_zombie_and_no_descriptor() {
     let daemon = world.daemon_pid();
     let descriptors = || std::fs::read_dir(format!("/proc/{daemon}/fd")).unwrap().count();
     let before = descriptors();
-    let runs = world.fill_journal();
-    assert!(runs.len() > 100 && runs.iter().all(|run| run.ending() == "finished-unreviewed"));
+    let mut runs = Vec::new();
+    while runs.len() < 200 {
+        runs.extend(world.fill_journal());
+    }
+    assert!(runs.iter().all(|run| run.ending() == "finished-unreviewed"));
     // The last few keepers and connections may not have been collected yet.
     assert!(descriptors() < before + 8, "{before} descriptors became {}", descriptors());
     let unreaped =

@@ -1,4 +1,4 @@
-use crate::{Events, autostart, transport};
+use crate::{Events, autostart, transport::Rpc};
 use cwctl_protocol::{
     Call, Error, ErrorKind, Result, build,
     daemon::{Daemon, GetDaemon},
@@ -6,17 +6,11 @@ use cwctl_protocol::{
     event::Subscribe,
     input, limits,
 };
-use jsonrpsee::core::{
-    ClientError,
-    client::{self as rpc, ClientT},
-    traits::ToRpcParams,
-};
+use jsonrpsee::core::{ClientError, traits::ToRpcParams};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::{RawValue, to_raw_value};
-use std::{io, path::Path, sync::Arc, time::Duration};
+use std::{io, path::Path, sync::Arc};
 
-/// The daemon bounds each call itself, and a stop takes as long as its processes do.
-const NO_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 /// A daemon may be exiting, or be killed, just as it is reached. Then another is started.
 const START_TRIES: usize = 5;
 /// The fields for which false is not the same as unset.
@@ -27,13 +21,28 @@ const OUT_OF_REACH: &str = "A sandbox keeps this shell from the socket. Run this
 /// One connection to the daemon. Calls on it may run side by side.
 #[derive(Clone)]
 pub struct Client {
-    pub(crate) rpc: Arc<rpc::Client>,
+    pub(crate) rpc: Arc<Rpc>,
     daemon: Daemon,
 }
 
 impl Client {
     /// Fails with `no-daemon` if none runs on this control root.
     pub async fn connect(root: &Path) -> Result<Self> {
+        Self::open(root)?.greet().await
+    }
+
+    /// Connects and calls in one exchange. Only for a call that changes nothing: after a failure,
+    /// nobody knows whether it was heard.
+    pub(crate) async fn connect_and_call<C: Call>(
+        root: &Path,
+        call: &C,
+    ) -> Result<(Self, Result<Box<RawValue>>)> {
+        let client = Self::open(root)?;
+        let (greeted, reply) = tokio::join!(client.clone().greet(), client.call_raw(call));
+        Ok((greeted?, reply))
+    }
+
+    fn open(root: &Path) -> Result<Self> {
         // Requests carry credentials, which must not go to another user's socket.
         if root.exists() {
             endpoint::check_private(root, nix::unistd::geteuid().as_raw())?;
@@ -42,13 +51,11 @@ impl Client {
         let stream = endpoint::connect(&socket)
             .and_then(tokio::net::UnixStream::from_std)
             .map_err(|cause| unreachable(root, &socket, &cause))?;
-        let (sender, receiver) = transport::split(stream);
-        let rpc = rpc::ClientBuilder::new()
-            .request_timeout(NO_TIMEOUT)
-            .build_with_tokio(sender, receiver);
-        let mut client = Self { rpc: Arc::new(rpc), daemon: Daemon::default() };
-        client.daemon = client.call(&GetDaemon::default()).await?;
-        Ok(client)
+        Ok(Self { rpc: Arc::new(Rpc::over(stream)), daemon: Daemon::default() })
+    }
+
+    async fn greet(self) -> Result<Self> {
+        Ok(Self { daemon: self.call(&GetDaemon::default()).await?, ..self })
     }
 
     /// Starts the daemon if none runs: through its service if one is installed, else the `cwctld`
@@ -80,7 +87,7 @@ impl Client {
 
     /// The reply as it came, with any fields that this version does not know.
     pub async fn call_raw<C: Call>(&self, call: &C) -> Result<Box<RawValue>> {
-        self.rpc.request(C::METHOD, Named::new(call)?).await.map_err(explain)
+        self.rpc.call(C::METHOD, &Named::new(call)?.0).await.map_err(explain)
     }
 
     /// For a host that passes calls on: `params` go as they are, and the daemon judges them.
@@ -89,7 +96,7 @@ impl Client {
         method: &str,
         params: &serde_json::Value,
     ) -> Result<serde_json::Value> {
-        self.rpc.request(method, Named::new(params)?).await.map_err(explain)
+        parse_reply(&self.rpc.call(method, &Named::new(params)?.0).await.map_err(explain)?)
     }
 
     /// Every event after `after`, in order; by default, those from now on.
@@ -108,7 +115,7 @@ impl Client {
 
     /// Completes when the daemon has closed the connection.
     pub async fn closed(&self) {
-        self.rpc.on_disconnect().await;
+        self.rpc.client.on_disconnect().await;
     }
 }
 

@@ -21,7 +21,7 @@ impl Events {
     pub(crate) async fn open(client: Client, cursor: u64, progress: bool) -> Result<Self> {
         let params = Named::new(&build!(Subscribe { after: Some(cursor), progress }))?;
         let subscription =
-            client.rpc.subscribe(SUBSCRIBE, params, UNSUBSCRIBE).await.map_err(explain)?;
+            client.rpc.client.subscribe(SUBSCRIBE, params, UNSUBSCRIBE).await.map_err(explain)?;
         Ok(Self { client, subscription, cursor, progress })
     }
 

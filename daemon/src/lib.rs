@@ -25,6 +25,7 @@ mod worktree;
 use clap::{Parser, Subcommand};
 use cwctl_protocol::{Error, text::printable};
 use std::{
+    any::Any,
     ffi::OsString,
     io::{self, Write},
     path::PathBuf,
@@ -120,6 +121,9 @@ pub fn main() -> ExitCode {
 
 /// Runs file work on another thread, so that it delays no other request.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    // Boxed, so that some 150 kinds of work share one copy of the runtime's task code.
+    let work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send> = Box::new(|| Box::new(work()));
     let done = tokio::task::spawn_blocking(work).await;
-    done.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
+    let result = done.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
+    *result.downcast().expect("the work returns a T")
 }

@@ -74,7 +74,7 @@ pub async fn main(Options { detached, log_to_file }: Options) -> Result<()> {
     std::env::set_current_dir("/").map_err(failed)?;
 
     let runs = Supervisor::open(root.clone()).await?;
-    let server = Server::new(runs.clone(), Rooms::reopen(runs).await);
+    let server = Server::new(runs.clone(), Rooms::reopen(runs.clone()).await);
     let listen = || UnixListener::from_std(socket::listen(&socket_path)?).map_err(failed);
     // The service manager's socket stays when the daemon goes, to start the next one.
     let mut owns_socket = activated.is_none();
@@ -115,6 +115,7 @@ pub async fn main(Options { detached, log_to_file }: Options) -> Result<()> {
     drop(listener);
     server.shutdown.cancel();
     server.drain().await;
+    runs.await_parting_keepers().await;
     Ok(())
 }
 

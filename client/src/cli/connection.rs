@@ -76,7 +76,15 @@ impl Connection {
     }
 
     pub async fn call<C: Call>(&mut self, call: &C) -> Result<Reply<C::Reply>> {
-        let raw = self.client().await?.call_raw(call).await?;
+        let raw = if self.client.is_none()
+            && !C::CHANGES_STATE
+            && let Ok((client, reply)) = Client::connect_and_call(self.root()?, call).await
+        {
+            self.adopt(client);
+            reply?
+        } else {
+            self.client().await?.call_raw(call).await?
+        };
         Ok(Reply { value: parse_reply(&raw)?, raw })
     }
 

@@ -11,8 +11,8 @@ mod show;
 mod table;
 mod watch;
 
-use clap::{CommandFactory, Parser, error::ErrorKind as Usage};
-use commands::Command;
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind as Usage};
+use commands::{Command, Frequent};
 use connection::Connection;
 use cwctl_protocol::{Error, Result, endpoint, status::Status};
 use output::Output;
@@ -21,12 +21,12 @@ use std::process::ExitCode;
 /// Fork coding agents from an exact turn of a conversation, and learn truthfully how they ended.
 #[derive(Parser)]
 #[command(name = "cwctl", version, max_term_width = 100, after_help = AFTER_HELP)]
-struct Arguments {
+struct Arguments<C: Subcommand = Command> {
     /// Print the daemon's reply, or the error, as JSON on stdout
     #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(subcommand)]
-    command: Command,
+    command: C,
 }
 
 const AFTER_HELP: &str = "\
@@ -80,7 +80,7 @@ struct Context {
 
 /// The entry point of `cwctl`.
 pub fn main() -> ExitCode {
-    let (out, result) = match Arguments::try_parse() {
+    let (out, result) = match parse() {
         Ok(Arguments { json, command }) => (Output::new(json), run(command, Output::new(json))),
         Err(usage) if matches!(usage.kind(), Usage::DisplayHelp | Usage::DisplayVersion) => {
             usage.exit()
@@ -100,6 +100,17 @@ pub fn main() -> ExitCode {
     })
 }
 
+/// Help and errors always come from the whole set of verbs.
+fn parse() -> Result<Arguments, clap::Error> {
+    let verb = std::env::args_os().skip(1).find(|word| word != "--json");
+    if verb.is_some_and(|verb| verb.to_str().is_some_and(Frequent::has_subcommand))
+        && let Ok(Arguments { json, command }) = Arguments::try_parse()
+    {
+        return Ok(Arguments { json, command: Command::Frequent(command) });
+    }
+    Arguments::try_parse()
+}
+
 fn run(command: Command, out: Output) -> Result<Exit> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|cause| Error::io("start", "cwctl".as_ref(), &cause))?;
@@ -116,7 +127,7 @@ fn usage_error(usage: &clap::Error) -> Error {
     let similar = tip.filter_map(|line| line.rsplit_once(": ")).next().map(|(_, names)| names);
     let mut words = std::env::args_os().skip(1);
     let command = words
-        .find_map(|word| Some(Arguments::command().find_subcommand(word)?.get_name().to_owned()));
+        .find_map(|word| Some(<Arguments>::command().find_subcommand(word)?.get_name().to_owned()));
     let takes_program =
         command.as_ref().is_some_and(|name| ["exec", "schedule"].contains(&&**name));
     let is_stray =

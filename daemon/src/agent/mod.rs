@@ -3,6 +3,7 @@
 mod claude;
 pub mod cli;
 mod codex;
+mod cut;
 mod dialogue;
 pub mod find;
 mod json;
@@ -12,10 +13,11 @@ mod pi;
 mod session;
 pub mod transcript;
 
+pub use cut::Cut;
 pub use dialogue::*;
 pub use lodging::{Lodging, is_worker_id};
 pub use observation::*;
-pub use session::{Cut, Edit, OpenTurn, SessionHeader, TurnCursor, TurnProgress, Turns};
+pub use session::{Edit, OpenTurn, SessionHeader, TurnCursor, TurnProgress, Turns};
 
 use crate::process::Entry;
 use cwctl_protocol::{
@@ -32,7 +34,7 @@ use std::{
 
 pub const ALL: &[&dyn Agent] = &[&pi::Pi, &claude::Claude, &codex::Codex];
 
-/// Finds and reads an agent's conversations.
+/// Finds an agent's conversations.
 pub trait Sessions: Sync {
     /// Whether only this agent writes such a line at the start of a session.
     fn recognises(&self, line: &json::Object) -> bool;
@@ -47,16 +49,25 @@ pub trait Sessions: Sync {
     fn sessions_in(&self, env: &Environment, folder: &Path, limit: usize) -> Vec<PathBuf>;
     /// Whether this ancestor of a caller is the agent whose tool made the call.
     fn is_calling_process(&self, ancestor: &Entry, caller: &Environment) -> bool;
+}
 
+/// Reads the turns of a conversation.
+pub trait ReadTurns {
     /// The last `limit` turns whose text is `wanted`.
     fn turns(&self, session: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns>;
     /// Writes the history through the completed turn `entry`, and nothing else, to `out`.
     fn cut(&self, session: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut>;
-    /// Finds the turn under way.
+}
+
+/// Follows the turn that is under way.
+pub trait FollowTurn {
     fn open_turn(&self, session: &Path) -> Result<OpenTurn>;
     /// Reads on from where `turn` stands.
     fn follow_turn(&self, session: &Path, turn: &mut TurnCursor) -> Result<TurnProgress>;
+}
 
+/// Reads what an agent did, from the session that it saved.
+pub trait ReadSaved {
     /// Visits what a session holds after the entry `inherited`, or all of it.
     fn read_saved(
         &self,
@@ -76,7 +87,7 @@ pub trait Sessions: Sync {
 }
 
 /// Runs an agent's CLI.
-pub trait Agent: Sessions {
+pub trait Agent: Sessions + ReadTurns + FollowTurn + ReadSaved {
     /// The values of `agent` that mean this one. The first is recorded in its checkpoints.
     fn names(&self) -> &'static [&'static str];
     /// The release that the tests drive.

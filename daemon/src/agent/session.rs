@@ -5,19 +5,18 @@ use super::{
     json::{Object, decode},
 };
 use crate::store::{
-    digest::{self, Hashing},
     input,
     lines::{Line, LineReader},
 };
 use cwctl_protocol::{
-    Error, ErrorKind, Result, Sha256, limits, session::Turn, status::Warning, text::excerpt,
+    Error, ErrorKind, Result, limits, session::Turn, status::Warning, text::excerpt,
 };
 use serde::{Deserialize, Serialize};
 use std::{
     collections::VecDeque,
-    fs::{File, Metadata},
-    io::{self, BufReader, Read, Seek, SeekFrom, Write},
-    os::unix::fs::{FileExt, MetadataExt},
+    fs::File,
+    io::{self, Read, Seek, SeekFrom},
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
 
@@ -52,15 +51,6 @@ impl Turns {
 pub struct SessionHeader {
     pub id: String,
     pub cwd: Option<PathBuf>,
-}
-
-pub struct Cut {
-    pub header: SessionHeader,
-    pub turn: Turn,
-    pub entries: usize,
-    pub source_bytes: u64,
-    pub source_sha256: Sha256,
-    pub warnings: Vec<Warning>,
 }
 
 pub struct OpenTurn {
@@ -236,35 +226,6 @@ pub fn preview(text: &str, end: &ReplyEnd, tools: &[String]) -> String {
         _ => String::new(),
     };
     excerpt(&(remark + &excerpt(text, PREVIEW_CHARACTERS + 1)), PREVIEW_CHARACTERS)
-}
-
-pub fn copy_lines(
-    mut file: &File,
-    spans: impl Iterator<Item = Span>,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    file.rewind()?;
-    let (mut reader, mut position) = (BufReader::with_capacity(128 << 10, file), 0);
-    for span in spans {
-        reader.seek_relative(span.offset as i64 - position as i64)?;
-        io::copy(&mut reader.by_ref().take(span.length.into()), out)?;
-        out.write_all(b"\n")?;
-        position = span.end();
-    }
-    Ok(())
-}
-
-/// Appends are harmless, but a copy holds only if what was indexed has stayed as it was.
-pub fn require_unrewritten(before: &Metadata, read: &Hashing<&File>, path: &Path) -> Result<()> {
-    let (failed, mut file) = (|cause| unreadable(path, &cause), read.inner);
-    let stamp = |file: &Metadata| (file.size(), file.mtime(), file.mtime_nsec());
-    if stamp(before) != stamp(&file.metadata().map_err(failed)?) {
-        file.rewind().map_err(failed)?;
-        if digest::of_reader(file.take(read.bytes)).map_err(failed)? != read.digest() {
-            return Err(incomplete(format!("{} was rewritten while it was read", path.display())));
-        }
-    }
-    Ok(())
 }
 
 pub fn damaged(line: impl std::fmt::Display, problem: &str) -> Error {

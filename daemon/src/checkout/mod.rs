@@ -17,7 +17,7 @@ mod scope;
 
 pub use git::{Git, redirects_git};
 pub use repo::Repo;
-pub use scope::Scope;
+pub use scope::{Scope, is_top};
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 

@@ -33,7 +33,7 @@ impl Scope {
 }
 
 /// An empty `.git` folder makes no checkout. Codex's sandbox leaves them about, even in `/tmp`.
-pub(super) fn is_top(folder: &Path) -> bool {
+pub fn is_top(folder: &Path) -> bool {
     let dot_git = folder.join(".git");
     dot_git.exists() && !fs::read_dir(dot_git).is_ok_and(|mut entries| entries.next().is_none())
 }

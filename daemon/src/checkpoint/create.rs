@@ -9,7 +9,7 @@ use crate::{
     store::{
         FORMAT_VERSION,
         digest::{self, Hashing},
-        files, input,
+        eager, files, input,
         names::random_letters,
         root::Root,
         staging::Staging,
@@ -91,10 +91,17 @@ impl Draft {
         let history = staging.path().join(HISTORY);
         let failed = |cause| Error::io("write", &history, &cause);
         let file = create_read_only(&history).map_err(failed)?;
-        let mut out = BufWriter::with_capacity(128 << 10, Hashing::new(file));
-        let cut =
-            agent::named(&self.checkpoint.agent)?.cut(&self.checkpoint.source, entry, &mut out)?;
-        out.flush().and_then(|()| files::sync_file(&out.get_ref().inner)).map_err(failed)?;
+        let copy = |out: &mut dyn Write| {
+            let mut out = BufWriter::with_capacity(128 << 10, Hashing::new(out));
+            let cut = agent::named(&self.checkpoint.agent)?.cut(
+                &self.checkpoint.source,
+                entry,
+                &mut out,
+            )?;
+            out.flush().map_err(failed).map(|()| (cut, out.get_ref().digest()))
+        };
+        let (cut, digest) = eager::write(&file, copy).map_err(failed)??;
+        files::sync_file(&file).map_err(failed)?;
 
         self.adopt(cut.header)?;
         let mut checkpoint = self.checkpoint;
@@ -105,7 +112,7 @@ impl Draft {
         checkpoint.entry_timestamp = cut.turn.timestamp;
         checkpoint.preview = Some(cut.turn.preview);
         checkpoint.entries = Some(cut.entries);
-        checkpoint.checkpoint_sha256 = Some(out.get_ref().digest());
+        checkpoint.checkpoint_sha256 = Some(digest);
         checkpoint.warnings.extend(cut.warnings);
         if let Some(plan) = &checkpoint.plan {
             checkpoint.plan_sha256 = Some(snapshot("the plan", plan, &staging.path().join(PLAN))?);

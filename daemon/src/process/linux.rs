@@ -4,7 +4,12 @@ use super::{Entry, readiness};
 use cwctl_protocol::{Environment, status::Process};
 use nix::{sys::signal::Signal, unistd::Pid};
 use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
-use std::{fs, io, os::fd::OwnedFd, path::PathBuf};
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    os::fd::OwnedFd,
+    path::PathBuf,
+};
 use tokio::io::Interest;
 
 /// A subreaper inherits every orphan below it, so having no child proves having no descendant.
@@ -30,8 +35,15 @@ pub fn pids() -> Vec<i32> {
     entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// These files claim to be empty, so `fs::read` would take them a few bytes at a time.
+fn read(pid: i32, name: &str) -> Option<Vec<u8>> {
+    let (file, mut content) =
+        (File::open(format!("/proc/{pid}/{name}")).ok()?, Vec::with_capacity(8192));
+    file.take(u64::MAX).read_to_end(&mut content).ok().map(|_| content)
+}
+
 pub fn lookup(pid: i32) -> Option<Entry> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = read(pid, "stat")?;
     let stat = String::from_utf8_lossy(&stat);
     // The name may itself hold spaces and parentheses.
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
@@ -49,12 +61,12 @@ pub fn lookup(pid: i32) -> Option<Entry> {
 
 /// The environment that a process started with.
 pub fn environment(pid: i32) -> Option<Environment> {
-    let block = fs::read(format!("/proc/{pid}/environ")).ok()?;
+    let block = read(pid, "environ")?;
     Some(super::parse_environment(block.split(|&byte| byte == 0)))
 }
 
 pub fn umask(pid: i32) -> Option<u16> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = read(pid, "status")?;
     let status = String::from_utf8_lossy(&status);
     u16::from_str_radix(status.lines().find_map(|line| line.strip_prefix("Umask:"))?.trim(), 8).ok()
 }

@@ -1,6 +1,6 @@
 //! The methods that ask about the agents themselves.
 
-use super::methods::{Api, Context, surroundings};
+use super::api::{Api, Context, surroundings};
 use crate::{
     agent::{self, Agent, cli, find},
     blocking,

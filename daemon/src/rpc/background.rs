@@ -1,6 +1,6 @@
 //! The methods of commands, the queue, groups, messages, roles and schedules.
 
-use super::methods::Api;
+use super::api::Api;
 use crate::{blocking, role, run::Submitter};
 use cwctl_protocol::{exec::Exec, group, message::SendMessage, queue, role::ListRoles, schedule};
 

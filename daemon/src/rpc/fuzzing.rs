@@ -2,9 +2,9 @@
 
 use super::{
     Peer,
+    api::parse,
     dispatch::Dispatcher,
     framing::{self, Frame, Framing},
-    methods::parse,
 };
 use cwctl_protocol::{Call, checkpoint::Create, run::Start, run::Wait};
 use futures_util::FutureExt;

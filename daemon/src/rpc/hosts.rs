@@ -1,6 +1,6 @@
 //! The methods for parent hosts, and for rooms.
 
-use super::{discover, methods::Api};
+use super::{api::Api, discover};
 use crate::{blocking, checkout::Scope, store::input::folder};
 use cwctl_protocol::{
     Error, ErrorKind, build,

@@ -1,19 +1,21 @@
-//! The API: each method, and the rules that all of them share.
+//! The methods about runs and the daemon, and the list of all.
 
-use super::{Peer, Server, agents, background, discover, dispatch::ABANDONED, hosts, plans};
+use super::{
+    Server, agents,
+    api::{Api, Context, UNIQUE, parse, surroundings},
+    background, hosts, plans,
+};
 use crate::{
     blocking, doctor,
-    process::{self, marker},
-    run::{EventFeed, Submitter, Supervisor},
-    store::input::folder,
+    run::{EventFeed, Submitter},
 };
 use cwctl_protocol::{
-    Call, Environment, Error, ErrorKind, Result, VERSION, build, checkpoint,
+    Result, VERSION, build, checkpoint,
     daemon::{Daemon, GetDaemon, StopDaemon},
     doctor::Doctor,
     endpoint, event,
     evidence::GetDiff,
-    input, lease,
+    lease,
     prune::Prune,
     recover::Recover,
     review, run, worktree,
@@ -21,47 +23,14 @@ use cwctl_protocol::{
 use jsonrpsee::{
     Extensions, Methods, PendingSubscriptionSink, RpcModule, SubscriptionSink,
     core::{SubscriptionError, SubscriptionResult},
-    types::{ErrorObjectOwned, Params},
+    types::Params,
 };
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
+
 use serde_json::value::to_raw_value;
-use std::{
-    path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
-
-/// One call's view of the daemon.
-pub(super) struct Context {
-    pub server: Arc<Server>,
-    pub confined_to: Arc<OnceLock<PathBuf>>,
-    pub runs: Arc<Supervisor>,
-    pub caller: Option<i32>,
-}
-
-impl Context {
-    /// For a call that runs a program from the caller's `PATH`, which no sandbox would confine.
-    pub async fn submitter(&self, sent: Option<Environment>) -> Result<Submitter> {
-        let (runs, caller) = (self.runs.clone(), self.caller);
-        blocking(move || {
-            let mut enclosing =
-                caller.into_iter().flat_map(|pid| marker::enclosing_runs(pid, runs.root.path()));
-            match enclosing.find(|run| runs.is_sandboxed(run)) {
-                Some(run) => Err(Error::new(
-                    ErrorKind::NestedLaunch,
-                    format!("the daemon runs no program for the sandboxed worker of run {run}"),
-                    "Run Git or the agent's CLI yourself.",
-                )),
-                None => Submitter::identify(sent, caller),
-            }
-        })
-        .await
-    }
-}
+use std::{sync::Arc, time::Duration};
 
 pub fn all(server: Arc<Server>) -> Methods {
-    let mut api = Api(RpcModule::from_arc(server.clone()), Vec::new());
+    let mut api = Api { module: RpcModule::from_arc(server.clone()), descriptions: Vec::new() };
     agents::add_to(&mut api);
     hosts::add_to(&mut api);
 
@@ -127,98 +96,13 @@ pub fn all(server: Arc<Server>) -> Methods {
     api.add(async |cx, _: GetDaemon| Ok(describe(&cx.server)));
     api.add(stop_daemon);
     let names = (event::SUBSCRIBE, event::NOTIFICATION, event::UNSUBSCRIBE);
-    api.0.register_subscription(names.0, names.1, names.2, subscribe).expect(UNIQUE);
-    server.methods.get_or_init(|| api.1);
-    api.0.into()
+    api.module.register_subscription(names.0, names.1, names.2, subscribe).expect(UNIQUE);
+    server.methods.get_or_init(|| api.descriptions);
+    api.module.into()
 }
 
 /// Time for those who follow a run that was just stopped to read its end.
 const LAST_CALL: Duration = Duration::from_millis(300);
-const UNIQUE: &str = "each method is added once";
-
-pub(super) struct Api(RpcModule<Server>, Vec<discover::Describe>);
-
-impl Api {
-    pub fn add<C: Call<Reply: JsonSchema> + JsonSchema, F>(
-        &mut self,
-        handler: impl Fn(Context, C) -> F + Copy + Send + Sync + 'static,
-    ) where
-        F: Future<Output = Result<C::Reply>> + Send,
-    {
-        let method = move |params: Params<'static>, server: Arc<Server>, extensions: Extensions| async move {
-            let abandoned = || ErrorObjectOwned::owned::<()>(ABANDONED, "", None);
-            let peer = extensions.get::<Peer>().ok_or_else(abandoned)?;
-            let mut call = parse(&params)?;
-            let cx = Context {
-                runs: server.supervisor.clone(),
-                server: server.clone(),
-                caller: peer.pid,
-                confined_to: peer.confined_to.clone(),
-            };
-            if C::CHANGES_STATE {
-                refuse_workers(&cx, C::METHOD).await?;
-                if let Some(top) = cx.confined_to.get() {
-                    call = input::parse_object(&confined(&cx, C::METHOD, &params, top).await?)?;
-                }
-                return Ok(handler(cx, call).await?);
-            }
-            tokio::select! {
-                biased;
-                reply = handler(cx, call) => Ok(reply?),
-                () = peer.gone.cancelled() => Err(abandoned()),
-                () = server.shutdown.cancelled() => Err(abandoned()),
-            }
-        };
-        self.0.register_async_method(C::METHOD, method).expect(UNIQUE);
-        self.1.push(discover::method::<C>);
-    }
-}
-
-/// The whole object is parsed into one strict struct, so a misspelt parameter cannot vanish.
-pub fn parse<T: DeserializeOwned>(params: &Params) -> Result<T> {
-    input::parse_object(params.as_str().filter(|json| *json != "[]").unwrap_or("{}"))
-}
-
-/// The parameters as they are to be carried out.
-async fn confined(cx: &Context, method: &str, params: &Params<'_>, top: &Path) -> Result<String> {
-    let mut fields = parse(params)?;
-    cx.runs.confine(method, &mut fields, top, &cx.submitter(None).await?.env).await?;
-    Ok(serde_json::Value::Object(fields).to_string())
-}
-
-async fn refuse_workers(cx: &Context, method: &'static str) -> Result<()> {
-    let (runs, Some(pid)) = (cx.runs.clone(), cx.caller) else { return Ok(()) };
-    blocking(move || {
-        let refusal = |problem, hint| Err(Error::new(ErrorKind::NestedLaunch, problem, hint));
-        if let Some(run) = marker::enclosing_runs(pid, runs.root.path()).find(|run| runs.is_agent(run)) {
-            return refusal(
-                format!("`{method}` was called from inside the worker of run {run}"),
-                "Workers may only read. Finish the assignment, and say in the report what else is needed.",
-            );
-        }
-        // What has exited has no ancestry left to show.
-        if process::identify(pid as u32).is_none() && runs.going() > 0 {
-            return refusal(
-                format!("the process that called `{method}` has exited, and may have been a worker"),
-                "Connect from a process that stays until it has the reply.",
-            );
-        }
-        Ok(())
-    })
-    .await
-}
-
-/// The environment and the folder in which to run a program for the caller.
-pub(super) async fn surroundings(
-    cx: &Context,
-    env: Option<Environment>,
-    dir: Option<PathBuf>,
-) -> Result<(Environment, PathBuf)> {
-    let cwd =
-        blocking(move || folder("the caller's folder", dir.as_deref().unwrap_or(Path::new("/"))))
-            .await?;
-    Ok((cx.submitter(env).await?.env, cwd))
-}
 
 async fn stop_daemon(cx: Context, call: StopDaemon) -> Result<Daemon> {
     let mut surviving = Vec::new();

@@ -1,6 +1,7 @@
 //! JSON-RPC 2.0 on the Unix socket.
 
 mod agents;
+mod api;
 mod background;
 mod connection;
 mod discover;

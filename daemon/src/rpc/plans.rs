@@ -1,6 +1,6 @@
 //! The methods of boards and handoffs.
 
-use super::methods::Api;
+use super::api::Api;
 use crate::run::Subject;
 use cwctl_protocol::{handoff, plan};
 

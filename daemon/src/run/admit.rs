@@ -18,7 +18,7 @@ use crate::{
     socket,
     store::{
         faults::crash_point,
-        files::{self, Durability},
+        files::{self, Durability, Unsynced},
         names::random_letters,
     },
     worktree::reserve,
@@ -160,7 +160,7 @@ impl Supervisor {
 fn make_folders(state: &StateDir, request: &Request) -> Result<Option<UnixListener>> {
     let failed = |cause| Error::io("write", &state.0, &cause);
     files::create_new_dir(&state.0)?;
-    files::replace_json(&state.request(), request, Durability::Synced)?;
+    Unsynced::write(&state.request(), request)?.sync()?;
     files::sync_parent(&state.0).map_err(failed)?;
     let handover = match request.work {
         Work::Hold { .. } => {

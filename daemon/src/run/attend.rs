@@ -13,8 +13,12 @@ use crate::{
 };
 use cwctl_protocol::{ErrorKind, RunId, message::MessageState, status::Process};
 use nix::sys::signal::Signal;
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+
+/// How long an exiting daemon waits for a keeper whose last sync is stuck.
+const PARTING: Duration = Duration::from_secs(10);
 
 impl Supervisor {
     /// Takes over the keeper of an earlier daemon, alive or not.
@@ -33,7 +37,7 @@ impl Supervisor {
         self.attended().get_mut(run).and_then(|attendance| attendance.catching_up.take());
     }
 
-    /// Returns when the keeper is gone: false if it certainly started nothing.
+    /// Returns when the keeper is done: false if it certainly started nothing.
     pub(super) async fn follow(self: &Arc<Self>, run: &RunId, link: Option<Link>) -> bool {
         let state = StateDir::of(&self.root, run);
         let stop = self.attended().entry(run.clone()).or_default().stop.clone();
@@ -45,6 +49,7 @@ impl Supervisor {
         }
         let input = match files::read_json::<Outcome>(&state.outcome()) {
             Ok(outcome) => {
+                self.see_off(outcome.observed.keeper.clone());
                 // The run may have started and ended with no daemon there to see it start.
                 if self.record(run).is_ok_and(|record| record.status.started_at.is_none()) {
                     self.feed(run, Input::Observed(Box::new(outcome.observed.clone()))).await;
@@ -67,6 +72,19 @@ impl Supervisor {
         };
         self.feed(run, input).await;
         true
+    }
+
+    /// A keeper hangs up a moment before it exits.
+    fn see_off(&self, keeper: Option<Process>) {
+        self.parting_keepers.spawn(async move {
+            let _ = timeout(PARTING, process::exited(&keeper?)).await;
+            Some(())
+        });
+    }
+
+    pub async fn await_parting_keepers(&self) {
+        self.parting_keepers.close();
+        self.parting_keepers.wait().await;
     }
 
     /// Commits what is not on record yet.

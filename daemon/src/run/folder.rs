@@ -78,12 +78,12 @@ impl StateDir {
         Self(root.state(run.number()))
     }
 
-    /// Synced before the run is admitted.
     /// What the run has in its agent's own store.
     pub fn lodging(&self) -> PathBuf {
         self.0.join("lodging.json")
     }
 
+    /// Synced before the run is admitted.
     pub fn request(&self) -> PathBuf {
         self.0.join("request.json")
     }

@@ -279,7 +279,7 @@ impl Writer<'_> {
 fn write_status(record: &Record) {
     let run_dir = &record.status.run_dir;
     let written =
-        files::replace_json(&RunDir(run_dir).status(), &record.status, Durability::Atomic);
+        files::replace_json(&RunDir(run_dir).status(), &record.status, Durability::Derived);
     if let Some(error) = written.err().filter(|_| run_dir.exists()) {
         tracing::warn!(run = %record.id(), %error, "status.json is out of date");
     }

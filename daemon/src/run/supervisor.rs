@@ -40,6 +40,8 @@ pub struct Supervisor {
     /// Set, with the writer held, once no more runs are to be admitted.
     pub(super) is_closing: AtomicBool,
     attended: Mutex<HashMap<RunId, Attendance>>,
+    /// Their runs have ended, and they are about to exit.
+    pub(super) parting_keepers: TaskTracker,
     pub(super) hooks: TaskTracker,
     pub(super) hooks_end: CancellationToken,
     pub(super) end_hooks_at_once: Semaphore,
@@ -85,6 +87,7 @@ impl Supervisor {
             ledger,
             is_closing: AtomicBool::new(false),
             attended: Mutex::default(),
+            parting_keepers: TaskTracker::new(),
             hooks: TaskTracker::new(),
             hooks_end: CancellationToken::new(),
         }))

@@ -55,6 +55,11 @@ impl State {
         self.rooms.values().filter(|room| room.ended.is_none())
     }
 
+    /// That of the newest room.
+    fn last_port(&self) -> Option<u16> {
+        self.open_rooms().max_by_key(|it| it.opened_at).map(|it| it.port)
+    }
+
     fn guests(&self, link: &Link) -> impl Iterator<Item = Arc<Seat>> {
         self.seats.iter().filter_map(Weak::upgrade).filter(|seat| seat.digest == link.digest)
     }
@@ -97,11 +102,7 @@ impl Rooms {
     fn serve_again(self: &Arc<Self>) {
         let port = {
             let state = self.state();
-            state
-                .open_rooms()
-                .max_by_key(|it| it.opened_at)
-                .map(|it| it.port)
-                .filter(|_| state.serving.is_none())
+            state.last_port().filter(|_| state.serving.is_none())
         };
         if let Some(Err(error)) = port.map(|port| self.serve(port)) {
             self.state().problem = Some(format!(
@@ -141,7 +142,7 @@ impl Rooms {
         let _turn = self.turn.lock().await;
         let (serving, last) = {
             let state = self.state();
-            (state.serving.as_ref().map(|it| it.0), state.open_rooms().map(|it| it.port).next())
+            (state.serving.as_ref().map(|it| it.0), state.last_port())
         };
         let port = match (serving, call.port) {
             (Some(port), Some(other)) if port != other => {

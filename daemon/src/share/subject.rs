@@ -9,9 +9,9 @@ use crate::{
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId,
     checkpoint::CheckpointState,
-    handoff::{Handoff, HandoffState},
+    handoff::Handoff,
     message::MessageState,
-    plan::{Plan, PlanState},
+    plan::Plan,
     status::{State, Status},
     workflow::Need,
 };
@@ -76,15 +76,9 @@ impl Shown {
         let name = Some(subject.to_owned());
         Ok(match (CheckpointId::parse(subject), subject.get(..2)) {
             (Some(id), _) => {
-                let (boards, mut handoffs) =
-                    (runs.list_plans().await.plans, runs.list_handoffs().await.handoffs);
-                handoffs.retain(|it| it.checkpoint == id);
-                let is_taken =
-                    boards.iter().any(|it| it.checkpoint == id && it.state != PlanState::Stopped)
-                        || handoffs.iter().any(|it| {
-                            !matches!(it.state, HandoffState::Stopped | HandoffState::Failed)
-                        });
-                Self::Plan { id, is_taken, handoffs: handoffs.len() }
+                let (runs, plan) = (runs.clone(), id.clone());
+                let (is_taken, handoffs) = blocking(move || runs.uptake(&plan)).await;
+                Self::Plan { id, is_taken, handoffs }
             }
             (_, Some("p-")) => {
                 Self::Board(Box::new(runs.plan_status(Subject::plan(name, None)).await?))

@@ -2,6 +2,7 @@
 
 use super::{FORMAT_VERSION, faults::crash_point};
 use cwctl_protocol::{Error, ErrorKind, Result};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
@@ -46,6 +47,8 @@ pub fn require_absent(what: &str, path: &Path) -> Result<()> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Durability {
+    /// Readers see the old file or the new one; a power cut may leave it empty.
+    Derived,
     /// Readers see the old file or the new one; a power cut may lose the new one.
     Atomic,
     /// On the disk, with its name, before the call returns.
@@ -54,18 +57,19 @@ pub enum Durability {
 
 /// Each path must have one writer at a time, since the temporary name is fixed. That way a crash
 /// leaves at most one temporary file, which the next write takes over.
-pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()> {
+fn put(
+    path: &Path,
+    content: &[u8],
+    move_in: impl FnOnce(&File, &Path) -> io::Result<()>,
+) -> Result<File> {
     let temporary = path.with_added_extension("tmp");
     let write = || {
         let mut file = private().write(true).create(true).truncate(true).open(&temporary)?;
         crash_point();
         file.write_all(content)?;
-        if durability == Durability::Synced {
-            sync_file(&file)?;
-        }
-        fs::rename(&temporary, path)?;
+        move_in(&file, &temporary)?;
         crash_point();
-        if durability == Durability::Synced { sync_parent(path) } else { Ok(()) }
+        Ok(file)
     };
     write().map_err(|cause| {
         let _ = fs::remove_file(&temporary);
@@ -73,8 +77,50 @@ pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()
     })
 }
 
+pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()> {
+    let move_in = |file: &File, from: &Path| match durability {
+        Durability::Derived => swap_in(from, path),
+        Durability::Atomic => fs::rename(from, path),
+        Durability::Synced => {
+            sync_file(file)?;
+            fs::rename(from, path)?;
+            crash_point();
+            sync_parent(path)
+        }
+    };
+    put(path, content, move_in).map(drop)
+}
+
+/// A rename over a file has ext4 and btrfs write the new one out at once, and an exchange does not.
+fn swap_in(from: &Path, to: &Path) -> io::Result<()> {
+    let is_file = to.symlink_metadata().is_ok_and(|it| it.is_file());
+    if is_file && renameat_with(CWD, from, CWD, to, RenameFlags::EXCHANGE).is_ok() {
+        return fs::remove_file(from);
+    }
+    fs::rename(from, to)
+}
+
 pub fn replace_json(path: &Path, value: &impl Serialize, durability: Durability) -> Result<()> {
     replace(path, &pretty_json(value, path)?, durability)
+}
+
+/// A record that has no earlier version, and so can get its name before it is synced. That spares a
+/// journalling file system one of two commits. A power cut before [`Self::sync`] may leave it empty.
+pub struct Unsynced<'a> {
+    path: &'a Path,
+    file: File,
+}
+
+impl<'a> Unsynced<'a> {
+    pub fn write(path: &'a Path, value: &impl Serialize) -> Result<Self> {
+        let file = put(path, &pretty_json(value, path)?, |_, from| fs::rename(from, path))?;
+        Ok(Self { path, file })
+    }
+
+    pub fn sync(self) -> Result<()> {
+        let synced = sync_file(&self.file).and_then(|()| sync_parent(self.path));
+        synced.map_err(|cause| Error::io("write", self.path, &cause))
+    }
 }
 
 pub fn pretty_json(value: &impl Serialize, path: &Path) -> Result<Vec<u8>> {

@@ -19,8 +19,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const SEGMENT_BYTES: u64 = 1 << 20;
-const SEGMENTS_KEPT: usize = 128;
+/// Start-up replays up to this much.
+const SEGMENT_BYTES: u64 = 256 << 10;
+const SEGMENTS_KEPT: usize = 512;
 /// More events than a segment holds. A number further ahead is itself damaged.
 const LONGEST_GAP: u64 = 10_000;
 /// A snapshot is one line, as long as there are live runs.

@@ -35,8 +35,7 @@ impl<R: Read> LineReader<R> {
         loop {
             self.buffer.clear();
             self.number += 1;
-            let mut bounded = self.reader.by_ref().take(self.limit as u64 + 1);
-            let length = bounded.read_until(b'\n', &mut self.buffer)?;
+            let length = self.fill()?;
             if length == 0 {
                 return Ok(None);
             }
@@ -58,6 +57,22 @@ impl<R: Read> LineReader<R> {
                 }));
             }
         }
+    }
+
+    /// Through the next line feed, or just past the limit. `read_until` searches  more slowly.
+    fn fill(&mut self) -> io::Result<usize> {
+        let mut bounded = self.reader.by_ref().take(self.limit as u64 + 1);
+        while !self.buffer.ends_with(b"\n") {
+            let bytes = match bounded.fill_buf() {
+                Ok([]) => break,
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+                read => read?,
+            };
+            let length = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |at| at + 1);
+            self.buffer.extend_from_slice(&bytes[..length]);
+            bounded.consume(length);
+        }
+        Ok(self.buffer.len())
     }
 
     /// How many bytes the lines so far have taken up.

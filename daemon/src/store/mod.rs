@@ -2,6 +2,7 @@
 
 pub mod capped_log;
 pub mod digest;
+pub mod eager;
 pub mod faults;
 pub mod files;
 pub mod input;

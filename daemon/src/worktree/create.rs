@@ -3,7 +3,7 @@
 use super::{Stage, Worktree, include, loss, reserve::numbered};
 use crate::{
     checkout::{
-        Repo, branch,
+        Repo, branch, is_top,
         listing::Listing,
         snapshot::{Budget, Snapshot},
     },
@@ -64,7 +64,7 @@ impl Worktree {
 
         let lock = self.record.parent.lock_worktrees()?;
         // Run in the parent, it passes on a sparse checkout's patterns.
-        let parent = Some(&self.record.parent).filter(|it| it.top.join(".git").exists());
+        let parent = Some(&self.record.parent).filter(|it| is_top(&it.top));
         let git = parent.map_or(self.shared.clone(), |parent| self.shared.at(parent.clone()));
         let add = git.unpinned("worktree add --quiet --no-checkout --");
         add.arg(&path).arg(&self.record.info.branch).run()?;

@@ -62,16 +62,8 @@ pub enum Command {
     /// Follow, pause, resume or stop what `implement` started
     #[command(subcommand, visible_alias = "handoff")]
     Goal(handoff::Command),
-    /// Fork a worker from a checkpoint
-    Start(Box<start::Arguments>),
-    /// Run any program in the background
-    Exec(Box<exec::Arguments>),
-    /// Show where a run stands
-    Status(run::Run),
-    /// List runs, newest first
-    List(list::Arguments),
-    /// Wait until any of these runs has ended, or all have
-    Wait(wait::Arguments),
+    #[command(flatten)]
+    Frequent(Frequent),
     /// Read what has ended or needs you, since you last acknowledged it
     Inbox(inbox::Arguments),
     /// Follow and review runs, groups and boards in a live view
@@ -150,6 +142,34 @@ pub enum Command {
     },
 }
 
+// Scripts call these in loops, so they can be parsed without the others being built.
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Frequent {
+    /// Fork a worker from a checkpoint
+    Start(Box<start::Arguments>),
+    /// Run any program in the background
+    Exec(Box<exec::Arguments>),
+    /// Show where a run stands
+    Status(run::Run),
+    /// List runs, newest first
+    List(list::Arguments),
+    /// Wait until any of these runs has ended, or all have
+    Wait(wait::Arguments),
+}
+
+impl Frequent {
+    async fn run(self, cx: &mut Context) -> Result<Exit> {
+        match self {
+            Self::Start(arguments) => start::run(cx, *arguments).await,
+            Self::Exec(arguments) => exec::run(cx, *arguments).await,
+            Self::Status(run) => run::status(cx, run).await.map(|()| Exit::Done),
+            Self::List(arguments) => list::run(cx, arguments).await.map(|()| Exit::Done),
+            Self::Wait(arguments) => wait::run(cx, arguments).await,
+        }
+    }
+}
+
 impl Command {
     pub(super) async fn run(self, cx: &mut Context) -> Result<Exit> {
         match self {
@@ -157,17 +177,13 @@ impl Command {
             Self::Inspect(arguments) => inspect::run(cx, arguments).await,
             Self::Catalog(arguments) => catalog::run(cx, arguments).await,
             Self::Checkpoint(arguments) => checkpoint::run(cx, arguments).await,
-            Self::Start(arguments) => return start::run(cx, *arguments).await,
+            Self::Frequent(verb) => return verb.run(cx).await,
             Self::Plan(command) => return plan::run(cx, *command).await,
             Self::Implement(arguments) => return implement::run(cx, *arguments).await,
             Self::Goal(command) => return handoff::run(cx, command).await,
             Self::Attach(run) => return hold::attach(cx, run).await,
-            Self::Status(run) => run::status(cx, run).await,
-            Self::List(arguments) => list::run(cx, arguments).await,
-            Self::Wait(arguments) => return wait::run(cx, arguments).await,
             Self::Stop(arguments) => return run::stop(cx, arguments).await,
             Self::Resume(arguments) => return queue::resume(cx, arguments).await,
-            Self::Exec(arguments) => return exec::run(cx, *arguments).await,
             Self::Send(arguments) => return send::run(cx, arguments).await,
             Self::Queue(arguments) => queue::run(cx, arguments).await,
             Self::Group(command) => group::run(cx, command).await,

@@ -20,14 +20,14 @@ pub async fn schema(cx: &mut Context, Schema { of }: Schema) -> Result<()> {
 
 pub fn completions(out: Output, shell: clap_complete::Shell) {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "cwctl", &mut script);
+    clap_complete::generate(shell, &mut <Arguments>::command(), "cwctl", &mut script);
     out.text(&String::from_utf8_lossy(&script));
 }
 
 pub fn man(out: Output, folder: &Path) -> Result<()> {
     let folder = Base::here().resolve(folder);
     std::fs::create_dir_all(&folder)
-        .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder))
+        .and_then(|()| clap_mangen::generate_to(<Arguments>::command(), &folder))
         .map_err(|cause| Error::io("write the man pages to", &folder, &cause))?;
     out.own_reply(&serde_json::json!({"folder": folder.to_string_lossy()}), || {
         out.line(format!("Wrote the man pages to {}.", folder.display()))

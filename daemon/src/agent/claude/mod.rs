@@ -10,10 +10,7 @@ mod session;
 mod store;
 mod trust;
 
-use super::{
-    Agent, Cut, Dialogue, Edit, Fork, Observation, OpenTurn, Sessions, TurnCursor, TurnProgress,
-    Turns, cli::Cli, json::Object, lodging::Store,
-};
+use super::{Agent, Dialogue, Fork, Sessions, cli::Cli, json::Object, lodging::Store};
 use crate::process::Entry;
 use cwctl_protocol::{
     Environment, Result,
@@ -22,7 +19,6 @@ use cwctl_protocol::{
 };
 use std::{
     ffi::OsString,
-    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -47,44 +43,6 @@ impl Sessions for Claude {
 
     fn sessions_in(&self, env: &Environment, folder: &Path, limit: usize) -> Vec<PathBuf> {
         store::home(env).map(|home| store::sessions_in(&home, folder, limit)).unwrap_or_default()
-    }
-
-    fn turns(&self, session: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
-        session::turns(session, limit, wanted)
-    }
-
-    fn cut(&self, session: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
-        session::cut(session, entry, out)
-    }
-
-    fn open_turn(&self, session: &Path) -> Result<OpenTurn> {
-        open_turn::find(session)
-    }
-
-    fn follow_turn(&self, session: &Path, turn: &mut TurnCursor) -> Result<TurnProgress> {
-        open_turn::follow(session, turn)
-    }
-
-    fn read_saved(
-        &self,
-        saved: &Path,
-        inherited: Option<&str>,
-        visit: &mut dyn FnMut(Observation),
-    ) -> Result<()> {
-        saved::read(saved, inherited, visit)
-    }
-
-    fn last_entry(&self, session: &Path) -> Result<Option<String>> {
-        saved::last_entry(session)
-    }
-
-    fn read_edits(
-        &self,
-        history: &Path,
-        _: &Environment,
-        visit: &mut dyn FnMut(PathBuf, Edit),
-    ) -> Result<()> {
-        saved::edits(history, visit)
     }
 }
 

@@ -4,12 +4,13 @@
 //! cursor's `entry` is such a call, for as long as the entry that has it is still to come.
 
 use super::{
+    Claude,
     index::note_header,
     reply::{self, Blocks},
 };
 use crate::{
     agent::{
-        OpenTurn, ReplyEnd, SessionHeader, TurnCursor, TurnProgress,
+        FollowTurn, OpenTurn, ReplyEnd, SessionHeader, TurnCursor, TurnProgress,
         json::Object,
         session::{no_open_turn, read_objects},
     },
@@ -18,58 +19,60 @@ use crate::{
 use cwctl_protocol::{Result, text::excerpt};
 use std::{collections::HashSet, path::Path};
 
-pub fn find(path: &Path) -> Result<OpenTurn> {
-    let (mut header, mut cursor) = (SessionHeader::default(), TurnCursor::default());
-    let (mut latest, mut calls) = (None, HashSet::new());
-    read_objects(input::open("the session", path)?, path, |span, _, line| {
-        cursor.offset = span.end();
-        if line.kind() == "call-started" {
-            cursor.entry = line.get("toolUseId").words();
-        } else if reply::is_in_conversation(line) && line.has("message") {
-            calls.extend(reply::calls(line).iter().map(|call| call.get("id").words()));
-            latest = Some(ending(line));
-        }
-        note_header(&mut header, line)
-    })?;
-    if calls.contains(&cursor.entry) {
-        cursor.entry.clear();
-    }
-    // In a first turn, not even its prompt may have been written.
-    cursor.open_calls = u16::from(latest.is_none() && cursor.entry.is_empty());
-    match latest.filter(|_| cursor.entry.is_empty()) {
-        Some(Some(TurnProgress::Completed { entry })) => Err(no_open_turn(path, Some(&entry))),
-        Some(Some(_)) => Err(no_open_turn(path, None)),
-        _ => Ok(OpenTurn { header, cursor }),
-    }
-}
-
-pub fn follow(path: &Path, cursor: &mut TurnCursor) -> Result<TurnProgress> {
-    // The last block of the answer so far, and the answer's id. Its blocks are written together.
-    let mut answer: Option<(String, String)> = None;
-    let progress = cursor.follow(path, |cursor, line| {
-        let line =
-            Object::parse(line).filter(|it| reply::is_in_conversation(it) && it.has("message"))?;
-        let message = line.get("message").get("id").words();
-        if !cursor.entry.is_empty() {
-            reply::calls(&line)
-                .iter()
-                .any(|call| call.get("id").is(&cursor.entry))
-                .then(|| cursor.entry.clear());
-            return None;
-        }
-        match (&mut answer, ending(&line)) {
-            (Some((entry, id)), _) if *id == message => *entry = line.get("uuid").words(),
-            (Some(_), _) => return Some(TurnProgress::UnderWay),
-            (None, Some(TurnProgress::Completed { entry })) => answer = Some((entry, message)),
-            (None, _) if is_prompt(&line) && cursor.open_calls > 0 => cursor.open_calls = 0,
-            (None, _) if is_prompt(&line) => {
-                return Some(TurnProgress::Abandoned("a new prompt came first".to_owned()));
+impl FollowTurn for Claude {
+    fn open_turn(&self, path: &Path) -> Result<OpenTurn> {
+        let (mut header, mut cursor) = (SessionHeader::default(), TurnCursor::default());
+        let (mut latest, mut calls) = (None, HashSet::new());
+        read_objects(input::open("the session", path)?, path, |span, _, line| {
+            cursor.offset = span.end();
+            if line.kind() == "call-started" {
+                cursor.entry = line.get("toolUseId").words();
+            } else if reply::is_in_conversation(line) && line.has("message") {
+                calls.extend(reply::calls(line).iter().map(|call| call.get("id").words()));
+                latest = Some(ending(line));
             }
-            (None, ending) => return ending,
+            note_header(&mut header, line)
+        })?;
+        if calls.contains(&cursor.entry) {
+            cursor.entry.clear();
         }
-        None
-    })?;
-    Ok(answer.map_or(progress, |(entry, _)| TurnProgress::Completed { entry }))
+        // In a first turn, not even its prompt may have been written.
+        cursor.open_calls = u16::from(latest.is_none() && cursor.entry.is_empty());
+        match latest.filter(|_| cursor.entry.is_empty()) {
+            Some(Some(TurnProgress::Completed { entry })) => Err(no_open_turn(path, Some(&entry))),
+            Some(Some(_)) => Err(no_open_turn(path, None)),
+            _ => Ok(OpenTurn { header, cursor }),
+        }
+    }
+
+    fn follow_turn(&self, path: &Path, cursor: &mut TurnCursor) -> Result<TurnProgress> {
+        // The last block of the answer so far, and the answer's id. Its blocks are written together.
+        let mut answer: Option<(String, String)> = None;
+        let progress = cursor.follow(path, |cursor, line| {
+            let line = Object::parse(line)
+                .filter(|it| reply::is_in_conversation(it) && it.has("message"))?;
+            let message = line.get("message").get("id").words();
+            if !cursor.entry.is_empty() {
+                reply::calls(&line)
+                    .iter()
+                    .any(|call| call.get("id").is(&cursor.entry))
+                    .then(|| cursor.entry.clear());
+                return None;
+            }
+            match (&mut answer, ending(&line)) {
+                (Some((entry, id)), _) if *id == message => *entry = line.get("uuid").words(),
+                (Some(_), _) => return Some(TurnProgress::UnderWay),
+                (None, Some(TurnProgress::Completed { entry })) => answer = Some((entry, message)),
+                (None, _) if is_prompt(&line) && cursor.open_calls > 0 => cursor.open_calls = 0,
+                (None, _) if is_prompt(&line) => {
+                    return Some(TurnProgress::Abandoned("a new prompt came first".to_owned()));
+                }
+                (None, ending) => return ending,
+            }
+            None
+        })?;
+        Ok(answer.map_or(progress, |(entry, _)| TurnProgress::Completed { entry }))
+    }
 }
 
 /// One that comes in the middle of a turn is an attachment, and no entry of the user's.
@@ -111,15 +114,18 @@ mod tests {
     #[test]
     fn a_first_prompt_that_is_written_late_is_the_turns_own() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let mut cursor = find(file.path()).unwrap().cursor;
+        let mut cursor = Claude.open_turn(file.path()).unwrap().cursor;
         let prompt = format!(
             "{}\n",
             json!({"type": "user", "uuid": "u", "promptSource": "typed", "message": {}})
         );
         std::fs::write(&file, &prompt).unwrap();
-        assert_eq!(follow(file.path(), &mut cursor).unwrap(), TurnProgress::UnderWay);
+        assert_eq!(Claude.follow_turn(file.path(), &mut cursor).unwrap(), TurnProgress::UnderWay);
         std::fs::write(&file, prompt.repeat(2)).unwrap();
-        assert!(matches!(follow(file.path(), &mut cursor).unwrap(), TurnProgress::Abandoned(_)));
+        assert!(matches!(
+            Claude.follow_turn(file.path(), &mut cursor).unwrap(),
+            TurnProgress::Abandoned(_)
+        ));
     }
 
     #[test]
@@ -129,21 +135,21 @@ mod tests {
             |text: &str| std::io::Write::write_all(&mut file.as_file(), text.as_bytes()).unwrap();
         let text = || json!({"type": "text", "text": "Done."});
         append(&reply("first", "m1", text()));
-        assert!(find(file.path()).is_err());
+        assert!(Claude.open_turn(file.path()).is_err());
         append("{\"type\":\"call-started\",\"toolUseId\":\"call\"}\n");
-        let mut cursor = find(file.path()).unwrap().cursor;
+        let mut cursor = Claude.open_turn(file.path()).unwrap().cursor;
         append(
             &(reply("late", "m2", text())
                 + &reply("calls", "m3", json!({"type": "tool_use", "id": "call"}))),
         );
-        assert_eq!(follow(file.path(), &mut cursor).unwrap(), TurnProgress::UnderWay);
+        assert_eq!(Claude.follow_turn(file.path(), &mut cursor).unwrap(), TurnProgress::UnderWay);
         append(
             &(reply("begins", "m4", text())
                 + &reply("ends", "m4", text())
                 + &reply("next", "m5", text())),
         );
         assert_eq!(
-            follow(file.path(), &mut cursor).unwrap(),
+            Claude.follow_turn(file.path(), &mut cursor).unwrap(),
             TurnProgress::Completed { entry: "ends".into() }
         );
     }

@@ -8,10 +8,7 @@ mod session;
 mod store;
 mod turn;
 
-use super::{
-    Agent, Cut, Dialogue, Edit, Fork, Observation, OpenTurn, Sessions, TurnCursor, TurnProgress,
-    Turns, cli::Cli, json::Object, lodging::Store,
-};
+use super::{Agent, Dialogue, Fork, Sessions, cli::Cli, json::Object, lodging::Store};
 use crate::process::{self, Entry};
 use cwctl_protocol::{
     Environment, Result,
@@ -20,7 +17,6 @@ use cwctl_protocol::{
 };
 use std::{
     ffi::OsString,
-    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -48,44 +44,6 @@ impl Sessions for Codex {
 
     fn sessions_in(&self, env: &Environment, folder: &Path, limit: usize) -> Vec<PathBuf> {
         store::home(env).map(|home| store::sessions_in(&home, folder, limit)).unwrap_or_default()
-    }
-
-    fn turns(&self, session: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
-        session::turns(session, limit, wanted)
-    }
-
-    fn cut(&self, session: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
-        session::cut(session, entry, out)
-    }
-
-    fn open_turn(&self, session: &Path) -> Result<OpenTurn> {
-        session::open_turn(session)
-    }
-
-    fn follow_turn(&self, session: &Path, turn: &mut TurnCursor) -> Result<TurnProgress> {
-        session::follow(session, turn)
-    }
-
-    fn read_saved(
-        &self,
-        saved: &Path,
-        inherited: Option<&str>,
-        visit: &mut dyn FnMut(Observation),
-    ) -> Result<()> {
-        saved::read(saved, inherited, visit)
-    }
-
-    fn last_entry(&self, session: &Path) -> Result<Option<String>> {
-        saved::last_entry(session)
-    }
-
-    fn read_edits(
-        &self,
-        history: &Path,
-        _: &Environment,
-        visit: &mut dyn FnMut(PathBuf, Edit),
-    ) -> Result<()> {
-        saved::edits(history, visit)
     }
 }
 

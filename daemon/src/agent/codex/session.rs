@@ -1,16 +1,15 @@
 //! Lists a thread's turns, cuts its history after one, and follows one that is under way.
 
 use super::{
+    Codex,
     history::{History, event},
     turn::{self, Said},
 };
-use crate::{
-    agent::{
-        Cut, OpenTurn, ReplyEnd, TurnCursor, TurnProgress, Turns,
-        json::Object,
-        session::{self, Torn},
-    },
-    store::{digest::Hashing, input},
+use crate::agent::{
+    Cut, FollowTurn, OpenTurn, ReadTurns, ReplyEnd, TurnCursor, TurnProgress, Turns,
+    cut::Source,
+    json::Object,
+    session::{self, Torn},
 };
 use cwctl_protocol::{Result, build, session::Turn, text::excerpt};
 use std::{
@@ -53,71 +52,70 @@ fn scan(history: &History, wanted: &dyn Fn(&str) -> bool) -> Result<(Vec<Found>,
     Ok((found, torn, offset))
 }
 
-pub fn turns(path: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
-    let history = History::open(path)?;
-    let (found, torn, _) = scan(&history, wanted)?;
-    let mut turns = Turns::new(history.header(), &torn);
-    found.into_iter().filter(|it| it.is_wanted).for_each(|it| turns.add(it.turn, limit));
-    Ok(turns)
-}
-
-pub fn cut(path: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
-    let failed = |cause| session::unreadable(path, &cause);
-    let file = input::open("the session", path)?;
-    let (before, mut source) = (file.metadata().map_err(failed)?, Hashing::new(&file));
-    io::copy(&mut source, &mut io::sink()).map_err(failed)?;
-    let history = History::open(path)?;
-    let (mut found, torn, _) = scan(&history, &|_| true)?;
-    torn.require_whole(path)?;
-    let ids = found.iter().map(|it| &*it.turn.id);
-    let at = ids
-        .clone()
-        .position(|id| id == entry)
-        .ok_or_else(|| session::no_such_entry(ids, entry, path))?;
-    let Found { turn, end, line, .. } = found.swap_remove(at);
-    if !turn.complete {
-        return Err(session::not_completed(
-            entry,
-            line,
-            &end.map_or("it has not ended".to_owned(), |it| it.fault()),
-        ));
+impl ReadTurns for Codex {
+    fn turns(&self, path: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
+        let history = History::open(path)?;
+        let (found, torn, _) = scan(&history, wanted)?;
+        let mut turns = Turns::new(history.header(), &torn);
+        found.into_iter().filter(|it| it.is_wanted).for_each(|it| turns.add(it.turn, limit));
+        Ok(turns)
     }
-    let entries = history.write(Some(entry), out)?;
-    session::require_unrewritten(&before, &source, path)?;
-    let (source_bytes, source_sha256, warnings) =
-        (source.bytes, source.digest(), Vec::from_iter(torn.skipped()));
-    Ok(Cut { header: history.header(), turn, entries, source_bytes, source_sha256, warnings })
-}
 
-pub fn open_turn(path: &Path) -> Result<OpenTurn> {
-    let history = History::open(path)?;
-    let (mut found, _, offset) = scan(&history, &|_| true)?;
-    match found.pop() {
-        Some(Found { turn, end: None, .. }) => Ok(OpenTurn {
-            header: history.header(),
-            cursor: TurnCursor { offset, entry: turn.id, ..TurnCursor::default() },
-        }),
-        last => Err(session::no_open_turn(
-            path,
-            last.as_ref().filter(|it| it.turn.complete).map(|it| &*it.turn.id),
-        )),
-    }
-}
-
-pub fn follow(path: &Path, cursor: &mut TurnCursor) -> Result<TurnProgress> {
-    cursor.follow(path, |cursor, line| {
-        let event = event(&Object::parse(line)?)?;
-        let abandoned = |cause| Some(TurnProgress::Abandoned(cause));
-        if !event.get("turn_id").is(&cursor.entry) {
-            return abandoned("a new turn began first".to_owned())
-                .filter(|_| event.kind() == "task_started");
+    fn cut(&self, path: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
+        let failed = |cause| session::unreadable(path, &cause);
+        let (source, _) = Source::open(path, |it| io::copy(it, &mut io::sink()).map_err(failed))?;
+        let history = History::open(path)?;
+        let (mut found, torn, _) = scan(&history, &|_| true)?;
+        torn.require_whole(path)?;
+        let ids = found.iter().map(|it| &*it.turn.id);
+        let at = ids
+            .clone()
+            .position(|id| id == entry)
+            .ok_or_else(|| session::no_such_entry(ids, entry, path))?;
+        let Found { turn, end, line, .. } = found.swap_remove(at);
+        if !turn.complete {
+            return Err(session::not_completed(
+                entry,
+                line,
+                &end.map_or("it has not ended".to_owned(), |it| it.fault()),
+            ));
         }
-        match turn::ending(&event)? {
-            ReplyEnd::Complete => Some(TurnProgress::Completed { entry: cursor.entry.clone() }),
-            ReplyEnd::Error(said) => {
-                abandoned(format!("the provider failed: {}", excerpt(&said, 300)))
+        let entries = history.write(Some(entry), out)?;
+        source.finish(history.header(), turn, entries, &torn)
+    }
+}
+
+impl FollowTurn for Codex {
+    fn open_turn(&self, path: &Path) -> Result<OpenTurn> {
+        let history = History::open(path)?;
+        let (mut found, _, offset) = scan(&history, &|_| true)?;
+        match found.pop() {
+            Some(Found { turn, end: None, .. }) => Ok(OpenTurn {
+                header: history.header(),
+                cursor: TurnCursor { offset, entry: turn.id, ..TurnCursor::default() },
+            }),
+            last => Err(session::no_open_turn(
+                path,
+                last.as_ref().filter(|it| it.turn.complete).map(|it| &*it.turn.id),
+            )),
+        }
+    }
+
+    fn follow_turn(&self, path: &Path, cursor: &mut TurnCursor) -> Result<TurnProgress> {
+        cursor.follow(path, |cursor, line| {
+            let event = event(&Object::parse(line)?)?;
+            let abandoned = |cause| Some(TurnProgress::Abandoned(cause));
+            if !event.get("turn_id").is(&cursor.entry) {
+                return abandoned("a new turn began first".to_owned())
+                    .filter(|_| event.kind() == "task_started");
             }
-            other => abandoned(other.fault()),
-        }
-    })
+            match turn::ending(&event)? {
+                ReplyEnd::Complete => Some(TurnProgress::Completed { entry: cursor.entry.clone() }),
+                ReplyEnd::Error(said) => {
+                    abandoned(format!("the provider failed: {}", excerpt(&said, 300)))
+                }
+                other => abandoned(other.fault()),
+            }
+        })
+    }
 }

@@ -6,8 +6,12 @@ use serde::Deserialize;
 
 /// One line of a session file.
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
-pub struct Entry<'a> {
+#[serde(
+    rename_all = "camelCase",
+    default,
+    bound(deserialize = "'de: 'a, M: Deserialize<'de> + Default")
+)]
+pub struct Entry<'a, M = Field<'a>> {
     #[serde(rename = "type")]
     pub kind: Field<'a>,
     pub id: Field<'a>,
@@ -18,7 +22,21 @@ pub struct Entry<'a> {
     pub target_id: Field<'a>,
     pub thinking_level: Field<'a>,
     pub usage: Field<'a>,
-    message: Field<'a>,
+    message: M,
+}
+
+/// What places an entry in its tree and its turn. An entry of the usual shape is read so in one pass.
+pub type Outline<'a> = Entry<'a, Option<Message<'a, Vec<Block<'a>>>>>;
+
+impl<'a> Outline<'a> {
+    pub fn read(line: &'a str) -> serde_json::Result<Self> {
+        if line.starts_with('{')
+            && let Ok(outline) = serde_json::from_str(line)
+        {
+            return Ok(outline);
+        }
+        Entry::parse(line).map(|entry| entry.outline())
+    }
 }
 
 impl<'a> Entry<'a> {
@@ -29,19 +47,34 @@ impl<'a> Entry<'a> {
         serde_json::from_str(line)
     }
 
+    pub fn outline(&self) -> Outline<'a> {
+        let message = self.message().map(|it| Message {
+            role: it.role,
+            stop_reason: it.stop_reason,
+            content: it.blocks(),
+            ..Message::default()
+        });
+        let Self { kind, id, parent_id, .. } = *self;
+        Outline { kind, id, parent_id, message, ..Outline::default() }
+    }
+
     pub fn message(&self) -> Option<Message<'a>> {
         self.kind.is("message").then(|| self.message.parse())?
     }
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
-pub struct Message<'a> {
+#[serde(
+    rename_all = "camelCase",
+    default,
+    bound(deserialize = "'de: 'a, C: Deserialize<'de> + Default")
+)]
+pub struct Message<'a, C = Field<'a>> {
     pub role: Field<'a>,
     pub stop_reason: Field<'a>,
     pub is_error: Field<'a>,
     pub tool_call_id: Field<'a>,
-    content: Field<'a>,
+    content: C,
     provider: Field<'a>,
     model: Field<'a>,
     response_model: Field<'a>,
@@ -157,21 +190,21 @@ pub enum Part {
 }
 
 impl Part {
-    pub fn of(entry: &Entry) -> Self {
-        let Some(message) = entry.message() else {
+    pub fn of(entry: &Outline) -> Self {
+        let Some(message) = entry.message.as_ref().filter(|_| entry.kind.is("message")) else {
             let is_prompt = entry.kind.is("custom_message") || entry.kind.is("branch_summary");
             return if is_prompt { Self::Prompt } else { Self::Other };
         };
         match message.role.text().as_deref() {
-            Some("assistant") => Self::of_reply(&message),
+            Some("assistant") => Self::of_reply(message),
             Some("toolResult") => Self::ToolResult,
             Some("user" | "custom") => Self::Prompt,
             _ => Self::Other,
         }
     }
 
-    fn of_reply(message: &Message) -> Self {
-        let blocks = message.blocks();
+    fn of_reply(message: &Message<Vec<Block>>) -> Self {
+        let blocks = &message.content;
         let calls = blocks.iter().filter(|block| block.is_tool_call()).count();
         match message.stop_reason.text().as_deref() {
             Some("stop" | "toolUse") if calls > 0 => {

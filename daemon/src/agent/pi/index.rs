@@ -1,6 +1,6 @@
 //! The tree of a session's entries, at about 50 bytes an entry.
 
-use super::entry::{Entry, Part};
+use super::entry::{Entry, Outline, Part};
 use crate::{
     agent::{
         SessionHeader,
@@ -109,7 +109,7 @@ impl Index {
             return Err(too_long());
         }
         let text = decode(line.text);
-        let entry = match Entry::parse(&text) {
+        let entry = match Outline::read(&text) {
             Ok(entry) => entry,
             Err(cause) if cause.is_eof() || !line.is_terminated => {
                 self.torn.tail = Some(line.number);

@@ -14,8 +14,7 @@ mod session;
 mod trust;
 
 use super::{
-    Agent, Cut, Dialogue, Edit, Fork, Observation, OpenTurn, Sessions, TurnCursor, TurnProgress,
-    Turns,
+    Agent, Dialogue, Fork, Sessions,
     cli::{Cli, Program},
     json::Object,
 };
@@ -27,7 +26,6 @@ use cwctl_protocol::{
 };
 use std::{
     ffi::OsString,
-    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -58,44 +56,6 @@ impl Sessions for Pi {
 
     fn is_calling_process(&self, ancestor: &Entry, caller: &Environment) -> bool {
         locate::is_calling_process(ancestor, caller)
-    }
-
-    fn turns(&self, session: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
-        session::turns(session, limit, wanted)
-    }
-
-    fn cut(&self, session: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
-        session::cut(session, entry, out)
-    }
-
-    fn open_turn(&self, session: &Path) -> Result<OpenTurn> {
-        open_turn::find(session)
-    }
-
-    fn follow_turn(&self, session: &Path, turn: &mut TurnCursor) -> Result<TurnProgress> {
-        open_turn::follow(session, turn)
-    }
-
-    fn read_saved(
-        &self,
-        saved: &Path,
-        inherited: Option<&str>,
-        visit: &mut dyn FnMut(Observation),
-    ) -> Result<()> {
-        saved::read(saved, inherited, visit)
-    }
-
-    fn last_entry(&self, session: &Path) -> Result<Option<String>> {
-        saved::last_entry(session)
-    }
-
-    fn read_edits(
-        &self,
-        history: &Path,
-        env: &Environment,
-        visit: &mut dyn FnMut(PathBuf, Edit),
-    ) -> Result<()> {
-        edits::read(history, env, visit)
     }
 }
 

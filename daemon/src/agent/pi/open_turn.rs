@@ -1,42 +1,46 @@
 //! Follows a turn that is still under way, as Pi appends to its session.
 
 use super::{
+    Pi,
     entry::{Entry, Part},
     index::Index,
 };
 use crate::{
-    agent::{OpenTurn, ReplyEnd, TurnCursor, TurnProgress, session::no_open_turn},
+    agent::{FollowTurn, OpenTurn, ReplyEnd, TurnCursor, TurnProgress, session::no_open_turn},
     store::input,
 };
 use cwctl_protocol::{Result, text::excerpt};
 use std::path::Path;
 
-pub fn find(path: &Path) -> Result<OpenTurn> {
-    let index = Index::read(input::open("the session", path)?, path)?;
-    let leaf = index.nodes.len().checked_sub(1);
-    let latest = leaf
-        .and_then(|leaf| index.ancestry(leaf).find(|&node| index.nodes[node].part != Part::Other));
-    let last = match latest.map(|node| (node, index.nodes[node].part)).zip(leaf) {
-        Some(((_, Part::Prompt | Part::Calls(_) | Part::ToolResult), leaf)) => {
-            let cursor = TurnCursor {
-                offset: index.nodes[leaf].span.end(),
-                entry: index.id(leaf).to_owned(),
-                open_calls: index.nodes[leaf].open_calls,
-                setback: None,
-            };
-            return Ok(OpenTurn { header: index.header, cursor });
-        }
-        Some(((node, Part::Answer), _)) => Some(index.id(node)),
-        _ => None,
-    };
-    Err(no_open_turn(path, last))
-}
+impl FollowTurn for Pi {
+    fn open_turn(&self, path: &Path) -> Result<OpenTurn> {
+        let index = Index::read(input::open("the session", path)?, path)?;
+        let leaf = index.nodes.len().checked_sub(1);
+        let latest = leaf.and_then(|leaf| {
+            index.ancestry(leaf).find(|&node| index.nodes[node].part != Part::Other)
+        });
+        let last = match latest.map(|node| (node, index.nodes[node].part)).zip(leaf) {
+            Some(((_, Part::Prompt | Part::Calls(_) | Part::ToolResult), leaf)) => {
+                let cursor = TurnCursor {
+                    offset: index.nodes[leaf].span.end(),
+                    entry: index.id(leaf).to_owned(),
+                    open_calls: index.nodes[leaf].open_calls,
+                    setback: None,
+                };
+                return Ok(OpenTurn { header: index.header, cursor });
+            }
+            Some(((node, Part::Answer), _)) => Some(index.id(node)),
+            _ => None,
+        };
+        Err(no_open_turn(path, last))
+    }
 
-pub fn follow(path: &Path, cursor: &mut TurnCursor) -> Result<TurnProgress> {
-    cursor.follow(path, |cursor, line| match Entry::parse(line) {
-        Ok(entry) => advance(cursor, &entry),
-        Err(_) => Some(TurnProgress::Abandoned("a line of it breaks off".to_owned())),
-    })
+    fn follow_turn(&self, path: &Path, cursor: &mut TurnCursor) -> Result<TurnProgress> {
+        cursor.follow(path, |cursor, line| match Entry::parse(line) {
+            Ok(entry) => advance(cursor, &entry),
+            Err(_) => Some(TurnProgress::Abandoned("a line of it breaks off".to_owned())),
+        })
+    }
 }
 
 /// Some once the turn is over.
@@ -46,7 +50,7 @@ fn advance(cursor: &mut TurnCursor, entry: &Entry) -> Option<TurnProgress> {
         return abandoned("the conversation moved to another branch");
     }
     cursor.entry = entry.id.string().unwrap_or_default();
-    let part = Part::of(entry);
+    let part = Part::of(&entry.outline());
     match (part, &cursor.setback) {
         (Part::Answer, _) => return Some(TurnProgress::Completed { entry: cursor.entry.clone() }),
         (Part::Prompt, Some((_, cause))) => return abandoned(cause),

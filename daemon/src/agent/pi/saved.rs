@@ -1,50 +1,64 @@
 //! Reads what a worker added to its own session.
 
 use super::{
+    Pi, edits,
     entry::{self, Entry},
     index::read_header,
 };
 use crate::{
     agent::{
-        Observation,
+        Edit, Observation, ReadSaved,
         json::decode,
         session::{lacks_inherited, unreadable},
     },
     store::{input, lines::LineReader},
 };
-use cwctl_protocol::{Error, Result, limits};
+use cwctl_protocol::{Environment, Error, Result, limits};
 use memchr::memmem::Finder;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-/// A killed worker's session may end in a line that breaks off, which a fork skips.
-pub fn last_entry(path: &Path) -> Result<Option<String>> {
-    let mut lines = LineReader::new(input::open("the session", path)?, limits::SESSION_LINE_BYTES);
-    let mut last = None;
-    while let Some(line) = lines.next().map_err(|cause| unreadable(path, &cause))? {
-        let text = decode(line.text);
-        let entry = Entry::parse(&text).ok().filter(|it| !it.kind.is("session"));
-        last = entry.and_then(|it| it.id.string()).or(last);
-    }
-    Ok(last)
-}
-
-pub fn read(
-    path: &Path,
-    inherited: Option<&str>,
-    visit: &mut dyn FnMut(Observation),
-) -> Result<()> {
-    let Some(checkpoint_entry) = inherited else {
-        return read_after(path, None, "", visit).map(drop);
-    };
-    // The inherited history may be huge, so at first only lines that might matter are parsed. That
-    // misses an id that is spelt in an unusual way.
-    let quoted_entry = serde_json::Value::from(checkpoint_entry).to_string();
-    for marker in [&*quoted_entry, ""] {
-        if read_after(path, inherited, marker, visit)? {
-            return Ok(());
+impl ReadSaved for Pi {
+    /// A killed worker's session may end in a line that breaks off, which a fork skips.
+    fn last_entry(&self, path: &Path) -> Result<Option<String>> {
+        let mut lines =
+            LineReader::new(input::open("the session", path)?, limits::SESSION_LINE_BYTES);
+        let mut last = None;
+        while let Some(line) = lines.next().map_err(|cause| unreadable(path, &cause))? {
+            let text = decode(line.text);
+            let entry = Entry::parse(&text).ok().filter(|it| !it.kind.is("session"));
+            last = entry.and_then(|it| it.id.string()).or(last);
         }
+        Ok(last)
     }
-    Err(lacks_inherited(checkpoint_entry, path))
+
+    fn read_saved(
+        &self,
+        path: &Path,
+        inherited: Option<&str>,
+        visit: &mut dyn FnMut(Observation),
+    ) -> Result<()> {
+        let Some(checkpoint_entry) = inherited else {
+            return read_after(path, None, "", visit).map(drop);
+        };
+        // The inherited history may be huge, so at first only lines that might matter are parsed. That
+        // misses an id that is spelt in an unusual way.
+        let quoted_entry = serde_json::Value::from(checkpoint_entry).to_string();
+        for marker in [&*quoted_entry, ""] {
+            if read_after(path, inherited, marker, visit)? {
+                return Ok(());
+            }
+        }
+        Err(lacks_inherited(checkpoint_entry, path))
+    }
+
+    fn read_edits(
+        &self,
+        path: &Path,
+        env: &Environment,
+        visit: &mut dyn FnMut(PathBuf, Edit),
+    ) -> Result<()> {
+        edits::read(path, env, visit)
+    }
 }
 
 /// Whether the checkpoint's entry was among the lines that hold `marker`.

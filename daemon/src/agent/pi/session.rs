@@ -1,32 +1,61 @@
 //! Lists a session's turns, and cuts the ancestry of one.
 
 use super::{
+    Pi,
     entry::{Entry, Part},
     index::Index,
 };
 use crate::{
     agent::{
-        Cut, ReplyEnd, Turns,
+        Cut, ReadTurns, ReplyEnd, Turns,
+        cut::Source,
         session::{self, unreadable},
     },
-    store::{digest::Hashing, input},
+    store::input,
 };
-use cwctl_protocol::{Error, Result, build, session::Turn};
+use cwctl_protocol::{Result, build, session::Turn};
 use std::{
     fs::File,
     io::{self, Write},
     path::Path,
 };
 
-pub fn turns(path: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
-    let file = input::open("the session", path)?;
-    let index = Index::read(&file, path)?;
-    let mut turns = Turns::new(index.header.clone(), &index.torn);
-    for node in (0..index.nodes.len()).filter(|&node| index.nodes[node].part.is_reply()) {
-        let (turn, text, _) = read_turn(&file, &index, node).map_err(|it| unreadable(path, &it))?;
-        wanted(&text).then(|| turns.add(turn, limit));
+impl ReadTurns for Pi {
+    fn turns(&self, path: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
+        let file = input::open("the session", path)?;
+        let index = Index::read(&file, path)?;
+        let mut turns = Turns::new(index.header.clone(), &index.torn);
+        for node in (0..index.nodes.len()).filter(|&node| index.nodes[node].part.is_reply()) {
+            let (turn, text, _) =
+                read_turn(&file, &index, node).map_err(|it| unreadable(path, &it))?;
+            wanted(&text).then(|| turns.add(turn, limit));
+        }
+        Ok(turns)
     }
-    Ok(turns)
+
+    /// Copies the lines of the ancestry byte for byte. Labels among them stay, so no link has to be
+    /// rewritten, and signed thinking blocks and unknown fields pass untouched.
+    fn cut(&self, path: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
+        let failed = |cause| unreadable(path, &cause);
+        let (source, index) = Source::open(path, |it| Index::read(it, path))?;
+        index.torn.require_whole(path)?;
+        let ids = (0..index.nodes.len()).map(|node| index.id(node));
+        let node = index.find(entry).ok_or_else(|| session::no_such_entry(ids, entry, path))?;
+        let (turn, _, end) = read_turn(source.file(), &index, node).map_err(failed)?;
+        if !turn.complete {
+            let reason = match index.nodes[node].part {
+                Part::Answer => "a tool call of its turn was never answered".to_owned(),
+                Part::Calls(_) | Part::BrokenReply => end.fault(),
+                _ => "it is not a reply of the assistant".to_owned(),
+            };
+            return Err(session::not_completed(entry, index.nodes[node].span.line, &reason));
+        }
+
+        let ancestry: Vec<u32> = index.ancestry(node).map(|node| node as u32).collect();
+        let spans = ancestry.iter().rev().map(|&node| index.nodes[node as usize].span);
+        source.copy_lines(std::iter::once(index.header_span).chain(spans), out)?;
+        source.finish(index.header, turn, ancestry.len(), &index.torn)
+    }
 }
 
 /// A turn, its whole text and how it ended.
@@ -43,40 +72,4 @@ fn read_turn(file: &File, index: &Index, node: usize) -> io::Result<(Turn, Strin
         complete: index.nodes[node].is_completed_turn(),
     });
     Ok((turn, text, end))
-}
-
-/// Copies the lines of the ancestry byte for byte. Labels among them stay, so no link has to be
-/// rewritten, and signed thinking blocks and unknown fields pass untouched.
-pub fn cut(path: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
-    let failed = |cause| unreadable(path, &cause);
-    let file = input::open("the session", path)?;
-    let before = file.metadata().map_err(failed)?;
-    let mut source = Hashing::new(&file);
-    let index = Index::read(&mut source, path)?;
-    index.torn.require_whole(path)?;
-    let ids = (0..index.nodes.len()).map(|node| index.id(node));
-    let node = index.find(entry).ok_or_else(|| session::no_such_entry(ids, entry, path))?;
-    let (turn, _, end) = read_turn(&file, &index, node).map_err(failed)?;
-    if !turn.complete {
-        let reason = match index.nodes[node].part {
-            Part::Answer => "a tool call of its turn was never answered".to_owned(),
-            Part::Calls(_) | Part::BrokenReply => end.fault(),
-            _ => "it is not a reply of the assistant".to_owned(),
-        };
-        return Err(session::not_completed(entry, index.nodes[node].span.line, &reason));
-    }
-
-    let ancestry: Vec<u32> = index.ancestry(node).map(|node| node as u32).collect();
-    let spans = ancestry.iter().rev().map(|&node| index.nodes[node as usize].span);
-    session::copy_lines(&file, std::iter::once(index.header_span).chain(spans), out)
-        .map_err(|cause| Error::io("copy the session", path, &cause))?;
-    session::require_unrewritten(&before, &source, path)?;
-    Ok(Cut {
-        turn,
-        entries: ancestry.len(),
-        source_bytes: source.bytes,
-        source_sha256: source.digest(),
-        warnings: index.torn.skipped().into_iter().collect(),
-        header: index.header,
-    })
 }

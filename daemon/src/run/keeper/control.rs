@@ -34,6 +34,8 @@ pub struct Control {
     progressed: watch::Sender<()>,
     progress_pause: Duration,
     orders: watch::Sender<Orders>,
+    /// Each conversation holds a receiver until it has closed its link.
+    hung_up: watch::Sender<bool>,
 }
 
 pub struct Launch {
@@ -56,6 +58,7 @@ impl Control {
             progressed: watch::Sender::default(),
             progress_pause: if kind == Kind::Agent { WORKER_PAUSE } else { COMMAND_PAUSE },
             orders: watch::Sender::default(),
+            hung_up: watch::Sender::default(),
         };
         control.stop_on_signals(kind == Kind::Hold)?;
         let listener = UnixListener::from_std(listener.into())?;
@@ -111,7 +114,22 @@ impl Control {
         });
     }
 
-    async fn converse(self, mut link: Link) {
+    /// Closes every link, which has the daemon read the outcome.
+    pub async fn hang_up(&self) {
+        self.hung_up.send_replace(true);
+        self.hung_up.closed().await;
+    }
+
+    async fn converse(self, link: Link) {
+        let mut hung_up = self.hung_up.subscribe();
+        tokio::select! {
+            biased;
+            _ = hung_up.wait_for(|&it| it) => {}
+            () = self.talk(link) => {}
+        }
+    }
+
+    async fn talk(&self, mut link: Link) {
         let (mut observed, mut output) = (self.observed.subscribe(), self.output.subscribe());
         let mut progressed = self.progressed.subscribe();
         observed.mark_changed();

@@ -39,7 +39,7 @@ use crate::{
     socket,
     store::{
         FORMAT_VERSION,
-        files::{self, Durability},
+        files::{self, Durability, Unsynced},
         root::Root,
     },
 };
@@ -59,7 +59,7 @@ use std::{
         fd::{AsFd, OwnedFd},
         unix::fs::MetadataExt,
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::Arc,
     time::Duration,
@@ -151,7 +151,9 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
         command: command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
         cwd: keeper.request.cwd.clone(),
     };
-    files::replace_json(&state.launcher(), &launcher, Durability::Synced)?;
+    let path = state.launcher();
+    // Without it, the daemon knows that nothing was started.
+    Unsynced::write(&path, &launcher)?.sync().inspect_err(|_| drop(std::fs::remove_file(&path)))?;
     let copy = RunDir(&keeper.request.run_dir).launcher();
     if let Err(error) = files::replace_json(&copy, &launcher, Durability::Atomic) {
         tracing::warn!(%error);
@@ -265,10 +267,17 @@ impl Keeper {
         // In a control root that was deleted and made again, this number is another run's.
         let inode = |found: io::Result<std::fs::Metadata>| found.map(|it| it.ino()).ok();
         while inode(state.0.metadata()) == inode(folder.metadata())
-            && files::replace_json(&state.outcome(), &outcome, Durability::Synced).is_err()
+            && self.publish(&state.outcome(), &outcome).await.is_err()
         {
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(Duration::from_secs(5));
         }
+    }
+
+    /// The daemon's commit is durable by itself, so it need not wait for this sync.
+    async fn publish(&self, path: &Path, outcome: &Outcome) -> Result<()> {
+        let written = Unsynced::write(path, outcome)?;
+        self.control.hang_up().await;
+        written.sync()
     }
 }

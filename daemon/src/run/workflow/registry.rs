@@ -1,6 +1,6 @@
 //! Finds, saves, archives and prunes boards and handoffs. All of it blocks.
 
-use super::{Kind, Standing, Workflow};
+use super::{Kind, Phase, Standing, Workflow};
 use crate::{
     run::{
         Submitter, Supervisor, board, handoff,
@@ -17,7 +17,7 @@ use crate::{
 };
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId, budget::Budget, build, event::Event,
-    input::suggest, text::some_of,
+    handoff::HandoffState, input::suggest, plan::PlanState, text::some_of,
 };
 use jiff::Timestamp;
 use std::{fs, path::PathBuf, sync::Arc};
@@ -81,6 +81,20 @@ impl Supervisor {
         let mut all: Vec<_> = all.into_values().collect();
         all.sort_by_key(|it| std::cmp::Reverse(it.created_at));
         all
+    }
+
+    /// Whether a board or a handoff has taken this plan up, and how many handoffs it has had.
+    pub fn uptake(&self, plan: &CheckpointId) -> (bool, usize) {
+        let of_plan = self.workflows().into_iter().filter(|it| it.checkpoint.id == *plan);
+        let all = Vec::from_iter(of_plan.map(|it| self.workflow(&it.id).unwrap_or(it)));
+        let is_given_up = |it| {
+            matches!(
+                self.snapshot(it).standing.phase,
+                Phase::Plan(PlanState::Stopped)
+                    | Phase::Handoff(HandoffState::Stopped | HandoffState::Failed)
+            )
+        };
+        (!all.iter().all(is_given_up), all.iter().filter(|it| it.handoff().is_some()).count())
     }
 
     /// The one that is live, if it is, and else `known`.

@@ -5,7 +5,7 @@ import select
 import selectors
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing import get_context
@@ -80,10 +80,11 @@ def live_runs(world: World) -> Iterator[str]:
 
 
 def ended_runs(world: World) -> Iterator[str]:
-    """Beside a root with just the one page of runs that `list` shows."""
-    with World() as fresh:
+    """Beside an empty root, or one with just the page of runs that there must be to show."""
+    with World() as empty, World() as fresh:
+        empty.connect()
         runs = {}
-        for it, number in ((fresh, 48), (world, 100_000)):
+        for it, number in ((fresh, 52), (world, 100_000)):
             it.connect()
             with ThreadPoolExecutor() as pool:
                 jobs = [pool.submit(submit, it, number // 4, command=["true"], detachAfterSeconds=60) for _ in range(4)]
@@ -96,9 +97,15 @@ def ended_runs(world: World) -> Iterator[str]:
         def status(it: World) -> float:
             return it.time("cwctl", "status", runs[it])
 
-        for work, (ours, theirs) in {
-            "start-up": in_turns(21, lambda: start_up(world), lambda: start_up(fresh)),
-            "`status`": in_turns(300, lambda: status(world), lambda: status(fresh)),
-            "`list`": in_turns(300, lambda: world.time("cwctl", "list"), lambda: fresh.time("cwctl", "list")),
-        }.items():
-            yield row(f"100,000 ended runs: {work}", ours, peer=("48 runs", theirs), most_ratio=1.5)
+        def page(it: World) -> float:
+            return it.time("cwctl", "list")
+
+        def compare(work: str, rounds: int, measure: Callable[[World], float], other: World) -> str:
+            ours, theirs = in_turns(rounds, lambda: measure(world), lambda: measure(other))
+            name = "an empty root" if other is empty else "52 runs"
+            return row(f"100,000 ended runs: {work}", ours, peer=(name, theirs), most_ratio=1.5)
+
+        yield compare("start-up", 51, start_up, empty)
+        yield compare("`status`", 300, status, fresh)
+        yield compare("`list`", 300, page, fresh)
+        yield compare("`list`", 300, page, empty)

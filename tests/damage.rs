@@ -72,6 +72,20 @@ fn runs_whose_journal_lines_are_zeroed_or_deleted_are_rebuilt_with_their_leases(
 }
 
 #[test]
+fn files_that_a_power_cut_may_leave_empty_cost_nothing_once_the_ending_is_committed() {
+    let world = World::new();
+    let run = world.run("finish");
+    process::await_exit(&run["keeper"]["pid"]);
+    world.kill_daemon();
+    let status = run.path("/runDir").join("status.json");
+    for file in [&status, &world.state_file(&run, "outcome.json")] {
+        fs::write(file, "").unwrap();
+    }
+    assert_eq!((world.status(&run), read_json(&status)), (run.clone(), run));
+    assert_eq!(world.leases(), json!([]));
+}
+
+#[test]
 fn a_zeroed_archive_shows_that_one_run_as_damaged() {
     let world = World::new();
     let runs = world.fill_journal();

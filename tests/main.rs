@@ -23,6 +23,7 @@ mod hooks;
 mod hosts;
 mod inputs;
 mod integrate;
+mod layers;
 mod leases;
 mod lost;
 mod output;

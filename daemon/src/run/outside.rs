@@ -1,6 +1,6 @@
 //! The journal and the vault, for what is built on runs and is no part of them.
 
-use super::{Submitter, Supervisor, live::Change};
+use super::{Submitter, Supervisor, state::live::Change};
 use cwctl_protocol::{Result, event::Event};
 use std::sync::Arc;
 

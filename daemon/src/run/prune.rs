@@ -1,13 +1,16 @@
 //! Removes old runs, and never anything that cwctl did not put there.
 
 use super::{
-    Supervisor, archive,
-    folder::{RunDir, StateDir},
-    live::Change,
-    record::Record,
-    request::Request,
+    Supervisor,
+    review::worktrees::ids_in,
+    state::{
+        archive,
+        folder::{RunDir, StateDir},
+        live::Change,
+        record::Record,
+        request::Request,
+    },
     validate,
-    worktrees::ids_in,
 };
 use crate::{
     agent::Lodging,

@@ -1,12 +1,14 @@
 //! Feeds inputs to the state machine, commits its steps and carries out their effects.
 
 use super::{
-    Submitter, hooks,
-    ledger::{Ledger, Writer},
-    link::Orders,
-    machine::{self, Effect, Input, Step},
-    record::Record,
-    vault::Vault,
+    Submitter,
+    background::vault::Vault,
+    state::{
+        ledger::{Ledger, Writer},
+        machine::{self, Effect, Input, Step},
+        record::Record,
+    },
+    tend::{hooks, link::Orders},
 };
 use crate::{agent::cli::Probes, blocking, store::root::Root};
 use cwctl_protocol::{

@@ -230,3 +230,29 @@ impl Part {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_of_any_shape_is_read_as_it_would_be_field_by_field() {
+        let reply =
+            |content| format!(r#"{{"role":"assistant","stopReason":"stop","content":{content}}}"#);
+        for (kind, message, part) in [
+            ("message", reply(r#"[{"type":"text","text":"Half \ud83d"}]"#), Part::Answer),
+            ("message", reply(r#""Plain \ud83d""#), Part::Answer),
+            ("message", reply(r#"[{"type":"toolCall"},{"type":"toolCall"}]"#), Part::Calls(2)),
+            ("message", reply("[7]"), Part::BrokenReply),
+            ("message", reply("null"), Part::BrokenReply),
+            ("message", r#"{"role":"user","role":"user"}"#.to_owned(), Part::Other),
+            ("message", "7".to_owned(), Part::Other),
+            ("custom", reply(r#"[{"type":"text","text":"Not a turn"}]"#), Part::Other),
+        ] {
+            let line = format!(r#"{{"message":{message},"type":"{kind}","id":"a"}}"#);
+            for outline in [Outline::read(&line).unwrap(), Entry::parse(&line).unwrap().outline()] {
+                assert_eq!((Part::of(&outline), &*outline.id.words()), (part, "a"), "{line}");
+            }
+        }
+    }
+}

@@ -5,7 +5,9 @@ use crate::{
     blocking,
     checkout::{Git, Repo, branch, some_paths},
     run::{
-        Submitter, Supervisor, pool, start, validate,
+        Submitter, Supervisor,
+        submit::{pool, start},
+        validate,
         workflow::{self, Kind, Subject, Workflow},
     },
     store::input,

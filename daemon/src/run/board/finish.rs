@@ -6,7 +6,7 @@ use crate::{
     checkout::{Git, integrate::Work, snapshot::Snapshot, store::Span},
     run::{
         Submitter, Supervisor,
-        integrate::{existing_branch, place_of},
+        review::integrate::{existing_branch, place_of},
         validate,
         workflow::{Subject, Workflow},
     },

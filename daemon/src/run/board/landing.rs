@@ -5,11 +5,13 @@ use crate::{
     checkout::{Git, branch},
     checkpoint::checklist::{Checklist, Item},
     run::{
-        Submitter, Supervisor, chores,
-        integrate::{existing_branch, place_of},
-        record::Record,
-        request,
-        start::Examined,
+        Submitter, Supervisor,
+        review::{
+            chores,
+            integrate::{existing_branch, place_of},
+        },
+        state::{record::Record, request},
+        submit::start::Examined,
         workflow::Driving,
     },
     store::{faults::crash_point, files, input},

@@ -10,7 +10,10 @@ use crate::{
     },
     role,
     run::{
-        Submitter, Supervisor, evidence, pool, start, validate,
+        Submitter, Supervisor,
+        review::evidence,
+        submit::{pool, start},
+        validate,
         workflow::{Pin, Workflow},
     },
     store::input,

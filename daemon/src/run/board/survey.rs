@@ -2,7 +2,7 @@
 
 use super::{Board, FINISH, Finish, Task};
 use crate::run::{
-    live::Live,
+    state::live::Live,
     workflow::{self, Attempt, Control, Phase, Standing, WHOLE, Workflow, need},
 };
 use cwctl_protocol::{

@@ -5,8 +5,8 @@ use crate::{
     blocking,
     checkout::{Git, Repo, Scope, branch},
     run::{
-        Submitter, Supervisor, start,
-        start::Examined,
+        Submitter, Supervisor,
+        submit::start::{self, Examined},
         validate,
         workflow::{self, Control, Kind, Snapshot, Workflow},
     },

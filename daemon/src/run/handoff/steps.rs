@@ -12,7 +12,7 @@ use crate::{
     },
     run::{
         Submitter, Supervisor,
-        folder::RunDir,
+        state::folder::RunDir,
         workflow::{self, Driving, Workflow},
     },
     settings::Settings,

@@ -2,7 +2,7 @@
 
 use super::{Handoff, SUMMARY, TURN, VERIFIER};
 use crate::run::{
-    live::Live,
+    state::live::Live,
     workflow::{self, Attempt, Control, Phase, Standing, WHOLE, Workflow},
 };
 use cwctl_protocol::{

@@ -7,11 +7,15 @@ use crate::{
     checkpoint::{HISTORY, PLAN, TODO},
     run::{
         Submitter, Supervisor,
-        correction::{self, quoted},
-        folder::RunDir,
-        pool,
-        request::{Handed, Purpose, Work},
-        start::{Examined, Origin},
+        review::correction::{self, quoted},
+        state::{
+            folder::RunDir,
+            request::{Handed, Purpose, Work},
+        },
+        submit::{
+            pool,
+            start::{Examined, Origin},
+        },
         workflow::{Driving, Workflow},
     },
     store::capped_log,

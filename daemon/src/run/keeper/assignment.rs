@@ -2,8 +2,8 @@
 
 use super::source::Source;
 use crate::run::{
-    correction::quoted,
-    request::{ForkRequest, Purpose, Request, Retried},
+    review::correction::quoted,
+    state::request::{ForkRequest, Purpose, Request, Retried},
 };
 use cwctl_protocol::{status::Mode, text::printable_line, worktree::Worktree};
 use std::path::Path;

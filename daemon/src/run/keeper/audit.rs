@@ -3,7 +3,7 @@
 use super::supervise::{Cause, Supervised};
 use crate::{
     agent::{Author, Observation, ReplyEnd},
-    run::outcome::Ending,
+    run::state::outcome::Ending,
 };
 use cwctl_protocol::{
     build,

@@ -7,7 +7,7 @@ use crate::{
         integrate::Work,
         store::{Span, Store},
     },
-    run::{
+    run::state::{
         outcome::{Ending, News},
         request::{Chore, Request, Task},
     },

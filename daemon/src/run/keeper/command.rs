@@ -10,10 +10,12 @@ use super::{
 };
 use crate::{
     run::{
-        exec,
-        folder::RunDir,
-        outcome::{Ending, NoticeKind},
-        request::CommandRequest,
+        state::{
+            folder::RunDir,
+            outcome::{Ending, NoticeKind},
+            request::CommandRequest,
+        },
+        submit::exec,
     },
     sandbox::Policy,
 };

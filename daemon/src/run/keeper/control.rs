@@ -5,8 +5,8 @@ use crate::{
     process,
     run::{
         Submitter,
-        link::{self, FromKeeper, Link, Orders, ToKeeper},
-        outcome::{Notice, NoticeKind, Observed, Receipt},
+        state::outcome::{Notice, NoticeKind, Observed, Receipt},
+        tend::link::{self, FromKeeper, Link, Orders, ToKeeper},
     },
 };
 use cwctl_protocol::status::{Kind, Warning};

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     agent::{self, Fork, Lodging, ReplyEnd},
     checkpoint::{HISTORY, verify::verify_originals},
-    run::{folder::RunDir, outcome::Ending, request::ForkRequest},
+    run::state::{folder::RunDir, outcome::Ending, request::ForkRequest},
     sandbox::Policy,
     store::files::{self, Durability},
 };

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     agent::Lodging,
-    run::{folder::StateDir, outcome::Ending},
+    run::state::{folder::StateDir, outcome::Ending},
     store::root::Root,
 };
 use cwctl_protocol::{

@@ -1,7 +1,7 @@
 //! Takes the messages that the daemon has stored, each once and in order.
 
 use super::Keeper;
-use crate::{run::messages::Letter, store::files};
+use crate::{run::tend::messages::Letter, store::files};
 
 #[derive(Default)]
 pub struct Mailbox {

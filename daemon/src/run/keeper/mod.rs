@@ -25,10 +25,12 @@ mod worker;
 
 use super::{
     Submitter,
-    folder::{RunDir, StateDir},
-    hooks,
-    outcome::{Ending, Launcher, Observed, Outcome, ParentChange},
-    request::{CommandRequest, Request, Work},
+    state::{
+        folder::{RunDir, StateDir},
+        outcome::{Ending, Launcher, Observed, Outcome, ParentChange},
+        request::{CommandRequest, Request, Work},
+    },
+    tend::hooks,
 };
 use crate::{
     agent::cli,

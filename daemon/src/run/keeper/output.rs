@@ -6,7 +6,7 @@ use super::{
     supervise::{Channel, Listener, Standing},
 };
 use crate::{
-    run::folder::RunDir,
+    run::state::folder::RunDir,
     store::capped_log::{CappedLog, Caps},
 };
 use cwctl_protocol::{

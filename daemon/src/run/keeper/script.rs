@@ -6,7 +6,7 @@ use super::{
     supervise::{Cause, Wiring, supervise},
 };
 use crate::{
-    run::{folder::RunDir, outcome::Ending},
+    run::state::{folder::RunDir, outcome::Ending},
     sandbox::Policy,
 };
 use cwctl_protocol::{

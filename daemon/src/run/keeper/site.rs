@@ -11,9 +11,11 @@ use crate::{
         trees,
     },
     run::{
-        evidence,
-        outcome::{News, ParentChange},
-        request::Request,
+        review::evidence,
+        state::{
+            outcome::{News, ParentChange},
+            request::Request,
+        },
     },
     store::root::Root,
     worktree::{Conflicts, Proof, Stage, Worktree},

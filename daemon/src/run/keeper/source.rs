@@ -7,7 +7,7 @@ use crate::{
         self, PLAN, TODO,
         verify::{require_unchanged, verify},
     },
-    run::request::ForkRequest,
+    run::state::request::ForkRequest,
 };
 use cwctl_protocol::{Error, ErrorKind, Result, checkpoint::Checkpoint};
 use std::path::PathBuf;

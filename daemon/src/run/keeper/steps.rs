@@ -3,7 +3,7 @@
 use super::{Conclusion, Keeper, command, fork, hold, script, site::Site};
 use crate::{
     agent, blocking, checkpoint,
-    run::{folder::RunDir, outcome::Ending, request::Work},
+    run::state::{folder::RunDir, outcome::Ending, request::Work},
     sandbox::Policy,
     store::{files, root::Root},
 };

@@ -1,7 +1,7 @@
 //! Runs one process until nothing that descends from it is left.
 
 use super::{Conclusion, Keeper, inlet::Outlet, watch::Watch};
-use crate::{process, run::outcome::Ending};
+use crate::{process, run::state::outcome::Ending};
 use cwctl_protocol::status::{Exit, Phase};
 use jiff::Timestamp;
 

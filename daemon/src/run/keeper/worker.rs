@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     agent::{self, Agent, Dialogue, Observation, ReplyEnd, Signal, Utterance},
-    run::{folder::RunDir, outcome::NoticeKind, request::ForkRequest},
+    run::state::{folder::RunDir, outcome::NoticeKind, request::ForkRequest},
     store::files::{self, Durability},
 };
 use cwctl_protocol::{budget::Budget, status::Warning, text::excerpt};

@@ -7,9 +7,11 @@ use crate::{
     process,
     run::{
         Submitter, Supervisor,
-        ledger::Writer,
-        request::{Idempotency, Request, Work},
-        start::Examined,
+        state::{
+            ledger::Writer,
+            request::{Idempotency, Request, Work},
+        },
+        submit::start::Examined,
     },
     store::digest,
 };

@@ -7,11 +7,13 @@ mod timing;
 
 use super::{
     Submitter, Supervisor,
-    ledger::Writer,
-    live::Change,
-    record::Record,
-    request::{CommandRequest, Request, Work},
-    vault::Token,
+    background::vault::Token,
+    state::{
+        ledger::Writer,
+        live::Change,
+        record::Record,
+        request::{CommandRequest, Request, Work},
+    },
 };
 use crate::{process, store::names::random_letters};
 use cwctl_protocol::{

@@ -1,6 +1,6 @@
 //! What a board or a handoff knows of a part's latest run, even once that is archived or pruned.
 
-use crate::run::{outcome::is_login_failure, record::Record};
+use crate::run::state::{outcome::is_login_failure, record::Record};
 use cwctl_protocol::{
     CheckpointId, ObjectId, RunId,
     status::{Claim, Failure, FailureKind, State, Usage},

@@ -3,7 +3,7 @@
 use super::{Control, Snapshot, Standing, Subject, Workflow};
 use crate::{
     blocking,
-    run::{Submitter, Supervisor, ledger::Writer, validate},
+    run::{Submitter, Supervisor, state::ledger::Writer, validate},
 };
 use cwctl_protocol::{Error, ErrorKind, Result, limits, run::Wait, status::Warning};
 use std::sync::Arc;

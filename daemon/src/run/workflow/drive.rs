@@ -3,7 +3,7 @@
 use super::{Move, Trouble, WHOLE, Workflow};
 use crate::{
     blocking,
-    run::{Submitter, Supervisor, ledger::Writer, start::Examined},
+    run::{Submitter, Supervisor, state::ledger::Writer, submit::start::Examined},
 };
 use cwctl_protocol::{Error, Result, run::Start};
 use std::sync::{Arc, PoisonError, atomic::Ordering};

@@ -13,13 +13,15 @@ pub use registry::{Snapshot, Subject};
 pub use request::{new_branch, settle_options, uncommitted};
 
 use super::{
+    background::vault::Token,
     board::{self, Board},
     handoff::{self, Handoff},
-    live::Live,
-    record::Record,
-    request::{Idempotency, Part},
-    slots,
-    vault::Token,
+    state::{
+        live::Live,
+        record::Record,
+        request::{Idempotency, Part},
+        slots,
+    },
 };
 use crate::{
     agent,

@@ -4,10 +4,12 @@ use super::{Kind, Phase, Standing, Workflow};
 use crate::{
     run::{
         Submitter, Supervisor, board, handoff,
-        ledger::Writer,
-        live::Change,
-        record::Record,
-        request::{Idempotency, Request},
+        state::{
+            ledger::Writer,
+            live::Change,
+            record::Record,
+            request::{Idempotency, Request},
+        },
     },
     store::{
         files::{self, Durability},

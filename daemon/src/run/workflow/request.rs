@@ -3,7 +3,7 @@
 use super::Workflow;
 use crate::{
     checkout::{Git, branch, listing::Listing, trees::Paths},
-    run::{Supervisor, start, validate},
+    run::{Supervisor, submit::start, validate},
 };
 use cwctl_protocol::{Result, checkpoint::Checkpoint, run::Start, status::Warning};
 

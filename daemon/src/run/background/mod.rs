@@ -1,0 +1,5 @@
+//! Runs that wait their turn, or go together.
+
+pub mod groups;
+pub mod queue;
+pub mod vault;

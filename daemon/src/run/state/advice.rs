@@ -1,0 +1,88 @@
+//! The parts of a status that tell people what a run waits for, and what to do next.
+
+use super::{
+    record::Record,
+    slots::{Full, Slot},
+};
+use cwctl_protocol::{
+    status::{FailureKind, HeldFor, Kind, State, Status},
+    worktree::WorktreeState,
+};
+
+/// Brings the worktree's state and `nextAction` in line with the run's state.
+pub fn give(status: &mut Status) {
+    let Status { id, state, kind, part_of, worktree: Some(worktree), .. } = status else { return };
+    // A keeper that was lost may have made it without saying so.
+    let was_lost = *state == State::Unknown
+        || status.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Lost);
+    match worktree.state {
+        WorktreeState::Active if state.has_ended() => worktree.state = WorktreeState::Kept,
+        WorktreeState::Reserved if state.has_ended() && !was_lost => {
+            (worktree.state, worktree.removed) = (WorktreeState::Removed, true);
+        }
+        _ => {}
+    }
+    let board = part_of.as_deref().filter(|id| id.starts_with(crate::run::board::PREFIX));
+    worktree.next_action = match (&status.retried_by, *state, worktree.state) {
+        (Some(next), ..) => format!("see the later attempt: cwctl status {next}"),
+        (_, State::Queued | State::Running, _) => format!("cwctl wait {id}"),
+        (_, State::Unknown, _) => format!("cwctl recover {id}"),
+        _ if *kind == Kind::Hold => "cwctl worktree list".to_owned(),
+        (_, _, WorktreeState::Archived) => format!("to bring it back: cwctl worktree restore {id}"),
+        (_, State::Accepted, _) if board.is_some() && status.integration.is_some() => {
+            format!("cwctl plan status {}", board.unwrap_or_default())
+        }
+        (_, _, WorktreeState::Removed | WorktreeState::Reserved) => {
+            "nothing: no worktree is left".to_owned()
+        }
+        (_, _, WorktreeState::Missing) => format!("cwctl worktree remove {id}"),
+        (_, State::Accepted, _) if status.integration.is_some() => {
+            format!("cwctl worktree remove {id}")
+        }
+        (_, State::Accepted, _) => format!("cwctl integrate {id}"),
+        (_, State::Rejected, _) => {
+            format!("cwctl retry {id}, or cwctl worktree remove {id} --archive")
+        }
+        (_, State::FinishedUnreviewed, _) => format!("cwctl diff {id}, then accept or reject it"),
+        _ => format!("cwctl diff {id}, then retry it, or mend and accept it"),
+    };
+}
+
+pub fn why_held(run: &Record) -> Option<(HeldFor, String)> {
+    let id = run.id();
+    if let Some(other) = &run.login_failure {
+        let why = format!(
+            "its provider turned run {other} away; mend the login or the quota, then `cwctl resume --all`"
+        );
+        return Some((HeldFor::Login, why));
+    }
+    if run.lacks_environment {
+        return Some((
+            HeldFor::Environment,
+            format!("its environment was lost with the daemon; `cwctl resume {id}` supplies yours"),
+        ));
+    }
+    if let Some(checkpoint) = &run.awaits {
+        return Some((
+            HeldFor::Checkpoint,
+            format!("waiting for the turn of checkpoint {checkpoint} to complete"),
+        ));
+    }
+    if let Some(scope) = &run.wants_lease {
+        return Some((
+            HeldFor::Lease,
+            format!("waiting for the lease of {}", scope.path.display()),
+        ));
+    }
+    let limited = match (run.awaits_slot?, &run.slot) {
+        (Full::Provider, Some(Slot::Agent { provider })) => {
+            format!("agents of the provider {provider}")
+        }
+        (Full::Commands, _) => "commands".to_owned(),
+        _ => "agents".to_owned(),
+    };
+    Some((
+        HeldFor::Slot,
+        format!("waiting for a slot under the limit on {limited}; see `cwctl queue`"),
+    ))
+}

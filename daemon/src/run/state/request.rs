@@ -1,0 +1,373 @@
+//! `request.json`: all that was settled when a run was admitted. It holds no environment.
+
+use super::slots::Slot;
+use crate::{
+    agent::cli::Cli,
+    checkout::{Repo, Scope, store::Span},
+    run::tend::hooks,
+    settings::Settings,
+    store::{FORMAT_VERSION, root::Root},
+    worktree::{self, Safe},
+};
+use cwctl_protocol::{
+    CheckpointId, Environment, ObjectId, Result, RunId, Sha256,
+    budget::Budget,
+    role::Role,
+    status::{Kind, Mode, Selection, Warning},
+    worktree::Worktree,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+pub const GRACE_SECONDS: f64 = 5.0;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    pub format_version: u32,
+    pub id: RunId,
+    pub created_at: Timestamp,
+    pub run_dir: PathBuf,
+    pub task_id: String,
+    pub role: String,
+    pub mode: Mode,
+    pub cwd: PathBuf,
+    pub scope: Scope,
+    pub owner: Option<String>,
+    pub timeout_seconds: Option<f64>,
+    pub grace_seconds: f64,
+    pub idempotency: Option<Idempotency>,
+    pub warnings: Vec<Warning>,
+    /// None if this is it.
+    pub first_attempt: Option<RunId>,
+    pub retry: Option<Retried>,
+    pub worktree: Option<Isolated>,
+    pub sandbox: Option<Sandboxed>,
+    pub check: Option<String>,
+    /// From the top of the checkout.
+    #[serde(default)]
+    pub owned_files: Vec<String>,
+    pub group: Option<String>,
+    pub schedule: Option<String>,
+    pub part: Option<Part>,
+    /// The run whose conversation this hold opens.
+    pub attached_to: Option<RunId>,
+    /// It waits for its lease.
+    #[serde(default)]
+    pub queue: bool,
+    pub idle_seconds: Option<f64>,
+    pub budget: Option<Budget>,
+    #[serde(default)]
+    pub hooks: hooks::Configured,
+    #[serde(flatten)]
+    pub work: Work,
+}
+
+/// What a run does for a board or a handoff. Its retries do the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Part {
+    pub workflow: String,
+    pub name: String,
+    /// It only serves the work, and takes no verdict.
+    pub is_aside: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retried {
+    pub of: RunId,
+    pub attempt: u32,
+    pub first_prompt: String,
+    pub correction: String,
+    pub onto: Option<Onto>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Onto {
+    pub branch: String,
+    pub tip: ObjectId,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Isolated {
+    /// At admission.
+    pub info: Worktree,
+    /// The checkout whose lease covers the parent.
+    #[serde(rename = "parentScope")]
+    pub parent_scope: PathBuf,
+    pub setup: Option<String>,
+    /// The request gave it, and so the settings do not change it for a retry.
+    #[serde(rename = "isOwnSetup")]
+    pub is_own_setup: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sandboxed {
+    pub writable: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Chore {
+    /// The attempt that it is for.
+    pub of: RunId,
+    pub task: Task,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Task {
+    Integrate {
+        span: Box<Span>,
+        branch: String,
+        checkout: Option<PathBuf>,
+        message: String,
+        time: Timestamp,
+        began_on_target: bool,
+        /// What to do about a conflict.
+        remedy: String,
+    },
+    /// Moves a branch from exactly one commit to exactly another.
+    Land {
+        span: Box<Span>,
+        branch: String,
+        checkout: Option<PathBuf>,
+        from: ObjectId,
+        to: ObjectId,
+    },
+    Remove {
+        integrated: Option<Safe>,
+    },
+    Archive,
+    Discard,
+    Restore,
+}
+
+impl Chore {
+    /// As a user would ask for it.
+    pub fn words(&self) -> Vec<String> {
+        let run = self.of.as_str();
+        let words: &[&str] = match &self.task {
+            Task::Integrate { branch, .. } => &["integrate", run, "--into", branch],
+            Task::Land { branch, .. } => &["plan", "finish", run, "--into", branch],
+            Task::Remove { .. } => &["worktree", "remove", run],
+            Task::Archive => &["worktree", "remove", run, "--archive"],
+            Task::Discard => &["worktree", "remove", run, "--discard"],
+            Task::Restore => &["worktree", "restore", run],
+        };
+        words.iter().map(|&word| word.to_owned()).collect()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Work {
+    Agent(Box<ForkRequest>),
+    Hold { command: Vec<String> },
+    Chore(Box<Chore>),
+    Command(CommandRequest),
+    Wake { text: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandRequest {
+    pub command: Vec<String>,
+    pub notify_on: Option<String>,
+    pub close_stdin: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ForkRequest {
+    /// The checkpoint's folder.
+    pub checkpoint: PathBuf,
+    pub checkpoint_id: CheckpointId,
+    /// None if the checkpoint was still pending.
+    pub checkpoint_digest: Option<Sha256>,
+    pub pool: Option<PathBuf>,
+    pub candidate: Option<String>,
+    pub requested: Selection,
+    pub routing: Option<serde_json::Map<String, serde_json::Value>>,
+    pub cli: Cli,
+    pub prompt_file: Option<PathBuf>,
+    pub prompt: String,
+    #[serde(default, rename = "roleDefinition")]
+    pub role: Role,
+    /// Empty for the agent's base set.
+    #[serde(default)]
+    pub tools: Vec<String>,
+    #[serde(default)]
+    pub steerable: bool,
+    /// For the prompt, after the assignment.
+    #[serde(default)]
+    pub background: String,
+    pub handed: Option<Handed>,
+}
+
+/// What a handoff's run starts from, in place of the checkpoint's files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handed {
+    pub purpose: Purpose,
+    /// None for a new conversation.
+    pub history: Option<PathBuf>,
+    pub plan: Option<PathBuf>,
+    pub todo: Option<PathBuf>,
+    /// Those of these files that must not have changed.
+    pub digests: Vec<(PathBuf, Sha256)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    Direct,
+    /// Its retry goes on with its conversation.
+    Goal,
+    Summary,
+    Verifier,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Idempotency {
+    pub key: Sha256,
+    /// Of the request as it was sent, to tell a repeat from a reused key.
+    pub request: Sha256,
+}
+
+impl Request {
+    /// A writer with no option set, whose id and folder its admission will choose.
+    pub fn plain(role: &str, scope: Scope, work: Work) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            id: RunId::default(),
+            created_at: Timestamp::now(),
+            run_dir: PathBuf::new(),
+            task_id: role.to_owned(),
+            role: role.to_owned(),
+            mode: Mode::Write,
+            cwd: scope.path.clone(),
+            scope,
+            owner: None,
+            timeout_seconds: None,
+            grace_seconds: GRACE_SECONDS,
+            idempotency: None,
+            warnings: Vec::new(),
+            first_attempt: None,
+            retry: None,
+            worktree: None,
+            sandbox: None,
+            check: None,
+            owned_files: Vec::new(),
+            group: None,
+            schedule: None,
+            part: None,
+            attached_to: None,
+            queue: false,
+            idle_seconds: None,
+            budget: None,
+            hooks: hooks::Configured::default(),
+            work,
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.work {
+            Work::Agent(_) => Kind::Agent,
+            Work::Hold { .. } => Kind::Hold,
+            Work::Chore(_) => Kind::Chore,
+            Work::Command(_) => Kind::Command,
+            Work::Wake { .. } => Kind::Wake,
+        }
+    }
+
+    /// A worker's prompt, or a command's words.
+    pub fn assignment(&self) -> String {
+        match &self.work {
+            Work::Agent(fork) => fork.prompt.clone(),
+            Work::Command(run) => {
+                run.command.join(" ").trim_start_matches("/bin/sh -c ").to_owned()
+            }
+            _ => String::new(),
+        }
+    }
+
+    pub fn slot(&self) -> Option<Slot> {
+        match &self.work {
+            Work::Agent(fork) => {
+                let Selection { provider, agent, .. } = &fork.requested;
+                Some(Slot::Agent { provider: provider.as_ref().unwrap_or(agent).clone() })
+            }
+            Work::Command(_) => Some(Slot::Command),
+            _ => None,
+        }
+    }
+
+    /// Blocks. Takes the hooks, and the setup unless it has its own, from the settings for `folder`.
+    pub fn configure(&mut self, root: &Root, env: &Environment, folder: &Path) -> Result<Settings> {
+        let settings = Settings::load(root, env, folder)?;
+        self.hooks = hooks::Configured::new(settings.hooks.clone(), env);
+        if let Some(isolated) = self.worktree.as_mut().filter(|it| !it.is_own_setup) {
+            isolated.setup.clone_from(&settings.worktree.setup);
+        }
+        Ok(settings)
+    }
+
+    /// Blocks. For another run in a worktree that is on record.
+    pub fn rejoin(
+        &mut self,
+        tree: &worktree::Record,
+        root: &Root,
+        env: &Environment,
+    ) -> Result<()> {
+        self.worktree.get_or_insert_default().info = tree.describe();
+        self.configure(root, env, &tree.origin).map(drop)
+    }
+
+    pub fn first_attempt(&self) -> &RunId {
+        self.first_attempt.as_ref().unwrap_or(&self.id)
+    }
+
+    /// The checkout that is watched and may be written. For a worker in a submodule, that is less
+    /// than its lease covers.
+    pub fn top(&self) -> &Path {
+        let innermost = || Repo::top_of(&self.cwd).filter(|top| top.starts_with(&self.scope.path));
+        self.slot()
+            .filter(|_| self.worktree.is_none())
+            .and_then(|_| innermost())
+            .unwrap_or(&self.scope.path)
+    }
+
+    /// Whether what it does to a Git checkout is recorded.
+    pub fn is_watched(&self) -> bool {
+        self.scope.is_git && (self.kind() == Kind::Agent || self.mode == Mode::Write)
+    }
+
+    /// Even a reader makes and removes its worktree.
+    pub fn takes_lease(&self) -> bool {
+        self.mode == Mode::Write || self.worktree.is_some()
+    }
+
+    pub fn chore(&self) -> Option<&Chore> {
+        match &self.work {
+            Work::Chore(chore) => Some(chore),
+            _ => None,
+        }
+    }
+
+    pub fn fork(&self) -> Option<&ForkRequest> {
+        match &self.work {
+            Work::Agent(fork) => Some(fork),
+            _ => None,
+        }
+    }
+
+    pub fn session_id(&self) -> String {
+        let name = format!("implement-{}", self.id);
+        let unique = crate::store::digest::of(format!("{name} {}", self.created_at));
+        let agent = self.fork().and_then(|it| crate::agent::named(&it.requested.agent).ok());
+        agent.map(|it| it.session_id(&name, &unique)).unwrap_or(name)
+    }
+}

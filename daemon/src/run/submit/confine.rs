@@ -1,0 +1,112 @@
+//! What a confined connection may ask for. Its caller is an agent that may itself be in a sandbox,
+//! and must not gain a child that is not.
+
+use crate::{
+    run::{Subject, Supervisor},
+    settings::Settings,
+    store::input,
+};
+use cwctl_protocol::{Environment, Error, ErrorKind, Result, status::Sandbox};
+use serde_json::{Map, Value};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+/// Each runs a command, or writes, outside the sandbox. `env` could choose the programs.
+const UNCONFINED_FIELDS: [&str; 5] = ["setup", "writable", "runDir", "dest", "env"];
+
+/// What a method that changes something does.
+#[derive(PartialEq)]
+enum Effect {
+    Harmless,
+    Launches,
+    /// It has a worker or a check do what the caller says. A verdict does: its note is in the next
+    /// prompt, and a board goes on from it.
+    Directs,
+    Halts,
+}
+
+fn effect_of(method: &str) -> Option<Effect> {
+    Some(match method {
+        "checkpoint.create" | "inbox.acknowledge" => Effect::Harmless,
+        "run.start" | "plan.start" | "handoff.start" => Effect::Launches,
+        "run.retry" | "run.send" | "plan.amend" | "plan.resume" | "plan.finish"
+        | "handoff.resume" | "run.accept" | "run.reject" | "run.integrate" => Effect::Directs,
+        "run.stop" | "plan.pause" | "plan.stop" | "handoff.pause" | "handoff.stop" => Effect::Halts,
+        _ => return None,
+    })
+}
+
+fn refusal(problem: String) -> Error {
+    let hint =
+        "Ask the user to do it with `cwctl`, or to set `mcp.sandbox = false` in cwctl's settings.";
+    Error::new(ErrorKind::Confined, problem, hint)
+}
+
+impl Supervisor {
+    /// Refuses a call that changes something, or puts its work in the sandbox. `env` is that of
+    /// the calling process, and `top` the checkout that it is confined to.
+    pub async fn confine(
+        self: &Arc<Self>,
+        method: &str,
+        params: &mut Map<String, Value>,
+        top: &Path,
+        env: &Environment,
+    ) -> Result<()> {
+        if Settings::load(&self.root, env, top)?.mcp.sandbox == Some(false) {
+            return Ok(());
+        }
+        let effect = effect_of(method)
+            .ok_or_else(|| refusal(format!("`{method}` is not for a confined caller")))?;
+        if let Some(field) =
+            UNCONFINED_FIELDS.iter().find(|it| params.get(**it).is_some_and(|it| !it.is_null()))
+        {
+            return Err(refusal(format!("`{field}` would reach outside the sandbox")));
+        }
+        let text = |name: &str| params.get(name).and_then(Value::as_str).map(str::to_owned);
+        let (place, is_sandboxed) = match (&effect, text("run")) {
+            (Effect::Harmless, _) => return Ok(()),
+            (Effect::Launches, _) => {
+                let place = match text("cwd") {
+                    Some(cwd) => cwd.into(),
+                    None => self.usable_checkpoint(text("checkpoint").as_deref())?.cwd,
+                };
+                (
+                    input::folder("the cwd", &place)?,
+                    text("sandbox").is_none_or(|it| it == "workspace"),
+                )
+            }
+            (_, Some(run)) => {
+                let status = &self.find(run).await?.status;
+                (
+                    status.worktree.as_ref().map_or(&status.cwd, |it| &it.parent).clone(),
+                    status.sandbox == Sandbox::Workspace,
+                )
+            }
+            _ => {
+                let (noun, here) = (
+                    method.split('.').next().unwrap_or_default(),
+                    text("callerDir").map(PathBuf::from),
+                );
+                let subject = if noun == "plan" { Subject::plan } else { Subject::handoff };
+                let workflow = self.named(subject(text(noun), here)).await?;
+                // So that the call acts on the one that was checked.
+                params.insert(noun.to_owned(), workflow.id.clone().into());
+                (workflow.cwd.clone(), workflow.options.sandbox == Some(Sandbox::Workspace))
+            }
+        };
+        if !place.starts_with(top) {
+            return Err(refusal(format!(
+                "that work is in {}, outside {}",
+                place.display(),
+                top.display()
+            )));
+        } else if !is_sandboxed && effect != Effect::Halts {
+            return Err(refusal("that work is not sandboxed".to_owned()));
+        } else if effect == Effect::Launches {
+            params.insert("sandbox".to_owned(), "workspace".into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! From a call that asks for work to an admitted run.
+
+pub mod admit;
+pub mod attach;
+pub mod checkpoints;
+pub mod confine;
+pub mod exec;
+pub mod leases;
+pub mod pool;
+pub mod routing;
+pub mod start;
+pub mod workplace;

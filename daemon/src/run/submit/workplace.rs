@@ -1,0 +1,118 @@
+//! The part of a start that says where the worker works, and within what bounds.
+
+use crate::{
+    checkout::{Repo, Scope},
+    run::{
+        review::evidence,
+        state::request::{Isolated, Request, Sandboxed},
+        validate,
+    },
+    sandbox::Policy,
+    store::{input, root::Root},
+    worktree::reserve::{Reservation, Wish},
+};
+use cwctl_protocol::{
+    Environment, Error, Result,
+    run::Start,
+    status::{Isolation, Mode, Sandbox},
+};
+use std::path::{Path, PathBuf};
+
+/// Blocks. Fills in `request`, whose `cwd` and `scope` are still the submitter's.
+pub fn arrange(
+    root: &Root,
+    start: &Start,
+    request: &mut Request,
+    env: &Environment,
+) -> Result<Option<Reservation>> {
+    let is_isolated = start.isolation == Some(Isolation::Worktree);
+    let is_sandboxed = start.sandbox == Some(Sandbox::Workspace);
+    for (field, is_given, needs, is_met) in [
+        ("base", start.base.is_some(), "isolation worktree", is_isolated),
+        ("carry", start.carry, "isolation worktree", is_isolated),
+        ("setup", start.setup.is_some(), "isolation worktree", is_isolated),
+        (
+            "writable",
+            start.writable.as_ref().is_some_and(|it| !it.is_empty()),
+            "sandbox workspace",
+            is_sandboxed,
+        ),
+    ] {
+        validate::needs(field, is_given, needs, is_met)?;
+    }
+    start.base.as_deref().map(|base| validate::name("base", base)).transpose()?;
+    request.check = start.check.as_deref().map(|it| validate::text("check", it)).transpose()?;
+    let own_setup = validate::command("setup", start.setup.as_deref().unwrap_or_default())?;
+    request.worktree = is_isolated.then(|| Isolated {
+        parent_scope: request.scope.path.clone(),
+        setup: own_setup,
+        is_own_setup: start.setup.is_some(),
+        ..Isolated::default()
+    });
+    let settings = request.configure(root, env, &request.cwd.clone())?;
+
+    let place = settings.worktree.dir.as_deref();
+    let wish = Wish { cwd: &request.cwd, base: start.base.as_deref(), carry: start.carry, place };
+    let reservation = is_isolated.then(|| Reservation::new(root, &wish, env)).transpose()?;
+    let top = Repo::top_of(&request.cwd).unwrap_or(&request.cwd).to_owned();
+    for glob in validate::list("ownedFiles", &start.owned_files)? {
+        request.owned_files.push(evidence::anchor(
+            &validate::text("ownedFiles", glob)?,
+            &request.cwd,
+            &top,
+        )?);
+    }
+    if is_sandboxed {
+        let mut guarded = vec![root.path().to_owned()];
+        guarded.extend((is_isolated || request.mode == Mode::ReadOnly).then(|| top.clone()));
+        guarded.extend(
+            Repo::at(&top)
+                .into_iter()
+                .flat_map(|it| ["config", "hooks"].map(|name| it.common_dir.join(name))),
+        );
+        let mut writable = settings.sandbox.writable.clone();
+        // The settings serve many machines and projects, so a path of theirs may be absent.
+        writable.retain(|path| path.exists());
+        writable.extend_from_slice(validate::list("writable", &start.writable)?);
+        let writable =
+            writable.iter().map(|path| listed_path(path, &guarded)).collect::<Result<_>>()?;
+        probe(request, &top, is_isolated)?;
+        request.sandbox = Some(Sandboxed { writable });
+    }
+    request.warnings.extend(reservation.iter().flat_map(|it| it.warnings.clone()));
+    Ok(reservation)
+}
+
+/// Gives a request that has just got its id the worktree that was reserved for it.
+pub fn move_in(request: &mut Request, reservation: &mut Reservation) {
+    let info = reservation.name(&request.id, &request.task_id).clone();
+    request.cwd = info.path.join(&reservation.subfolder).components().collect();
+    request.scope = Scope { path: info.path.clone(), is_git: true };
+    request.worktree.iter_mut().for_each(|isolated| isolated.info = info.clone());
+}
+
+/// What is allowed on a folder is allowed on all below it, and cannot be taken back.
+fn listed_path(path: &Path, guarded: &[PathBuf]) -> Result<PathBuf> {
+    input::require_absolute("the writable path", path)?;
+    let path =
+        path.canonicalize().map_err(|cause| Error::io("use the writable path", path, &cause))?;
+    match guarded.iter().find(|guarded| guarded.starts_with(&path)) {
+        Some(guarded) => Err(Error::invalid(
+            format!(
+                "the writable path {} holds {}, which the sandbox is to protect",
+                path.display(),
+                guarded.display()
+            ),
+            "List a narrower path.",
+        )),
+        None => input::utf8_path(path),
+    }
+}
+
+fn probe(request: &Request, top: &Path, is_isolated: bool) -> Result<()> {
+    let mut policy = Policy::default();
+    if request.mode == Mode::Write && !is_isolated {
+        policy.allow_checkout(top, Repo::at(top).ok().as_ref());
+    }
+    policy.probe()
+}

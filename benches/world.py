@@ -95,7 +95,7 @@ def proc_field(file: Path, field: str) -> int:
 
 
 def figure(value: float, unit: str) -> str:
-    return f"{value:,.{0 if value >= 100 or value == 0 else 1 if value >= 1 else 2}f} {unit}"
+    return f"{value:,.{0 if value >= 100 or value == 0 else 1 if value >= 2 else 2}f} {unit}"
 
 
 def row(

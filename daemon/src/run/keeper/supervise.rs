@@ -4,7 +4,7 @@ use super::{Conclusion, Keeper, inlet::Outlet, watch::Watch};
 use crate::{process, run::state::outcome::Ending};
 use cwctl_protocol::status::{Exit, Phase};
 use jiff::Timestamp;
-
+use rustix::buffer::spare_capacity;
 use std::{
     io,
     os::unix::process::CommandExt,
@@ -131,7 +131,8 @@ pub async fn supervise(
     let mut watch = Watch::new(keeper, phase, worker, stdout.is_some(), listener);
     let mut orders = keeper.control.watch_orders();
     orders.mark_changed();
-    let mut buffer = vec![0; READ_BYTES];
+    // Left untouched, it costs a quiet run no memory.
+    let mut buffer = Vec::with_capacity(READ_BYTES);
     let exit = loop {
         let (channel, pipe) = tokio::select! {
             () = readable(&stdout) => (Channel::Stdout, &mut stdout),
@@ -154,8 +155,9 @@ pub async fn supervise(
                 None => continue,
             },
         };
-        match pipe.as_ref().map(|pipe| pipe.try_read(&mut buffer)) {
-            Some(Ok(length @ 1..)) => watch.on_output(channel, &buffer[..length]),
+        buffer.clear();
+        match pipe.as_ref().map(|pipe| pipe.try_read_buf(&mut buffer)) {
+            Some(Ok(1..)) => watch.on_output(channel, &buffer),
             Some(Err(cause)) if cause.kind() == io::ErrorKind::WouldBlock => {}
             _ => *pipe = None,
         }
@@ -165,11 +167,13 @@ pub async fn supervise(
     for (channel, pipe) in [(Channel::Stdout, stdout), (Channel::Stderr, stderr)] {
         // Bounded, since a process outside the run may have been handed the pipe.
         for _ in 0..64 {
-            let Some(Ok(length @ 1..)) = pipe.as_ref().map(|it| nix::unistd::read(it, &mut buffer))
+            buffer.clear();
+            let Some(Ok(1..)) =
+                pipe.as_ref().map(|it| rustix::io::read(it, spare_capacity(&mut buffer)))
             else {
                 break;
             };
-            watch.listener.hear(channel, &buffer[..length]);
+            watch.listener.hear(channel, &buffer);
         }
     }
     Ok(Supervised { exit, cause: watch.cause, stray_processes: watch.strays.len() })

@@ -27,7 +27,7 @@ def wake_ups(pid: int) -> int:
 
 
 def beside_peers(world: World) -> Iterator[str]:
-    pueued, run = start_pueue(world), world.cwctl("exec", "--wait", "--", "true")["id"]
+    pueued, run = start_pueue(world), world.cwctl("exec", "--detach-after", "60", "--", "true")["id"]
     world.callback(world.time, "tsp", "-K")
 
     def through_pueue() -> float:

@@ -85,10 +85,12 @@ def ended_runs(world: World) -> Iterator[str]:
         empty.connect()
         runs = {}
         for it, number in ((fresh, 52), (world, 100_000)):
-            it.connect()
+            pid, began = it.connect().call("daemon.status")["pid"], time.perf_counter()
             with ThreadPoolExecutor() as pool:
                 jobs = [pool.submit(submit, it, number // 4, command=["true"], detachAfterSeconds=60) for _ in range(4)]
-                runs[it] = jobs[0].result()[0]
+                runs[it] = min(job.result()[0] for job in jobs)
+        yield row("Running 100,000 commands, four at a time", number / (time.perf_counter() - began), "a second")
+        yield row("The same: the daemon's peak memory", megabytes(pid, "VmHWM"), "MB")
 
         def start_up(it: World) -> float:
             it.cwctl("daemon", "stop")

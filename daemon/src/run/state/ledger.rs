@@ -17,12 +17,17 @@ use cwctl_protocol::{ErrorKind, Result, build, event::Event};
 use jiff::Timestamp;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
+    panic::resume_unwind,
     sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    thread,
 };
 use tokio::sync::{Notify, watch};
 
 /// Subscribers that keep up are served from memory.
 const RECENT_EVENTS: usize = 512;
+const ARCHIVERS: usize = 8;
+/// The fewest that are worth a thread.
+const RUNS_FOR_AN_ARCHIVER: usize = 64;
 
 /// What readers see. They hold it only for a moment, and never wait for the disk to get it.
 pub struct View {
@@ -132,10 +137,7 @@ impl Ledger {
         closed.retain(|_, workflow| workflow.is_closed);
         closed.values().try_for_each(|workflow| workflow.archive(&self.root))?;
         complete.iter().try_for_each(|(name, group)| group.archive(&self.root, name))?;
-        for record in &settled {
-            self.writer().reconcile_status(record.id().number());
-            archive::store(&self.root, record)?;
-        }
+        self.archive_all(&settled)?;
         let mut writer = self.writer();
         let mut live = self.view().live.clone();
         for record in settled {
@@ -151,6 +153,27 @@ impl Ledger {
         // Freeing thousands of records is no work for the lock's holder.
         let _old = std::mem::replace(&mut self.view_mut().live, live);
         Ok(())
+    }
+
+    /// Side by side, so that their syncs share the disk's flushes.
+    fn archive_all(&self, settled: &[Arc<Record>]) -> Result<()> {
+        let archive = |record: &Arc<Record>| {
+            if !is_status_written(record) {
+                self.writer().reconcile_status(record.id().number());
+            }
+            archive::store(&self.root, record)
+        };
+        let share = settled.len().div_ceil(ARCHIVERS).max(RUNS_FOR_AN_ARCHIVER);
+        thread::scope(|scope| {
+            let archivers = Vec::from_iter(
+                settled
+                    .chunks(share)
+                    .map(|runs| scope.spawn(move || runs.iter().try_for_each(archive))),
+            );
+            archivers
+                .into_iter()
+                .try_for_each(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })
     }
 }
 
@@ -268,11 +291,14 @@ impl Writer<'_> {
     /// Rewrites a `status.json` that a crash or a full disk left behind the journal.
     pub fn reconcile_status(&mut self, run_number: u64) {
         let Some(record) = self.ledger.view().live.runs.get(&run_number).cloned() else { return };
-        let written = files::read_json(&RunDir(&record.status.run_dir).status());
-        if written.ok().as_ref() != Some(&record.status) {
+        if !is_status_written(&record) {
             write_status(&record);
         }
     }
+}
+
+fn is_status_written(record: &Record) -> bool {
+    files::read_json(&RunDir(&record.status.run_dir).status()).ok().as_ref() == Some(&record.status)
 }
 
 /// The journal has the truth, and the user may have deleted the folder, so failure is no error.

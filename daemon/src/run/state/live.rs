@@ -22,6 +22,7 @@ use std::{
 
 /// Kept so that a late start on one learns the cause.
 const FAILED_CHECKPOINTS: usize = 64;
+const BACKLOG: usize = 500;
 
 /// What the journal's snapshot holds.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -79,6 +80,12 @@ pub enum Change {
 }
 
 impl Live {
+    /// Whether runs end faster than they are archived. A large snapshot makes rotation rare, so
+    /// with many going, as many may have ended.
+    pub fn is_backlogged(&self) -> bool {
+        self.runs.len().saturating_sub(self.going) > BACKLOG.max(self.going)
+    }
+
     fn put_run(&mut self, mut record: Arc<Record>) {
         let number = record.id().number();
         let before = self.runs.get(&number);
@@ -164,5 +171,30 @@ impl Replay for Live {
                 self.inboxes.insert(consumer, cursor);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use cwctl_protocol::{
+        RunId, build,
+        status::{State, Status},
+    };
+
+    #[test]
+    fn a_backlog_is_more_ended_runs_than_are_going_and_never_a_few() {
+        let mut live = Live::default();
+        let mut put = |numbers: std::ops::Range<u64>, state| {
+            for number in numbers {
+                let status = build!(Status { id: RunId::new(number, "bcd"), state });
+                live.apply(Change::Run(Arc::new(Record { status, ..Record::default() })));
+            }
+            live.is_backlogged()
+        };
+        assert!(!put(1..501, State::Failed));
+        assert!(put(501..502, State::Failed));
+        assert!(!put(502..2502, State::Running));
+        assert!(put(502..1502, State::Failed));
     }
 }

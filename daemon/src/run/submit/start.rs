@@ -87,6 +87,11 @@ impl Supervisor {
         }
         let mut examined = self.prepare(submitter.clone(), examine).await?;
         examined.request.idempotency = idempotency;
+        // Else a flood of short runs would grow the journal and the daemon without bound.
+        if self.ledger.view().live.is_backlogged() {
+            let this = self.clone();
+            blocking(move || drop(this.ledger.housekeeping())).await;
+        }
         self.write(|this, writer| this.admit(writer, examined, Some(submitter))).await
     }
 

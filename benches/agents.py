@@ -81,10 +81,22 @@ def one_turn(world: World) -> Iterator[str]:
     (world.home / ".pi/agent/models.json").write_text(json.dumps(settings))
     start = ["cwctl", "start", "--checkpoint", pin(world), "--model", "mock/writer", "--prompt", "Go.", "--wait"]
     bare = ["pi", "--fork", str(world.home / "session.jsonl"), "--no-mcp", "--mode", "json", "--print"]
-    ours, theirs = in_turns(
-        31, lambda: world.time(*start), lambda: world.time(*bare, "--provider", "mock", "--model", "writer", "Go.")
+    folder = Path(world.cwctl(*start[1:-1])["runDir"])
+    world.cwctl("wait", str(folder))
+    own = json.loads((folder / "launcher.json").read_text())["command"]
+
+    def unsupervised() -> float:
+        shutil.rmtree(folder / "sessions")
+        return world.time(*own, stdin=str(folder / "prompt.md"))
+
+    ours, plain, same = in_turns(
+        41,
+        lambda: world.time(*start),
+        lambda: world.time(*bare, "--provider", "mock", "--model", "writer", "Go."),
+        unsupervised,
     )
-    yield row("A one-turn Pi run outside Git", ours, peer=("bare Pi", theirs), most_ratio=1.03)
+    yield row("A one-turn Pi run outside Git", ours, peer=("bare Pi", plain), most_ratio=1.03)
+    yield row("The same", ours, peer=("bare Pi with the worker's flags and prompt", same), most_ratio=1.03)
 
 
 def worktree(world: World) -> Iterator[str]:

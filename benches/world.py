@@ -64,10 +64,10 @@ class World(ExitStack):
         self.cwctl("lease", "list")
         return Connection(self.root)
 
-    def time(self, *command: str) -> float:
+    def time(self, *command: str, stdin: str = os.devnull) -> float:
         """Milliseconds for the whole process, which must succeed."""
         program = shutil.which(command[0], path=self.env["PATH"]) or command[0]
-        quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in range(3)]
+        quiet = [(os.POSIX_SPAWN_OPEN, at, it, os.O_RDWR, 0) for at, it in enumerate([stdin, os.devnull, os.devnull])]
         began = time.perf_counter()
         _, status = os.waitpid(os.posix_spawn(program, command, self.env, file_actions=quiet), 0)
         took = time.perf_counter() - began

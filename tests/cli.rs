@@ -83,6 +83,14 @@ fn a_reader_that_has_had_enough_is_no_error_but_a_full_disk_is() {
 }
 
 #[test]
+fn the_ending_under_a_transcript_has_a_line_of_its_own() {
+    let world = World::new();
+    let run = world.exec("--wait", "printf abc").json();
+    assert_eq!(world.cwctl(["logs", run.id()]).text(), "abc\n[finished-unreviewed]\n");
+    assert_eq!(world.cwctl(["logs", run.id(), "--stream", "stdout"]).text(), "abc");
+}
+
+#[test]
 fn errors_say_what_is_wrong_and_what_to_do() {
     let world = World::new();
     let mut shown = String::new();
@@ -95,6 +103,10 @@ fn errors_say_what_is_wrong_and_what_to_do() {
         "status nothing",
         "status c-bcdfghjk",
         "wait r1-bcd 60",
+        "wait 5s r1-bcd",
+        "wait --timeout 5 r1-bcd",
+        "wait p-bcdfgh",
+        "exec",
         "checkpoint",
         "checkpoint d41f7a90",
         "prune --older-than 7",

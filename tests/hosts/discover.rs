@@ -97,7 +97,9 @@ fn completions_and_man_pages_know_the_commands() {
     ["zsh", "fish"].iter().for_each(|shell| {
         assert_has(world.cwctl(["completions", shell]).text(), "accept-on-check")
     });
+    assert_lacks(world.cwctl(["completions", "bash"]).text(), "stand-in");
     world.say("man ../man").text();
+    assert_has(read(world.path("man/cwctl-start.1")), "OPTIONS]");
     assert_has(read(world.path("man/cwctl-plan-start.1")), r"\-\-accept\-on\-check");
     assert!(!world.root.exists() && !world.path("man/cwctl-stand-in.1").exists());
 }

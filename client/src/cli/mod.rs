@@ -103,6 +103,11 @@ pub fn main() -> ExitCode {
 /// Help and errors always come from the whole set of verbs.
 fn parse() -> Result<Arguments, clap::Error> {
     let verb = std::env::args_os().skip(1).find(|word| word != "--json");
+    if verb.as_ref().is_some_and(|verb| verb == "stand-in") {
+        let words = std::env::args_os().skip_while(|word| word != "--").skip(1);
+        let arguments = words.map(|word| word.to_string_lossy().into_owned()).collect();
+        return Ok(Arguments { json: false, command: Command::StandIn { arguments } });
+    }
     if verb.is_some_and(|verb| verb.to_str().is_some_and(Frequent::has_subcommand))
         && let Ok(Arguments { json, command }) = Arguments::try_parse()
     {
@@ -134,6 +139,9 @@ fn usage_error(usage: &clap::Error) -> Error {
         problem.is_some_and(|it| it.starts_with("unexpected argument") && !it.contains("'--"));
     let aside = if takes_program && is_stray {
         "Put the command last, as in `-- make test`, and quote a value with spaces. "
+    } else if command.as_deref() == Some("wait") && problem.is_some_and(|it| it.contains("'--time"))
+    {
+        "The seconds come first, as in `cwctl wait 60 RUN`. "
     } else {
         ""
     };

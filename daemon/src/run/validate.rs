@@ -7,12 +7,16 @@ use std::time::Duration;
 const COMMAND_BYTES: usize = 64 << 10;
 
 pub fn command_line(words: &[String], example: &str) -> Result<()> {
-    if words.first().is_none_or(|it| it.trim().is_empty())
-        || words.iter().any(|word| word.contains('\0'))
-    {
+    if words.first().is_none_or(|it| it.trim().is_empty()) {
         return Err(Error::invalid(
-            "`command` is empty or holds a NUL",
+            "no `command` was given",
             format!("Name a program, as in `{example}`."),
+        ));
+    }
+    if words.iter().any(|word| word.contains('\0')) {
+        return Err(Error::invalid(
+            "`command` holds a NUL",
+            "Take it out: no program can be given one.",
         ));
     }
     if words.iter().map(|word| word.len() + 1).sum::<usize>() > COMMAND_BYTES {

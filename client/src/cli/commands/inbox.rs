@@ -61,8 +61,10 @@ pub async fn run(
             (_, false) => {
                 out.note(&format!("Add `--ack-through {}` to see these no more.", inbox.cursor))
             }
-            _ if inbox.more => out.note("There is more."),
             _ => {}
+        }
+        if inbox.more && !inbox.items.is_empty() {
+            out.note("There is more after these.");
         }
     });
     // What nobody could read has not been delivered.

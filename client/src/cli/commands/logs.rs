@@ -38,7 +38,7 @@ pub async fn run(
 
 /// Returns the run's status if the log was printed to its very end.
 pub async fn print(cx: &mut Context, mut call: Logs, follow: bool) -> Result<Option<Status>> {
-    let out = cx.out;
+    let (out, mut is_mid_line) = (cx.out, false);
     call.timeout_seconds = follow.then_some(limits::WAIT_SECONDS);
     loop {
         let reply = cx.daemon.persist(None, || call.clone()).await?;
@@ -54,7 +54,16 @@ pub async fn print(cx: &mut Context, mut call: Logs, follow: bool) -> Result<Opt
             out.text(&page.text);
         });
         call.cursor = Some(page.cursor);
+        is_mid_line = page.text.chars().next_back().map_or(is_mid_line, |last| last != '\n');
         if page.ended || out.is_closed() || !(follow || page.more && !out.is_json) {
+            // A transcript is followed by how the run ended.
+            if is_mid_line
+                && page.ended
+                && !out.is_json
+                && call.stream.unwrap_or_default() == Stream::Transcript
+            {
+                out.line("");
+            }
             return Ok(reply.value.status);
         }
     }

@@ -135,11 +135,9 @@ pub enum Command {
     Doctor,
     /// Watch a sample plan go through the real daemon; needs no agent, key or network
     Demo,
-    #[command(hide = true, disable_help_flag = true)]
-    StandIn {
-        #[arg(allow_hyphen_values = true)]
-        arguments: Vec<String>,
-    },
+    // Unknown to clap, whose completions would offer even a hidden verb.
+    #[command(skip)]
+    StandIn { arguments: Vec<String> },
 }
 
 // Scripts call these in loops, so they can be parsed without the others being built.

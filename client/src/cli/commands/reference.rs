@@ -2,7 +2,7 @@
 
 use crate::cli::{Arguments, Context, files::Base, output::Output};
 use clap::CommandFactory;
-use cwctl_protocol::{Error, Result, host::Discover};
+use cwctl_protocol::{Error, Result, VERSION, host::Discover};
 use std::path::Path;
 
 #[derive(clap::Args)]
@@ -26,11 +26,25 @@ pub fn completions(out: Output, shell: clap_complete::Shell) {
 
 pub fn man(out: Output, folder: &Path) -> Result<()> {
     let folder = Base::here().resolve(folder);
+    let mut verbs = <Arguments>::command().disable_help_subcommand(true);
+    verbs.build();
     std::fs::create_dir_all(&folder)
-        .and_then(|()| clap_mangen::generate_to(<Arguments>::command(), &folder))
+        .and_then(|()| write_pages(verbs, &folder))
         .map_err(|cause| Error::io("write the man pages to", &folder, &cause))?;
     out.own_reply(&serde_json::json!({"folder": folder.to_string_lossy()}), || {
         out.line(format!("Wrote the man pages to {}.", folder.display()))
     });
     Ok(())
+}
+
+fn write_pages(mut verb: clap::Command, folder: &Path) -> std::io::Result<()> {
+    verb.get_subcommands().try_for_each(|inner| write_pages(inner.clone(), folder))?;
+    // The generated synopsis would list every flag, each as if it took no value.
+    let usage = verb.render_usage().to_string();
+    let verb = verb.override_usage(usage.trim_start_matches("Usage: ").to_owned());
+    let (man, mut page) =
+        (clap_mangen::Man::new(verb).source(format!("cwctl {VERSION}")), Vec::new());
+    man.render(&mut page)?;
+    let page = String::from_utf8_lossy(&page).replace("\n.SH EXTRA\n", "\n.SH NOTES\n");
+    std::fs::write(folder.join(man.get_filename()), page)
 }

@@ -55,6 +55,13 @@ pub async fn run(
         let hint = format!("The seconds come first, as in `cwctl wait {number} RUN`.");
         return Err(Error::invalid(format!("`{number}` is not a run"), hint));
     }
+    if let Some(word) = runs
+        .first()
+        .filter(|it| it.strip_suffix(['s', 'm', 'h']).is_some_and(|it| seconds(it).is_ok()))
+    {
+        let hint = "Give the seconds with no unit, as in `cwctl wait 60 RUN`.";
+        return Err(Error::invalid(format!("`{word}` is not a run"), hint));
+    }
     let call = build!(Wait { runs, group, matches, timeout_seconds: Some(patience), all, after });
     let reply = within(cx, patience, |seconds| {
         let mut call = call.clone();

@@ -109,7 +109,7 @@ impl Supervisor {
         match self.seq() {
             last if after <= last => Ok(after),
             last => Err(Error::invalid(
-                format!("`after` is {after}, but the latest event is {last}"),
+                format!("the cursor is {after}, but the latest event is {last}"),
                 "Pass a cursor or a `seq` that this control root gave you.",
             )),
         }

@@ -199,10 +199,9 @@ impl Supervisor {
                 (ending(event, status), next_after(&record))
             }
         };
-        let work =
-            status.command.as_ref().map_or(format!("task {}", status.task_id), |it| it.join(" "));
+        let work = record.work();
         (item.text, item.next) =
-            (format!("run {run} ({}) {news}", excerpt(&work, 60)), next.filter(|_| !item.handled));
+            (format!("run {run} ({work}) {news}"), next.filter(|_| !item.handled));
         Some(item)
     }
 

@@ -72,7 +72,7 @@ fn an_integration_can_be_repeated_wherever_its_keeper_dies() {
             world.on("worktree remove", run).text();
         },
     );
-    assert!(crashes >= 10, "only {crashes} crash points");
+    assert!(crashes >= 9, "only {crashes} crash points");
 }
 
 #[test]

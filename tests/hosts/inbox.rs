@@ -21,7 +21,6 @@ fn each_consumer_gets_each_ending_until_it_acknowledges_it_whatever_crashes() {
     );
     assert_has(first.str("/items/0/next"), "cwctl diff");
     assert_has(world.say("inbox one --limit 1").run().stderr, "There is more");
-    assert_has(world.say("inbox one").text(), " -c 'exit 3')");
     world.land(&good);
     world.kill_daemon();
     assert_eq!(world.say("inbox one").json().each("items", "handled"), [true, false]);

@@ -199,9 +199,10 @@ impl Supervisor {
                 (ending(event, status), next_after(&record))
             }
         };
-        let work = record.work();
+        let work =
+            status.command.as_ref().map_or(format!("task {}", status.task_id), |it| it.join(" "));
         (item.text, item.next) =
-            (format!("run {run} ({work}) {news}"), next.filter(|_| !item.handled));
+            (format!("run {run} ({}) {news}", excerpt(&work, 60)), next.filter(|_| !item.handled));
         Some(item)
     }
 

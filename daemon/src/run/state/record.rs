@@ -103,16 +103,9 @@ impl Record {
         self.status.state.has_ended() && self.status.state != State::Unknown
     }
 
-    /// Its command or its task, in a few words.
-    pub fn work(&self) -> String {
-        let words = self.status.command.iter().flatten().map(String::as_str);
-        let command = shlex::try_join(words).ok().filter(|it| !it.is_empty());
-        excerpt(&command.unwrap_or_else(|| format!("task {}", self.status.task_id)), 60)
-    }
-
     pub fn held_lease(&self) -> Option<Lease> {
         let work = match &self.status.command {
-            Some(_) => format!("{}: {}", self.status.kind, self.work()),
+            Some(command) => format!("{}: {}", self.status.kind, excerpt(&command.join(" "), 60)),
             None => format!("task {}", self.status.task_id),
         };
         Some(build!(Lease {

@@ -1,5 +1,5 @@
 //! Links GCC's unwinder into a release build. Loading it as a shared library is a tenth of the time
-//! of a short command, and of a keeper's start.
+//! of a short command.
 
 use std::{env, path::Path, process::Command};
 

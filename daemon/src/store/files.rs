@@ -48,8 +48,6 @@ pub fn require_absent(what: &str, path: &Path) -> Result<()> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Durability {
     /// Readers see the old file or the new one; a power cut may leave it empty.
-    Derived,
-    /// Readers see the old file or the new one; a power cut may lose the new one.
     Atomic,
     /// On the disk, with its name, before the call returns.
     Synced,
@@ -79,8 +77,7 @@ fn put(
 
 pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()> {
     let move_in = |file: &File, from: &Path| match durability {
-        Durability::Derived => swap_in(from, path),
-        Durability::Atomic => fs::rename(from, path),
+        Durability::Atomic => swap_in(from, path),
         Durability::Synced => {
             sync_file(file)?;
             fs::rename(from, path)?;

@@ -59,7 +59,7 @@ impl<R: Read> LineReader<R> {
         }
     }
 
-    /// Through the next line feed, or just past the limit. `read_until` searches  more slowly.
+    /// Through the next line feed, or just past the limit. `read_until` searches more slowly.
     fn fill(&mut self) -> io::Result<usize> {
         let mut bounded = self.reader.by_ref().take(self.limit as u64 + 1);
         while !self.buffer.ends_with(b"\n") {

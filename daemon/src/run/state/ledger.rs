@@ -305,7 +305,7 @@ fn is_status_written(record: &Record) -> bool {
 fn write_status(record: &Record) {
     let run_dir = &record.status.run_dir;
     let written =
-        files::replace_json(&RunDir(run_dir).status(), &record.status, Durability::Derived);
+        files::replace_json(&RunDir(run_dir).status(), &record.status, Durability::Atomic);
     if let Some(error) = written.err().filter(|_| run_dir.exists()) {
         tracing::warn!(run = %record.id(), %error, "status.json is out of date");
     }

@@ -112,6 +112,18 @@ fn a_hold_whose_keeper_never_comes_can_be_stopped_and_does_not_survive_a_crash()
 }
 
 #[test]
+fn the_first_answer_after_a_crash_has_every_ending_that_start_up_found() {
+    let world = World::without_agent();
+    let mut socket = world.socket();
+    for number in 0..40 {
+        let file = world.write(format!("folder{number}/file"), "");
+        socket.call("lease.hold", json!({"path": file.parent(), "command": ["true"]}));
+    }
+    world.kill_daemon();
+    assert_eq!(world.cwctl(["list"]).json().each("runs", "state"), ["failed"; 40]);
+}
+
+#[test]
 fn the_commands_status_comes_through_with_the_daemon_stopped_and_a_restart_is_refused() {
     let world = World::new();
     let outcome = hold(&world, "cwctl daemon restart; cwctl daemon stop; exit 7").run().exits(7);

@@ -27,9 +27,14 @@ impl Supervisor {
     pub(super) async fn reattach(self: &Arc<Self>, run: &RunId) {
         let link = Link::connect(&StateDir::of(&self.root, run).socket()).ok();
         if !self.follow(run, link).await {
-            self.caught_up(run);
+            let has_environment = self.attended().get(run).is_some_and(|it| it.submitter.is_some());
             match self.record(run) {
-                Ok(record) if !record.stop_requested => self.clone().launch(record).await,
+                Ok(record) if has_environment && !record.stop_requested => {
+                    // Its record is right as it stands, and a launch lasts as long as the run.
+                    self.caught_up(run);
+                    self.clone().launch(record).await;
+                }
+
                 _ => self.feed(run, Input::EnvironmentLost).await,
             }
         }

@@ -26,6 +26,31 @@ pub fn at_each_point(prepare: impl Fn(&World), scenario: impl Fn(&World)) -> usi
     (1..).take_while(dies_at).count()
 }
 
+/// A daemon whose keepers die at one crash point.
+pub struct DyingKeepers<'a> {
+    world: &'a World,
+    _daemon: Running,
+}
+
+impl<'a> DyingKeepers<'a> {
+    pub fn at(point: usize, world: &'a World) -> Self {
+        eprintln!("crash point {point}");
+        world.cwctl(["daemon", "stop"]).text();
+        let mut daemon = (world.cwctld())
+            .env("CWCTL_TEST_KEEPER_CWCTL_TEST_CRASH_AT", point.to_string())
+            .env("CWCTL_TEST_KEEPER_CWCTL_TEST_CRASH_MARK", world.path("keeper-died"))
+            .spawn();
+        daemon.await_note("listening");
+        Self { world, _daemon: daemon }
+    }
+
+    /// Whether any died. The daemon's stop waits for those that are still syncing an outcome.
+    pub fn end(self) -> bool {
+        self.world.cwctl(["daemon", "stop"]).text();
+        self.world.path("keeper-died").exists()
+    }
+}
+
 #[test]
 fn a_run_happens_exactly_once_wherever_the_daemon_dies() {
     let crashes = at_each_point(
@@ -103,9 +128,7 @@ fn a_keeper_that_dies_at_any_point_is_never_misreported() {
     let mut endings = Vec::new();
     for point in 1.. {
         let world = World::new();
-        let mut daemon =
-            world.cwctld().env("CWCTL_TEST_KEEPER_CWCTL_TEST_CRASH_AT", point.to_string()).spawn();
-        daemon.await_note("listening");
+        let keepers = DyingKeepers::at(point, &world);
         let run = world.ended(&world.start(WORK).args(["--json"]).run().json());
         let has_run = world.path("ran").exists();
         match &*run.ending() {
@@ -124,7 +147,7 @@ fn a_keeper_that_dies_at_any_point_is_never_misreported() {
         }
         assert_eq!(world.leases(), json!([]), "at {point}");
         endings.push(run.ending());
-        if run.ending() == "finished-unreviewed" {
+        if !keepers.end() {
             break;
         }
     }

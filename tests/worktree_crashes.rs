@@ -1,34 +1,34 @@
 //! A keeper or a daemon dies at each durable write in the life of a worktree. No work is lost,
 //! and nothing is left that is not on record. Only debug builds have the hook.
 
-use crate::{crash_points::at_each_point, support::*};
+use crate::{
+    crash_points::{DyingKeepers, at_each_point},
+    support::*,
+};
 
 const WORK: &str =
     "echo paid > committed; git add committed; git commit -qm Work; echo paid > new; finish";
 
 /// Does `act` with keepers that die at their first crash point, then their second, and so on,
-/// until it says that it got through. `finish` has sound keepers again.
+/// until none dies. `finish` has sound keepers again.
 fn with_dying_keepers<T>(
     prepare: impl Fn(&World) -> T,
     act: impl Fn(&World, &T) -> bool,
     finish: impl Fn(&World, &T),
 ) -> usize {
     let dies_at = |point: &usize| {
-        eprintln!("crash point {point}");
         let world = World::new();
         let prepared = prepare(&world);
-        world.cwctl(["daemon", "stop"]).text();
-        let mut daemon =
-            world.cwctld().env("CWCTL_TEST_KEEPER_CWCTL_TEST_CRASH_AT", point.to_string()).spawn();
-        daemon.await_note("listening");
+        let keepers = DyingKeepers::at(*point, &world);
         let got_through = act(&world, &prepared);
-        world.cwctl(["daemon", "stop"]).text();
+        let died = keepers.end();
+        assert!(died || got_through, "it failed with sound keepers");
         for lost in world.cwctl(["list", "--active"]).json()["runs"].as_array().unwrap() {
             world.on("recover", lost).args(["--kill"]).text();
         }
         finish(&world, &prepared);
         world.assert_no_worktree();
-        !got_through
+        died
     };
     (1..).take_while(dies_at).count()
 }
@@ -72,7 +72,7 @@ fn an_integration_can_be_repeated_wherever_its_keeper_dies() {
             world.on("worktree remove", run).text();
         },
     );
-    assert!(crashes >= 9, "only {crashes} crash points");
+    assert!(crashes >= 10, "only {crashes} crash points");
 }
 
 #[test]

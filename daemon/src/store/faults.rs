@@ -11,12 +11,14 @@ use std::{
 };
 
 /// Dies as by `kill -9` at the point whose number is in `CWCTL_TEST_CRASH_AT`. There is one on each
-/// side of every write, sync and rename that recovery relies on.
+/// side of every write, sync and rename that recovery relies on. It leaves the file that is named in
+/// `CWCTL_TEST_CRASH_MARK`, since a run can end well though its keeper died.
 pub fn crash_point() {
     static FATAL: LazyLock<Option<u64>> =
         LazyLock::new(|| env::var("CWCTL_TEST_CRASH_AT").ok()?.parse().ok());
     static PASSED: AtomicU64 = AtomicU64::new(0);
     if cfg!(debug_assertions) && *FATAL == Some(PASSED.fetch_add(1, Ordering::Relaxed) + 1) {
+        env::var_os("CWCTL_TEST_CRASH_MARK").map(std::fs::File::create);
         let _ = raise(Signal::SIGKILL);
     }
 }

@@ -109,6 +109,13 @@ impl Ledger {
         self.housekeeping.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Blocks if it lags. Else a flood of short runs would grow the journal and the daemon without bound.
+    pub fn await_archiving(&self) {
+        if self.view().live.is_backlogged() {
+            drop(self.housekeeping());
+        }
+    }
+
     /// Keeps the number of a run that the journal has forgotten from being given again.
     pub fn count_run(&self, run_number: u64) {
         let live = &mut self.view_mut().live;

@@ -87,11 +87,7 @@ impl Supervisor {
         }
         let mut examined = self.prepare(submitter.clone(), examine).await?;
         examined.request.idempotency = idempotency;
-        // Else a flood of short runs would grow the journal and the daemon without bound.
-        if self.ledger.view().live.is_backlogged() {
-            let this = self.clone();
-            blocking(move || drop(this.ledger.housekeeping())).await;
-        }
+
         self.write(|this, writer| this.admit(writer, examined, Some(submitter))).await
     }
 
@@ -102,7 +98,11 @@ impl Supervisor {
         examine: impl FnOnce(&Self, &Submitter) -> Result<Examined> + Send + 'static,
     ) -> Result<Examined> {
         let (this, asking) = (self.clone(), submitter.clone());
-        let mut examined = blocking(move || examine(&this, &asking)).await?;
+        let mut examined = blocking(move || {
+            this.ledger.await_archiving();
+            examine(&this, &asking)
+        })
+        .await?;
         let request = &mut examined.request;
         if let Work::Agent(fork) = &mut request.work {
             let (agent, program) = (agent::named(&fork.requested.agent)?, fork.cli.program.clone());

@@ -121,6 +121,16 @@ fn errors_say_what_is_wrong_and_what_to_do() {
 }
 
 #[test]
+fn a_list_shows_an_unnamed_command_by_its_words() {
+    let world = World::without_agent();
+    world.cwctl(["exec", "--wait", "--", "sh", "-c", "exit 0"]).text();
+    world.cwctl(["exec", "--wait", "--task-id", "lint", "--", "sh", "-c", ": named"]).text();
+    let table = world.cwctl(["list"]).text();
+    assert_has(&table, " sh -c 'exit 0' ");
+    assert_has(&table, " lint ");
+}
+
+#[test]
 fn the_demo_needs_no_agent_and_cleans_up() {
     let world = World::without_agent();
     let shown = world.cwctl(["demo"]).text();

@@ -1,5 +1,5 @@
 use super::run::Run;
-use crate::cli::{Context, flags::one_of};
+use crate::cli::{Context, flags::one_of, output::Output};
 use cwctl_protocol::{
     Result, build, limits,
     run::{Logs, Stream},
@@ -26,14 +26,16 @@ pub async fn run(
     Arguments { run, follow, stream, cursor }: Arguments,
 ) -> Result<()> {
     let call = build!(Logs { run: run.reference(), stream, cursor });
-    let (status, out) = (print(cx, call, follow).await?, cx.out);
-    if let Some(status) =
-        status.filter(|_| !out.is_json && stream.unwrap_or_default() == Stream::Transcript)
-    {
+    let (has_ending, out) = (is_transcript_for_people(&call, cx.out), cx.out);
+    if let Some(status) = print(cx, call, follow).await?.filter(|_| has_ending) {
         let failure = status.failure.map(|it| format!(": {}: {}", it.kind, it.message));
         out.line(format!("[{}{}]", status.state, failure.unwrap_or_default()));
     }
     Ok(())
+}
+
+fn is_transcript_for_people(call: &Logs, out: Output) -> bool {
+    !out.is_json && call.stream.unwrap_or_default() == Stream::Transcript
 }
 
 /// Returns the run's status if the log was printed to its very end.
@@ -57,11 +59,7 @@ pub async fn print(cx: &mut Context, mut call: Logs, follow: bool) -> Result<Opt
         is_mid_line = page.text.chars().next_back().map_or(is_mid_line, |last| last != '\n');
         if page.ended || out.is_closed() || !(follow || page.more && !out.is_json) {
             // A transcript is followed by how the run ended.
-            if is_mid_line
-                && page.ended
-                && !out.is_json
-                && call.stream.unwrap_or_default() == Stream::Transcript
-            {
+            if is_mid_line && page.ended && is_transcript_for_people(&call, out) {
                 out.line("");
             }
             return Ok(reply.value.status);

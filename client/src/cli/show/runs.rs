@@ -5,7 +5,11 @@ use crate::cli::{
     output::{Output, Span},
     table::{self, Fit},
 };
-use cwctl_protocol::status::{Kind, Status};
+use cwctl_protocol::{
+    status::{Kind, Status},
+    text::excerpt,
+};
+use std::path::Path;
 
 pub fn table<'a>(out: Output, runs: impl IntoIterator<Item = &'a Status>) {
     let columns = [
@@ -20,7 +24,7 @@ pub fn table<'a>(out: Output, runs: impl IntoIterator<Item = &'a Status>) {
     let rows = runs.into_iter().map(|status| {
         [
             Span::plain(&status.id),
-            Span::plain(if status.kind == Kind::Hold { "(hold)" } else { &status.task_id }),
+            Span::plain(task(status)),
             run::state(status),
             run::result(status),
             Span::plain(run::elapsed(status).unwrap_or_default()),
@@ -31,4 +35,15 @@ pub fn table<'a>(out: Output, runs: impl IntoIterator<Item = &'a Status>) {
         ]
     });
     table::print(out, columns, rows);
+}
+
+/// A command is named after its program unless it was given a name, and `sh` alone says little.
+fn task(status: &Status) -> String {
+    match status.command.as_deref() {
+        _ if status.kind == Kind::Hold => "(hold)".to_owned(),
+        Some([program, arguments @ ..]) if Path::new(program).ends_with(&status.task_id) => {
+            excerpt(&format!("{} {}", status.task_id, super::command(arguments)), 40)
+        }
+        _ => status.task_id.clone(),
+    }
 }

@@ -216,6 +216,36 @@ fn odd_but_valid_lines_are_copied_byte_for_byte() {
     assert!(checkpoint.str("/preview").starts_with("a b \u{fffd}"), "{checkpoint}");
 }
 
+/// A session is copied in chunks before its tree is known.
+#[test]
+fn a_long_history_is_exact_wherever_the_session_departs_from_it() {
+    const CHUNK: usize = 256 << 10;
+    let world = World::without_agent();
+    let opening = |padding| Session::new(&world.repo).user("first", &"x".repeat(padding));
+    let aside = opening(0).user("aside", &"y".repeat(CHUNK)).lines.pop().unwrap();
+    for length in [CHUNK - 1, CHUNK, CHUNK + 1, CHUNK + 2, CHUNK * 5 / 2] {
+        let start = opening(length - opening(0).text().len());
+        let history = start.clone().user("ask", &"z".repeat(CHUNK * 2)).answer("plan", "The plan.");
+        let (whole, head) = (history.text(), start.text());
+        let rest = &whole[head.len()..];
+        for source in [
+            whole.clone(),
+            whole.trim_end().to_owned(),
+            history.clone().user("later", &"y".repeat(CHUNK * 2)).text(),
+            format!("{head}{aside}\n{rest}"),
+            format!("{head}\n{rest}"),
+            format!("{}\r\n{rest}", head.trim_end()),
+            format!("\u{feff}{whole}"),
+        ] {
+            let pinned = pin_text(&world, &source).json();
+            let copy = pinned.path("/dir").join("checkpoint.jsonl");
+            assert!(read(&copy) == whole, "{} bytes after an opening of {length}", source.len());
+            assert_eq!(pinned["checkpointSha256"], sha256(copy));
+            fs::remove_dir_all(pinned.path("/dir")).unwrap();
+        }
+    }
+}
+
 #[test]
 fn a_session_of_600_mb_with_a_16_mb_line_is_pinned_in_bounded_memory() {
     let world = World::without_agent();

@@ -4,7 +4,10 @@
 
 pub use crate::{rpc::fuzzing::socket, run::keeper::fuzzing::events};
 
-use crate::{agent, store::journal};
+use crate::{
+    agent,
+    store::{eager, journal},
+};
 use std::fs;
 
 /// Fuzzing spends most of its time on files unless they are in memory.
@@ -15,7 +18,7 @@ fn scratch() -> tempfile::TempDir {
 /// A turn is pinned exactly if it is listed as complete, and its checkpoint cuts to itself.
 pub fn session(bytes: &[u8]) {
     let scratch = scratch();
-    let (source, pinned) = (scratch.path().join("source"), scratch.path().join("pinned"));
+    let [source, pinned, again] = ["source", "pinned", "again"].map(|it| scratch.path().join(it));
     fs::write(&source, bytes).unwrap();
     let agent = agent::find::author_of(&source);
     let _ = agent.read_saved(&source, Some("a"), &mut drop);
@@ -27,15 +30,17 @@ pub fn session(bytes: &[u8]) {
     let Ok(turns) = agent.turns(&source, 3, &|_| true) else { return };
     let is_torn = turns.warnings.iter().any(|warning| warning.kind == "session-incomplete");
     for turn in turns.last {
-        let (mut history, mut again) = (Vec::new(), Vec::new());
-        let cut = agent.cut(&source, &turn.id, &mut history);
+        let cut_to = |from, to| {
+            let file = fs::File::create(to).unwrap();
+            let (cut, digest) = eager::write(&file, |out| agent.cut(from, &turn.id, out)).unwrap();
+            cut.map(|_| digest)
+        };
+        let cut = cut_to(&source, &pinned);
         // Only Pi's tree is checked whole before its turns are listed.
         let is_damaged = agent.names()[0] != "pi" && cut.is_err();
         assert!(cut.is_ok() == (turn.complete && !is_torn) || is_damaged);
-        if cut.is_ok() {
-            fs::write(&pinned, &history).unwrap();
-            agent.cut(&pinned, &turn.id, &mut again).unwrap();
-            assert!(history == again);
+        if let Ok(digest) = cut {
+            assert_eq!(cut_to(&pinned, &again).unwrap(), digest);
             agent
                 .read_saved(&pinned, Some(&turn.id), &mut |new| panic!("{new:?} is inherited"))
                 .unwrap();

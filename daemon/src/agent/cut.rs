@@ -2,7 +2,8 @@
 
 use super::session::{SessionHeader, Span, Torn, incomplete, unreadable};
 use crate::store::{
-    digest::{self, Hashing},
+    digest::{self, Hashing, Mark},
+    eager::Eager,
     input,
 };
 use cwctl_protocol::{Error, Result, Sha256, session::Turn, status::Warning};
@@ -27,6 +28,8 @@ pub struct Source<'a> {
     path: &'a Path,
     before: Metadata,
     read: Hashing<File>,
+    /// The ends of the chunks that were copied ahead.
+    ahead: Vec<Mark>,
 }
 
 impl<'a> Source<'a> {
@@ -35,24 +38,60 @@ impl<'a> Source<'a> {
         path: &'a Path,
         index: impl FnOnce(&mut dyn Read) -> Result<T>,
     ) -> Result<(Self, T)> {
+        Self::read(path, |_| false, index)
+    }
+
+    /// For a session that is most often its own history: it is copied as far as `entry` while it is
+    /// indexed, and [`Self::copy_lines`] keeps as much of that as was right.
+    pub fn open_and_copy_ahead<T>(
+        path: &'a Path,
+        entry: &str,
+        out: &mut Eager,
+        index: impl FnOnce(&mut dyn Read) -> Result<T>,
+    ) -> Result<(Self, T)> {
+        let (name, mut is_over) = (format!("\"{entry}\""), false);
+        let copy_ahead = |chunk: &[u8]| {
+            is_over = is_over
+                || memchr::memmem::find(chunk, name.as_bytes()).is_some()
+                || out.write_ahead(chunk).is_err();
+            !is_over
+        };
+        Self::read(path, copy_ahead, index)
+    }
+
+    fn read<T>(
+        path: &'a Path,
+        mut copy_ahead: impl FnMut(&[u8]) -> bool + Send,
+        index: impl FnOnce(&mut dyn Read) -> Result<T>,
+    ) -> Result<(Self, T)> {
         let file = input::open("the session", path)?;
         let before = file.metadata().map_err(|cause| unreadable(path, &cause))?;
-        let mut read = Hashing::new(file);
-        let index = digest::beside(&mut read, index)?;
-        Ok((Self { path, before, read }, index))
+        let (mut read, mut ahead) = (Hashing::new(file), Vec::new());
+        let tap = |chunk: &[u8], mark| ahead.extend(copy_ahead(chunk).then_some(mark));
+        let index = digest::beside(&mut read, tap, index)?;
+        Ok((Self { path, before, read, ahead }, index))
     }
 
     pub fn file(&self) -> &File {
         &self.read.inner
     }
 
-    pub fn copy_lines(&self, spans: impl Iterator<Item = Span>, out: &mut dyn Write) -> Result<()> {
+    pub fn copy_lines(
+        &self,
+        spans: impl Iterator<Item = Span> + Clone,
+        out: &mut Eager,
+    ) -> Result<()> {
+        let verbatim = verbatim_bytes(spans.clone());
+        let kept = self.ahead.iter().rfind(|it| it.bytes <= verbatim).cloned().unwrap_or_default();
         let copy = || {
+            let from = kept.bytes;
+            out.keep(kept)?;
             let (mut reader, mut position) = (BufReader::with_capacity(128 << 10, self.file()), 0);
             reader.rewind()?;
-            for span in spans {
-                reader.seek_relative(span.offset as i64 - position as i64)?;
-                let mut line = reader.by_ref().take(span.length.into());
+            for span in spans.filter(|span| span.end() >= from) {
+                let start = span.offset.max(from);
+                reader.seek_relative(start as i64 - position as i64)?;
+                let mut line = reader.by_ref().take(span.end() - start);
                 while let bytes @ [_, ..] = line.fill_buf()? {
                     let length = out.write_all(bytes).map(|()| bytes.len())?;
                     line.consume(length);
@@ -74,7 +113,7 @@ impl<'a> Source<'a> {
         torn: &Torn,
     ) -> Result<Cut> {
         let (failed, mut file) = (|cause| unreadable(self.path, &cause), self.file());
-        let (source_bytes, source_sha256) = (self.read.bytes, self.read.digest());
+        let (source_bytes, source_sha256) = (self.read.mark.bytes, self.read.digest());
         let stamp = |file: &Metadata| (file.size(), file.mtime(), file.mtime_nsec());
         if stamp(&self.before) != stamp(&file.metadata().map_err(failed)?) {
             file.rewind().map_err(failed)?;
@@ -88,4 +127,12 @@ impl<'a> Source<'a> {
         let warnings = Vec::from_iter(torn.skipped());
         Ok(Cut { header, turn, entries, source_bytes, source_sha256, warnings })
     }
+}
+
+/// How far the file holds just these lines, with one line feed between each two.
+fn verbatim_bytes(spans: impl Iterator<Item = Span>) -> u64 {
+    let mut next = 0;
+    let in_place =
+        spans.take_while(|span| std::mem::replace(&mut next, span.end() + 1) == span.offset);
+    in_place.last().map_or(0, Span::end)
 }

@@ -19,7 +19,7 @@ pub use lodging::{Lodging, is_worker_id};
 pub use observation::*;
 pub use session::{Edit, OpenTurn, SessionHeader, TurnCursor, TurnProgress, Turns};
 
-use crate::process::Entry;
+use crate::{process::Entry, store::eager::Eager};
 use cwctl_protocol::{
     Environment, Error, Result, Sha256,
     input::suggest,
@@ -28,7 +28,6 @@ use cwctl_protocol::{
 };
 use std::{
     ffi::OsString,
-    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -56,7 +55,7 @@ pub trait ReadTurns {
     /// The last `limit` turns whose text is `wanted`.
     fn turns(&self, session: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns>;
     /// Writes the history through the completed turn `entry`, and nothing else, to `out`.
-    fn cut(&self, session: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut>;
+    fn cut(&self, session: &Path, entry: &str, out: &mut Eager) -> Result<Cut>;
 }
 
 /// Follows the turn that is under way.

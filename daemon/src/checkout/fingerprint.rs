@@ -32,7 +32,7 @@ pub fn of(path: &Path) -> Option<Sha256> {
         let marks = (found.ino(), found.mode(), found.size(), found.mtime(), found.mtime_nsec());
         let _ = hashing.write_all(next.as_os_str().as_bytes()).and(write!(hashing, "\0{marks:?}"));
     }
-    (hashing.bytes > 0).then(|| hashing.digest())
+    (hashing.mark.bytes > 0).then(|| hashing.digest())
 }
 
 /// The paths that only one has, or that differ.

@@ -7,11 +7,7 @@ use crate::{
         find::{self, Session},
     },
     store::{
-        FORMAT_VERSION,
-        digest::{self, Hashing},
-        eager, files, input,
-        names::random_letters,
-        root::Root,
+        FORMAT_VERSION, digest, eager, files, input, names::random_letters, root::Root,
         staging::Staging,
     },
 };
@@ -24,7 +20,7 @@ use cwctl_protocol::{
 use jiff::Timestamp;
 use std::{
     fs::File,
-    io::{self, BufWriter, Write},
+    io::{self, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
@@ -91,16 +87,10 @@ impl Draft {
         let history = staging.path().join(HISTORY);
         let failed = |cause| Error::io("write", &history, &cause);
         let file = create_read_only(&history).map_err(failed)?;
-        let copy = |out: &mut dyn Write| {
-            let mut out = BufWriter::with_capacity(128 << 10, Hashing::new(out));
-            let cut = agent::named(&self.checkpoint.agent)?.cut(
-                &self.checkpoint.source,
-                entry,
-                &mut out,
-            )?;
-            out.flush().map_err(failed).map(|()| (cut, out.get_ref().digest()))
-        };
-        let (cut, digest) = eager::write(&file, copy).map_err(failed)??;
+        let (agent, source) = (agent::named(&self.checkpoint.agent)?, &self.checkpoint.source);
+        let (cut, digest) =
+            eager::write(&file, |out| agent.cut(source, entry, out)).map_err(failed)?;
+        let cut = cut?;
         files::sync_file(&file).map_err(failed)?;
 
         self.adopt(cut.header)?;

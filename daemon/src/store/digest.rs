@@ -20,9 +20,11 @@ pub fn of_reader(reader: impl Read) -> io::Result<Sha256> {
     Ok(hashing.digest())
 }
 
-/// Gives `consume` the bytes of `reader`, which another thread reads and hashes meanwhile.
+/// Gives `consume` the bytes of `reader`, which another thread reads and hashes meanwhile. That
+/// thread shows each chunk to `tap`, with the hash at its end.
 pub fn beside<R: Read + Send, T>(
     reader: &mut Hashing<R>,
+    mut tap: impl FnMut(&[u8], Mark) + Send,
     consume: impl FnOnce(&mut dyn Read) -> T,
 ) -> T {
     let (sender, chunks) = mpsc::sync_channel(4);
@@ -32,6 +34,7 @@ pub fn beside<R: Read + Send, T>(
                 let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
                 let read = reader.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk);
                 let is_last = !matches!(read, Ok(length) if length as u64 == CHUNK_BYTES);
+                tap(&chunk, reader.mark.clone());
                 if sender.send(read.map(|_| chunk)).is_err() || is_last {
                     return;
                 }
@@ -57,25 +60,31 @@ impl Read for Chunks {
     }
 }
 
-/// Hashes what passes through a reader or a writer.
-pub struct Hashing<T> {
-    pub inner: T,
+/// A hash under way.
+#[derive(Clone, Default)]
+pub struct Mark {
     pub bytes: u64,
     hasher: sha2::Sha256,
 }
 
+/// Hashes what passes through a reader or a writer.
+pub struct Hashing<T> {
+    pub inner: T,
+    pub mark: Mark,
+}
+
 impl<T> Hashing<T> {
     pub fn new(inner: T) -> Self {
-        Self { inner, bytes: 0, hasher: sha2::Sha256::new() }
+        Self { inner, mark: Mark::default() }
     }
 
     pub fn digest(&self) -> Sha256 {
-        Sha256::from_bytes(self.hasher.clone().finalize().into())
+        Sha256::from_bytes(self.mark.hasher.clone().finalize().into())
     }
 
     fn count(&mut self, passed: &[u8]) -> usize {
-        self.hasher.update(passed);
-        self.bytes += passed.len() as u64;
+        self.mark.hasher.update(passed);
+        self.mark.bytes += passed.len() as u64;
         passed.len()
     }
 }
@@ -108,17 +117,17 @@ mod tests {
         for length in [0, 1, chunk - 1, chunk, chunk + 1, 9 * chunk] {
             let bytes = Vec::from_iter((0..length).map(|at| (at % 251) as u8));
             let (mut reader, mut seen) = (Hashing::new(&bytes[..]), Vec::new());
-            beside(&mut reader, |it| it.read_to_end(&mut seen)).unwrap();
+            beside(&mut reader, |_, _| (), |it| it.read_to_end(&mut seen)).unwrap();
             assert!(seen == bytes, "{length} bytes");
-            assert_eq!((reader.digest(), reader.bytes), (of(&bytes), length as u64));
+            assert_eq!((reader.digest(), reader.mark.bytes), (of(&bytes), length as u64));
         }
     }
 
     #[test]
     fn a_consumer_may_stop_early_and_hears_of_a_failure() {
-        beside(&mut Hashing::new(io::repeat(1)), |it| it.read_exact(&mut [0])).unwrap();
+        beside(&mut Hashing::new(io::repeat(1)), |_, _| (), |it| it.read_exact(&mut [0])).unwrap();
         let mut folder = Hashing::new(std::fs::File::open("/").unwrap());
-        let failure = beside(&mut folder, |it| it.read(&mut [0])).unwrap_err();
+        let failure = beside(&mut folder, |_, _| (), |it| it.read(&mut [0])).unwrap_err();
         assert_eq!(failure.kind(), io::ErrorKind::IsADirectory);
     }
 }

@@ -7,14 +7,10 @@ use crate::{
         cut::Source,
         session::{self, unreadable},
     },
-    store::input,
+    store::{eager::Eager, input},
 };
 use cwctl_protocol::{Result, build, session::Turn};
-use std::{
-    fs::File,
-    io::{self, Write},
-    path::Path,
-};
+use std::{fs::File, io, path::Path};
 
 impl ReadTurns for Claude {
     fn turns(&self, path: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
@@ -30,7 +26,7 @@ impl ReadTurns for Claude {
     }
 
     /// Copies its entries byte for byte.
-    fn cut(&self, path: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
+    fn cut(&self, path: &Path, entry: &str, out: &mut Eager) -> Result<Cut> {
         let failed = |cause| unreadable(path, &cause);
         let (source, index) = Source::open(path, |it| Index::read(it, path))?;
         index.torn.require_whole(path)?;

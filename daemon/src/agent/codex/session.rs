@@ -11,11 +11,9 @@ use crate::agent::{
     json::Object,
     session::{self, Torn},
 };
+use crate::store::eager::Eager;
 use cwctl_protocol::{Result, build, session::Turn, text::excerpt};
-use std::{
-    io::{self, Write},
-    path::Path,
-};
+use std::{io, path::Path};
 
 struct Found {
     turn: Turn,
@@ -61,7 +59,7 @@ impl ReadTurns for Codex {
         Ok(turns)
     }
 
-    fn cut(&self, path: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
+    fn cut(&self, path: &Path, entry: &str, out: &mut Eager) -> Result<Cut> {
         let failed = |cause| session::unreadable(path, &cause);
         let (source, _) = Source::open(path, |it| io::copy(it, &mut io::sink()).map_err(failed))?;
         let history = History::open(path)?;

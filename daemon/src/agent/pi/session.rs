@@ -11,14 +11,10 @@ use crate::{
         cut::Source,
         session::{self, unreadable},
     },
-    store::input,
+    store::{eager::Eager, input},
 };
 use cwctl_protocol::{Result, build, session::Turn};
-use std::{
-    fs::File,
-    io::{self, Write},
-    path::Path,
-};
+use std::{fs::File, io, path::Path};
 
 impl ReadTurns for Pi {
     fn turns(&self, path: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
@@ -35,9 +31,10 @@ impl ReadTurns for Pi {
 
     /// Copies the lines of the ancestry byte for byte. Labels among them stay, so no link has to be
     /// rewritten, and signed thinking blocks and unknown fields pass untouched.
-    fn cut(&self, path: &Path, entry: &str, out: &mut dyn Write) -> Result<Cut> {
+    fn cut(&self, path: &Path, entry: &str, out: &mut Eager) -> Result<Cut> {
         let failed = |cause| unreadable(path, &cause);
-        let (source, index) = Source::open(path, |it| Index::read(it, path))?;
+        let (source, index) =
+            Source::open_and_copy_ahead(path, entry, out, |it| Index::read(it, path))?;
         index.torn.require_whole(path)?;
         let ids = (0..index.nodes.len()).map(|node| index.id(node));
         let node = index.find(entry).ok_or_else(|| session::no_such_entry(ids, entry, path))?;

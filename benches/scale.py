@@ -93,6 +93,9 @@ def ended_runs(world: World) -> Iterator[str]:
         yield row("The same: the daemon's peak memory", megabytes(pid, "VmHWM"), "MB")
 
         def start_up(it: World) -> float:
+            # The time depends on how full the journal's last segment is, so each round has another fill.
+            if it is world:
+                submit(it, 1, command=["true"], detachAfterSeconds=60)
             it.cwctl("daemon", "stop")
             return it.time("cwctl", "lease", "list")
 

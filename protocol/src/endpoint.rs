@@ -17,7 +17,9 @@ pub const SOCKET_PATH_BYTES: usize = 103;
 /// `$CWCTL_ROOT`, else `cwctl` in the user's state directory.
 pub fn control_root() -> Result<PathBuf> {
     if let Some(root) = env::var_os(ROOT_VARIABLE).filter(|root| !root.is_empty()) {
-        let root = crate::input::expand_home(Path::new(&root), env::home_dir().as_deref());
+        // The daemon has no HOME, and the user database may be across a network.
+        let home = Path::new(&root).starts_with("~").then(env::home_dir).flatten();
+        let root = crate::input::expand_home(Path::new(&root), home.as_deref());
         return path::absolute(&root).map_err(|cause| Error::io("resolve", &root, &cause));
     }
     let user = directories::BaseDirs::new()

@@ -28,6 +28,10 @@ fn spell_out(text: &str, needs_it: impl Fn(char) -> bool) -> Cow<'_, str> {
 /// Escapes what JSON allows raw in a string but terminals and line readers act on: Node's
 /// `readline`, for one, splits at U+2028.
 pub fn inert_json(json: &str) -> Cow<'_, str> {
+    // Every reply passes through here, and these two scans take many bytes at a time.
+    if json.is_ascii() && !json.contains('\u{7f}') {
+        return Cow::Borrowed(json);
+    }
     replace(
         json,
         |character| character >= '\u{7f}' && is_active(character),
@@ -108,6 +112,7 @@ mod tests {
         let json = inert_json(&serde_json::to_string(text).unwrap()).into_owned();
         assert_eq!(json, concat!(r#""a\u"#, r"2028b\u", r"2029\u", r"009b\u", r#"007fé""#));
         assert_eq!(serde_json::from_str::<String>(&json).unwrap(), text);
+        assert_eq!(inert_json("\"\u{7f}\""), concat!(r#""\u"#, r#"007f""#));
     }
 
     #[test]

@@ -101,6 +101,11 @@ pub fn replace_json(path: &Path, value: &impl Serialize, durability: Durability)
     replace(path, &pretty_json(value, path)?, durability)
 }
 
+/// Whether the file is just as [`replace_json`] would leave it.
+pub fn holds_json(path: &Path, value: &impl Serialize) -> bool {
+    fs::read(path).is_ok_and(|found| pretty_json(value, path).is_ok_and(|json| json == found))
+}
+
 /// A record that has no earlier version, and so can get its name before it is synced. That spares a
 /// journalling file system one of two commits. A power cut before [`Self::sync`] may leave it empty.
 pub struct Unsynced<'a> {
@@ -173,7 +178,9 @@ pub fn scratch_dir(parent: &Path) -> Result<tempfile::TempDir> {
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let json = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;
     require_known_format(&json, path)?;
-    serde_json::from_slice(&json).map_err(|cause| {
+    // As text, so that the program has one copy of each record's parser.
+    let text = str::from_utf8(&json).map_err(serde::de::Error::custom);
+    text.and_then(serde_json::from_str).map_err(|cause| {
         Error::new(
             ErrorKind::Io,
             format!("{} is damaged: {cause}", path.display()),
@@ -189,14 +196,19 @@ pub fn require_known_format(json: &[u8], path: &Path) -> Result<()> {
     struct Versioned {
         format_version: u32,
     }
-    match serde_json::from_slice(json) {
-        Ok(Versioned { format_version }) if format_version > FORMAT_VERSION => Err(Error::invalid(
-            format!(
-                "{} has format version {format_version}, and this cwctld reads up to {FORMAT_VERSION}",
-                path.display()
-            ),
-            "Upgrade cwctl.",
-        )),
+    let version = |json: &[u8]| serde_json::from_slice::<Versioned>(json).ok();
+    // Most records open with it, and need not be parsed twice.
+    let opening = json.split(|&byte| byte == b',').next().unwrap_or_default();
+    match version(&[opening, b"}"].concat()).or_else(|| version(json)) {
+        Some(Versioned { format_version }) if format_version > FORMAT_VERSION => {
+            Err(Error::invalid(
+                format!(
+                    "{} has format version {format_version}, and this cwctld reads up to {FORMAT_VERSION}",
+                    path.display()
+                ),
+                "Upgrade cwctl.",
+            ))
+        }
         _ => Ok(()),
     }
 }

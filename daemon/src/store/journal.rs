@@ -11,7 +11,7 @@ use super::{
 };
 use cwctl_protocol::{Error, ErrorKind, Result, build, event::Event};
 use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
-use serde_json::value::RawValue;
+
 use std::{
     fs::{self, File},
     io,
@@ -20,8 +20,8 @@ use std::{
 };
 
 /// Start-up replays up to this much.
-const SEGMENT_BYTES: u64 = 256 << 10;
-const SEGMENTS_KEPT: usize = 512;
+const SEGMENT_BYTES: u64 = 128 << 10;
+const SEGMENTS_KEPT: usize = 1024;
 /// More events than a segment holds. A number further ahead is itself damaged.
 const LONGEST_GAP: u64 = 10_000;
 /// A snapshot is one line, as long as there are live runs.
@@ -75,9 +75,14 @@ fn segments(dir: &Path) -> Result<Vec<u64>> {
 }
 
 /// A zeroed record loses its line feed too, which must not cost the record after it.
-fn parse<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Option<T> {
+fn parse<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
     let start = memchr::memrchr(0, line).map_or(0, |zero| zero + 1);
-    serde_json::from_slice(&line[start..]).ok()
+    serde_json::from_str(str::from_utf8(&line[start..]).ok()?).ok()
+}
+
+fn parse_entry<C: DeserializeOwned>(line: &[u8]) -> Option<(Event, C)> {
+    let entry = parse::<Entry<Event, C>>(line)?;
+    (entry.format_version <= FORMAT_VERSION).then_some((entry.event, entry.change))
 }
 
 /// Tells which event each line of a segment is, so that damage never has a number given twice.
@@ -94,10 +99,11 @@ impl Numbering {
     }
 
     /// A line's event and its change, as far as each is sound.
-    fn read<'a>(&mut self, line: &'a [u8]) -> (Option<Event>, Option<&'a RawValue>) {
-        let entry =
-            parse::<Entry<Event, &RawValue>>(line).filter(|it| it.format_version <= FORMAT_VERSION);
-        let (event, change) = entry.map(|entry| (entry.event, entry.change)).unzip();
+    fn read<C: DeserializeOwned>(&mut self, line: &[u8]) -> (Option<Event>, Option<C>) {
+        let (event, change) = match parse_entry(line) {
+            Some((event, change)) => (Some(event), Some(change)),
+            None => (parse_entry::<IgnoredAny>(line).map(|(event, _)| event), None),
+        };
         let event = event.filter(|it| (self.lowest..=self.next + LONGEST_GAP).contains(&it.seq));
         match &event {
             Some(event) => *self = Self::from(event.seq + 1),
@@ -148,8 +154,7 @@ impl Journal {
         while let Some(line) = lines.next().map_err(unreadable)?
             && (line.is_terminated || line.text.ends_with(&[0]))
         {
-            let (_, change) = numbering.read(line.text);
-            match change.and_then(|change| serde_json::from_str(change.get()).ok()) {
+            match numbering.read(line.text).1 {
                 Some(change) => state.apply(change),
                 None if line.number == 1 => {}
                 None => {
@@ -266,7 +271,7 @@ pub fn read(dir: &Path, after: u64, last: u64) -> Result<Vec<Event>> {
         && let Some(line) = lines.next().map_err(unreadable)?
     {
         if let Some(event) =
-            numbering.read(line.text).0.filter(|it| (wanted..=last).contains(&it.seq))
+            numbering.read::<IgnoredAny>(line.text).0.filter(|it| (wanted..=last).contains(&it.seq))
         {
             events.extend((wanted..event.seq).map(damaged));
             wanted = event.seq + 1;

@@ -17,7 +17,7 @@ use std::fs;
 /// a daemon which keeps dying still gets further each time.
 pub fn store(root: &Root, record: &Record) -> Result<()> {
     let state = StateDir::of(root, record.id());
-    if files::read_json(&state.record()).ok().as_ref() == Some(record) {
+    if files::holds_json(&state.record(), record) {
         return files::sync_parent(&state.record())
             .map_err(|cause| Error::io("write", &state.0, &cause));
     }

@@ -305,7 +305,7 @@ impl Writer<'_> {
 }
 
 fn is_status_written(record: &Record) -> bool {
-    files::read_json(&RunDir(&record.status.run_dir).status()).ok().as_ref() == Some(&record.status)
+    files::holds_json(&RunDir(&record.status.run_dir).status(), &record.status)
 }
 
 /// The journal has the truth, and the user may have deleted the folder, so failure is no error.

@@ -17,14 +17,26 @@ const LAYERS: [&str; 10] = [
     "lib",
 ];
 
-fn layer(module: &str) -> Option<usize> {
-    LAYERS.iter().position(|row| row.split(' ').any(|name| name == module))
+/// The same in `run/`. Its parts add their calls to one `Supervisor`, and those calls go both ways.
+const RUN_LAYERS: [&str; 8] = [
+    "submitter validate",
+    "state",
+    "evidence",
+    "keeper",
+    "tend background read submit",
+    "review schedule",
+    "workflow prune outside",
+    "supervisor mod",
+];
+
+fn layer(layers: &[&str], module: &str) -> Option<usize> {
+    layers.iter().position(|row| row.split(' ').any(|name| name == module))
 }
 
-/// The first word of each path from `crate::`, also in a list.
-fn named_modules(source: &str) -> Vec<&str> {
+/// The first word of each path from `origin`, also in a list.
+fn named_modules<'a>(source: &'a str, origin: &str) -> Vec<&'a str> {
     let mut starts = Vec::new();
-    for rest in source.split("crate::").skip(1) {
+    for rest in source.split(origin).skip(1) {
         starts.push(rest);
         let mut depth = 0;
         for (at, character) in rest.char_indices() {
@@ -39,17 +51,46 @@ fn named_modules(source: &str) -> Vec<&str> {
     starts.iter().filter_map(|it| it.split(|it: char| !it.is_alphabetic()).next()).collect()
 }
 
-#[test]
-fn no_folder_names_one_above_or_beside_it() {
-    assert_eq!(named_modules("use crate::{a::{b, c}, d}; crate::e::f(g, h)"), ["", "a", "d", "e"]);
-    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("daemon/src");
-    let files = tree(&top).into_iter().filter(|it| it.extension().is_some_and(|it| it == "rs"));
-    for file in files {
-        let own = file.strip_prefix(&top).unwrap().iter().next().unwrap().to_str().unwrap();
-        let (own, source) = (own.trim_end_matches(".rs"), read(&file));
-        assert!(layer(own).is_some(), "give `{own}` a place in LAYERS");
-        for named in named_modules(&source).into_iter().filter(|it| *it != own) {
-            assert!(layer(named) < layer(own), "{} names `{named}`", file.display());
+/// `origin` is how the files below `folder` name it. In its own children that is also `super::`.
+fn assert_one_way(folder: &str, origin: &str, layers: &[&str], exceptions: &[&str]) {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
+    for file in tree(&top).iter().filter(|it| it.extension().is_some_and(|it| it == "rs")) {
+        let (path, source) = (file.strip_prefix(&top).unwrap().to_str().unwrap(), read(file));
+        let module = path.trim_end_matches(".rs");
+        let (own, inner) = module.split_once('/').unwrap_or((module, "mod"));
+        assert!(layer(layers, own).is_some(), "give `{own}` a layer");
+        let mut named = named_modules(&source, origin);
+        if inner == "mod" {
+            named.extend(named_modules(&source, "super::"));
+        }
+        for named in named.into_iter().filter(|it| *it != own) {
+            let is_allowed = layer(layers, named) < layer(layers, own);
+            assert!(
+                is_allowed || exceptions.contains(&&*format!("{path} {named}")),
+                "{path} names `{named}`"
+            );
         }
     }
+}
+
+#[test]
+fn no_folder_names_one_above_or_beside_it() {
+    assert_eq!(
+        named_modules("use crate::{a::{b, c}, d}; crate::e::f(g, h)", "crate::"),
+        ["", "a", "d", "e"]
+    );
+    assert_one_way("daemon/src", "crate::", &LAYERS, &[]);
+}
+
+#[test]
+fn no_part_of_run_names_one_above_or_beside_it() {
+    let exceptions = [
+        // The journal's snapshot holds all that is live, of whatever kind.
+        "state/live.rs schedule",
+        "state/live.rs workflow",
+        // These two make the supervisor's entry for a live run.
+        "submit/admit.rs supervisor",
+        "tend/startup.rs supervisor",
+    ];
+    assert_one_way("daemon/src/run", "run::", &RUN_LAYERS, &exceptions);
 }

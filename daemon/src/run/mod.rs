@@ -4,8 +4,7 @@ pub mod keeper;
 pub mod validate;
 
 mod background;
-mod board;
-mod handoff;
+mod evidence;
 mod outside;
 mod prune;
 mod read;
@@ -20,6 +19,7 @@ mod workflow;
 
 pub use background::vault;
 pub use read::events::EventFeed;
+pub use state::group::{BOARD_PREFIX, HANDOFF_PREFIX};
 pub use submit::pool::Pool;
 pub use submitter::{Submitter, storable};
 pub use supervisor::Supervisor;

@@ -3,12 +3,13 @@
 use super::{
     Submitter,
     background::vault::Vault,
+    keeper::link::Orders,
     state::{
         ledger::{Ledger, Writer},
         machine::{self, Effect, Input, Step},
         record::Record,
     },
-    tend::{hooks, link::Orders},
+    tend::hooks,
 };
 use crate::{agent::cli::Probes, blocking, store::root::Root};
 use cwctl_protocol::{

@@ -1,6 +1,6 @@
 //! Checks on single fields.
 
-use cwctl_protocol::{Error, ErrorKind, Result, budget::Budget, limits};
+use cwctl_protocol::{Error, ErrorKind, Result, budget::Budget, limits, text::excerpt};
 use std::time::Duration;
 
 /// A command is in its run's status, and so in the journal at each transition.
@@ -131,4 +131,17 @@ pub fn argument(field: &str, value: &str) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// Matching takes time in proportion to the line, whatever the pattern.
+pub fn pattern(text: &str) -> Result<regex::bytes::Regex> {
+    self::text("notifyOn", text)?;
+    regex::bytes::RegexBuilder::new(text).size_limit(1 << 20).build().map_err(|error| {
+        let said = error.to_string();
+        let cause = said.rsplit("error: ").next().unwrap_or_default();
+        Error::invalid(
+            format!("`notifyOn` is not a usable regular expression: {}", excerpt(cause, 200)),
+            r"Write it as in `(?i)error|listening on \d+`, with a backslash before a literal bracket.",
+        )
+    })
 }

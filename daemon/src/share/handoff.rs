@@ -11,7 +11,7 @@ impl Rooms {
         loop {
             // Apart, since closing the last room ends this task.
             let _ = tokio::spawn(self.clone().catch_up()).await;
-            let is_of_handoff = |group: &String| group.starts_with("h-");
+            let is_of_handoff = |group: &String| group.starts_with(crate::run::HANDOFF_PREFIX);
             while !events
                 .next()
                 .await?

@@ -3,7 +3,7 @@
 use crate::{
     blocking,
     checkpoint::{MANIFEST, TODO, proposal::plan_text},
-    run::{Subject, Supervisor},
+    run::{BOARD_PREFIX, HANDOFF_PREFIX, Subject, Supervisor},
     store::input,
 };
 use cwctl_protocol::{
@@ -53,7 +53,9 @@ pub async fn settle(runs: &Arc<Supervisor>, reference: String) -> Result<String>
             .ok_or(refusal);
     }
     match reference.get(..2) {
-        Some("p-" | "h-") => Shown::now(runs, &reference).await.map(|_| reference),
+        Some(BOARD_PREFIX | HANDOFF_PREFIX) => {
+            Shown::now(runs, &reference).await.map(|_| reference)
+        }
         _ if Path::new(&reference).is_file() => Err(Error::invalid(
             format!("{reference} is a file"),
             "Pin a plan with `cwctl checkpoint --plan`, and share the checkpoint.",
@@ -80,10 +82,10 @@ impl Shown {
                 let (is_taken, handoffs) = blocking(move || runs.uptake(&plan)).await;
                 Self::Plan { id, is_taken, handoffs }
             }
-            (_, Some("p-")) => {
+            (_, Some(BOARD_PREFIX)) => {
                 Self::Board(Box::new(runs.plan_status(Subject::plan(name, None)).await?))
             }
-            (_, Some("h-")) => {
+            (_, Some(HANDOFF_PREFIX)) => {
                 Self::Handoff(Box::new(runs.handoff_status(Subject::handoff(name, None)).await?))
             }
             _ => {

@@ -5,7 +5,7 @@
 
 use crate::{
     process::{self, marker},
-    run::Submitter,
+    run::{Submitter, state::record::Token},
     socket,
     store::{digest, names::random_letters, root::Root},
 };
@@ -29,7 +29,6 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// How often a vault with no daemon looks whether its control root still exists.
 const LONELY_GLANCE: Timespec = Timespec { tv_sec: 60, tv_nsec: 0 };
 
-pub type Token = String;
 type Contents = HashMap<Token, Arc<Submitter>>;
 /// One line to the vault. None removes an entry.
 type Update = HashMap<Token, Option<Arc<Submitter>>>;

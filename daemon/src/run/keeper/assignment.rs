@@ -1,16 +1,17 @@
 //! The fixed text around a worker's prompt.
 
 use super::source::Source;
-use crate::run::{
-    review::correction::quoted,
-    state::request::{ForkRequest, Purpose, Request, Retried},
+use crate::run::state::request::{ForkRequest, Purpose, Request, Retried};
+use cwctl_protocol::{
+    status::Mode,
+    text::{printable, printable_line},
+    worktree::Worktree,
 };
-use cwctl_protocol::{status::Mode, text::printable_line, worktree::Worktree};
 use std::path::Path;
 
 /// It begins and ends with fixed lines, because an agent may trim its input or take a leading `/`
 /// for a command. No line but the worker's own may read as a result.
-pub fn frame(
+pub(super) fn frame(
     request: &Request,
     fork: &ForkRequest,
     source: &Source,
@@ -147,4 +148,9 @@ fn correction(retry: &Retried, prompt: &str, conflicts: &[String]) -> String {
         };
     }
     text + "</correction>\n"
+}
+
+/// No line of it can pass for a part of the prompt around it.
+pub fn quoted(text: &str) -> String {
+    printable(text).trim_end().lines().map(|line| format!("> {line}\n")).collect()
 }

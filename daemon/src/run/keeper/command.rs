@@ -15,7 +15,7 @@ use crate::{
             outcome::{Ending, NoticeKind},
             request::CommandRequest,
         },
-        submit::exec,
+        validate,
     },
     sandbox::Policy,
 };
@@ -62,7 +62,7 @@ async fn try_run(
         both: log(Stream::Transcript)?,
         streams: [stream(Stream::Stdout)?, stream(Stream::Stderr)?],
         last_words: LastWords::default(),
-        matcher: request.notify_on.as_deref().map(exec::pattern).transpose()?.map(Matcher::new),
+        matcher: request.notify_on.as_deref().map(validate::pattern).transpose()?.map(Matcher::new),
     };
     let mut command = keeper.command(words, policy)?;
     let wiring = Wiring::Pipes { input: outlet, listener: &mut listener };

@@ -1,12 +1,12 @@
 //! The keeper's side of the link. The run never waits for a daemon: one that is slow or absent
 //! just hears the latest state later.
 
+use super::link::{self, FromKeeper, Link, Orders, ToKeeper};
 use crate::{
     process,
     run::{
         Submitter,
         state::outcome::{Notice, NoticeKind, Observed, Receipt},
-        tend::link::{self, FromKeeper, Link, Orders, ToKeeper},
     },
 };
 use cwctl_protocol::status::{Kind, Warning};

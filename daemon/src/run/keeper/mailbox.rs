@@ -1,10 +1,20 @@
 //! Takes the messages that the daemon has stored, each once and in order.
 
 use super::Keeper;
-use crate::{run::tend::messages::Letter, store::files};
+use crate::store::files;
+use serde::{Deserialize, Serialize};
+
+/// `message-N.json`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Letter {
+    pub format_version: u32,
+    pub text: String,
+    pub eof: bool,
+}
 
 #[derive(Default)]
-pub struct Mailbox {
+pub(super) struct Mailbox {
     taken: u64,
 }
 

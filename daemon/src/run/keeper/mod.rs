@@ -1,6 +1,6 @@
 //! The keeper: one small process per run, which outlives any daemon.
 
-mod assignment;
+pub(super) mod assignment;
 mod audit;
 mod chore;
 mod claim;
@@ -11,7 +11,8 @@ mod fork;
 pub mod fuzzing;
 mod hold;
 mod inlet;
-mod mailbox;
+pub(super) mod link;
+pub(super) mod mailbox;
 mod output;
 mod script;
 mod site;
@@ -27,10 +28,10 @@ use super::{
     Submitter,
     state::{
         folder::{RunDir, StateDir},
+        hooks,
         outcome::{Ending, Launcher, Observed, Outcome, ParentChange},
         request::{CommandRequest, Request, Work},
     },
-    tend::hooks,
 };
 use crate::{
     agent::cli,

@@ -11,7 +11,7 @@ use crate::{
         trees,
     },
     run::{
-        review::evidence,
+        evidence,
         state::{
             outcome::{News, ParentChange},
             request::Request,

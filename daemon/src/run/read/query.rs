@@ -3,7 +3,7 @@
 use crate::{
     blocking,
     run::{
-        Supervisor, board, handoff,
+        BOARD_PREFIX, HANDOFF_PREFIX, Supervisor,
         state::{folder::RunDir, record::Record},
         validate,
     },
@@ -32,10 +32,10 @@ impl Supervisor {
         let hint = match (similar, CheckpointId::parse(reference)) {
             (Some(run), _) => format!("Did you mean `{}`?", run.id()),
             (_, Some(id)) => format!("For a checkpoint, use `cwctl checkpoint --show {id}`."),
-            _ if reference.starts_with(board::PREFIX) => {
+            _ if reference.starts_with(BOARD_PREFIX) => {
                 "For a board, use `cwctl plan status` or `cwctl plan wait`.".to_owned()
             }
-            _ if reference.starts_with(handoff::PREFIX) => {
+            _ if reference.starts_with(HANDOFF_PREFIX) => {
                 "For a handoff, use `cwctl goal status` or `cwctl goal wait`.".to_owned()
             }
             _ => SEE_LIST.to_owned(),

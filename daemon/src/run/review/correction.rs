@@ -1,11 +1,14 @@
 //! What a retry's worker is told of the last attempt. Each part has its own bound.
 
-use crate::{run::state::folder::RunDir, store::capped_log};
+use crate::{
+    run::{keeper::assignment::quoted, state::folder::RunDir},
+    store::capped_log,
+};
 use cwctl_protocol::{
     evidence::Changes,
     run::Stream,
     status::{Status, Warning},
-    text::{count, printable, printable_line},
+    text::{count, printable_line},
 };
 use std::path::Path;
 
@@ -57,11 +60,6 @@ pub fn write(last: &Status, changes: Option<&Changes>) -> String {
         }
     }
     text
-}
-
-/// No line of it can pass for a part of the prompt around it.
-pub fn quoted(text: &str) -> String {
-    printable(text).trim_end().lines().map(|line| format!("> {line}\n")).collect()
 }
 
 pub fn summary(changes: &Changes) -> String {

@@ -1,6 +1,5 @@
 //! `run.diff`, and the view of a run's work that verdicts share with it.
 
-use super::evidence;
 use crate::{
     blocking,
     checkout::{
@@ -11,7 +10,7 @@ use crate::{
         trees,
     },
     run::{
-        Supervisor,
+        Supervisor, evidence,
         state::{folder::StateDir, record::Record, request::Request},
     },
     store::files,

@@ -4,7 +4,7 @@ pub mod attempts;
 pub mod chores;
 pub mod correction;
 pub mod diff;
-pub mod evidence;
+
 pub mod integrate;
 pub mod retry;
 pub mod verdict;

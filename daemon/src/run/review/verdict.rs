@@ -1,11 +1,11 @@
 //! `run.accept` and `run.reject`.
 
-use super::{diff::View, evidence};
+use super::diff::View;
 use crate::{
     blocking,
     checkout::{Scope, some_paths, store::Span, trees},
     run::{
-        Submitter, Supervisor,
+        Submitter, Supervisor, evidence,
         state::{machine::Input, record::Record},
         validate,
     },

@@ -7,11 +7,10 @@ mod timing;
 
 use super::{
     Submitter, Supervisor,
-    background::vault::Token,
     state::{
         ledger::Writer,
         live::Change,
-        record::Record,
+        record::{Record, Token},
         request::{CommandRequest, Request, Work},
     },
 };

@@ -3,11 +3,11 @@
 use super::{
     machine::{self, Moment, Step},
     outcome::{Ending, Outcome},
-    record::Record,
+    record::{Record, Token},
     request::{Request, Work},
     slots::Full,
 };
-use crate::{checkout::Scope, run::background::vault::Token, store::FORMAT_VERSION};
+use crate::{checkout::Scope, store::FORMAT_VERSION};
 use cwctl_protocol::{
     RunId, build,
     evidence::CheckResult,

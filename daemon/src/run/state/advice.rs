@@ -22,7 +22,7 @@ pub fn give(status: &mut Status) {
         }
         _ => {}
     }
-    let board = part_of.as_deref().filter(|id| id.starts_with(crate::run::board::PREFIX));
+    let board = part_of.as_deref().filter(|id| id.starts_with(super::group::BOARD_PREFIX));
     worktree.next_action = match (&status.retried_by, *state, worktree.state) {
         (Some(next), ..) => format!("see the later attempt: cwctl status {next}"),
         (_, State::Queued | State::Running, _) => format!("cwctl wait {id}"),

@@ -10,6 +10,10 @@ use cwctl_protocol::{ErrorKind, Result, RunId, budget::Budget, status::Usage};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, path::Path};
 
+/// The id of a board or a handoff is also the name of its runs' group.
+pub const BOARD_PREFIX: &str = "p-";
+pub const HANDOFF_PREFIX: &str = "h-";
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Group {

@@ -2,11 +2,11 @@
 
 use super::{
     group::{Group, Roll, Terms},
-    record::Record,
+    record::{Record, Token},
 };
 use crate::{
     checkpoint::this_turn::Pending,
-    run::{background::vault::Token, schedule::Stored, workflow::Workflow},
+    run::{schedule::Stored, workflow::Workflow},
     store::journal::Replay,
 };
 use cwctl_protocol::{

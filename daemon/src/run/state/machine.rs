@@ -3,11 +3,11 @@
 use super::{
     advice,
     outcome::{Ending, News, Notice, NoticeKind, Observed, Outcome, Receipt},
-    record::Record,
+    record::{Record, Token},
     slots::Full,
     trespass,
 };
-use crate::run::background::vault::Token;
+
 use cwctl_protocol::{
     RunId,
     evidence::Changes,

@@ -5,6 +5,7 @@ pub mod advice;
 pub mod archive;
 pub mod folder;
 pub mod group;
+pub mod hooks;
 pub mod ledger;
 pub mod live;
 pub mod machine;

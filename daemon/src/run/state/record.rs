@@ -4,7 +4,7 @@ use super::{
     request::{Idempotency, Part},
     slots::{Full, Slot},
 };
-use crate::{checkout::Scope, run::background::vault::Token};
+use crate::checkout::Scope;
 use cwctl_protocol::{
     CheckpointId, RunId, build,
     lease::Lease,
@@ -12,6 +12,9 @@ use cwctl_protocol::{
     text::excerpt,
 };
 use serde::{Deserialize, Serialize};
+
+/// Names an environment in the vault, and says nothing of its content.
+pub type Token = String;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

@@ -1,10 +1,9 @@
 //! `request.json`: all that was settled when a run was admitted. It holds no environment.
 
-use super::slots::Slot;
+use super::{hooks, slots::Slot};
 use crate::{
     agent::cli::Cli,
     checkout::{Repo, Scope, store::Span},
-    run::tend::hooks,
     settings::Settings,
     store::{FORMAT_VERSION, root::Root},
     worktree::{self, Safe},

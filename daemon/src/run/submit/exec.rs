@@ -60,7 +60,7 @@ impl Supervisor {
         submitter: &Submitter,
     ) -> Result<Examined> {
         validate::command_line(&exec.command, "-- cargo test")?;
-        exec.notify_on.as_deref().map(pattern).transpose()?;
+        exec.notify_on.as_deref().map(validate::pattern).transpose()?;
         let cwd = exec
             .cwd
             .as_ref()
@@ -99,17 +99,4 @@ impl Supervisor {
             submitter,
         )
     }
-}
-
-/// Matching takes time in proportion to the line, whatever the pattern.
-pub fn pattern(text: &str) -> Result<regex::bytes::Regex> {
-    validate::text("notifyOn", text)?;
-    regex::bytes::RegexBuilder::new(text).size_limit(1 << 20).build().map_err(|error| {
-        let said = error.to_string();
-        let cause = said.rsplit("error: ").next().unwrap_or_default();
-        Error::invalid(
-            format!("`notifyOn` is not a usable regular expression: {}", excerpt(cause, 200)),
-            r"Write it as in `(?i)error|listening on \d+`, with a backslash before a literal bracket.",
-        )
-    })
 }

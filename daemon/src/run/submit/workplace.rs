@@ -3,7 +3,7 @@
 use crate::{
     checkout::{Repo, Scope},
     run::{
-        review::evidence,
+        evidence,
         state::request::{Isolated, Request, Sandboxed},
         validate,
     },

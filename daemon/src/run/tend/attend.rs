@@ -1,10 +1,10 @@
 //! The daemon's side of a keeper: listens to it, and learns what became of it.
 
-use super::link::{self, FromKeeper, Link, ToKeeper};
 use crate::{
     process::{self, lock},
     run::{
         Supervisor,
+        keeper::link::{self, FromKeeper, Link, ToKeeper},
         state::{
             folder::StateDir,
             machine::Input,

@@ -6,17 +6,20 @@ use crate::{
     process::{self, capture},
     run::{
         Submitter, Supervisor,
-        state::{folder::RunDir, machine::Input, outcome::News, record::Record},
-        submitter::storable,
+        state::{
+            folder::RunDir,
+            hooks::{Configured, variables},
+            machine::Input,
+            outcome::News,
+            record::Record,
+        },
     },
-    settings::Hooks,
     store::files,
 };
 use cwctl_protocol::{
-    Environment, Error, Result, RunId, run::Stream, status::Status, text::excerpt,
-    worktree::Worktree,
+    Error, Result, RunId, run::Stream, status::Status, text::excerpt, worktree::Worktree,
 };
-use serde::{Deserialize, Serialize};
+
 use serde_json::{Value, json};
 use std::{
     io::{self, Seek, Write},
@@ -35,32 +38,6 @@ use tokio::{
 const COURTESY: Duration = Duration::from_secs(1);
 /// Of `RunEnd` hooks, since thousands of runs can end in a moment.
 pub const AT_ONCE: usize = 8;
-
-/// The hooks as they were set at submission.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Configured {
-    pub commands: Hooks,
-    /// For a daemon that never had the submitter's own.
-    env: Environment,
-}
-
-impl Configured {
-    pub fn new(commands: Hooks, env: &Environment) -> Self {
-        let has_any =
-            commands.create.is_some() || commands.remove.is_some() || commands.end.is_some();
-        Self { env: if has_any { storable(env) } else { Environment::default() }, commands }
-    }
-}
-
-/// What a worktree's setup and hooks are told of it.
-pub fn variables(worktree: &Worktree) -> [(&str, &std::ffi::OsStr); 3] {
-    [
-        ("CWCTL_WORKTREE", worktree.path.as_os_str()),
-        ("CWCTL_BRANCH", worktree.branch.as_ref()),
-        ("CWCTL_PARENT", worktree.parent.as_os_str()),
-    ]
-}
 
 /// One hook, to be run once.
 struct Call<'a> {

@@ -1,11 +1,11 @@
 //! Brings a run's keeper into being.
 
-use super::link::{self, Link, ToKeeper};
 use crate::{
     blocking,
     process::{self, lock, marker::Marker},
     run::{
         Supervisor,
+        keeper::link::{self, Link, ToKeeper},
         state::{
             folder::{RunDir, StateDir},
             machine::Input,

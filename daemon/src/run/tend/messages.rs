@@ -4,6 +4,7 @@
 use crate::{
     run::{
         Supervisor,
+        keeper::mailbox::Letter,
         state::{
             folder::StateDir,
             ledger::Writer,
@@ -23,17 +24,8 @@ use cwctl_protocol::{
     status::Kind,
     text::excerpt,
 };
-use serde::{Deserialize, Serialize};
-use std::sync::Arc;
 
-/// `message-N.json`.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Letter {
-    format_version: u32,
-    pub text: String,
-    pub eof: bool,
-}
+use std::sync::Arc;
 
 impl Supervisor {
     pub async fn send(self: &Arc<Self>, call: SendMessage) -> Result<Message> {

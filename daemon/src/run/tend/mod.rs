@@ -3,7 +3,7 @@
 pub mod attend;
 pub mod hooks;
 pub mod launch;
-pub mod link;
+
 pub mod lost;
 pub mod messages;
 pub mod startup;

@@ -2,8 +2,10 @@
 //! derives its state and its next move. A driver makes that move, and asks again.
 
 mod attempt;
+mod board;
 mod calls;
 mod drive;
+mod handoff;
 mod registry;
 mod request;
 
@@ -12,16 +14,13 @@ pub use drive::Driving;
 pub use registry::{Snapshot, Subject};
 pub use request::{new_branch, settle_options, uncommitted};
 
-use super::{
-    background::vault::Token,
-    board::{self, Board},
-    handoff::{self, Handoff},
-    state::{
-        live::Live,
-        record::Record,
-        request::{Idempotency, Part},
-        slots,
-    },
+use self::{board::Board, handoff::Handoff};
+use super::state::{
+    group::{BOARD_PREFIX, HANDOFF_PREFIX},
+    live::Live,
+    record::{Record, Token},
+    request::{Idempotency, Part},
+    slots,
 };
 use crate::{
     agent,
@@ -154,7 +153,7 @@ impl Workflow {
         env: &Environment,
         kind: Kind,
     ) -> Self {
-        let prefix = if matches!(kind, Kind::Board(_)) { board::PREFIX } else { handoff::PREFIX };
+        let prefix = if matches!(kind, Kind::Board(_)) { BOARD_PREFIX } else { HANDOFF_PREFIX };
         (options.checkpoint, options.idempotency_key, options.cwd) =
             (None, None, Some(cwd.clone()));
         options.owner = options.owner.or_else(|| agent::calling_session_id(env));

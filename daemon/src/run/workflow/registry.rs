@@ -3,7 +3,7 @@
 use super::{Kind, Phase, Standing, Workflow};
 use crate::{
     run::{
-        Submitter, Supervisor, board, handoff,
+        BOARD_PREFIX, HANDOFF_PREFIX, Submitter, Supervisor,
         state::{
             ledger::Writer,
             live::Change,
@@ -129,7 +129,7 @@ impl Supervisor {
         }
         let (found, place): (Vec<_>, _) = match id {
             Some(id) if !id.starts_with('/') && CheckpointId::parse(&id).is_none() => {
-                let is_id = [board::PREFIX, handoff::PREFIX].iter().any(|it| id.starts_with(it))
+                let is_id = [BOARD_PREFIX, HANDOFF_PREFIX].iter().any(|it| id.starts_with(it))
                     && !id.contains(['/', '\0']);
                 return match Some(id.as_str()).filter(|_| is_id).map(|id| self.workflow(id)) {
                     Some(Ok(other)) if other.noun() != *noun => Err(missing(

@@ -9,7 +9,7 @@ mod turns;
 
 pub use survey::Move;
 
-use super::workflow::{Kind, Workflow};
+use super::{Kind, Workflow};
 use crate::worktree;
 use cwctl_protocol::{
     ObjectId, RunId, Sha256,
@@ -19,7 +19,6 @@ use cwctl_protocol::{
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, path::PathBuf};
 
-pub const PREFIX: &str = "h-";
 /// Its parts.
 const TURN: &str = "plan";
 const SUMMARY: &str = "summary";

@@ -10,8 +10,7 @@ use crate::{
     },
     role,
     run::{
-        Submitter, Supervisor,
-        review::evidence,
+        Submitter, Supervisor, evidence,
         submit::{pool, start},
         validate,
         workflow::{Pin, Workflow},

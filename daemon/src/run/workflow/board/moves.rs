@@ -8,7 +8,7 @@ use crate::{
     checkout::{Git, branch},
     run::{
         Submitter, Supervisor,
-        review::correction::quoted,
+        keeper::assignment::quoted,
         state::{folder::RunDir, record::Record, request::Work},
         submit::start::Examined,
         workflow::{Driving, Trouble, Workflow},

@@ -12,12 +12,11 @@ mod survey;
 
 pub use survey::Move;
 
-use super::workflow::{Attempt, Kind, Pin, Workflow};
+use super::{Attempt, Kind, Pin, Workflow};
 use crate::checkout::{Repo, store::Span};
 use cwctl_protocol::{ObjectId, Sha256, plan::Landed};
 use serde::{Deserialize, Serialize};
 
-pub const PREFIX: &str = "p-";
 /// Where the reason is filed that a finish was given up.
 const FINISH: &str = "finish";
 

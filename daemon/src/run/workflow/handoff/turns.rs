@@ -7,7 +7,8 @@ use crate::{
     checkpoint::{HISTORY, PLAN, TODO},
     run::{
         Submitter, Supervisor,
-        review::correction::{self, quoted},
+        keeper::assignment::quoted,
+        review::correction,
         state::{
             folder::RunDir,
             request::{Handed, Purpose, Work},

@@ -52,13 +52,21 @@ def checkpoint(world: World) -> Iterator[str]:
         os.sync()
         return world.time("cwctl", "checkpoint", "--entry", "plan", "--source", source, "--dest", "pinned")
 
-    small, theirs = in_turns(5, ours, lambda: world.time(*node))
+    def copy() -> float:
+        Path("copy").unlink(missing_ok=True)
+        os.sync()
+        return world.time("dd", f"if={source}", "of=copy", "bs=256K", "conv=fdatasync")
+
+    small, theirs, plain = in_turns(5, ours, lambda: world.time(*node), copy)
     size = os.path.getsize(source)
     yield row(f"Checkpoint of {size / 1e6:.0f} MB", small, peer=("`SessionManager`", theirs), most_ratio=1 / 7)
+    yield row("The same", small, peer=("a synced copy", plain))
     theirs = int(world.output(*node)) * 1024 / 1e6
     yield row("The same: peak memory", megabytes(pid, "VmHWM"), "MB", ("`SessionManager`", theirs), most=40)
     scale = os.path.getsize(write_session(world, 1_000_000_000)) / size
-    yield row("Checkpoint of 1 GB", in_turns(3, ours)[0], peer=("in proportion", small * scale), most_ratio=1.2)
+    large, plain = in_turns(5, ours, copy)
+    yield row("Checkpoint of 1 GB", large, peer=("in proportion", small * scale), most_ratio=1.2)
+    yield row("The same", large, peer=("a synced copy", plain))
     yield row("The same: peak memory", megabytes(pid, "VmHWM"), "MB", most=40)
 
 

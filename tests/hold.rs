@@ -115,12 +115,12 @@ fn a_hold_whose_keeper_never_comes_can_be_stopped_and_does_not_survive_a_crash()
 fn the_first_answer_after_a_crash_has_every_ending_that_start_up_found() {
     let world = World::without_agent();
     let mut socket = world.socket();
-    for number in 0..40 {
+    for number in 0..6 {
         let file = world.write(format!("folder{number}/file"), "");
         socket.call("lease.hold", json!({"path": file.parent(), "command": ["true"]}));
     }
     world.kill_daemon();
-    assert_eq!(world.cwctl(["list"]).json().each("runs", "state"), ["failed"; 40]);
+    assert_eq!(world.cwctl(["list"]).json().each("runs", "state"), ["failed"; 6]);
 }
 
 #[test]

@@ -156,3 +156,17 @@ fn bad_limits_are_refused_with_an_example() {
     }
     assert_eq!(world.say("queue").json()["limits"]["agents"], 4);
 }
+
+#[test]
+fn a_slot_that_came_free_in_a_reboot_goes_to_no_run_that_lacks_its_environment() {
+    let world = World::without_agent();
+    world.say("queue --commands 4").text();
+    let runs = [(); 8].map(|()| world.exec("", "exec cat").json());
+    world.lose_environments();
+    for run in &runs[..4] {
+        process::kill(&run["worker"]["pid"]);
+        process::await_exit(&run["keeper"]["pid"]);
+    }
+    assert_eq!(world.say("list --active").json().each("runs", "heldFor"), ["environment"; 4]);
+    assert_eq!(world.event_types("run.dequeued"), [""; 0]);
+}

@@ -24,23 +24,24 @@ const PARTING: Duration = Duration::from_secs(10);
 
 impl Supervisor {
     /// Takes over the keeper of an earlier daemon, alive or not.
-    pub(super) async fn reattach(self: &Arc<Self>, run: &RunId) {
-        let link = Link::connect(&StateDir::of(&self.root, run).socket()).ok();
-        if !self.follow(run, link).await {
-            let has_environment = self.attended().get(run).is_some_and(|it| it.submitter.is_some());
-            match self.record(run) {
+    pub(super) async fn reattach(self: Arc<Self>, run: RunId) {
+        let link = Link::connect(&StateDir::of(&self.root, &run).socket()).ok();
+        if !self.follow(&run, link).await {
+            let has_environment =
+                self.attended().get(&run).is_some_and(|it| it.submitter.is_some());
+            match self.record(&run) {
                 Ok(record) if has_environment && !record.stop_requested => {
                     // Its record is right as it stands, and a launch lasts as long as the run.
-                    self.caught_up(run);
-                    self.clone().launch(record).await;
+                    self.caught_up(&run);
+                    return self.launch(record).await;
                 }
-
-                _ => self.feed(run, Input::EnvironmentLost).await,
+                _ => self.feed(&run, Input::EnvironmentLost).await,
             }
         }
+        self.caught_up(&run);
     }
 
-    pub(super) fn caught_up(&self, run: &RunId) {
+    fn caught_up(&self, run: &RunId) {
         self.attended().get_mut(run).and_then(|attendance| attendance.catching_up.take());
     }
 

@@ -33,6 +33,7 @@ impl Supervisor {
             this.readmit_or_discard(number)?;
         }
         let (live, catching_up) = (this.ledger.view().live.clone(), TaskTracker::new());
+        let mut launched = Vec::new();
         for (&number, record) in &live.runs {
             this.ledger.writer().reconcile_status(number);
             if !record.status.state.has_ended() {
@@ -44,12 +45,20 @@ impl Supervisor {
                         Input::Retried(record.id().clone()),
                     )?;
                 }
-                this.take_over(record.clone(), catching_up.token());
+                this.take_over(record, catching_up.token());
+                launched.extend((!record.is_held()).then(|| record.id().clone()));
             }
         }
         let (queue, token) = (this.clone(), catching_up.token());
         tokio::spawn(async move {
-            queue.insist(Self::take_over_queue).await;
+            // This comes first, or an ending would give its slot to a run with no environment.
+            let taken_over = queue.write(Self::take_over_queue).await;
+            for run in launched {
+                tokio::spawn(queue.clone().reattach(run));
+            }
+            if taken_over.is_err() {
+                queue.insist(Self::take_over_queue).await;
+            }
             drop(token);
             queue.drive_all();
             queue.keep_time().await;
@@ -68,14 +77,14 @@ impl Supervisor {
         Ok(this)
     }
 
-    fn take_over(self: &Arc<Self>, record: Arc<Record>, catching_up: TaskTrackerToken) {
-        let (this, run) = (self.clone(), record.id().clone());
+    fn take_over(&self, record: &Record, catching_up: TaskTrackerToken) {
+        let run = record.id();
         let attendance = Attendance {
             catching_up: (!record.is_held()).then_some(catching_up),
             submitter: self
                 .vault
                 .get(record.environment.as_ref())
-                .or_else(|| self.minimal_environment_of(&record)),
+                .or_else(|| self.minimal_environment_of(record)),
             ..Attendance::default()
         };
         attendance.orders.send_modify(|orders| orders.messages = record.posted());
@@ -85,13 +94,7 @@ impl Supervisor {
         self.attended().insert(run.clone(), attendance);
         let request = RunDir(&record.status.run_dir).request();
         if !request.exists() {
-            let _ = fs::copy(StateDir::of(&self.root, &run).request(), request);
-        }
-        if !record.is_held() {
-            tokio::spawn(async move {
-                this.reattach(&run).await;
-                this.caught_up(&run);
-            });
+            let _ = fs::copy(StateDir::of(&self.root, run).request(), request);
         }
     }
 

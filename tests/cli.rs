@@ -125,7 +125,9 @@ fn a_list_shows_an_unnamed_command_by_its_words() {
     let world = World::without_agent();
     world.cwctl(["exec", "--wait", "--", "sh", "-c", "exit 0"]).text();
     world.cwctl(["exec", "--wait", "--task-id", "lint", "--", "sh", "-c", ": named"]).text();
+    world.cwctl(["exec", "--wait", "--shell", "--", "cd / && true"]).text();
     let table = world.cwctl(["list"]).text();
+    assert_has(&table, " cd / && true ");
     assert_has(&table, " sh -c 'exit 0' ");
     assert_has(&table, " lint ");
 }

@@ -10,7 +10,7 @@ use cwctl_protocol::{
     group::{GetGroup, Group, ListGroups, SetGroup, StopGroup},
     limits,
     run::List,
-    status::State,
+    status::{State, Status},
 };
 
 #[derive(clap::Subcommand)]
@@ -75,7 +75,7 @@ async fn print_members(cx: &mut Context, group: &Group) -> Result<()> {
     if !page.runs.is_empty() {
         show::runs::table(cx.out, page.runs.iter().rev());
     }
-    show::group::summary(cx.out, group);
+    show::group::summary(cx.out, &recounted(group, &page.runs));
     if let Some(next) = page.next {
         cx.out.note(&format!(
             "Older runs: cwctl list --group {} --before {next}",
@@ -83,6 +83,16 @@ async fn print_members(cx: &mut Context, group: &Group) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// The rows are a moment later than the group, and must not contradict its counts.
+fn recounted(group: &Group, rows: &[Status]) -> Group {
+    let (members, mut group) = (rows.iter().filter(|it| it.retried_by.is_none()), group.clone());
+    if members.clone().count() == group.members {
+        group.states.clear();
+        members.for_each(|it| *group.states.entry(it.state.to_string()).or_default() += 1);
+    }
+    group
 }
 
 async fn list(cx: &mut Context) -> Result<()> {
@@ -110,4 +120,17 @@ async fn list(cx: &mut Context) -> Result<()> {
         table::print(out, columns, rows);
     });
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_counts_follow_the_rows_if_those_are_all_the_members() {
+        let group = build!(Group { members: 2, states: [("queued".to_owned(), 2)].into() });
+        let rows = [State::Failed, State::Running].map(|state| build!(Status { state }));
+        assert_eq!(show::group::members(&recounted(&group, &rows)), "1 failed, 1 running");
+        assert_eq!(show::group::members(&recounted(&group, &rows[..1])), "2 queued");
+    }
 }

@@ -37,13 +37,24 @@ pub fn table<'a>(out: Output, runs: impl IntoIterator<Item = &'a Status>) {
     table::print(out, columns, rows);
 }
 
-/// A command is named after its program unless it was given a name, and `sh` alone says little.
+/// A command is named after its first word unless it was given a name, and `sh` or `cd` says little.
 fn task(status: &Status) -> String {
-    match status.command.as_deref() {
-        _ if status.kind == Kind::Hold => "(hold)".to_owned(),
-        Some([program, arguments @ ..]) if Path::new(program).ends_with(&status.task_id) => {
-            excerpt(&format!("{} {}", status.task_id, super::command(arguments)), 40)
+    let gave_name = |text: &str| {
+        text.split_whitespace()
+            .next()
+            .is_some_and(|word| Path::new(word).ends_with(&status.task_id))
+    };
+    let words = match status.command.as_deref() {
+        _ if status.kind == Kind::Hold => return "(hold)".to_owned(),
+        Some([program, arguments @ ..]) if gave_name(program) => {
+            format!(
+                "{} {}",
+                program.rsplit('/').next().unwrap_or(program),
+                super::command(arguments)
+            )
         }
-        _ => status.task_id.clone(),
-    }
+        Some([shell, _, script]) if shell == "/bin/sh" && gave_name(script) => script.clone(),
+        _ => return status.task_id.clone(),
+    };
+    excerpt(&words, 40)
 }

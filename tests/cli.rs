@@ -130,6 +130,25 @@ fn a_list_shows_an_unnamed_command_by_its_words() {
     assert_has(&table, " cd / && true ");
     assert_has(&table, " sh -c 'exit 0' ");
     assert_has(&table, " lint ");
+    let runs = world.cwctl(["list"]).json();
+    let status =
+        |at: usize| world.cwctl(["status", runs["runs"][at]["id"].as_str().unwrap()]).text();
+    assert_has(status(1), "\ntask        lint\n");
+    assert_lacks(status(0) + &status(2), "\ntask ");
+}
+
+#[test]
+fn a_line_break_in_a_command_is_never_shown_as_a_space() {
+    let (world, script) = (World::without_agent(), "true\ncat\n");
+    let run = world.cwctl(["exec", "--write", "--check", script, "--shell", "--", script]).text();
+    let run = run.lines().next().unwrap();
+    world.cwctl(["schedule", "add", "--cron", "0 0 1 1 *", "--shell", "--", script]).text();
+    assert_has(world.say("lease list").text(), r"true\ncat");
+    world.cwctl(["send", run, "--eof"]).text();
+    assert_eq!(world.cwctl(["wait", run]).text().matches(r"true\ncat").count(), 2);
+    for view in ["list", "inbox me", "schedule list"] {
+        assert_has(world.say(view).text(), r"true\ncat");
+    }
 }
 
 #[test]

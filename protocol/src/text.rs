@@ -70,6 +70,11 @@ pub fn excerpt(text: &str, characters: usize) -> String {
     start
 }
 
+/// An [`excerpt`] with its line breaks spelt out, since a space in their place is another command.
+pub fn command_excerpt(command: &str, characters: usize) -> String {
+    excerpt(&printable_line(command.trim()), characters)
+}
+
 /// The first `most` items and how many more there are, as in `a, b and 3 more`.
 pub fn some_of(items: impl IntoIterator<Item: std::fmt::Display>, most: usize) -> String {
     let mut items = items.into_iter();

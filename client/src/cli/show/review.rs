@@ -5,7 +5,7 @@ use crate::cli::output::{BAD, GOOD, NOTABLE, Output, Span};
 use cwctl_protocol::{
     evidence::Changes,
     status::{State, Status},
-    text::{excerpt, some_of},
+    text::{command_excerpt, excerpt, some_of},
     worktree::WorktreeState,
 };
 
@@ -22,7 +22,7 @@ pub fn outline(out: Output, status: &Status) {
         );
     }
     if let Some(check) = &status.check {
-        let command = excerpt(&check.command, 100);
+        let command = command_excerpt(&check.command, 100);
         match check.passed {
             Some(passed) if check.stale => {
                 let outcome = if passed { "passed" } else { "failed" };

@@ -8,10 +8,11 @@ use cwctl_protocol::status::{
 };
 use cwctl_protocol::{
     message::{Message, MessageState},
-    text::excerpt,
+    text::{command_excerpt, excerpt},
     worktree::WorktreeState,
 };
 use jiff::Timestamp;
+use std::path::Path;
 
 const RECENT_MESSAGES: usize = 3;
 
@@ -83,9 +84,27 @@ pub fn spent(usage: &Usage) -> Option<String> {
     (usage.turns > 0).then(|| format!("{turns}, {} tokens, {}", usage.total_tokens, cost(usage)))
 }
 
+/// The words of a command that was given no name. Its task is then its first word, and `sh` says little.
+pub fn unnamed_command(status: &Status) -> Option<String> {
+    let gave_name = |text: &str| {
+        text.split_whitespace()
+            .next()
+            .is_some_and(|word| Path::new(word).ends_with(&status.task_id))
+    };
+    match status.command.as_deref()? {
+        [program, arguments @ ..] if gave_name(program) => {
+            Some(format!("{} {}", program.rsplit('/').next()?, super::command(arguments)))
+        }
+        [shell, _, script] if shell == "/bin/sh" && gave_name(script) => Some(script.clone()),
+        _ => None,
+    }
+}
+
 pub fn heading(out: Output, status: &Status) {
     let task = Span::plain(match &status.command {
-        Some(command) => format!("  {}: {}", status.kind, excerpt(&super::command(command), 100)),
+        Some(command) => {
+            format!("  {}: {}", status.kind, command_excerpt(&super::command(command), 100))
+        }
         None if status.kind == Kind::Wake => {
             format!("  wake: {}", status.progress.text.as_deref().unwrap_or_default())
         }
@@ -112,7 +131,9 @@ pub fn summary(out: Output, status: &Status) {
 pub fn whole(out: Output, status: &Status) {
     outline(out, status);
     field(out, "cwd", status.cwd.display());
+    let is_named_command = status.kind == Kind::Command && unnamed_command(status).is_none();
     let details = [
+        ("task", is_named_command.then(|| status.task_id.clone())),
         ("at start", status.checkout.as_ref().map(checkout)),
         ("sandbox", (status.sandbox == Sandbox::Workspace).then(|| "workspace".to_owned())),
         ("retry of", status.retry_of.as_ref().map(ToString::to_string)),

@@ -7,9 +7,8 @@ use crate::cli::{
 };
 use cwctl_protocol::{
     status::{Kind, Status},
-    text::excerpt,
+    text::command_excerpt,
 };
-use std::path::Path;
 
 pub fn table<'a>(out: Output, runs: impl IntoIterator<Item = &'a Status>) {
     let columns = [
@@ -37,24 +36,10 @@ pub fn table<'a>(out: Output, runs: impl IntoIterator<Item = &'a Status>) {
     table::print(out, columns, rows);
 }
 
-/// A command is named after its first word unless it was given a name, and `sh` or `cd` says little.
 fn task(status: &Status) -> String {
-    let gave_name = |text: &str| {
-        text.split_whitespace()
-            .next()
-            .is_some_and(|word| Path::new(word).ends_with(&status.task_id))
-    };
-    let words = match status.command.as_deref() {
-        _ if status.kind == Kind::Hold => return "(hold)".to_owned(),
-        Some([program, arguments @ ..]) if gave_name(program) => {
-            format!(
-                "{} {}",
-                program.rsplit('/').next().unwrap_or(program),
-                super::command(arguments)
-            )
-        }
-        Some([shell, _, script]) if shell == "/bin/sh" && gave_name(script) => script.clone(),
-        _ => return status.task_id.clone(),
-    };
-    excerpt(&words, 40)
+    match run::unnamed_command(status) {
+        _ if status.kind == Kind::Hold => "(hold)".to_owned(),
+        Some(words) => command_excerpt(&words, 40),
+        None => status.task_id.clone(),
+    }
 }

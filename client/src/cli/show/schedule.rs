@@ -4,7 +4,7 @@ use super::{command, field, quoted, styled_field};
 use crate::cli::output::{BAD, NOTABLE, Output, STRONG, Span};
 use cwctl_protocol::{
     schedule::{EnvFrom, FireOutcome, Schedule, ScheduleState},
-    text::excerpt,
+    text::{command_excerpt, excerpt},
 };
 use jiff::{Timestamp, tz::TimeZone};
 
@@ -38,7 +38,7 @@ pub fn what(schedule: &Schedule) -> String {
         }
         (.., text) => format!("wake: {}", text.as_deref().unwrap_or_default()),
     };
-    excerpt(&text, 100)
+    if schedule.exec.is_some() { command_excerpt(&text, 100) } else { excerpt(&text, 100) }
 }
 
 pub fn last_outcome(schedule: &Schedule) -> Span {

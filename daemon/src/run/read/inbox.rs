@@ -16,7 +16,7 @@ use cwctl_protocol::{
     inbox::{Acknowledge, Acknowledged, Inbox, Item, ItemKind, ReadInbox},
     limits,
     status::{Claim, Kind, State, Status, Warning},
-    text::{excerpt, printable_line},
+    text::{command_excerpt, excerpt, printable_line},
 };
 use std::{
     cell::LazyCell,
@@ -201,8 +201,10 @@ impl Supervisor {
         };
         let work =
             status.command.as_ref().map_or(format!("task {}", status.task_id), |it| it.join(" "));
-        (item.text, item.next) =
-            (format!("run {run} ({}) {news}", excerpt(&work, 60)), next.filter(|_| !item.handled));
+        (item.text, item.next) = (
+            format!("run {run} ({}) {news}", command_excerpt(&work, 60)),
+            next.filter(|_| !item.handled),
+        );
         Some(item)
     }
 

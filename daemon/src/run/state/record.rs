@@ -9,7 +9,7 @@ use cwctl_protocol::{
     CheckpointId, RunId, build,
     lease::Lease,
     status::{Kind, Mode, State, Status},
-    text::excerpt,
+    text::command_excerpt,
 };
 use serde::{Deserialize, Serialize};
 
@@ -108,7 +108,9 @@ impl Record {
 
     pub fn held_lease(&self) -> Option<Lease> {
         let work = match &self.status.command {
-            Some(command) => format!("{}: {}", self.status.kind, excerpt(&command.join(" "), 60)),
+            Some(command) => {
+                format!("{}: {}", self.status.kind, command_excerpt(&command.join(" "), 60))
+            }
             None => format!("task {}", self.status.task_id),
         };
         Some(build!(Lease {

@@ -49,6 +49,40 @@ fn a_timeout_sends_term_first() {
 }
 
 #[test]
+fn a_keeper_that_hears_late_ends_nothing_that_had_finished_or_spoken() {
+    use nix::sys::signal::{SIGCONT, SIGSTOP};
+    let world = World::without_agent();
+    let ended_unheard = |flags| {
+        let gate = world.gate();
+        let run = world.exec(flags, &gate).json();
+        process::signal(&run["keeper"]["pid"], SIGSTOP);
+        gate.open();
+        process::await_exit(&run["worker"]["pid"]);
+        run
+    };
+    let stopped = ["--group stopped"; 6].map(ended_unheard);
+    let late = ["--timeout 3", "--idle-seconds 3"].repeat(3).into_iter().map(ended_unheard);
+    let runs = Vec::from_iter(late.chain(stopped));
+    let gate = world.gate();
+    let unread = world.exec("--idle-seconds 3", format!("{gate}; echo Busy; exec cat")).json();
+    process::signal(&unread["keeper"]["pid"], SIGSTOP);
+    gate.open();
+    let stop = world.say("stop --group stopped").spawn();
+    // Once this has timed out, so have the earlier deadlines passed.
+    world.exec("--timeout 3 --wait", "exec cat").json_exiting(1);
+    for run in runs.iter().chain([&unread]) {
+        process::signal(&run["keeper"]["pid"], SIGCONT);
+    }
+    world.cwctl(["send", unread.id(), "--eof"]).text();
+    assert_eq!(world.ended(&unread).ending(), "finished-unreviewed");
+    stop.finish().exits(0);
+    assert_eq!(
+        Vec::from_iter(runs.iter().map(|run| world.ended(run).ending())),
+        ["finished-unreviewed"; 12]
+    );
+}
+
+#[test]
 fn descendants_that_keep_forking_are_all_ended() {
     let world = World::new();
     let gate = world.gate();

@@ -25,6 +25,7 @@ const WORKER_PAUSE: Duration = Duration::from_millis(250);
 const COMMAND_PAUSE: Duration = Duration::from_secs(1);
 /// Notices, and receipts, for a daemon that is away.
 const KEPT_FOR_DAEMON: usize = 200;
+const SIGNALLED: &str = "keeper-signalled";
 
 #[derive(Clone)]
 pub struct Control {
@@ -92,11 +93,15 @@ impl Control {
                 signals.recv().await;
                 let message =
                     format!("its keeper was told to stop by signal {}", kind.as_raw_value());
-                control.warn(Warning::new("keeper-signalled", message));
+                control.warn(Warning::new(SIGNALLED, message));
                 control.stop.cancel();
             });
         }
         Ok(())
+    }
+
+    pub fn was_signalled(&self) -> bool {
+        self.observed.borrow().warnings.iter().any(|it| it.kind == SIGNALLED)
     }
 
     pub fn serve(&self, first: Link, listener: UnixListener) {

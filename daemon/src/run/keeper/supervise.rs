@@ -138,8 +138,11 @@ pub async fn supervise(
             () = readable(&stdout) => (Channel::Stdout, &mut stdout),
             () = readable(&stderr) => (Channel::Stderr, &mut stderr),
             () = keeper.control.stop.cancelled(), if watch.kill_at.is_none() => {
-                watch.terminate(Cause::Stop);
-                continue;
+                drain([&stdout, &stderr], &mut buffer, |channel, bytes| watch.on_output(channel, bytes));
+                match watch.on_stop() {
+                    Some(exit) => break exit,
+                    None => continue,
+                }
             }
             _ = orders.changed() => {
                 let standing = watch.listener.heed();
@@ -150,10 +153,13 @@ pub async fn supervise(
                 Some(exit) => break exit,
                 None => continue,
             },
-            () = alarm(watch.next_alarm()) => match watch.on_alarm() {
-                Some(exit) => break exit,
-                None => continue,
-            },
+            () = alarm(watch.next_alarm()) => {
+                drain([&stdout, &stderr], &mut buffer, |channel, bytes| watch.on_output(channel, bytes));
+                match watch.on_alarm() {
+                    Some(exit) => break exit,
+                    None => continue,
+                }
+            }
         };
         buffer.clear();
         match pipe.as_ref().map(|pipe| pipe.try_read_buf(&mut buffer)) {
@@ -164,19 +170,30 @@ pub async fn supervise(
         // A pipe that is never empty must not keep the link and the signals from their turn.
         tokio::task::yield_now().await;
     };
-    for (channel, pipe) in [(Channel::Stdout, stdout), (Channel::Stderr, stderr)] {
-        // Bounded, since a process outside the run may have been handed the pipe.
+    drain([&stdout, &stderr], &mut buffer, |channel, bytes| {
+        watch.listener.hear(channel, bytes);
+    });
+    Ok(Supervised { exit, cause: watch.cause, stray_processes: watch.strays.len() })
+}
+
+/// Reads what has been written already, so that a keeper that woke late judges by all of it.
+fn drain(
+    pipes: [&Option<pipe::Receiver>; 2],
+    buffer: &mut Vec<u8>,
+    mut hear: impl FnMut(Channel, &[u8]),
+) {
+    for (channel, pipe) in [Channel::Stdout, Channel::Stderr].into_iter().zip(pipes) {
+        // Bounded, since its writer may go on.
         for _ in 0..64 {
             buffer.clear();
             let Some(Ok(1..)) =
-                pipe.as_ref().map(|it| rustix::io::read(it, spare_capacity(&mut buffer)))
+                pipe.as_ref().map(|it| rustix::io::read(it, spare_capacity(buffer)))
             else {
                 break;
             };
-            watch.listener.hear(channel, &buffer);
+            hear(channel, buffer);
         }
     }
-    Ok(Supervised { exit, cause: watch.cause, stray_processes: watch.strays.len() })
 }
 
 async fn readable(pipe: &Option<pipe::Receiver>) {

@@ -84,7 +84,24 @@ impl<'a> Watch<'a> {
         })
     }
 
+    /// The worker's exit, if it has ended by itself and only the keeper has not heard yet.
+    fn unheard_exit(&mut self) -> Option<Exit> {
+        self.kill_at.is_none().then(|| self.reap())?
+    }
+
+    pub fn on_stop(&mut self) -> Option<Exit> {
+        // A signal to the keeper, as at a shutdown, may have ended the worker too.
+        let exit = (!self.keeper.control.was_signalled()).then(|| self.unheard_exit()).flatten();
+        if exit.is_none() {
+            self.terminate(Cause::Stop);
+        }
+        exit
+    }
+
     pub fn on_alarm(&mut self) -> Option<Exit> {
+        if let Some(exit) = self.unheard_exit() {
+            return Some(exit);
+        }
         let now = Instant::now();
         let has_passed = |time: Option<Instant>| time.is_some_and(|time| time <= now);
         if self.term_at.take_if(|time| *time <= now).is_some() {
@@ -120,7 +137,7 @@ impl<'a> Watch<'a> {
     }
 
     /// Finished work is not called stopped or timed out because its process was slow to exit.
-    pub fn terminate(&mut self, cause: Cause) {
+    fn terminate(&mut self, cause: Cause) {
         if self.kill_at.is_none() {
             let cause = if self.linger_until.is_some() { Cause::Lingered } else { cause };
             tracing::info!(?cause, "ending the {}", self.phase);

@@ -170,3 +170,19 @@ fn a_slot_that_came_free_in_a_reboot_goes_to_no_run_that_lacks_its_environment()
     assert_eq!(world.say("list --active").json().each("runs", "heldFor"), ["environment"; 4]);
     assert_eq!(world.event_types("run.dequeued"), [""; 0]);
 }
+
+#[test]
+fn the_first_answer_after_a_crash_has_given_away_the_slots_that_came_free() {
+    let world = World::without_agent();
+    world.say("queue --commands 1").text();
+    let mut last = world.exec("", "exec cat").json();
+    for _ in 0..5 {
+        let next = world.exec("", "exec cat").json();
+        world.kill_daemon();
+        process::kill(&last["worker"]["pid"]);
+        process::await_exit(&last["keeper"]["pid"]);
+        assert_eq!(world.status(&next)["heldFor"], Value::Null);
+        world.await_event("run.started", next.id());
+        last = world.status(&next);
+    }
+}

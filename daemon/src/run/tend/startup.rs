@@ -73,7 +73,12 @@ impl Supervisor {
         this.ledger.journal_full.notify_one();
         tokio::spawn(this.clone().compact_when_full());
         catching_up.close();
-        let _ = tokio::time::timeout(CATCHING_UP, catching_up.wait()).await;
+        let caught_up = async {
+            catching_up.wait().await;
+            // The write that ended the last of them may still be giving its slot away.
+            this.write(|_, _| Ok(())).await
+        };
+        let _ = tokio::time::timeout(CATCHING_UP, caught_up).await;
         Ok(this)
     }
 

@@ -133,8 +133,8 @@ fn a_list_shows_an_unnamed_command_by_its_words() {
     let runs = world.cwctl(["list"]).json();
     let status =
         |at: usize| world.cwctl(["status", runs["runs"][at]["id"].as_str().unwrap()]).text();
-    assert_has(status(1), "\ntask        lint\n");
-    assert_lacks(status(0) + &status(2), "\ntask ");
+    assert_has(status(1), " command lint: sh -c ': named'\n");
+    assert_has(status(2), " command: sh -c 'exit 0'\n");
 }
 
 #[test]
@@ -143,12 +143,25 @@ fn a_line_break_in_a_command_is_never_shown_as_a_space() {
     let run = world.cwctl(["exec", "--write", "--check", script, "--shell", "--", script]).text();
     let run = run.lines().next().unwrap();
     world.cwctl(["schedule", "add", "--cron", "0 0 1 1 *", "--shell", "--", script]).text();
-    assert_has(world.say("lease list").text(), r"true\ncat");
+    assert_has(world.say("lease list").text(), r"-c 'true\ncat\n'");
     world.cwctl(["send", run, "--eof"]).text();
     assert_eq!(world.cwctl(["wait", run]).text().matches(r"true\ncat").count(), 2);
     for view in ["list", "inbox me", "schedule list"] {
         assert_has(world.say(view).text(), r"true\ncat");
     }
+}
+
+#[test]
+fn a_status_and_a_schedule_show_all_that_will_run() {
+    let world = World::without_agent();
+    let script = format!("cat; : {} last", "long".repeat(40));
+    let status = world.on("status", &world.exec("--check true", &script).json()).text();
+    assert_has(&status, &script);
+    assert_has(&status, "\ncheck       true\n");
+    assert_has(
+        world.say("schedule add --in 1h --write --timeout 5 --check make -- true").text(),
+        "\noptions     check \"make\", timeoutSeconds 5.0, write true\n",
+    );
 }
 
 #[test]

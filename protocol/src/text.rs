@@ -62,17 +62,20 @@ fn replace(
 /// The start of `text` on one line, at most `characters` long before the ellipsis.
 pub fn excerpt(text: &str, characters: usize) -> String {
     let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
-    let mut flat = words.flat_map(str::chars);
-    let mut start: String = flat.by_ref().take(characters).collect();
-    if flat.next().is_some() {
+    cut(words.flat_map(str::chars), characters)
+}
+
+fn cut(mut text: impl Iterator<Item = char>, characters: usize) -> String {
+    let mut start: String = text.by_ref().take(characters).collect();
+    if text.next().is_some() {
         start.push('…');
     }
     start
 }
 
-/// An [`excerpt`] with its line breaks spelt out, since a space in their place is another command.
+/// An [`excerpt`] that keeps spaces and spells line breaks out, or it would be of another command.
 pub fn command_excerpt(command: &str, characters: usize) -> String {
-    excerpt(&printable_line(command.trim()), characters)
+    cut(printable_line(command.trim()).chars(), characters)
 }
 
 /// The first `most` items and how many more there are, as in `a, b and 3 more`.
@@ -124,5 +127,6 @@ mod tests {
     fn an_excerpt_is_one_short_line() {
         assert_eq!(excerpt("  one\n\ntwo ", 7), "one two");
         assert_eq!(excerpt("ééé ééé", 5), "ééé é…");
+        assert_eq!(command_excerpt("echo 'a  b'\nls -l\n", 15), r"echo 'a  b'\nls…");
     }
 }

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use std::path::Path;
 
 const RECENT_MESSAGES: usize = 3;
+const HEADING_CHARACTERS: usize = 100;
 
 pub fn state(status: &Status) -> Span {
     match status.state {
@@ -103,7 +104,10 @@ pub fn unnamed_command(status: &Status) -> Option<String> {
 pub fn heading(out: Output, status: &Status) {
     let task = Span::plain(match &status.command {
         Some(command) => {
-            format!("  {}: {}", status.kind, command_excerpt(&super::command(command), 100))
+            let is_named = status.kind == Kind::Command && unnamed_command(status).is_none();
+            let name = if is_named { format!(" {}", status.task_id) } else { String::new() };
+            let words = command_excerpt(&super::command(command), HEADING_CHARACTERS);
+            format!("  {}{name}: {words}", status.kind)
         }
         None if status.kind == Kind::Wake => {
             format!("  wake: {}", status.progress.text.as_deref().unwrap_or_default())
@@ -131,9 +135,11 @@ pub fn summary(out: Output, status: &Status) {
 pub fn whole(out: Output, status: &Status) {
     outline(out, status);
     field(out, "cwd", status.cwd.display());
-    let is_named_command = status.kind == Kind::Command && unnamed_command(status).is_none();
+    let command = status.command.as_deref().map(super::command);
+    let check = status.check.as_ref().filter(|it| it.passed.is_none() && !status.state.has_ended());
     let details = [
-        ("task", is_named_command.then(|| status.task_id.clone())),
+        ("command", command.filter(|it| command_excerpt(it, HEADING_CHARACTERS).ends_with('…'))),
+        ("check", check.map(|it| it.command.clone())),
         ("at start", status.checkout.as_ref().map(checkout)),
         ("sandbox", (status.sandbox == Sandbox::Workspace).then(|| "workspace".to_owned())),
         ("retry of", status.retry_of.as_ref().map(ToString::to_string)),

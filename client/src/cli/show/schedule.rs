@@ -7,6 +7,7 @@ use cwctl_protocol::{
     text::{command_excerpt, excerpt},
 };
 use jiff::{Timestamp, tz::TimeZone};
+use serde_json::{Value, json};
 
 pub fn state(schedule: &Schedule) -> Span {
     match schedule.state {
@@ -73,6 +74,7 @@ pub fn whole(out: Output, schedule: &Schedule) {
                 .map(|it| time(schedule, it)),
         ),
         ("cwd", options.as_ref().and_then(|it| Some(it.cwd.as_ref()?.display().to_string()))),
+        ("options", given_options(schedule)),
         ("environment", options.map(|_| environment(schedule))),
         (
             "last run",
@@ -103,6 +105,18 @@ pub fn whole(out: Output, schedule: &Schedule) {
             format!("cwctl schedule resume {}", quoted(schedule.name.as_ref().unwrap_or(id))),
         );
     }
+}
+
+/// Taken from the request itself, so that no option can be left out.
+fn given_options(schedule: &Schedule) -> Option<String> {
+    const ELSEWHERE: [&str; 6] = ["command", "shell", "prompt", "promptFile", "cwd", "env"];
+    let request = schedule.exec.as_ref().map_or_else(|| json!(schedule.start), |it| json!(it));
+    let is_given = |(name, value): &(&String, &Value)| {
+        !matches!(value, Value::Null | Value::Bool(false)) && !ELSEWHERE.contains(&name.as_str())
+    };
+    let given = request.as_object()?.iter().filter(is_given);
+    let given = Vec::from_iter(given.map(|(name, value)| format!("{name} {value}")));
+    (!given.is_empty()).then(|| given.join(", "))
 }
 
 fn environment(schedule: &Schedule) -> String {

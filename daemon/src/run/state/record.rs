@@ -109,7 +109,8 @@ impl Record {
     pub fn held_lease(&self) -> Option<Lease> {
         let work = match &self.status.command {
             Some(command) => {
-                format!("{}: {}", self.status.kind, command_excerpt(&command.join(" "), 60))
+                let words = shlex::try_join(command.iter().map(String::as_str)).unwrap_or_default();
+                format!("{}: {}", self.status.kind, command_excerpt(&words, 60))
             }
             None => format!("task {}", self.status.task_id),
         };

@@ -17,7 +17,7 @@ fn the_command_has_the_callers_streams_and_status_and_the_lease_meanwhile() {
         .stdin("typed\n")
         .spawn();
     let arrival = gate.arrival();
-    assert_has(world.leases().str("/0/holder"), "hold: bash -c cat");
+    assert_has(world.leases().str("/0/holder"), "hold: bash -c 'cat; echo");
     assert_has(world.start("finish").refused(3, "lease-held"), "hold: bash");
     assert_has(hold(&world, "touch ran").run().exits(3).stderr, "is being written by");
     arrival.release();

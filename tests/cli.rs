@@ -175,7 +175,7 @@ fn the_demo_needs_no_agent_and_cleans_up() {
         "(provider-error): 529 overloaded",
         "+Run `sh greet.sh NAME`.",
         "finished  3 of 3 tasks",
-        "- [x] T03",
+        "$ cwctl go\nGreet by name",
         "* T03: Test what the usage promises",
         "Forked from 2 entries",
         "\nHello, reader!\n",

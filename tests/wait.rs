@@ -55,7 +55,7 @@ fn a_wait_that_could_never_end_is_refused() {
     world.cwctl(["wait", run.id(), "--after", "999"]).refused(2, "invalid-input");
     world.cwctl(["wait", run.id(), "r2-bcd"]).refused(2, "not-found");
     assert_has(
-        world.cwctl(["wait", "r1"]).refused(2, "not-found"),
+        world.cwctl(["wait", "r1-zz"]).refused(2, "not-found"),
         &format!("Did you mean `{}`?", run.id()),
     );
 }

@@ -19,6 +19,8 @@ const HOOK_SECONDS: f64 = 60.0;
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
+    /// For the boards and handoffs that are given none.
+    check: Option<String>,
     worktree: WorktreeSettings,
     hooks: Hooks,
     sandbox: SandboxSettings,
@@ -31,6 +33,7 @@ pub struct File {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    pub check: Option<String>,
     pub worktree: WorktreeSettings,
     pub hooks: Hooks,
     pub sandbox: SandboxSettings,
@@ -111,9 +114,9 @@ impl Settings {
     }
 
     fn parse(text: &str, home: Option<&Path>, cwd: &Path) -> Result<Self> {
-        let File { worktree, hooks, sandbox, mcp, projects } =
+        let File { check, worktree, hooks, sandbox, mcp, projects } =
             toml::from_str(text).map_err(|error| explain(&error, text))?;
-        let mut settings = Self { worktree, hooks, sandbox, mcp }.checked(home)?;
+        let mut settings = Self { check, worktree, hooks, sandbox, mcp }.checked(home)?;
         let mut applying = Vec::new();
         for (folder, project) in projects {
             let folder = input::settle("the project", &expand_home(&folder, home))?;
@@ -121,7 +124,8 @@ impl Settings {
             applying.extend(cwd.starts_with(&folder).then_some((folder, project)));
         }
         applying.sort_by_key(|(folder, _)| folder.components().count());
-        for (_, Self { worktree, hooks, sandbox, mcp }) in applying {
+        for (_, Self { check, worktree, hooks, sandbox, mcp }) in applying {
+            settings.check = check.or(settings.check);
             settings.worktree.dir = worktree.dir.or(settings.worktree.dir);
             settings.worktree.setup = worktree.setup.or(settings.worktree.setup);
             settings.hooks.create = hooks.create.or(settings.hooks.create);
@@ -134,6 +138,7 @@ impl Settings {
         }
         // An empty command turns off the one that it overrides.
         for command in [
+            &mut settings.check,
             &mut settings.worktree.setup,
             &mut settings.hooks.create,
             &mut settings.hooks.remove,

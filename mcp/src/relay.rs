@@ -4,6 +4,7 @@ use crate::tools::{self, Action, SUPPLIED};
 use cwctl_client::Client;
 use cwctl_protocol::{
     Call, Error, ErrorKind, Result, build,
+    go::Go,
     host::{Confine, FindSubmission},
     inbox::{Acknowledge, ReadInbox},
     input::expand_home,
@@ -12,7 +13,7 @@ use serde_json::{Map, Value, json};
 use std::{env, path::PathBuf, time::Duration};
 use tokio::time::{Instant, timeout_at};
 
-const PATHS: [&str; 6] = ["source", "session", "todo", "cwd", "promptFile", "pool"];
+const PATHS: [&str; 7] = ["file", "source", "session", "todo", "cwd", "promptFile", "pool"];
 /// Of the time that a call may take, so that a wait expires by itself.
 const WAIT_SHARE: f64 = 0.9;
 
@@ -65,6 +66,13 @@ impl Relay {
             ));
         }
         params.retain(|_, value| !value.is_null());
+        let names_plan = ["entry", "checkpoint", "fresh"].iter().any(|it| params.contains_key(*it));
+        if action.method == Go::METHOD && !names_plan {
+            return Err(Error::invalid(
+                "an agent must name the turn that has its plan",
+                "Give entry \"this-turn\", and end the turn with the plan; or an entry from `find`.",
+            ));
+        }
         // Elsewhere `plan` names a board.
         for name in
             PATHS.into_iter().chain((action.method == "checkpoint.create").then_some("plan"))
@@ -83,7 +91,7 @@ impl Relay {
             && action.method != "run.logs";
         let (most, names_session) = (
             self.patience.as_secs_f64() * WAIT_SHARE,
-            params.contains_key("source") || params.contains_key("session"),
+            ["source", "session", "checkpoint"].iter().any(|it| params.contains_key(*it)),
         );
         params.retain(|name, value| {
             action.changes_state

@@ -1,8 +1,8 @@
 //! The tools. Each action is one of the daemon's methods, and takes its parameters.
 
 use cwctl_protocol::{
-    Call, Error, ErrorKind, Result, checkpoint, evidence, handoff, inbox, input::suggest, message,
-    plan, review, run, session, text::excerpt,
+    Call, Error, ErrorKind, Result, checkpoint, evidence, go, handoff, inbox, input::suggest,
+    message, plan, review, run, session, text::excerpt,
 };
 use rmcp::model::ToolAnnotations;
 use schemars::{JsonSchema, generate::SchemaSettings};
@@ -11,15 +11,26 @@ use serde_json::{Map, Value, json};
 /// The server supplies these.
 pub const SUPPLIED: [&str; 2] = ["env", "callerDir"];
 /// A confined caller is refused these, or has no use for them.
-const UNLISTED: [&str; 9] =
-    ["sandbox", "setup", "writable", "runDir", "dest", "routing", "graceSeconds", "owner", "eof"];
+const UNLISTED: [&str; 11] = [
+    "spendNothing",
+    "takeDismissed",
+    "sandbox",
+    "setup",
+    "writable",
+    "runDir",
+    "dest",
+    "routing",
+    "graceSeconds",
+    "owner",
+    "eof",
+];
 
 /// By tool and field, where the first action's own words are missing, or wrong for the tool.
 const REWORDED: [(&str, &str, &str); 9] = [
     ("find", "limit", "How many to list."),
     ("wait", "timeoutSeconds", "To return sooner than that."),
     ("checkpoint", "source", "A session file; by default this conversation."),
-    ("plan", "model", "As provider/id, from `find`."),
+    ("plan", "model", "As provider/id, from `find`; by default the one that wrote the plan."),
     (
         "plan",
         "check",
@@ -76,10 +87,11 @@ pub const ALL: &[Tool] = &[
     },
     Tool {
         name: "plan",
-        description: "Runs a checkpoint's todo as a board: a sandboxed worker for each task, in a Git worktree, once its prerequisites are \
-            accepted. `start` needs checkpoint and model; try dryRun first. `finish` checks the merged work and lands it on the user's \
-            branch. `amend` moves the board to a new checkpoint.",
+        description: "Runs a plan as a board: a sandboxed worker for each task, in a Git worktree, in written order. `go` with entry \
+            \"this-turn\" starts the plan that you end this turn with, or the task list in file. `start` runs a checkpoint's todo. \
+            `finish` checks the merged work and lands it on the user's branch. `amend` changes the plan, check or model.",
         actions: &[
+            action::<go::Go>("go"),
             action::<plan::StartPlan>("start"),
             action::<plan::FinishPlan>("finish"),
             action::<plan::AmendPlan>("amend"),

@@ -82,13 +82,25 @@ pub struct Checkpoint {
     pub checkpoint_sha256: Option<Sha256>,
     /// The authoritative plan, of which `plan.md` is a copy.
     pub plan: Option<PathBuf>,
+    /// With no `plan`, `plan.md` is text from the conversation.
     pub plan_sha256: Option<Sha256>,
+    /// The entry of the plan-mode proposal that `plan.md` is.
+    pub proposal: Option<String>,
     /// The authoritative todo, of which `todo.md` is a copy.
     pub todo: Option<PathBuf>,
     pub todo_sha256: Option<Sha256>,
+    /// What was checked out where those two files are.
+    pub branch: Option<String>,
     pub warnings: Vec<Warning>,
     /// Why the turn was never pinned.
     pub failure: Option<String>,
     /// The digest of all the other fields.
     pub digest: Option<Sha256>,
+}
+
+impl Checkpoint {
+    /// Else it holds only a task list, and its workers start fresh.
+    pub fn has_conversation(&self) -> bool {
+        self.state != CheckpointState::Pinned || self.checkpoint_sha256.is_some()
+    }
 }

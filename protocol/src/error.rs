@@ -44,10 +44,12 @@ words! {
         BudgetSpent = "budget-spent",
         /// The merged tree of a board failed its check. Nothing was landed.
         CheckFailed = "check-failed",
-/// It would reach beyond the sandbox or the folder of a confined connection.
-Confined = "confined",
-/// A room's link is not, or no longer, good for that.
-Forbidden = "forbidden",
+        /// It would reach beyond the sandbox or the folder of a confined connection.
+        Confined = "confined",
+        /// A room's link is not, or no longer, good for that.
+        Forbidden = "forbidden",
+        /// The setup or the check fails in a fresh worktree. Nothing was started.
+        PreflightFailed = "preflight-failed",
     }
 }
 
@@ -60,7 +62,8 @@ impl ErrorKind {
             | RoleNotAllowed | AgentMissing => 2,
             SessionIncomplete | CheckpointChanged | PlanChanged | LeaseHeld | NestedLaunch
             | WrongState | CursorExpired | UnsafeRoot | Io | WouldLoseWork | SandboxUnavailable
-            | Conflict | TreeChanged | Git | BudgetSpent | Confined | Forbidden | Unrecognized => 3,
+            | Conflict | TreeChanged | Git | BudgetSpent | Confined | Forbidden
+            | PreflightFailed | Unrecognized => 3,
             NoDaemon => 4,
             CheckFailed => 1,
         }
@@ -77,11 +80,14 @@ pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
     pub hint: String,
+    /// The end of what a failed command printed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: hint.into() }
+        Self { kind, message: message.into(), hint: hint.into(), output: None }
     }
 
     pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {
@@ -115,9 +121,14 @@ impl Error {
         Self { hint: hint.into(), ..self }
     }
 
+    pub fn with_output(self, output: Option<String>) -> Self {
+        Self { output: output.filter(|output| !output.trim().is_empty()), ..self }
+    }
+
     /// The JSON-RPC form of this error under a given code.
     pub fn with_code(self, code: i32) -> ErrorObjectOwned {
-        ErrorObjectOwned::owned(code, self.message, Some(Data { kind: self.kind, hint: self.hint }))
+        let Self { kind, message, hint, output } = self;
+        ErrorObjectOwned::owned(code, message, Some(Data { kind, hint, output }))
     }
 }
 
@@ -125,6 +136,8 @@ impl Error {
 struct Data {
     kind: ErrorKind,
     hint: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    output: Option<String>,
 }
 
 impl From<Error> for ErrorObjectOwned {
@@ -140,7 +153,7 @@ impl From<Error> for ErrorObjectOwned {
 impl From<ErrorObjectOwned> for Error {
     fn from(error: ErrorObjectOwned) -> Self {
         let data = error.data().and_then(|data| serde_json::from_str(data.get()).ok());
-        let Data { kind, hint } = data.unwrap_or_default();
-        Self::new(kind, error.message(), hint)
+        let Data { kind, hint, output } = data.unwrap_or_default();
+        Self::new(kind, error.message(), hint).with_output(output)
     }
 }

@@ -16,6 +16,7 @@ pub mod endpoint;
 pub mod event;
 pub mod evidence;
 pub mod exec;
+pub mod go;
 pub mod group;
 pub mod handoff;
 pub mod host;

@@ -17,8 +17,10 @@ with_run_options! {
         pub dry_run: bool,
         /// The integration branch, which must not exist yet.
         pub branch: Option<String>,
-        /// Each task comes after the one above it.
+        /// Each task comes after the one above it, whatever the list says.
         pub in_order: bool,
+        /// A task that states no prerequisite has none. By default it comes after the one above it.
+        pub side_by_side: bool,
         /// How many tasks go at once; by default the limit on agents.
         pub parallel: Option<usize>,
         /// Accept work that claims to be ready and passes its check, and retry what fails.
@@ -63,10 +65,16 @@ naming! {
 call!("plan.stop", StopPlan => Plan, changes_state: true);
 
 naming! {
-    /// Moves the board to a changed plan. Accepted tasks stay.
+    /// Gives the board a changed plan, setup, check or model. Accepted tasks stay.
     AmendPlan {
         plan,
+        /// By default the board's own turn, with its plan and todo as those files are now.
         pub checkpoint: String,
+        /// These hold for each run that starts from now on. An empty command means none.
+        pub setup: Option<String>,
+        pub check: Option<String>,
+        pub model: Option<String>,
+        pub thinking: Option<String>,
         pub dry_run: bool,
         pub env: Option<Environment>,
     }
@@ -108,6 +116,7 @@ pub struct Plans {
 pub struct Plan {
     /// Also the name of its runs' group.
     pub id: String,
+    pub title: String,
     pub state: PlanState,
     pub checkpoint: CheckpointId,
     pub cwd: PathBuf,
@@ -117,6 +126,15 @@ pub struct Plan {
     pub base_revision: ObjectId,
     /// The branch that it began from.
     pub target_branch: Option<String>,
+    /// As `--model` takes it. None with a pool, and while the planner's turn is under way.
+    pub model: Option<String>,
+    pub thinking: Option<String>,
+    /// The board's own. Without one, each worktree has that of the settings.
+    pub setup: Option<String>,
+    /// For the tasks that have none of their own.
+    pub check: Option<String>,
+    /// Only from `plan.go`.
+    pub source: Option<crate::go::PlanSource>,
     pub accept_on_check: bool,
     pub retries: u32,
     pub parallel: Option<usize>,

@@ -78,8 +78,10 @@ pub struct Retry {
     #[serde(default)]
     pub queue: bool,
     pub check: Option<String>,
-    /// For a worktree that has to be made again.
+    /// It runs in the worktree as that is now.
     pub setup: Option<String>,
+    /// What the worker is to do differently. The assignment stays.
+    pub note: Option<String>,
     /// First merge this branch into the worktree, and have the worker resolve the conflicts.
     pub onto: Option<String>,
     pub idempotency_key: Option<String>,

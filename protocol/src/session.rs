@@ -57,6 +57,9 @@ pub struct Turn {
     pub preview: String,
     /// Whether the turn can be pinned.
     pub complete: bool,
+    /// It proposes a plan, in the agent's plan mode.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub proposal: bool,
 }
 
 /// Lists the recent conversations of all agents in a folder.

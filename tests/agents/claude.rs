@@ -81,7 +81,7 @@ fn an_alias_and_a_dropped_level_are_caught_before_any_token_is_spent() {
 }
 
 #[test]
-fn only_a_replys_last_block_can_be_pinned_and_only_with_its_whole_ancestry() {
+fn only_a_replys_last_block_can_be_pinned() {
     let world = AgentWorld::new(Agent::Claude);
     let (last, path) = (world.begin("Plan it."), world.session().path("/path").to_owned());
     let entries = pi::entries(&path);
@@ -92,16 +92,68 @@ fn only_a_replys_last_block_can_be_pinned_and_only_with_its_whole_ancestry() {
             .refused(2, "not-a-completed-turn"),
         &last,
     );
-    std::fs::write(
-        &path,
-        read(&path)
-            .replace(&format!("\"uuid\":\"{}\"", uuid_of("attachment")), "\"uuid\":\"other\""),
-    )
-    .unwrap();
-    assert_has(
-        world.cwctl(["checkpoint", "--entry", &last]).refused(2, "invalid-input"),
-        "which is missing",
-    );
+}
+
+/// Rewrites the newest session, as another release of Claude Code would have written it.
+fn rewrite_session(world: &AgentWorld, change: impl Fn(&mut Value)) {
+    let path = world.session().path("/path").to_owned();
+    let mut entries = pi::entries(&path);
+    entries.iter_mut().for_each(change);
+    std::fs::write(path, String::from_iter(entries.iter().map(|it| format!("{it}\n")))).unwrap();
+}
+
+#[test]
+fn a_reply_with_no_stop_reason_is_complete_once_the_user_has_answered_it() {
+    let world = AgentWorld::new(Agent::Claude);
+    let answered = world.begin("Plan it.\n@@ say The plan.");
+    let last = world.tell("More.\n@@ say It may be cut off");
+    rewrite_session(&world, |entry| {
+        if entry["type"] == "assistant" {
+            entry["message"]["stop_reason"] = Value::Null;
+        }
+    });
+    world.cwctl(["checkpoint", "--entry", &last]).refused(2, "not-a-completed-turn");
+    world.fork(&world.pin_turn(&answered), "--wait", "Go.").json();
+    assert_eq!(world.shown().last().unwrap().1, "The plan.");
+}
+
+#[test]
+fn an_entry_whose_parent_was_never_written_has_the_history_that_claude_itself_sends() {
+    for (seconds_later, is_whole) in [("05.000", true), ("05.010", false)] {
+        let world = AgentWorld::new(Agent::Claude);
+        world.begin("Begin.\n@@ say First.");
+        let plan = world.tell("Orphan.\n@@ say The plan.");
+        let count = std::cell::Cell::new(0);
+        let orphan = |entry: &Value| {
+            entry["type"] == "user" && entry["message"].to_string().contains("Orphan.")
+        };
+        let is_later = std::cell::Cell::new(false);
+        rewrite_session(&world, |entry| {
+            if !entry["uuid"].is_string() {
+                return;
+            }
+            count.set(count.get() + 1);
+            // The entry before the orphan is the only one at the whole minute.
+            let time = match (orphan(entry), is_later.get()) {
+                (true, _) => format!("01:{seconds_later}"),
+                (_, true) => format!("02:{:02}.000", count.get()),
+                _ if entry["message"]["content"][0]["text"] == "First." => "01:00.000".to_owned(),
+                _ => format!("00:{:02}.000", count.get()),
+            };
+            entry["timestamp"] = format!("2026-01-01T00:{time}Z").into();
+            if orphan(entry) {
+                entry["parentUuid"] = "00000000-0000-4000-8000-000000000000".into();
+                is_later.set(true);
+            }
+        });
+        let checkpoint = world.cwctl(["checkpoint", "--entry", &plan]).json();
+        assert_eq!(checkpoint.each("warnings", "kind").is_empty(), is_whole);
+        world.tell("More.");
+        let expected = world.shown();
+        assert_eq!(expected.iter().any(|(_, text)| text == "First."), is_whole);
+        world.fork(checkpoint.id(), "--wait", "Go.").json();
+        assert_eq!(world.shown(), expected);
+    }
 }
 
 #[test]

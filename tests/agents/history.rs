@@ -82,10 +82,9 @@ fn a_session_is_found_in_every_way_and_known_by_its_content(world: AgentWorld) {
         ("\"paginated\"", "\"folded\""),
     ]);
     world.write("copy.txt", read(&copy).replace(known, unknown));
-    world
-        .cwctl(["checkpoint", "--entry", &entry])
-        .flag("--source", &copy)
-        .refused(2, "session-version");
+    let pin = world.cwctl(["checkpoint", "--entry", &entry]).flag("--source", &copy);
+    let refusal = pin.refused(2, "session-version");
+    assert_eq!(refusal.contains("`codex migrate-rollouts --apply`"), world.agent == Agent::Codex);
 }
 
 fn a_turn_that_failed_cannot_be_pinned(world: AgentWorld) {

@@ -91,6 +91,24 @@ fn a_plan_goes_to_its_branch_through_the_tools_alone_and_in_the_sandbox() {
 }
 
 #[test]
+fn go_needs_an_entry_and_its_board_is_sandboxed_and_takes_task_ids() {
+    let world = World::new();
+    let (mut host, _) = Host::of(&world, "mcp", "");
+    let plan = Session::new(&world.path("home"))
+        .user("ask", "?")
+        .answer("plan", "- [ ] One\n  touch one; finish");
+    world.write("session.jsonl", plan.text());
+    let mut go = json!({"action": "go", "source": "../session.jsonl"});
+    assert_has(host.call("plan", go.clone()).str("/error/hint"), "this-turn");
+    go["entry"] = json!("plan");
+    assert_eq!(host.call("plan", go).path("/cwd"), world.repo);
+    assert_eq!(host.call("wait", json!({"runs": ["T01"]}))["runs"][0]["sandbox"], "workspace");
+    host.call("review", json!({"action": "accept", "run": "T01"}));
+    assert_eq!(host.call("plan", json!({"action": "finish"}))["state"], "finished");
+    host.0.finish().exits(0);
+}
+
+#[test]
 fn bad_arguments_get_the_errors_and_hints_of_cwctl() {
     let world = World::new();
     let (mut host, _) = Host::of(&world, "mcp", "");

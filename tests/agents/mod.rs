@@ -21,6 +21,7 @@ mod audit;
 mod claude;
 mod codex;
 mod extension;
+mod go;
 mod history;
 mod mcp;
 mod plans;

@@ -14,7 +14,7 @@ fn accepted_and_unchanged_tasks_stay_and_changed_ones_start_afresh() {
         + &task("T2", "dropped", "")
         + &task("T3", "same", "")
         + &task("T4", "old", &format!("{gate};"));
-    world.board(&todo, "").json();
+    world.board(&todo, "--side-by-side").json();
     let working = gate.arrival();
     let [kept, dropped, same, old] = ["T1", "T2", "T3", "T4"].map(|it| world.task(it));
     for run in [&kept, &dropped] {

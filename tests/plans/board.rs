@@ -46,7 +46,7 @@ fn what_cannot_be_run_is_refused_with_its_line_and_leaves_nothing() {
             "todo.md: line 2",
         ),
         ("- [ ] A1 a\n  - candidate: chaep\n", "POOL", "not-found", "Did you mean `cheap`?"),
-        ("Just prose.\n", "", "invalid-input", "it has no task"),
+        (" \n", "", "invalid-input", "it has no task"),
         ("- [x] A1 a\n", "", "invalid-input", "ticked already"),
         ("- [ ] A1 a\n", "--branch main", "exists", "`main` exists"),
         ("- [ ] A1 a\n", "--branch main/x", "exists", "in the way"),
@@ -121,7 +121,7 @@ fn a_waiter_wakes_for_each_need_and_a_cursor_passes_over_the_old_ones() {
         "- [ ] A1 Quick\n  finish 'Result: blocked'\n- [ ] A2 Slow\n  GATE; exit 1\n",
     );
     let gate = world.gate();
-    world.board(&todo.replace("GATE", &gate.to_string()), "").json();
+    world.board(&todo.replace("GATE", &gate.to_string()), "--side-by-side").json();
     let (slow, plan) = (gate.arrival(), world.say("plan wait").json_exiting(3));
     assert_eq!(plan.each("attention", "kind"), ["blocked"]);
     let after = format!("--after {}", plan["cursor"]);
@@ -205,7 +205,7 @@ fn tasks_take_their_candidates_from_the_pool_by_name_or_by_role() {
     ]});
     let todo = "- [ ] a\n  finish\n- [ ] b\n  - role: review\n  finish\n- [ ] c\n  - candidate: strong\n  finish\n";
     world
-        .say(&format!("plan start {}", world.pin_todo(todo)))
+        .say(&format!("plan start {} --side-by-side", world.pin_todo(todo)))
         .flag("--pool", world.write("pool.json", pool.to_string()))
         .json();
     assert_eq!(world.rested().each("tasks", "candidate"), ["coder", "critic", "strong"]);

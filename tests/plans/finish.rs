@@ -87,7 +87,7 @@ fn a_conflict_or_an_uncommitted_file_in_the_way_changes_nothing() {
 #[test]
 fn a_partial_finish_is_asked_for_and_keeps_the_work_that_it_gives_up() {
     let world = World::new();
-    world.board(TWO, "").json();
+    world.board(TWO, "--side-by-side").json();
     world.rested();
     world.say("plan finish --partial").refused(3, "wrong-state");
     world.say("plan stop").json();
@@ -125,7 +125,7 @@ fn a_check_that_a_finish_was_given_holds_until_it_is_replaced() {
 #[test]
 fn work_that_a_partial_finish_left_can_follow_it() {
     let world = World::new();
-    world.board(TWO, "").json();
+    world.board(TWO, "--side-by-side").json();
     world.rested();
     world.on("accept", &world.task("A1")).json();
     world.say("plan finish --partial").json();

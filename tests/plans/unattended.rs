@@ -38,7 +38,7 @@ fn only_work_that_claims_ready_and_keeps_to_its_files_is_taken() {
 - [ ] A5 Another model
   model=cheaper; finish
 ";
-    world.board(todo, "--accept-on-check --check true --retries 1").json();
+    world.board(todo, "--side-by-side --accept-on-check --check true --retries 1").json();
     let plan = world.rested();
     assert_eq!(world.task_states(&plan), "A1:blocked A2:review A3:review A4:failed A5:failed");
     assert_eq!(plan.each("tasks", "attempts"), [1, 1, 1, 2, 1]);
@@ -57,7 +57,7 @@ fn a_conflict_is_given_to_a_worker_and_checked_again() {
     // Neither starts on the other's work.
     let gate = world.gate();
     world
-        .board(&todo, "--accept-on-check --check true")
+        .board(&todo, "--side-by-side --accept-on-check --check true")
         .flag("--setup", format!("[ -f ../../../first ] || {{ touch ../../../first; {gate}; }}"))
         .json();
     gate.open();

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A fake Pi that runs its assignment as a shell script, with the functions below. As a handoff's
-# summariser or verifier, it runs FAKE_SUMMARY or FAKE_VERIFIER.
+# summariser or verifier, it runs FAKE_SUMMARY or FAKE_VERIFIER, and to split a plan FAKE_SPLIT.
 # shellcheck disable=SC2034,SC2317,SC2329 # The assignment uses them.
 
 if [[ $1 == --help ]]; then
@@ -48,6 +48,7 @@ hang() { exec sleep 1000; }
 prompt=$(cat)
 case $(grep -m1 '^Role: ' <<<"$prompt") in
   "Role: summary") eval "${FAKE_SUMMARY:-finish THE-SUMMARY}" ;;
+  "Role: split") eval "$FAKE_SPLIT" ;;
   "Role: verifier") eval "${FAKE_VERIFIER:-finish}" ;;
   *) eval "$(sed -n '/^<assignment>$/,/^<\/assignment>$/p' <<<"$prompt" | sed '1d;$d')" ;;
 esac

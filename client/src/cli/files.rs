@@ -1,6 +1,6 @@
 //! The files and paths that a person names.
 
-use cwctl_protocol::{CheckpointId, Environment, Error, Result, RunId, input};
+use cwctl_protocol::{CheckpointId, Environment, Error, Result, input};
 use serde::de::DeserializeOwned;
 use std::{
     env, fs, io,
@@ -39,14 +39,25 @@ impl Base {
         *field = flag.map(|path| Self::here().resolve(path)).or(from_file);
     }
 
-    /// A run's id or folder.
+    /// A run's folder as a whole path, and any other name as it is. A task may be called as one of
+    /// the project's own files is.
     pub fn run(&self, reference: &str) -> String {
-        self.reference(reference, RunId::parse(reference).is_some() || !reference.contains('/'))
+        let path = self.resolve(reference);
+        let is_ours =
+            ["status.json", "checkpoint.json", ".git"].iter().any(|it| path.join(it).exists());
+        match reference.contains('/') || is_ours || reference == "checkpoint.json" {
+            true => path.to_string_lossy().into(),
+            false => reference.into(),
+        }
     }
 
     /// A checkpoint's id, folder or manifest.
     pub fn checkpoint(&self, reference: &str) -> String {
-        self.reference(reference, CheckpointId::parse(reference).is_some())
+        let path = self.resolve(reference);
+        match CheckpointId::parse(reference).is_some() && !path.exists() {
+            true => reference.into(),
+            false => path.to_string_lossy().into(),
+        }
     }
 
     /// A session's file, or else its id.
@@ -56,11 +67,6 @@ impl Base {
             .to_str()
             .filter(|it| !it.is_empty() && !it.contains(['/', '.', '~']) && !path.exists());
         id.map_or((Some(path), None), |id| (None, Some(id.to_owned())))
-    }
-
-    fn reference(&self, reference: &str, may_be_id: bool) -> String {
-        let path = self.resolve(reference);
-        if may_be_id && !path.exists() { reference.into() } else { path.to_string_lossy().into() }
     }
 }
 

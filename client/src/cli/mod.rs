@@ -1,5 +1,6 @@
 //! `cwctl`: parses, calls and prints. Every decision is the daemon's.
 
+mod ask;
 mod commands;
 mod connection;
 mod demo;
@@ -30,12 +31,10 @@ struct Arguments<C: Subcommand = Command> {
 }
 
 const AFTER_HELP: &str = "\
-In the folder of a conversation:
-  cwctl inspect
-  cwctl checkpoint --entry ID --plan plan.md --todo todo.md
-  cwctl plan start C --model provider/id      a worker for each task
-  cwctl implement C                           or one for the whole plan
-  cwctl start --checkpoint C --model provider/id --prompt-file task.md --wait
+In the folder where you planned a change with an agent:
+  cwctl go                              show the plan's tasks, ask, start and follow them
+  cwctl diff T01 && cwctl accept T01    review a task
+  cwctl plan finish                     check the merged work, and land it
 
 Exit status: 0 done; 1 an awaited run ended badly; 2 bad input or not found;
 3 refused for now, or a wait needs attention; 4 no daemon; 124 a wait expired.";

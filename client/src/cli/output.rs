@@ -152,6 +152,10 @@ impl Output {
                 inert_json(&serde_json::json!({"error": error}).to_string())
             ));
         } else {
+            super::progress::clear();
+            for line in error.output.iter().flat_map(|output| output.trim_end().lines()) {
+                write_stderr(&[Span::styled("│ ", FAINT), Span::plain(line.replace('\t', "    "))]);
+            }
             write_stderr(&[Span::styled("error: ", BAD.bold()), Span::plain(&error.message)]);
             write_stderr(&[Span::styled("hint: ", STRONG), Span::plain(&error.hint)]);
         }

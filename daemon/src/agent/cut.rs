@@ -1,6 +1,9 @@
 //! Copies a history out of a session that its agent may still be writing.
 
-use super::session::{SessionHeader, Span, Torn, incomplete, unreadable};
+use super::{
+    Planning,
+    session::{SessionHeader, Span, Torn, incomplete, unreadable},
+};
 use crate::store::{
     digest::{self, Hashing, Mark},
     eager::Eager,
@@ -17,6 +20,8 @@ use std::{
 pub struct Cut {
     pub header: SessionHeader,
     pub turn: Turn,
+    /// Of the history that was cut.
+    pub planning: Planning,
     pub entries: usize,
     pub source_bytes: u64,
     pub source_sha256: Sha256,
@@ -109,6 +114,7 @@ impl<'a> Source<'a> {
         self,
         header: SessionHeader,
         turn: Turn,
+        planning: Planning,
         entries: usize,
         torn: &Torn,
     ) -> Result<Cut> {
@@ -125,7 +131,7 @@ impl<'a> Source<'a> {
             }
         }
         let warnings = Vec::from_iter(torn.skipped());
-        Ok(Cut { header, turn, entries, source_bytes, source_sha256, warnings })
+        Ok(Cut { header, turn, planning, entries, source_bytes, source_sha256, warnings })
     }
 }
 

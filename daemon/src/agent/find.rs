@@ -78,7 +78,7 @@ pub fn author_of(session: &Path) -> &'static dyn Agent {
 }
 
 /// Those of all agents, newest first.
-fn recent(env: &Environment, folder: &Path, limit: usize) -> Vec<PathBuf> {
+pub fn recent(env: &Environment, folder: &Path, limit: usize) -> Vec<PathBuf> {
     let Ok(folder) = folder.canonicalize() else { return Vec::new() };
     let mut all: Vec<_> =
         ALL.iter().flat_map(|agent| agent.sessions_in(env, &folder, limit)).collect();

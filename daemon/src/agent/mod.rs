@@ -10,6 +10,7 @@ mod json;
 mod lodging;
 mod observation;
 mod pi;
+mod planning;
 mod session;
 pub mod transcript;
 
@@ -17,6 +18,7 @@ pub use cut::Cut;
 pub use dialogue::*;
 pub use lodging::{Lodging, is_worker_id};
 pub use observation::*;
+pub use planning::*;
 pub use session::{Edit, OpenTurn, SessionHeader, TurnCursor, TurnProgress, Turns};
 
 use crate::{process::Entry, store::eager::Eager};
@@ -54,6 +56,8 @@ pub trait Sessions: Sync {
 pub trait ReadTurns {
     /// The last `limit` turns whose text is `wanted`.
     fn turns(&self, session: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns>;
+    /// Of the branch that the conversation is on.
+    fn planning(&self, session: &Path) -> Result<Planning>;
     /// Writes the history through the completed turn `entry`, and nothing else, to `out`.
     fn cut(&self, session: &Path, entry: &str, out: &mut Eager) -> Result<Cut>;
 }
@@ -162,6 +166,26 @@ pub fn installed(env: &Environment) -> Result<Vec<&'static dyn Agent>> {
         format!("no agent CLI was found: none of {} is on your PATH", names.join(", ")),
         "Install Pi, Selesai, Claude Code or Codex. cwctl installs nothing.",
     ))
+}
+
+/// For a worker with no conversation: the agent whose `catalog` names its models in this way, or
+/// else the first that is installed.
+pub fn for_model(
+    provider: Option<&str>,
+    model: Option<&str>,
+    env: &Environment,
+) -> Result<&'static dyn Agent> {
+    let model = model.unwrap_or_default();
+    let (provider, id) = match (provider, model.split_once('/')) {
+        (None, Some((provider, id))) => (Some(provider), id),
+        _ => (provider, model),
+    };
+    let own = if id.contains("claude") { "claude" } else { "codex" };
+    // Pi needs a provider, and has Claude's and GPT's models too.
+    let preferred = if provider.is_some() { ["pi", own] } else { [own, "claude"] };
+    let installed = installed(env)?;
+    let is_called = |name| installed.iter().find(|agent| agent.names().contains(&name));
+    Ok(*preferred.into_iter().find_map(is_called).unwrap_or(&installed[0]))
 }
 
 pub fn is_identity(variable: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Checkpoint folders: made once, then only verified.
 
 pub mod checklist;
+pub mod choice;
 pub mod create;
 pub mod proposal;
 pub mod this_turn;

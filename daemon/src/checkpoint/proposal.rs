@@ -1,18 +1,21 @@
 //! The plan, as a checkpoint has it.
 
-use super::{HISTORY, PLAN, verify::require_unchanged};
+use super::{HISTORY, PLAN, TODO, verify::require_unchanged};
 use crate::{
     agent::{self, Observation, Reply},
     store::input,
 };
-use cwctl_protocol::{Error, ErrorKind, Result, checkpoint::Checkpoint};
+use cwctl_protocol::{Error, ErrorKind, Result, build, checkpoint::Checkpoint, status::Selection};
 use std::path::PathBuf;
 
-/// That of its plan file, or else of its reply.
+/// That of its `plan.md`, or else of its reply.
 pub fn plan_text(checkpoint: &Checkpoint) -> Result<String> {
-    match checkpoint.plan {
+    match checkpoint.plan_sha256 {
         Some(_) => input::read_text("the plan", &checkpoint.dir.join(PLAN)),
-        None => Ok(proposal(checkpoint)?.text),
+        None if !checkpoint.has_conversation() => {
+            input::read_text("the todo", &checkpoint.dir.join(TODO))
+        }
+        None => Ok(last_reply(checkpoint)?.text),
     }
 }
 
@@ -25,8 +28,22 @@ pub fn history(checkpoint: &Checkpoint) -> Result<PathBuf> {
         .map(|()| path)
 }
 
-/// The reply that proposed the plan.
-pub fn proposal(checkpoint: &Checkpoint) -> Result<Reply> {
+/// The model that wrote its last reply, with its thinking level where that is recorded.
+pub fn planner(checkpoint: &Checkpoint) -> Result<Option<Selection>> {
+    if !checkpoint.has_conversation() {
+        return Ok(None);
+    }
+    let author = last_reply(checkpoint)?.author;
+    let planner = build!(Selection {
+        agent: checkpoint.agent.clone(),
+        provider: author.provider.filter(|provider| !provider.is_empty()),
+        model: author.model,
+        thinking: author.thinking.filter(|_| !author.thinking_is_inferred),
+    });
+    Ok(Some(planner).filter(|planner| !planner.model.is_empty()))
+}
+
+pub fn last_reply(checkpoint: &Checkpoint) -> Result<Reply> {
     let mut last = None;
     agent::named(&checkpoint.agent)?.read_saved(
         &history(checkpoint)?,

@@ -1,6 +1,6 @@
 //! A checkpoint of the turn that its caller is still in.
 
-use super::create::Draft;
+use super::create::{Draft, PlanText};
 use crate::{
     agent::{self, TurnCursor, TurnProgress},
     blocking, process,
@@ -15,6 +15,8 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
+/// How long a turn may take by default.
+pub const TURN_SECONDS: f64 = 3600.0;
 /// How long after a failed reply the agent has to show that it is retrying.
 const RETRY_NOTICE: Duration = Duration::from_secs(3);
 /// How often a last line that is being written is read again before it counts as torn.
@@ -28,6 +30,8 @@ pub struct Pending {
     /// The agent whose turn it is, where it could be told.
     agent_process: Option<Process>,
     timeout_seconds: f64,
+    #[serde(default)]
+    plan_text: PlanText,
 }
 
 impl Pending {
@@ -48,6 +52,7 @@ impl Pending {
         Ok(Self {
             agent_process: agent_process.map(|entry| entry.identity()),
             checkpoint,
+            plan_text: draft.plan_text,
             cursor: turn.cursor,
             timeout_seconds: timeout.as_secs_f64(),
         })
@@ -64,7 +69,7 @@ impl Pending {
         let entry = self.completed_entry().await.map_err(|error| error.message)?;
         let mut tries = 0;
         loop {
-            let draft = Draft { checkpoint: self.checkpoint.clone(), fallback_cwd: None };
+            let draft = Draft { plan_text: self.plan_text, ..self.checkpoint.clone().into() };
             let (root, entry) = (root.clone(), entry.clone());
             match blocking(move || draft.pin(&root, &entry)).await {
                 Err(error)

@@ -1,5 +1,6 @@
 //! Reads a Markdown checklist for what its tasks say, apart from ticks and layout.
 
+use super::checklist::boxes::untick;
 use cwctl_protocol::text::excerpt;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use std::collections::HashMap;
@@ -139,24 +140,6 @@ impl Todo {
 
 fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// Rewrites a box to `[ ]`, in whichever way it was typed or ticked.
-pub(super) fn untick(line: &str) -> String {
-    let unticked = || {
-        let (bullet, rest) = line.split_once('[')?;
-        let (mark, title) = rest.split_once(']')?;
-        let is_bullet = match bullet.trim().trim_start_matches(|it: char| it.is_ascii_digit()) {
-            "-" | "*" | "+" => true,
-            "." | ")" => bullet.trim().len() > 1,
-            _ => false,
-        };
-        let is_box = ["", "x", "X", "~", "-", "/", ">", "*", "✓", "✔", "✅"].contains(&mark.trim());
-        (is_bullet && is_box && !title.starts_with(['(', '['])).then(|| {
-            format!("{} [ ] {}", bullet.trim_end(), title.trim_start_matches([' ', '\u{a0}']))
-        })
-    };
-    unticked().unwrap_or_else(|| line.to_owned())
 }
 
 #[cfg(test)]

@@ -1,12 +1,23 @@
 //! Checks that a checkpoint and its plan are still what was pinned.
 
-use super::{HISTORY, PLAN, TODO, changed, todo::Todo};
-use crate::store::{digest, input};
+use super::{HISTORY, PLAN, TODO, changed, checklist::task_master, todo::Todo};
+use crate::{
+    checkout::Repo,
+    store::{digest, input},
+};
 use cwctl_protocol::{Error, ErrorKind, Result, Sha256, checkpoint::Checkpoint, status::Warning};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use unicode_normalization::UnicodeNormalization;
 
-pub fn verify(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
+/// What is asked of the user's own plan and todo.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Originals {
+    Required,
+    /// A board runs for hours, in which its user may switch to a branch that lacks them, or has others.
+    MayBeAway,
+}
+
+pub fn verify(checkpoint: &Checkpoint, originals: Originals) -> Result<Vec<Warning>> {
     for (name, pinned) in [
         (HISTORY, &checkpoint.checkpoint_sha256),
         (PLAN, &checkpoint.plan_sha256),
@@ -14,7 +25,7 @@ pub fn verify(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
     ] {
         pinned.iter().try_for_each(|it| require_unchanged(&checkpoint.dir.join(name), it))?;
     }
-    Ok([checkpoint.warnings.clone(), verify_originals(checkpoint)?].concat())
+    Ok([checkpoint.warnings.clone(), verify_originals(checkpoint, originals)?].concat())
 }
 
 pub fn require_unchanged(path: &Path, pinned: &Sha256) -> Result<()> {
@@ -24,11 +35,15 @@ pub fn require_unchanged(path: &Path, pinned: &Sha256) -> Result<()> {
 }
 
 /// Holds the authoritative plan and todo against their copies.
-pub fn verify_originals(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
+pub fn verify_originals(checkpoint: &Checkpoint, originals: Originals) -> Result<Vec<Warning>> {
     let mut warnings = Vec::new();
-    if let Some(todo) = &checkpoint.todo {
+    let is_here = |original: &&PathBuf| {
+        originals == Originals::Required || original.exists() && !is_on_another_branch(checkpoint)
+    };
+    if let Some(todo) = checkpoint.todo.as_ref().filter(is_here) {
         let (pinned, present) = versions("the todo", todo, &checkpoint.dir.join(TODO))?;
-        let (pinned, present) = (Todo::parse(&pinned), Todo::parse(&present));
+        let as_list = |text: &str| task_master::as_checklist(text).unwrap_or(text.to_owned());
+        let (pinned, present) = (Todo::parse(&as_list(&pinned)), Todo::parse(&as_list(&present)));
         if let Some(difference) = pinned.task_difference(&present) {
             return Err(plan_changed(
                 format!("{}: {difference}", todo.display()),
@@ -48,7 +63,8 @@ pub fn verify_originals(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
             ));
         }
     }
-    if let Some(plan) = checkpoint.plan.as_ref().filter(|_| checkpoint.plan != checkpoint.todo) {
+    let plan = checkpoint.plan.as_ref().filter(is_here);
+    if let Some(plan) = plan.filter(|_| checkpoint.plan != checkpoint.todo) {
         let (pinned, present) = versions("the plan", plan, &checkpoint.dir.join(PLAN))?;
         if let Some(line) = first_changed_line(&pinned, &present) {
             let problem = format!("the plan {} has changed at line {line}", plan.display());
@@ -56,6 +72,18 @@ pub fn verify_originals(checkpoint: &Checkpoint) -> Result<Vec<Warning>> {
         }
     }
     Ok(warnings)
+}
+
+/// What is checked out where the originals are: a branch, or else a commit.
+pub fn branch_of_originals(checkpoint: &Checkpoint) -> Option<String> {
+    let original =
+        checkpoint.todo.iter().chain(&checkpoint.plan).find_map(|it| Repo::top_of(it))?;
+    let head = std::fs::read_to_string(Repo::at(original).ok()?.git_dir.join("HEAD")).ok()?;
+    Some(head.trim().trim_start_matches("ref: refs/heads/").to_owned())
+}
+
+pub fn is_on_another_branch(checkpoint: &Checkpoint) -> bool {
+    checkpoint.branch.is_some() && branch_of_originals(checkpoint) != checkpoint.branch
 }
 
 /// White space at the end of a line or of the file is an editor's doing, and no change.

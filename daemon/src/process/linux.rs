@@ -65,6 +65,10 @@ pub fn environment(pid: i32) -> Option<Environment> {
     Some(super::parse_environment(block.split(|&byte| byte == 0)))
 }
 
+pub fn working_directory(pid: i32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
 pub fn umask(pid: i32) -> Option<u16> {
     let status = read(pid, "status")?;
     let status = String::from_utf8_lossy(&status);

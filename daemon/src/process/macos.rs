@@ -11,7 +11,13 @@ use nix::{
     },
     unistd::Pid,
 };
-use std::{io, mem, os::fd::AsFd, path::PathBuf, ptr};
+use std::{
+    ffi::OsString,
+    io, mem,
+    os::{fd::AsFd, unix::ffi::OsStringExt},
+    path::PathBuf,
+    ptr,
+};
 use tokio::io::Interest;
 
 /// There is no subreaper: orphans go to launchd, and are found by their marker.
@@ -117,4 +123,16 @@ pub async fn exited(process: &Process) -> io::Result<()> {
 /// May return early.
 pub async fn sleep_until(time: jiff::Timestamp) {
     super::doze_towards(time).await;
+}
+
+pub fn working_directory(pid: i32) -> Option<PathBuf> {
+    let size = size_of::<libc::proc_vnodepathinfo>() as i32;
+    // SAFETY: the struct is plain integers, and the size given is its own.
+    let (written, info) = unsafe {
+        let mut info: libc::proc_vnodepathinfo = mem::zeroed();
+        let wanted = libc::PROC_PIDVNODEPATHINFO;
+        (libc::proc_pidinfo(pid, wanted, 0, (&raw mut info).cast(), size), info)
+    };
+    let path = info.pvi_cdir.vip_path.iter().flatten().map(|&c| c as u8).take_while(|&c| c != 0);
+    (written == size).then(|| OsString::from_vec(path.collect()).into())
 }

@@ -14,7 +14,9 @@ mod search;
 mod system;
 
 pub use search::{is_executable, on_path};
-pub use system::{environment, exited, own_executable, signal, sleep_until, umask};
+pub use system::{
+    environment, exited, own_executable, signal, sleep_until, umask, working_directory,
+};
 
 use cwctl_protocol::{Environment, build, status::Process};
 use nix::sys::signal::Signal;

@@ -1,6 +1,6 @@
 //! The rules that all methods share.
 
-use super::{Peer, Server, discover, dispatch::ABANDONED};
+use super::{Peer, Server, discover, dispatch::ABANDONED, names};
 use crate::{
     blocking,
     process::{self, marker},
@@ -94,11 +94,13 @@ impl Api {
                     caller: peer.pid,
                     confined_to: peer.confined_to.clone(),
                 };
-                let mut call = handler(cx.clone(), object(&params))?;
+                let spelt_out = names::spell_out(&cx, object(&params)).await?;
+                let params = spelt_out.as_deref().unwrap_or(object(&params));
+                let mut call = handler(cx.clone(), params)?;
                 if changes_state {
                     refuse_workers(&cx, method).await?;
                     if let Some(top) = peer.confined_to.get() {
-                        let narrowed = confined(&cx, method, &params, top).await?;
+                        let narrowed = confined(&cx, method, params, top).await?;
                         call = handler(cx, &narrowed)?;
                     }
                     return Ok(call.await?);
@@ -130,8 +132,8 @@ pub fn parse<T: DeserializeOwned>(params: &Params) -> Result<T> {
 }
 
 /// The parameters as they are to be carried out.
-async fn confined(cx: &Context, method: &str, params: &Params<'_>, top: &Path) -> Result<String> {
-    let mut fields = parse(params)?;
+async fn confined(cx: &Context, method: &str, params: &str, top: &Path) -> Result<String> {
+    let mut fields = input::parse_object(params)?;
     cx.runs.confine(method, &mut fields, top, &cx.submitter(None).await?.env).await?;
     Ok(serde_json::Value::Object(fields).to_string())
 }

@@ -11,6 +11,7 @@ mod framing;
 pub mod fuzzing;
 mod hosts;
 mod methods;
+mod names;
 mod plans;
 
 use crate::{run::Supervisor, share::Rooms};

@@ -2,12 +2,16 @@
 
 use super::api::Api;
 use crate::run::Subject;
-use cwctl_protocol::{handoff, plan};
+use cwctl_protocol::{go, handoff, plan};
 
 pub(super) fn add_to(api: &mut Api) {
     api.add(async |cx, mut call: plan::StartPlan| {
         let submitter = cx.submitter(call.env.take()).await?;
         cx.runs.start_plan(call, submitter).await
+    });
+    api.add(async |cx, mut call: go::Go| {
+        let submitter = cx.submitter(call.env.take()).await?;
+        cx.runs.go(call, submitter, cx.caller).await
     });
     api.add(async |cx, _: plan::ListPlans| Ok(cx.runs.list_plans().await));
     api.add(async |cx, call: plan::GetPlan| {

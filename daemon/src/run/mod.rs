@@ -24,4 +24,4 @@ pub use submit::pool::Pool;
 pub use submitter::{Submitter, storable};
 pub use supervisor::Supervisor;
 pub use tend::hooks;
-pub use workflow::Subject;
+pub use workflow::{Subject, is_workflow_id};

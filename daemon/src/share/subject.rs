@@ -136,7 +136,7 @@ impl Shown {
             }
             let checkpoint = runs.checkpoint(id.as_str())?;
             let mut text = plan_text(&checkpoint)?;
-            if checkpoint.todo.is_some() && !is_board {
+            if checkpoint.todo.is_some() && checkpoint.has_conversation() && !is_board {
                 text +=
                     &format!("\n\n{}", input::read_text("the todo", &checkpoint.dir.join(TODO))?);
             }

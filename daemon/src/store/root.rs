@@ -28,6 +28,7 @@ impl Root {
             "worktrees",
             "worktree-state",
             "workflows",
+            "task-lists",
         ] {
             files::create_dirs(&root.0.join(folder))?;
         }
@@ -112,6 +113,11 @@ impl Root {
 
     pub fn workflows(&self) -> PathBuf {
         self.0.join("workflows")
+    }
+
+    /// The lists that `go --split` has had written.
+    pub fn task_lists(&self) -> PathBuf {
+        self.0.join("task-lists")
     }
 
     pub fn vault(&self) -> PathBuf {

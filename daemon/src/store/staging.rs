@@ -35,6 +35,11 @@ impl Staging {
         &self.path
     }
 
+    /// To another place in the same folder.
+    pub fn redirect(&mut self, dest: &Path) {
+        dest.clone_into(&mut self.dest);
+    }
+
     /// Moves the folder into place, unless something stands there. Its files must be synced.
     pub fn publish(self) -> Result<()> {
         files::create_dirs(self.dest.parent().unwrap_or(&self.dest))?;

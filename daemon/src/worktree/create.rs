@@ -22,16 +22,10 @@ impl Worktree {
         self.require_free_path()?;
         self.add(&info.base_revision)?;
         let git = self.git()?;
+        self.copy_filter_keys()?;
         git.without_store().call("-c checkout.workers=0 read-tree -u --reset HEAD").run()?;
-        if let Some(carried) = &self.record.carried_tree {
-            // The real index must not name objects that only the store has.
-            git.in_own_index(Some(&info.base_revision), |own| {
-                own.call("update-index --refresh").answer()?;
-                own.call("read-tree -u --reset").arg(carried).run()
-            })?;
-        }
-        let warnings =
-            include::copy(&self.store.open(&git.at(self.record.parent.clone()))?, &info.path)?;
+        self.write_carried_files(&git)?;
+        let warnings = include::copy(&self.record.parent.top, &info.path, &self.included()?)?;
         (self.record.conflicts, self.record.info.kept_because) = Default::default();
         self.enter(Stage::Bootstrapping).map(|()| warnings)
     }

@@ -5,7 +5,10 @@ use crate::{
     store::{files, input},
 };
 use cwctl_protocol::{Error, Result, status::Warning};
-use std::{fs, io, path::Path};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 const LIST: &str = ".worktreeinclude";
 
@@ -15,7 +18,8 @@ pub fn read_list(top: &Path) -> Result<Option<String>> {
     path.exists().then(|| input::read_text("the list", &path)).transpose()
 }
 
-pub fn copy(parent: &Git, worktree: &Path) -> Result<Vec<Warning>> {
+/// The checkout's ignored files that the list matches.
+pub fn listed(parent: &Git) -> Result<Vec<PathBuf>> {
     let Some(patterns) = read_list(&parent.repo.top)? else { return Ok(Vec::new()) };
     // Git would take the space before a pattern for part of it.
     let patterns: String =
@@ -26,10 +30,16 @@ pub fn copy(parent: &Git, worktree: &Path) -> Result<Vec<Warning>> {
     let listed = parent.call("ls-files -z --others --ignored --exclude-from").arg(list).bytes()?;
     let (_, ignored) =
         parent.call("check-ignore -z --stdin").input(as_literal(&listed)).answer()?;
+    Ok(records(&ignored)
+        .filter_map(|path| Some(path_of(path).strip_prefix(".").ok()?.into()))
+        .collect())
+}
 
+/// Copies `paths` from the top of a checkout, over nothing that the worktree has.
+pub fn copy(top: &Path, worktree: &Path, paths: &[PathBuf]) -> Result<Vec<Warning>> {
     let mut left_out = Vec::new();
-    for path in records(&ignored).map(path_of).filter_map(|path| path.strip_prefix(".").ok()) {
-        let (from, to) = (parent.repo.top.join(path), worktree.join(path));
+    for path in paths {
+        let (from, to) = (top.join(path), worktree.join(path));
         // The base may track the path, or have a link that leads out where it has a folder.
         let is_link = |it: &Path| worktree.join(it).is_symlink();
         if to.exists() || path.ancestors().any(is_link) || (from.is_dir() && !from.is_symlink()) {
@@ -48,7 +58,7 @@ fn as_literal(listed: &[u8]) -> Vec<u8> {
     path_list(records(listed).map(|path| Path::new(".").join(path_of(path))))
 }
 
-fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+pub fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to.parent().unwrap_or(to))?;
     match fs::read_link(from) {
         Ok(target) => std::os::unix::fs::symlink(target, to),

@@ -4,13 +4,15 @@
 //! that holds the worktree's lease does, always before the step that it announces.
 
 pub mod archive;
+mod bootstrap;
 mod create;
-mod include;
+pub mod include;
 mod loss;
 mod onto;
 mod remove;
 pub mod reserve;
 
+pub use bootstrap::BeforeSetup;
 pub use loss::{Proof, Safe};
 
 use crate::{

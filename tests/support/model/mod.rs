@@ -1,7 +1,7 @@
 //! A scripted model on loopback, for Pi, Claude Code and Codex.
 //!
 //! The lines of the newest prompt that begin with `@@ ` are its script, one reply each. A
-//! handoff's summariser and verifier take those with `@@summary ` or `@@verifier `, from any message.
+//! run with the role `summary`, `verifier` or `split` takes those such as `@@summary `, from any message.
 //!
 //! | Line | Reply |
 //! |---|---|
@@ -84,7 +84,7 @@ fn next_line(said: &[(&str, String)]) -> String {
         .count();
     let prompt = said.get(newest).map(|it| it.1.clone()).unwrap_or_default();
     let (script, marker) = match prompt.lines().find_map(|line| line.strip_prefix("Role: ")) {
-        Some(role @ ("summary" | "verifier")) => {
+        Some(role @ ("summary" | "verifier" | "split")) => {
             let all: String = said.iter().map(|(_, text)| format!("{text}\n")).collect();
             (all.replace("\n> ", "\n"), format!("@@{role} "))
         }

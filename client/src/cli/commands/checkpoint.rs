@@ -84,7 +84,9 @@ fn request(flags: Arguments) -> Result<Create> {
 
 fn print(out: Output, checkpoint: &Checkpoint) {
     out.line(&checkpoint.id);
-    field(out, "session", show::session(&checkpoint.source, checkpoint.chosen_by));
+    if checkpoint.has_conversation() {
+        field(out, "session", show::session(&checkpoint.source, checkpoint.chosen_by));
+    }
     match (&checkpoint.failure, &checkpoint.entry) {
         (Some(cause), _) => return styled_field(out, "failed", Span::styled(cause, BAD)),
         (_, Some(entry)) => {
@@ -101,6 +103,9 @@ fn print(out: Output, checkpoint: &Checkpoint) {
     for (name, path) in [("plan", &checkpoint.plan), ("todo", &checkpoint.todo)] {
         path.iter().for_each(|path| field(out, name, path.display()));
     }
+    if let Some(entry) = &checkpoint.proposal {
+        field(out, "plan", format!("the plan-mode proposal in entry {entry}"));
+    }
     field(out, "cwd", checkpoint.cwd.display());
     field(out, "folder", checkpoint.dir.display());
     if checkpoint.state == CheckpointState::Pending {
@@ -111,9 +116,9 @@ fn print(out: Output, checkpoint: &Checkpoint) {
         styled_field(out, "warning", Span::styled(&warning.message, NOTABLE));
     }
     let id = &checkpoint.id;
-    let next = match checkpoint.todo {
-        Some(_) => format!("cwctl plan start {id} --model PROVIDER/ID, or cwctl implement {id}"),
-        None => format!(
+    let next = match checkpoint.todo.is_some() || checkpoint.proposal.is_some() {
+        true => format!("cwctl plan start {id}, or cwctl implement {id}"),
+        false => format!(
             "cwctl implement {id}, or cwctl start --checkpoint {id} --model PROVIDER/ID --prompt-file FILE"
         ),
     };

@@ -22,8 +22,13 @@ pub async fn run(
     Arguments { run, stat, current, cursor }: Arguments,
 ) -> Result<()> {
     let out = cx.out;
-    let mut call =
-        build!(GetDiff { run: run.reference(), stat, current, cursor, env: files::environment() });
+    let mut call = build!(GetDiff {
+        run: run.settled(cx).await?,
+        stat,
+        current,
+        cursor,
+        env: files::environment()
+    });
     loop {
         let reply = cx.daemon.call(&call).await?;
         let diff = &reply.value;

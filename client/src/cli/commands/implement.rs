@@ -78,7 +78,7 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         verifier_model,
         again
     });
-    let (out, call) = (cx.out, call.with_options(flags.runs.of(&flags.checkpoint, cx.out)?));
+    let (out, call) = (cx.out, call.with_options(flags.runs.of(Some(&flags.checkpoint), cx.out)?));
     let Reply { value: begun, raw } = submit::through_restart(cx, &call).await?;
     submit::announce_id(out, &begun.id, flags.wait);
     if !flags.wait {

@@ -15,7 +15,8 @@ pub struct Arguments {
 }
 
 pub async fn run(cx: &mut Context, Arguments { run, into, message }: Arguments) -> Result<()> {
-    let call = build!(Integrate { run: run.reference(), into, message, env: files::environment() });
+    let call =
+        build!(Integrate { run: run.settled(cx).await?, into, message, env: files::environment() });
     let reply = submit::through_restart(cx, &call).await?;
     cx.out.reply(&reply.raw, || show::review::integration(cx.out, &reply.value));
     Ok(())

@@ -4,8 +4,7 @@ use crate::cli::{files::Base, output::Output, show};
 use cwctl_protocol::{Error, ErrorKind, Result, endpoint::ROOT_VARIABLE, text::excerpt};
 use serde::Serialize;
 use std::{
-    env, fs,
-    io::{self, IsTerminal, Write},
+    env, fs, io,
     path::{Path, PathBuf},
     process,
 };
@@ -57,7 +56,7 @@ pub fn run(out: Output, Command::Install { agent, yes }: Command) -> Result<()> 
             show::field(out, "run", show::command(words) + ", unless it has a server of that name")
         });
     }
-    plan.installed = yes || (!out.is_json && is_confirmed());
+    plan.installed = yes || (!out.is_json && crate::cli::ask::confirm("Go ahead?"));
     if plan.installed {
         plan.command.iter().try_for_each(|words| register(words))?;
         for file in plan.files.iter().filter(|it| it.action != "keep") {
@@ -105,14 +104,6 @@ fn plan(agent: &str) -> Result<Installation> {
         plan.command = Some(words);
     }
     Ok(plan)
-}
-
-fn is_confirmed() -> bool {
-    let mut answer = String::new();
-    io::stdin().is_terminal()
-        && write!(io::stderr(), "Go ahead? [y/N] ").is_ok()
-        && io::stdin().read_line(&mut answer).is_ok()
-        && ["y", "yes"].contains(&&*answer.trim().to_lowercase())
 }
 
 /// A server of that name that is there already stays as the user has it.

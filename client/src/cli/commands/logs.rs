@@ -25,7 +25,7 @@ pub async fn run(
     cx: &mut Context,
     Arguments { run, follow, stream, cursor }: Arguments,
 ) -> Result<()> {
-    let call = build!(Logs { run: run.reference(), stream, cursor });
+    let call = build!(Logs { run: run.settled(cx).await?, stream, cursor });
     let (has_ending, out) = (is_transcript_for_people(&call, cx.out), cx.out);
     if let Some(status) = print(cx, call, follow).await?.filter(|_| has_ending) {
         let failure = status.failure.map(|it| format!(": {}: {}", it.kind, it.message));

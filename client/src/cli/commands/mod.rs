@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod events;
 mod exec;
+mod go;
 mod group;
 mod handoff;
 mod hold;
@@ -46,6 +47,8 @@ use cwctl_protocol::Result;
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
+    /// Start this folder's latest plan, or a task list: show its tasks, ask, and follow them
+    Go(Box<go::Arguments>),
     /// List this folder's recent conversations, of all agents
     Sessions(sessions::Arguments),
     /// List a conversation's turns, to choose one to pin
@@ -171,6 +174,7 @@ impl Frequent {
 impl Command {
     pub(super) async fn run(self, cx: &mut Context) -> Result<Exit> {
         match self {
+            Self::Go(arguments) => return go::run(cx, *arguments).await,
             Self::Sessions(arguments) => sessions::run(cx, arguments).await,
             Self::Inspect(arguments) => inspect::run(cx, arguments).await,
             Self::Catalog(arguments) => catalog::run(cx, arguments).await,

@@ -5,7 +5,7 @@ use crate::cli::{
     Context, Exit,
     connection::Reply,
     files::{self, Base},
-    flags::{Awaited, Runs, Subject},
+    flags::{Awaited, Board, Subject},
     output::Output,
     show,
 };
@@ -13,20 +13,14 @@ use cwctl_protocol::{
     Result, build,
     plan::{
         AmendPlan, FinishPlan, GetPlan, ListPlans, PausePlan, Plan, PlanState, ResumePlan,
-        StartPlan, StopPlan, WaitForPlan,
+        StopPlan, WaitForPlan,
     },
-    workflow::RunOptions,
 };
+use std::path::Path;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Start a board from a checkpoint's todo
-    #[command(
-        mut_arg("check", |it| it.help("A shell command that must succeed after each task that has none of its own, and on the merged tree")),
-        mut_arg("budget_tokens", |it| it.help("Warn at 80% of this many tokens, for all tasks together, and stop at 100%")),
-        mut_arg("base", |it| it.help("Where the integration branch starts from [default: HEAD, now]")),
-        mut_arg("candidate", |it| it.help("For the tasks that name none [default: the role's, else the first that may take it]")),
-    )]
     Start(Box<StartArguments>),
     /// Draw a board, with what to do next
     #[command(visible_alias = "show")]
@@ -48,12 +42,24 @@ pub enum Command {
     Resume(Subject),
     /// Stop its runs; all work stays
     Stop(Subject),
-    /// Move a board to a changed plan, and keep its accepted tasks
+    /// Give a board a changed plan, setup, check or model, and keep its accepted tasks
     Amend {
-        /// The changed plan's checkpoint
-        checkpoint: String,
+        /// The changed plan's checkpoint [default: the board's own turn, with its files as they are now]
+        checkpoint: Option<String>,
         #[command(flatten)]
         subject: Subject,
+        /// Another setup for the runs that start from now on; '' for none
+        #[arg(long, value_name = "COMMAND")]
+        setup: Option<String>,
+        /// Another check for them and for the finish; '' for none
+        #[arg(long, value_name = "COMMAND")]
+        check: Option<String>,
+        /// Another model for them
+        #[arg(long, value_name = "PROVIDER/ID")]
+        model: Option<String>,
+        /// Another thinking level for them
+        #[arg(long, value_name = "LEVEL")]
+        thinking: Option<String>,
         /// Only show what it would become
         #[arg(long)]
         dry_run: bool,
@@ -76,31 +82,10 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct StartArguments {
-    /// The id or folder of a checkpoint that has a todo
+    /// The id or folder of a checkpoint that has a todo or a plan
     checkpoint: String,
-    /// Only show how the todo is read, and what can run side by side
-    #[arg(long, conflicts_with = "wait")]
-    dry_run: bool,
-    /// Wait until it needs you, or every task is integrated
-    #[arg(long)]
-    wait: bool,
-    /// A new branch to integrate into, which then stays [default: cwctl/ID]
-    #[arg(long, value_name = "NAME")]
-    branch: Option<String>,
-    /// Each task comes after the one above it
-    #[arg(long)]
-    in_order: bool,
-    /// How many tasks go at once [default: the limit on agents]
-    #[arg(long, value_name = "N")]
-    parallel: Option<usize>,
-    /// Run unattended: accept work that claims to be ready and passes its check
-    #[arg(long)]
-    accept_on_check: bool,
-    /// How often --accept-on-check retries a task [default: 2]
-    #[arg(long, value_name = "N")]
-    retries: Option<u32>,
     #[command(flatten)]
-    runs: Runs,
+    board: Board,
 }
 
 pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
@@ -141,14 +126,24 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
             let (plan, caller_dir) = subject.parts();
             submit::through_restart(cx, &build!(StopPlan { plan, caller_dir })).await?
         }
-        Command::Amend { checkpoint, subject, dry_run } => {
-            let ((plan, caller_dir), checkpoint) =
-                (subject.parts(), Base::here().checkpoint(&checkpoint));
-            submit::through_restart(
-                cx,
-                &build!(AmendPlan { plan, caller_dir, checkpoint, dry_run, env }),
-            )
-            .await?
+        Command::Amend { mut checkpoint, mut subject, setup, check, model, thinking, dry_run } => {
+            // With no checkpoint, the first word is the board.
+            let is_board = |word: &mut String| word.starts_with("p-") && !Path::new(word).exists();
+            subject.name = subject.name.or_else(|| checkpoint.take_if(is_board));
+            let (plan, caller_dir) = subject.parts();
+            let checkpoint = checkpoint.map(|it| Base::here().checkpoint(&it)).unwrap_or_default();
+            let call = build!(AmendPlan {
+                plan,
+                caller_dir,
+                checkpoint,
+                setup,
+                check,
+                model,
+                thinking,
+                dry_run,
+                env
+            });
+            submit::through_restart(cx, &call).await?
         }
         Command::Finish { subject, into, check, partial } => {
             let (plan, caller_dir) = subject.parts();
@@ -160,29 +155,24 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-async fn start(cx: &mut Context, flags: StartArguments) -> Result<Exit> {
-    let StartArguments {
-        checkpoint,
-        dry_run,
-        wait,
-        branch,
-        in_order,
-        parallel,
-        accept_on_check,
-        retries,
-        runs,
-    } = flags;
-    let (out, call) = (
-        cx.out,
-        build!(StartPlan { dry_run, branch, in_order, parallel, accept_on_check, retries }),
-    );
-    let Reply { value: plan, raw } =
-        submit::through_restart(cx, &call.with_options(runs.of(&checkpoint, out)?)).await?;
-    if !dry_run {
-        submit::announce_id(out, &plan.id, wait);
+async fn start(
+    cx: &mut Context,
+    StartArguments { checkpoint, board }: StartArguments,
+) -> Result<Exit> {
+    let waits = board.wait;
+    let call = board.call(Some(&checkpoint), cx.out)?;
+    let reply = submit::through_restart(cx, &call).await?;
+    if !call.dry_run {
+        submit::announce_id(cx.out, &reply.value.id, waits);
     }
-    if !wait {
-        out.reply(&raw, || show::plan::whole(out, &plan));
+    show_or_wait(cx, &reply, waits).await
+}
+
+/// For a board that has just started.
+pub async fn show_or_wait(cx: &mut Context, reply: &Reply<Plan>, waits: bool) -> Result<Exit> {
+    let (out, plan) = (cx.out, &reply.value);
+    if !waits {
+        out.reply(&reply.raw, || show::plan::whole(out, plan));
         return Ok(Exit::Done);
     }
     if plan.state == PlanState::Pending {

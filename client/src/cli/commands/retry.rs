@@ -11,6 +11,9 @@ use std::path::PathBuf;
 pub struct Arguments {
     #[command(flatten)]
     run: Run,
+    /// What to do differently; the assignment stays
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    note: Option<String>,
     /// A new assignment; the worker still sees the first [default: the last attempt's]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
@@ -41,7 +44,7 @@ pub struct Arguments {
     /// Another check; '' for none
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
-    /// Another setup, if the worktree has to be made again; '' for none
+    /// Another setup, which runs in the worktree as it is; '' for none
     #[arg(long, value_name = "COMMAND")]
     setup: Option<String>,
     /// Another idle limit
@@ -64,7 +67,8 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
     let Start { idempotency_key, run_dir, env, .. } =
         flags.identity.over(Start::default(), &Base::here());
     let call = build!(Retry {
-        run: flags.run.reference(),
+        run: flags.run.settled(cx).await?,
+        note: flags.note,
         prompt,
         prompt_file: prompt_file.map(|path| Base::here().resolve(path)),
         onto: flags.onto,

@@ -2,14 +2,14 @@
 
 use crate::cli::{Context, Exit, files::Base, show};
 use cwctl_protocol::{
-    Result, build,
+    Result, RunId, build,
     run::{GetReport, GetStatus, Stop},
     status::State,
 };
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// A run's id or folder
+    /// A task's id, such as T01; or a run's id, number or folder
     run: String,
 }
 
@@ -17,6 +17,20 @@ impl Run {
     pub fn reference(&self) -> String {
         Base::here().run(&self.run)
     }
+
+    /// For a command that makes more than one call, or may repeat one.
+    pub async fn settled(&self, cx: &mut Context) -> Result<String> {
+        settle(cx, &self.run).await
+    }
+}
+
+/// A task's id moves on to each new attempt, so it is looked up once.
+pub async fn settle(cx: &mut Context, name: &str) -> Result<String> {
+    let run = Base::here().run(name);
+    if run.starts_with('/') || RunId::parse(&run).is_some() {
+        return Ok(run);
+    }
+    Ok(cx.daemon.call(&build!(GetStatus { run })).await?.value.id.to_string())
 }
 
 pub async fn status(cx: &mut Context, run: Run) -> Result<()> {
@@ -28,7 +42,7 @@ pub async fn status(cx: &mut Context, run: Run) -> Result<()> {
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct StopArguments {
-    /// A run's id or folder
+    /// A task's id, such as T01; or a run's id, number or folder
     run: Option<String>,
     /// Every member of this group
     #[arg(long, value_name = "NAME")]
@@ -36,9 +50,10 @@ pub struct StopArguments {
 }
 
 pub async fn stop(cx: &mut Context, StopArguments { run, group }: StopArguments) -> Result<Exit> {
-    let Some(run) = run.map(|run| Base::here().run(&run)) else {
+    let Some(run) = run else {
         return super::group::stop(cx, group.unwrap_or_default()).await;
     };
+    let run = settle(cx, &run).await?;
     let reply = cx.daemon.persist(None, || build!(Stop { run: run.clone() })).await?;
     cx.out.reply(&reply.raw, || show::run::summary(cx.out, &reply.value));
     // With its keeper lost, nobody can say that its processes are gone.

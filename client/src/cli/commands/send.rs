@@ -35,7 +35,7 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         Some(path) => files::read_text("the message", &path)?,
         None => flags.text.map(|line| line + "\n").unwrap_or_default(),
     };
-    let (run, out) = (flags.run.reference(), cx.out);
+    let (run, out) = (flags.run.settled(cx).await?, cx.out);
     let timeout_seconds = flags.timeout_seconds.filter(|_| !flags.wait);
     let hint = format!(
         "It may be on its way: see `cwctl status {}` before you send it again.",

@@ -1,7 +1,6 @@
 use crate::cli::{
     Context, Exit,
     connection::Reply,
-    files::Base,
     flags::seconds,
     output::{NOTABLE, Output, Span},
     progress::Progress,
@@ -9,7 +8,7 @@ use crate::cli::{
 };
 use crate::client::parse_reply;
 use cwctl_protocol::{
-    Call, Error, Result, RunId, build, limits,
+    Call, Error, ErrorKind, Result, RunId, build, limits,
     run::{Attention, Wait, Waited},
     text::some_of,
 };
@@ -22,7 +21,7 @@ use tokio::time::Instant;
     override_usage = "cwctl wait [OPTIONS] [SECONDS] <RUN>...\n       cwctl wait [OPTIONS] [SECONDS] --group <NAME>"
 )]
 pub struct Arguments {
-    /// The runs, by id or folder, after the seconds to wait at most [default: 600; up to 3600]
+    /// The tasks or the runs, after the seconds to wait at most [default: 600; up to 3600]
     #[arg(required_unless_present = "group", value_name = "RUN", allow_negative_numbers = true)]
     words: Vec<String>,
     /// The members of this group, also those that join meanwhile
@@ -43,24 +42,16 @@ pub async fn run(
     cx: &mut Context,
     Arguments { words, group, all, matches, after }: Arguments,
 ) -> Result<Exit> {
-    let (patience, runs) = match words.first().map(|word| seconds(word)) {
-        Some(Ok(patience)) => (patience, &words[1..]),
+    // A number that stands alone may be a task's id.
+    let is_alone = words.len() == 1 && group.is_none();
+    let (patience, names) = match words.first().map(|word| seconds(word)) {
+        Some(Ok(patience)) if !is_alone => (patience, &words[1..]),
         _ => (Wait::DEFAULT_SECONDS, &words[..]),
     };
-    if runs.is_empty() && group.is_none() {
-        return Err(Error::invalid("no run was named", "Name one or more after the seconds."));
-    }
-    let runs: Vec<_> = runs.iter().map(|run| Base::here().run(run)).collect();
-    if let Some(number) = runs.iter().find(|run| seconds(run).is_ok()) {
-        let hint = format!("The seconds come first, as in `cwctl wait {number} RUN`.");
-        return Err(Error::invalid(format!("`{number}` is not a run"), hint));
-    }
-    if let Some(word) = runs
-        .first()
-        .filter(|it| it.strip_suffix(['s', 'm', 'h']).is_some_and(|it| seconds(it).is_ok()))
-    {
-        let hint = "Give the seconds with no unit, as in `cwctl wait 60 RUN`.";
-        return Err(Error::invalid(format!("`{word}` is not a run"), hint));
+    let mut runs = Vec::new();
+    for name in names {
+        let run = super::run::settle(cx, name).await;
+        runs.push(run.map_err(|error| explain(error, name, is_alone))?);
     }
     let call = build!(Wait { runs, group, matches, timeout_seconds: Some(patience), all, after });
     let reply = within(cx, patience, |seconds| {
@@ -71,6 +62,23 @@ pub async fn run(
     .await?;
     cx.out.reply(&reply.raw, || print(cx.out, &reply.value, &call));
     Ok(exit(&reply.value, all))
+}
+
+/// For a word that was meant as the time to wait.
+fn explain(error: Error, word: &str, is_alone: bool) -> Error {
+    let has_unit = word.strip_suffix(['s', 'm', 'h']).is_some_and(|it| seconds(it).is_ok());
+    let hint = match seconds(word) {
+        _ if error.kind != ErrorKind::NotFound => return error,
+        Ok(_) if is_alone => {
+            return Error::invalid("no run was named", "Name one or more after the seconds.");
+        }
+        Ok(_) => format!("The seconds come first, as in `cwctl wait {word} RUN`."),
+        Err(_) if has_unit => {
+            "Give the seconds with no unit, as in `cwctl wait 60 RUN`.".to_owned()
+        }
+        Err(_) => return error,
+    };
+    Error::invalid(format!("`{word}` is not a run"), hint)
 }
 
 /// A wait that each new daemon is asked for what is left of.

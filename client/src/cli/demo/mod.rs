@@ -9,9 +9,7 @@ use super::{
     show,
 };
 use crate::Client;
-use cwctl_protocol::{
-    Error, ErrorKind, Result, build, daemon::StopDaemon, endpoint, plan::GetPlan, run::Wait,
-};
+use cwctl_protocol::{Error, ErrorKind, Result, build, daemon::StopDaemon, endpoint};
 use std::{
     env,
     path::{Path, PathBuf},
@@ -62,70 +60,45 @@ impl Demo {
         ));
         self.commit_sample().await?;
 
-        self.say(
-            "\n1. Someone planned a change with an agent, went back once, and then talked on.",
-        );
-        self.cwctl(&["inspect"], Exit::Done).await?;
+        self.say("\n1. Someone planned a change with an agent. `go` finds that reply, and shows what it would start.\n   On a terminal it then asks, and goes on into a live view.");
+        self.cwctl(&["go"], Exit::Done).await?;
 
         self.say(
-            "\n2. Pin the reply that proposed the plan. The abandoned and later turns stay out.",
+            "\n2. Start it. Each task is forked from that reply, into a Git worktree of its own.",
         );
-        let pin =
-            ["checkpoint", "--entry", sample::PLAN_TURN, "--plan", "plan.md", "--todo", "todo.md"];
-        let checkpoint = self.cwctl(&pin, Exit::Done).await?;
+        self.cwctl(&["go", "--yes"], Exit::Done).await?;
 
-        self.say("\n3. See how its todo reads as a board.");
-        self.cwctl(&["plan", "start", &checkpoint, "--dry-run"], Exit::Done).await?;
-
-        self.say(
-            "\n4. Start it. Each task is forked from that reply, into a Git worktree of its own.",
-        );
-        self.cwctl(&["plan", "start", &checkpoint, "--model", "stand-in/writer"], Exit::Done)
-            .await?;
-
-        self.say("\n5. A waiter wakes when a task needs you. One worker's provider was overloaded. Like a\n   real agent, it exited with status 0 anyway, and the audit caught it.");
-        let (script, usage) = (self.ended("T01").await?, self.ended("T02").await?);
+        self.say("\n3. A waiter wakes when a task needs you. One worker's provider was overloaded. Like a\n   real agent, it exited with status 0 anyway, and the audit caught it.");
+        self.await_end("T01").await?;
+        self.await_end("T02").await?;
         self.cwctl(&["plan", "wait"], Exit::NeedsAttention).await?;
 
-        self.say("\n6. A report is only a claim, and the diff is the evidence. Accepting it integrates it.");
+        self.say("\n4. A report is only a claim, and the diff is the evidence. Accepting it integrates it.");
         for verb in ["report", "diff", "accept"] {
-            self.cwctl(&[verb, &script], Exit::Done).await?;
+            self.cwctl(&[verb, "T01"], Exit::Done).await?;
         }
 
-        self.say("\n7. Retry the other. Once both are in, the last task starts, on their work.");
-        self.cwctl(&["retry", &usage], Exit::Done).await?;
+        self.say("\n5. Retry the other. Once both are in, the last task starts, on their work.");
+        self.cwctl(&["retry", "T02", "--note", "Keep it to one line."], Exit::Done).await?;
         for task in ["T02", "T03"] {
-            let run = self.ended(task).await?;
+            self.await_end(task).await?;
             for verb in ["diff", "accept"] {
-                self.cwctl(&[verb, &run], Exit::Done).await?;
+                self.cwctl(&[verb, task], Exit::Done).await?;
             }
         }
 
-        self.say("\n8. Your branch is untouched so far. Check the merged tree, land it and tick the boxes.");
-        self.cwctl(&["plan", "finish", "--into", "main"], Exit::Done).await?;
-        self.show(Path::new("grep"), &["T0. ", "todo.md"], Exit::Done).await?;
+        self.say("\n6. Your branch is untouched so far. Check the merged tree, and land it.");
+        self.cwctl(&["plan", "finish"], Exit::Done).await?;
         self.show(Path::new("git"), &["log", "--graph", "--format=%s"], Exit::Done).await?;
         self.show(Path::new("sh"), &["greet.sh", "reader"], Exit::Done).await?;
-        self.say(
-            "\nWith your own agent, begin with `cwctl inspect` in the folder of a conversation.",
-        );
+        self.say("\nWith your own agent, plan a change, and type `cwctl go` in that folder.");
         Ok(())
     }
 
-    /// A task's run, once it has ended, so that the demo shows the same each time.
-    async fn ended(&self, task: &str) -> Result<String> {
-        let client = Client::connect(&self.scratch.join("control")).await?;
-        let plan = client
-            .call(&build!(GetPlan { caller_dir: Some(self.scratch.join(sample::REPOSITORY)) }))
-            .await?;
-        let run = plan
-            .tasks
-            .into_iter()
-            .find(|it| it.id == task)
-            .and_then(|it| it.run)
-            .unwrap_or_default()
-            .to_string();
-        client.call(&build!(Wait { runs: vec![run.clone()] })).await.map(|_| run)
+    /// So that the demo shows the same each time.
+    async fn await_end(&self, task: &str) -> Result<()> {
+        let waited = self.command(&self.cwctl).args(["wait", task]).output().await;
+        waited.map(drop).map_err(|cause| Error::io("run", &self.cwctl, &cause))
     }
 
     fn say(&self, text: &str) {
@@ -153,7 +126,7 @@ impl Demo {
 
     async fn commit_sample(&self) -> Result<()> {
         for step in
-            [&["init", "-b", "main"][..], &["add", "."], &["commit", "-m", "Plan the greeting"]]
+            [&["init", "-b", "main"][..], &["add", "."], &["commit", "-m", "Greet the world"]]
         {
             let done = self.command(Path::new("git")).args(step).output().await;
             if !done.is_ok_and(|output| output.status.success()) {
@@ -164,12 +137,12 @@ impl Demo {
         Ok(())
     }
 
-    async fn cwctl(&self, words: &[&str], expected: Exit) -> Result<String> {
+    async fn cwctl(&self, words: &[&str], expected: Exit) -> Result<()> {
         self.show(&self.cwctl, words, expected).await
     }
 
-    /// Shows a command and its output, and returns its first line: the id of what it made.
-    async fn show(&self, program: &Path, words: &[&str], expected: Exit) -> Result<String> {
+    /// Shows a command and its output.
+    async fn show(&self, program: &Path, words: &[&str], expected: Exit) -> Result<()> {
         let name = program.file_name().unwrap_or_default().display();
         self.out.spans(&[
             Span::styled("$ ", FAINT),
@@ -184,7 +157,7 @@ impl Demo {
             let problem = format!("the demo's `{name} {}` ended with {}", words[0], output.status);
             return Err(Error::new(ErrorKind::Io, problem, "Its output above says why."));
         }
-        Ok(stdout.lines().next().unwrap_or_default().to_owned())
+        Ok(())
     }
 }
 

@@ -7,28 +7,24 @@ use std::{fs, io, os::unix::fs::PermissionsExt, path::Path};
 
 pub const REPOSITORY: &str = "greeter";
 pub const STAND_IN: &str = "stand-in/pi";
-pub const PLAN_TURN: &str = "d41f7a90";
 
-const PLAN: &str =
-    "# Greet by name\n\n`greet.sh NAME` prints `Hello, NAME!`, and greets the world without one.\n";
-const TODO: &str = "\
-- [ ] T01 Take the name from the first argument
-  - files: greet.sh
-  - check: sh greet.sh reader | grep reader
-- [ ] T02 Describe the usage
-  - files: USAGE.md
+const PLAN: &str = "\
+# Greet by name
+
+`greet.sh NAME` prints `Hello, NAME!`, and greets the world without one.
+
+- [ ] T01 [P] Take the name from the first argument
+  - check: `sh greet.sh reader | grep reader`
+- [ ] T02 [P] Describe the usage
 - [ ] T03 Test what the usage promises
-  - after: T01, T02
-  - check: sh test.sh
+  - check: `sh test.sh`
 ";
 /// Each entry's id, parent, role and text.
-const CONVERSATION: [(&str, Option<&str>, &str, &str); 6] = [
+const CONVERSATION: [(&str, Option<&str>, &str, &str); 4] = [
     ("0a6c13e2", None, "user", "How could greet.sh greet people by name?"),
     ("7be2905c", Some("0a6c13e2"), "assistant", "We could rewrite it in another language."),
     ("93c8d5f1", None, "user", "Plan the smallest change that greets people by name."),
-    (PLAN_TURN, Some("93c8d5f1"), "assistant", "The plan: take the name from the first argument."),
-    ("5e07b3aa", Some(PLAN_TURN), "user", "Thanks. Where should we go for lunch?"),
-    ("c2f9e648", Some("5e07b3aa"), "assistant", "Somewhere with soup."),
+    ("d41f7a90", Some("93c8d5f1"), "assistant", PLAN),
 ];
 
 pub fn lay_out(scratch: &Path, cwctl: &Path) -> io::Result<()> {
@@ -37,11 +33,7 @@ pub fn lay_out(scratch: &Path, cwctl: &Path) -> io::Result<()> {
         fs::write(path, text)
     };
     let repository = scratch.join(REPOSITORY);
-    for (name, text) in
-        [("greet.sh", "echo 'Hello, world!'\n"), ("plan.md", PLAN), ("todo.md", TODO)]
-    {
-        write(&repository.join(name), text)?;
-    }
+    write(&repository.join("greet.sh"), "echo 'Hello, world!'\n")?;
 
     let program = scratch.join(STAND_IN);
     write(
@@ -53,7 +45,7 @@ pub fn lay_out(scratch: &Path, cwctl: &Path) -> io::Result<()> {
     let timestamp = Timestamp::now();
     let header = json!({"type": "session", "version": 3, "id": "demo", "timestamp": timestamp, "cwd": repository.to_string_lossy()});
     let entries = CONVERSATION.map(|(id, parent, role, text)| {
-        let message = json!({"role": role, "content": [{"type": "text", "text": text}], "stopReason": "stop"});
+        let message = json!({"role": role, "content": [{"type": "text", "text": text}], "stopReason": "stop", "provider": "stand-in", "model": "planner"});
         json!({"type": "message", "id": id, "parentId": parent, "timestamp": timestamp, "message": message})
     });
     let session: String = [header].iter().chain(&entries).map(|line| format!("{line}\n")).collect();

@@ -64,10 +64,11 @@ fn work(task: &str, inherited: &[Value]) -> io::Result<String> {
     fs::write(file, content)?;
     let last_reply =
         inherited.last().map_or(&Value::Null, |it| &it["message"]["content"][0]["text"]);
+    let heading = last_reply.as_str().and_then(|text| text.lines().next()).unwrap_or_default();
     Ok(format!(
         "Task: {task} (written by the scripted stand-in)\n\
          Result: ready for review\n\
-         Forked from {} entries, the last of which says {last_reply}\n\
+         Forked from {} entries, the last of which begins {heading:?}\n\
          Changed: {file}\n",
         inherited.len(),
     ))

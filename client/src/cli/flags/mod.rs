@@ -1,5 +1,6 @@
 //! The sets of flags that more than one verb takes.
 
+mod board;
 mod bounds;
 mod budget;
 mod choice;
@@ -8,6 +9,7 @@ mod program;
 mod worker;
 mod workflow;
 
+pub use board::Board;
 use bounds::Bounds;
 pub use budget::Spending;
 use choice::Choice;

@@ -27,10 +27,10 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub fn of(self, checkpoint: &str, out: Output) -> Result<Start> {
+    pub fn of(self, checkpoint: Option<&str>, out: Output) -> Result<Start> {
         let (here, mut call) = (Base::here(), Start::default());
         let (text, file) = prompt(out, self.prompt, self.prompt_file)?;
-        (call.checkpoint, call.prompt) = (Some(here.checkpoint(checkpoint)), text);
+        (call.checkpoint, call.prompt) = (checkpoint.map(|it| here.checkpoint(it)), text);
         here.overlay_path(&mut call.prompt_file, file);
         Ok(identify(self.bounds.over(self.choice.over(call, &here)?, &here), self.idempotency_key))
     }

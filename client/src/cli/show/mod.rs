@@ -1,5 +1,6 @@
 //! Replies, as text for people.
 
+pub mod go;
 pub mod group;
 pub mod handoff;
 pub mod plan;

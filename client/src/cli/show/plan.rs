@@ -48,7 +48,8 @@ pub fn whole(out: Output, plan: &Plan) {
         Span::styled(&plan.id, STRONG),
         Span::plain("  "),
         state(plan),
-        Span::plain(format!("  {progress}")),
+        Span::plain(format!("  {progress}  ")),
+        Span::plain(excerpt(&plan.title, 60)),
     ]);
     if !plan.tasks.is_empty() {
         tasks(out, &plan.tasks);
@@ -73,6 +74,9 @@ pub fn whole(out: Output, plan: &Plan) {
         None => {
             field(out, "branch", format!("{}, from {}", plan.branch, plan.base_revision.short()))
         }
+    }
+    if plan.state != PlanState::Finished {
+        options(out, plan);
     }
     if plan.accept_on_check {
         field(
@@ -130,8 +134,34 @@ fn tasks(out: Output, tasks: &[Task]) {
     table::print(out, columns, rows);
 }
 
-/// How the todo was read.
+/// What each task is started with.
+pub fn options(out: Output, plan: &Plan) {
+    if let Some(model) = &plan.model {
+        let level = plan.thinking.as_ref().map(|it| format!(", thinking {it}")).unwrap_or_default();
+        field(out, "model", format!("{model}{level}"));
+    }
+    plan.setup.iter().for_each(|setup| field(out, "setup", setup));
+    match &plan.check {
+        Some(check) => field(out, "check", check),
+        None if plan.tasks.iter().any(|task| task.check.is_some()) => {}
+        None if plan.state == PlanState::DryRun => field(
+            out,
+            "check",
+            "none; --check COMMAND gives one, and so does `check` in the settings",
+        ),
+        None => {}
+    }
+}
+
 fn reading(out: Output, plan: &Plan) {
+    waves(out, plan);
+    options(out, plan);
+    run::warnings(out, &plan.warnings);
+    out.line(if plan.id.is_empty() { "Nothing was started." } else { "Nothing was changed." });
+}
+
+/// How the todo was read.
+pub fn waves(out: Output, plan: &Plan) {
     let (complete, mut open): (Vec<_>, Vec<_>) = plan
         .tasks
         .iter()
@@ -165,7 +195,7 @@ fn reading(out: Output, plan: &Plan) {
                 ("role", task.role.clone()),
                 ("candidate", task.candidate.clone()),
                 ("files", listed(&task.owned_files)),
-                ("check", task.check.clone()),
+                ("check", task.check.clone().filter(|own| Some(own) != plan.check.as_ref())),
                 ("keeps", kept),
             ];
             for (name, value) in details.into_iter().filter(|_| task.state != TaskState::Done) {
@@ -175,13 +205,11 @@ fn reading(out: Output, plan: &Plan) {
             }
         }
     }
-    run::warnings(out, &plan.warnings);
-    out.line(if plan.id.is_empty() { "Nothing was started." } else { "Nothing was changed." });
 }
 
 pub fn list(out: Output, plans: &[Plan]) {
     if plans.is_empty() {
-        return out.line("No boards. `cwctl plan start CHECKPOINT` makes one.");
+        return out.line("No boards. `cwctl go` starts one.");
     }
     let columns = [
         ("BOARD", Fit::Whole),
@@ -189,6 +217,7 @@ pub fn list(out: Output, plans: &[Plan]) {
         ("DONE", Fit::Whole),
         ("COST", Fit::Drop),
         ("CREATED", Fit::Drop),
+        ("TITLE", Fit::Cut),
         ("FOLDER", Fit::Cut),
     ];
     let rows = plans.iter().map(|plan| {
@@ -198,6 +227,7 @@ pub fn list(out: Output, plans: &[Plan]) {
             Span::plain(progress(plan)),
             Span::plain(run::cost(&plan.usage)),
             Span::plain(time(plan.created_at)),
+            Span::plain(excerpt(&plan.title, 40)),
             Span::plain(plan.cwd.display()),
         ]
     });

@@ -1,6 +1,6 @@
 //! What the keys do. Each action is asked about first, and is for the row that was selected then.
 
-use super::{News, Panel, VIEWS, complaint, rows::Key};
+use super::{News, Panel, VIEWS, View, complaint, rows::Key};
 use crate::{
     Client,
     cli::{
@@ -13,7 +13,7 @@ use cwctl_protocol::{
     group::StopGroup,
     handoff::StopHandoff,
     message::{MessageState, SendMessage},
-    plan::StopPlan,
+    plan::{FinishPlan, StopPlan},
     review::{Accept, Reject, Retry},
     run::Stop,
     status::{Kind, Status},
@@ -21,8 +21,7 @@ use cwctl_protocol::{
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tokio::sync::mpsc::UnboundedSender;
 
-pub const HELP: &str =
-    "↑↓ select  tab view  pgup/pgdn scroll  a accept  r reject  t retry  m message  s stop  q quit";
+pub const HELP: &str = "d diff  a accept  r reject  t retry  f finish  m message  s stop  q quit  ↑↓ select  tab view  pgup/pgdn scroll";
 
 enum Action {
     Stop(Key),
@@ -30,6 +29,7 @@ enum Action {
     Accept(RunId, Option<ObjectId>),
     Reject(RunId),
     Retry(RunId),
+    Finish(String),
     Send(RunId, Kind),
 }
 
@@ -71,7 +71,14 @@ impl Panel {
             (self.table.selected(), VIEWS.iter().position(|it| it.0 == self.view).unwrap_or(0));
         let before = (row, view);
         self.outcome = None;
+        if matches!(key, KeyCode::Char('d' | 'a' | 'r' | 't'))
+            && self.row().is_some_and(|it| it.run.is_none())
+        {
+            self.select_what_needs_you();
+        }
+        self.is_steered |= matches!(key, KeyCode::Up | KeyCode::Down | KeyCode::Char('j' | 'k'));
         match key {
+            KeyCode::Char('d') => self.view = View::Diff,
             KeyCode::Up | KeyCode::Char('k') => {
                 self.table.select(row.map(|it| it.saturating_sub(1)))
             }
@@ -107,6 +114,10 @@ impl Panel {
                 (Action::Stop(row.key.clone()), format!("Stop {id}, with all its runs?"))
             }
             ('s', _, Some(run)) => (Action::Stop(Key::Run(run.clone())), format!("Stop {run}?")),
+            ('f', Key::Plan(id) | Key::Task(id, _), _) => {
+                let target = self.board()?.target_branch.as_deref().unwrap_or("its branch");
+                (Action::Finish(id.clone()), format!("Finish {id}, and land it on {target}?"))
+            }
             ('a', _, Some(run)) => {
                 let recorded = status.and_then(|it| Some(it.changes.as_ref()?.tree.clone()));
                 let tree = self.text.as_ref().and_then(|it| it.tree.clone()).or(recorded);
@@ -133,6 +144,7 @@ impl Panel {
                         Some(Span::styled("The daemon is away, so nothing was done.", NOTABLE));
                 };
                 self.outcome = Some(Span::styled("Working…", FAINT));
+                self.is_steered = false;
                 tokio::spawn(async move {
                     let outcome =
                         carry_out(&client, question.action, question.answer.unwrap_or_default())
@@ -194,6 +206,11 @@ async fn carry_out(client: &Client, action: Action, text: String) -> Result<Span
                 }))
                 .await?,
         ),
+        Action::Finish(id) => {
+            let call = build!(FinishPlan { plan: Some(id.clone()), env });
+            let landed = client.call(&call).await?.landed.unwrap_or_default();
+            done(&id, &format!("finished, and is on {}", landed.branch))
+        }
         Action::Retry(run) => done(
             client.call(&build!(Retry { run: run.to_string(), env })).await?.id.as_str(),
             "the new attempt",

@@ -6,19 +6,22 @@ mod keys;
 mod rows;
 
 use super::{
-    Context,
+    Context, Exit,
     connection::Connection,
     output::{BAD, Span},
 };
 use crate::Client;
-use cwctl_protocol::{Error, ObjectId, Result, RunId};
+use cwctl_protocol::{
+    Error, ObjectId, Result, RunId, build,
+    plan::{GetPlan, Plan, PlanState, TaskState},
+};
 use keys::Question;
 use ratatui::{
     crossterm::event::{self, Event},
     widgets::TableState,
 };
 use rows::{Key, Overview, Row};
-use std::io::{self, IsTerminal};
+use std::io;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::{mpsc, watch},
@@ -76,6 +79,10 @@ struct Panel {
     page: (usize, usize, usize),
     question: Option<Question>,
     outcome: Option<Span>,
+    /// The board that `go` follows. The selection then moves by itself to what needs the user.
+    only_board: Option<String>,
+    /// The user has chosen a row since their last action, so the selection stays there.
+    is_steered: bool,
 }
 
 impl Panel {
@@ -87,8 +94,17 @@ impl Panel {
         Some((self.row()?.run.clone()?, self.view)).filter(|_| self.view != View::Status)
     }
 
+    /// The board of the selected row.
+    fn board(&self) -> Option<&Plan> {
+        match &self.row()?.key {
+            Key::Plan(id) | Key::Task(id, _) => self.overview.plan(id),
+            _ => None,
+        }
+    }
+
     /// The selection stays with its row, wherever that moves, or with the board that took it in.
-    fn adopt(&mut self, overview: Overview) {
+    fn adopt(&mut self, mut overview: Overview) {
+        self.only_board.iter().for_each(|board| overview.keep_only(board));
         let (selected, rows) = (self.row().map(|it| it.key.clone()), overview.rows());
         let board = match &selected {
             Some(Key::Task(board, _)) => Some(Key::Plan(board.clone())),
@@ -98,16 +114,63 @@ impl Panel {
         let place = find(selected).or(find(board)).or(self.table.selected());
         self.table.select(rows.len().checked_sub(1).map(|last| place.unwrap_or(0).min(last)));
         (self.overview, self.rows) = (overview, rows);
+        if self.only_board.is_some() && self.question.is_none() && !self.is_steered {
+            self.select_what_needs_you();
+        }
+    }
+
+    /// Stays on a task that needs the user. Else it moves to the first that does, or that is going.
+    fn select_what_needs_you(&mut self) {
+        let Some(board) = self.board() else { return };
+        let key = |task: &String| Key::Task(board.id.clone(), task.clone());
+        let needy: Vec<_> = board.attention.iter().flat_map(|need| &need.task).map(key).collect();
+        if self.row().is_some_and(|row| needy.contains(&row.key)) {
+            return;
+        }
+        let is_board_held = board.attention.iter().any(|need| need.task.is_none());
+        let going =
+            board.tasks.iter().find(|task| task.state == TaskState::Running && !is_board_held);
+        let wanted = needy.first().cloned().or(going.map(|task| key(&task.id)));
+        let wanted = wanted.unwrap_or(Key::Plan(board.id.clone()));
+        if let Some(place) = self.rows.iter().position(|row| row.key == wanted) {
+            self.table.select(Some(place));
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        let board = self.only_board.as_ref().and_then(|id| self.overview.plan(id));
+        board.is_some_and(|board| board.state == PlanState::Finished)
     }
 }
 
 pub async fn run(cx: &mut Context) -> Result<()> {
-    if cx.out.is_json || !io::stdout().is_terminal() || !io::stdin().is_terminal() {
+    if cx.out.is_json || !super::ask::is_possible() {
         return Err(Error::invalid(
             "`watch` needs a terminal",
             "For programs there is `cwctl events --follow --json`.",
         ));
     }
+    show(cx, Panel::default()).await
+}
+
+/// Shows one board until it is finished or the user quits, and then prints where it stands.
+pub async fn follow_board(cx: &mut Context, id: &str) -> Result<Exit> {
+    show(cx, Panel { only_board: Some(id.to_owned()), ..Panel::default() }).await?;
+    cx.daemon.forget();
+    let board = cx
+        .daemon
+        .running_client()
+        .await?
+        .call(&build!(GetPlan { plan: Some(id.to_owned()) }))
+        .await?;
+    super::show::plan::whole(cx.out, &board);
+    if !matches!(board.state, PlanState::Finished | PlanState::Stopped) {
+        cx.out.note("The board goes on. `cwctl watch` brings this view back.");
+    }
+    Ok(Exit::Done)
+}
+
+async fn show(cx: &mut Context, mut panel: Panel) -> Result<()> {
     let mut daemon = Connection::new(cx.daemon.root().map(Into::into), cx.out.quiet());
     daemon.client().await?;
     let failed = |cause| Error::io("use", "the terminal".as_ref(), &cause);
@@ -126,7 +189,7 @@ pub async fn run(cx: &mut Context) -> Result<()> {
     });
     tokio::spawn(feed::overview(daemon, sender.clone(), stirred));
 
-    let (mut panel, mut focus, mut reader) = (Panel::default(), None, None::<JoinHandle<()>>);
+    let (mut focus, mut reader) = (None, None::<JoinHandle<()>>);
     let drawn = loop {
         if let Some(Err(cause)) =
             inbox.is_empty().then(|| terminal.draw(|frame| draw::all(frame, &mut panel)))
@@ -148,6 +211,9 @@ pub async fn run(cx: &mut Context) -> Result<()> {
             News::Text(of, text) if of == focus => panel.text = Some(text),
             News::Outcome(outcome) => panel.outcome = Some(outcome),
             News::Terminal(_) | News::Text(..) => {}
+        }
+        if panel.is_over() {
+            break Ok(());
         }
         if panel.focus() != focus || is_new_daemon {
             if panel.focus() != focus {

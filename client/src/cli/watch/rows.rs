@@ -43,6 +43,18 @@ impl Overview {
         self.runs.iter().find(|it| it.id == *run)
     }
 
+    pub fn plan(&self, id: &str) -> Option<&Plan> {
+        self.plans.iter().find(|plan| plan.id == id)
+    }
+
+    /// Without all else that goes on.
+    pub fn keep_only(&mut self, board: &str) {
+        self.plans.retain(|plan| plan.id == board);
+        self.runs.retain(|run| run.part_of.as_deref() == Some(board));
+        self.handoffs.clear();
+        self.groups.clear();
+    }
+
     fn open_plans(&self) -> impl Iterator<Item = &Plan> {
         self.plans.iter().filter(|it| it.state != PlanState::Finished)
     }
@@ -107,7 +119,10 @@ impl Overview {
             Span::styled(format!("board {}", plan.id), STRONG),
             show::plan::state(plan),
             Span::plain(show::run::cost(&plan.usage)),
-            Span::plain(show::plan::progress(plan)),
+            Span::plain(
+                format!("{} · {}", plan.title, show::plan::progress(plan))
+                    .trim_start_matches(" · "),
+            ),
         ];
         let tasks = plan.tasks.iter().map(|task| {
             let going =

@@ -6,9 +6,10 @@ use crate::agent::{
     json::Object,
     session::{Span, Torn, damaged, read_objects},
 };
-use cwctl_protocol::{Error, ErrorKind, Result, text::excerpt};
+use cwctl_protocol::{Error, ErrorKind, Result, status::Warning, text::excerpt};
+use jiff::{SignedDuration, Timestamp};
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     fs::File,
     io::{self, Read},
     path::Path,
@@ -17,16 +18,38 @@ use std::{
 /// The format has no version of its own, so that of the release stands for it.
 const MAJOR_VERSION: &str = "2.";
 
+/// In place of a parent that was never written, Claude Code takes the entry that is nearest in time
+/// before the child, if it is this near.
+const NEAREST_PARENT: SignedDuration = SignedDuration::from_secs(5);
+const EDITING_TOOLS: [&str; 4] = ["Write", "Edit", "MultiEdit", "NotebookEdit"];
+
+#[derive(Default)]
 pub struct Node {
     pub span: Span,
     pub id: String,
     parent: Option<String>,
+    time: Option<Timestamp>,
     /// It is a compaction, and what is before it no longer reaches the model.
     is_boundary: bool,
     /// Its place among the replies.
     pub reply: Option<usize>,
     /// The entry whose tool call it answers.
     source: Option<String>,
+    /// It is the user's or the model's, and no note of Claude Code's.
+    is_message: bool,
+    /// The user typed it.
+    pub is_prompt: bool,
+    /// It says that plan mode is on, or that it is over.
+    pub plan_mode: Option<bool>,
+    pub has_call: bool,
+    /// It calls the tool that proposes a plan.
+    pub proposes: bool,
+    /// The file that its call changes.
+    pub edited: Option<String>,
+    /// The node with its call's result.
+    pub result: Option<usize>,
+    /// It is a result, and an error.
+    is_error: bool,
 }
 
 #[derive(Default)]
@@ -35,10 +58,18 @@ pub struct Index {
     pub nodes: Vec<Node>,
     /// The nodes of each one's blocks.
     pub replies: Vec<Vec<usize>>,
+    /// The last message, which the conversation goes on from.
+    pub leaf: Option<usize>,
+    /// The file that plan mode named, from each node that names one.
+    pub plan_files: Vec<(usize, String)>,
     pub torn: Torn,
     by_id: HashMap<String, usize>,
+    /// The nodes of the calls that have no result yet, by the calls' ids.
+    open_calls: HashMap<String, usize>,
     /// The id of the reply that further blocks may belong to.
     open_reply: Option<String>,
+    /// The replies after which the conversation went on as it does after an answer.
+    answered: HashSet<usize>,
 }
 
 impl Index {
@@ -63,15 +94,82 @@ impl Index {
             self.replies[last].push(at);
             last
         });
-        let source = line.get("sourceToolAssistantUUID").string();
-        if kind == "user" && source.is_none() && reply::results(line).is_empty() {
-            self.open_reply = None;
+        let mut node = Node {
+            span,
+            id: id.clone(),
+            parent: line.get("parentUuid").string().or(line.get("logicalParentUuid").string()),
+            time: line.get("timestamp").time(),
+            is_boundary: line.get("subtype").is("compact_boundary"),
+            reply,
+            is_message: line.has("message"),
+            source: line.get("sourceToolAssistantUUID").string(),
+            ..Node::default()
+        };
+        match &*kind {
+            "assistant" => self.note_calls(&mut node, line),
+            "user" => self.note_users_entry(&mut node, line),
+            "system" if line.get("subtype").is("turn_duration") => self.note_answered(&node),
+            "attachment" => self.note_mode(&mut node, &line.get("attachment").object()),
+            _ => {}
         }
-        let is_boundary = line.get("subtype").is("compact_boundary");
-        let parent = line.get("parentUuid").string().or(line.get("logicalParentUuid").string());
-        self.by_id.insert(id.clone(), at);
-        self.nodes.push(Node { span, id, parent, is_boundary, reply, source });
+        self.leaf = node.is_message.then_some(at).or(self.leaf);
+        self.by_id.insert(id, at);
+        self.nodes.push(node);
         Ok(())
+    }
+
+    fn note_mode(&mut self, node: &mut Node, attachment: &Object) {
+        node.plan_mode = match &*attachment.kind() {
+            "plan_mode" | "plan_mode_reentry" => Some(true),
+            "plan_mode_exit" => Some(false),
+            _ => return,
+        };
+        let file = attachment.get("planFilePath").string();
+        self.plan_files.extend(file.map(|file| (self.nodes.len(), file)));
+    }
+
+    fn note_calls(&mut self, node: &mut Node, line: &Object) {
+        for call in reply::calls(line) {
+            let name = call.get("name").words();
+            node.has_call = true;
+            node.proposes |= name == reply::PROPOSE;
+            if EDITING_TOOLS.contains(&&*name) {
+                let input = call.get("input").object();
+                node.edited =
+                    input.get("file_path").string().or(input.get("notebook_path").string());
+            }
+            self.open_calls.insert(call.get("id").words(), self.nodes.len());
+        }
+    }
+
+    fn note_users_entry(&mut self, node: &mut Node, line: &Object) {
+        let results = reply::results(line);
+        for result in &results {
+            node.is_error |= result.get("is_error").is_true();
+            if let Some(call) = self.open_calls.remove(&result.get("tool_use_id").words()) {
+                self.nodes[call].result = Some(self.nodes.len());
+            }
+        }
+        if node.source.is_none() && results.is_empty() {
+            self.open_reply = None;
+            node.is_prompt = !line.get("isMeta").is_true() && !reply::is_interruption(line);
+        }
+        if node.is_prompt {
+            self.note_answered(node);
+        }
+    }
+
+    /// Notes the reply that `follower` comes after, with at most Claude Code's own notes between.
+    fn note_answered(&mut self, follower: &Node) {
+        let parent = |node: &Node| self.find(node.parent.as_deref()?).map(|at| &self.nodes[at]);
+        let before = std::iter::successors(parent(follower), |node| parent(node));
+        let message = before.take(16).find(|node| node.is_message);
+        self.answered.extend(message.and_then(|node| node.reply));
+    }
+
+    /// Whether the call in this node was refused, went wrong or has not ended.
+    pub fn has_failed(&self, node: usize) -> bool {
+        self.nodes[node].result.is_none_or(|result| self.nodes[result].is_error)
     }
 
     pub fn find(&self, id: &str) -> Option<usize> {
@@ -79,11 +177,7 @@ impl Index {
     }
 
     /// A reply, and the time of its last block.
-    pub fn blocks(
-        &self,
-        file: &File,
-        reply: usize,
-    ) -> io::Result<(Blocks, Option<jiff::Timestamp>)> {
+    pub fn blocks(&self, file: &File, reply: usize) -> io::Result<(Blocks, Option<Timestamp>)> {
         let (mut blocks, mut time) = (Blocks::default(), None);
         for &node in &self.replies[reply] {
             let line = self.nodes[node].span.read(file)?;
@@ -91,12 +185,17 @@ impl Index {
             blocks.add(&entry);
             time = entry.get("timestamp").time();
         }
+        // Many releases wrote a reply's blocks before they knew why it stopped.
+        if blocks.stop_reason.is_none() && self.answered.contains(&reply) {
+            blocks.stop_reason = Some("end_turn".to_owned());
+        }
         Ok((blocks, time))
     }
 
     /// All that led to `leaf`, in the file's order, and then `leaf`. Its ancestors alone would lack
     /// the other calls that a reply made at once, and their results.
-    pub fn history(&self, leaf: usize) -> Result<Vec<usize>> {
+    pub fn history(&self, leaf: usize) -> Result<(Vec<usize>, Vec<Warning>)> {
+        let mut warnings = Vec::new();
         let (mut kept, mut next, mut is_compacted) = (BTreeSet::new(), Some(leaf), false);
         while let Some(at) = next {
             let Node { span, id, parent, is_boundary, .. } = &self.nodes[at];
@@ -107,15 +206,18 @@ impl Index {
                 ));
             }
             is_compacted |= is_boundary;
-            next = parent
-                .as_deref()
-                .and_then(|it| self.find(it))
-                .filter(|it| !(is_compacted && kept.contains(it)));
+            next = match parent.as_deref().map(|parent| self.find(parent)) {
+                Some(None) if !is_compacted => self.nearest_before(at, &kept),
+                found => found.flatten().filter(|it| !(is_compacted && kept.contains(it))),
+            };
             if let Some(parent) = parent.as_ref().filter(|_| next.is_none() && !is_compacted) {
-                return Err(damaged(
+                let message = format!(
+                    "line {} names the parent `{}`, which was never written, so the history begins \
+                     there, as it does for Claude Code",
                     span.line,
-                    &format!("names the parent `{}`, which is missing", excerpt(parent, 80)),
-                ));
+                    excerpt(parent, 80)
+                );
+                warnings.push(Warning::new("history-broken", message));
             }
         }
         let replies = BTreeSet::from_iter(kept.iter().filter_map(|&it| self.nodes[it].reply));
@@ -130,7 +232,17 @@ impl Index {
                 kept.insert(at);
             }
         }
-        Ok(kept.into_iter().filter(|&it| it != leaf).chain([leaf]).collect())
+        Ok((kept.into_iter().filter(|&it| it != leaf).chain([leaf]).collect(), warnings))
+    }
+
+    /// Of two at the same time, the first in the file.
+    fn nearest_before(&self, child: usize, taken: &BTreeSet<usize>) -> Option<usize> {
+        let time = self.nodes[child].time?;
+        let gaps = self.nodes.iter().enumerate().filter_map(|(at, node)| {
+            Some((time.duration_since(node.time?), at)).filter(|_| !taken.contains(&at))
+        });
+        let near = gaps.filter(|(gap, _)| (SignedDuration::ZERO..=NEAREST_PARENT).contains(gap));
+        near.min().map(|(_, at)| at)
     }
 }
 

@@ -4,6 +4,7 @@ mod command;
 mod events;
 mod index;
 mod open_turn;
+mod planning;
 mod reply;
 mod saved;
 mod session;

@@ -84,9 +84,8 @@ fn is_prompt(line: &Object) -> bool {
 /// asks again by itself.
 fn ending(line: &Object) -> Option<TurnProgress> {
     if line.kind() == "user" {
-        let is_interrupted =
-            line.get("message").get("content").prose().starts_with("[Request interrupted");
-        return is_interrupted.then(|| TurnProgress::Abandoned("it was interrupted".to_owned()));
+        return reply::is_interruption(line)
+            .then(|| TurnProgress::Abandoned("it was interrupted".to_owned()));
     }
     let mut reply = Blocks::default();
     reply.add(line);

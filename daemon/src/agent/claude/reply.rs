@@ -9,6 +9,9 @@ use cwctl_protocol::{build, status::Usage};
 /// The model of a message that Claude Code made up itself.
 const SYNTHETIC: &str = "<synthetic>";
 
+/// The tool by which plan mode proposes its plan.
+pub const PROPOSE: &str = "ExitPlanMode";
+
 #[derive(Default)]
 pub struct Blocks {
     pub id: String,
@@ -16,6 +19,9 @@ pub struct Blocks {
     pub served: String,
     pub texts: Vec<String>,
     pub tools: Vec<String>,
+    /// The text in its proposal, and the file that Claude Code took that from.
+    pub plan: Option<String>,
+    pub plan_file: Option<String>,
     pub stop_reason: Option<String>,
     /// The kind of an error that stands in for a reply.
     error: Option<String>,
@@ -34,6 +40,11 @@ impl Blocks {
                 "text" => self.texts.push(block.get("text").words()),
                 "tool_use" => self.tools.push(block.get("name").words()),
                 _ => {}
+            }
+            if block.get("name").is(PROPOSE) {
+                let input = block.get("input").object();
+                self.plan = input.get("plan").string().filter(|plan| !plan.trim().is_empty());
+                self.plan_file = input.get("planFilePath").string();
             }
         }
         if entry.has("error") || entry.get("isApiErrorMessage").is_true() {
@@ -73,6 +84,11 @@ impl Blocks {
 
     pub fn is_answer(&self) -> bool {
         self.end() == ReplyEnd::Complete && !self.text().trim().is_empty()
+    }
+
+    pub fn is_proposal(&self) -> bool {
+        self.end() == ReplyEnd::Other(ReplyEnd::TOOL_USE.to_owned())
+            && self.tools.iter().any(|tool| tool == PROPOSE)
     }
 
     /// `asked` is who was to write it.
@@ -117,6 +133,11 @@ pub fn calls<'a>(entry: &Object<'a>) -> Vec<Object<'a>> {
     let mut blocks = entry.get("message").get("content").objects();
     blocks.retain(|block| block.kind() == "tool_use");
     blocks
+}
+
+/// Whether this entry of the user's is Claude Code's note that they broke the turn off.
+pub fn is_interruption(entry: &Object) -> bool {
+    entry.get("message").get("content").prose().starts_with("[Request interrupted")
 }
 
 /// Else it is a subagent's, or no entry at all.

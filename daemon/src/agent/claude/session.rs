@@ -1,9 +1,9 @@
 //! Lists a session's turns, and cuts the history of one.
 
-use super::{Claude, index::Index, reply::Blocks};
+use super::{Claude, index::Index, planning, reply::Blocks};
 use crate::{
     agent::{
-        Cut, ReadTurns, ReplyEnd, Turns,
+        Cut, Planning, ReadTurns, ReplyEnd, Turns,
         cut::Source,
         session::{self, unreadable},
     },
@@ -20,9 +20,18 @@ impl ReadTurns for Claude {
         for reply in 0..index.replies.len() {
             let (turn, blocks) =
                 read_turn(&file, &index, reply).map_err(|it| unreadable(path, &it))?;
-            wanted(&blocks.text()).then(|| turns.add(turn, limit));
+            wanted(&(blocks.text() + blocks.plan.as_deref().unwrap_or_default()))
+                .then(|| turns.add(turn, limit));
         }
         Ok(turns)
+    }
+
+    fn planning(&self, path: &Path) -> Result<Planning> {
+        let file = input::open("the session", path)?;
+        let index = Index::read(&file, path)?;
+        let Some(leaf) = index.leaf else { return Ok(Planning::default()) };
+        let (history, _) = index.history(leaf).map_err(|error| error.at(path.display()))?;
+        planning::of(&file, &index, &history).map_err(|cause| unreadable(path, &cause))
     }
 
     /// Copies its entries byte for byte.
@@ -43,22 +52,35 @@ impl ReadTurns for Claude {
             return Err(refuse(&format!("its reply goes on to `{}`", turn.id)));
         }
 
-        let history = index.history(leaf).map_err(|error| error.at(path.display()))?;
+        let (history, warnings) = index.history(leaf).map_err(|error| error.at(path.display()))?;
+        let planning = planning::of(source.file(), &index, &history).map_err(failed)?;
+        if turn.proposal && planning.proposals.last().is_none_or(|it| it.turn.id != turn.id) {
+            return Err(refuse("it proposes a plan whose text is nowhere to be found"));
+        }
         source.copy_lines(history.iter().map(|&node| index.nodes[node].span), out)?;
-        source.finish(index.header, turn, history.len(), &index.torn)
+        let mut cut = source.finish(index.header, turn, planning, history.len(), &index.torn)?;
+        cut.warnings.extend(warnings);
+        Ok(cut)
     }
 }
 
 /// It has the id of its last block.
-fn read_turn(file: &File, index: &Index, reply: usize) -> io::Result<(Turn, Blocks)> {
+pub fn read_turn(file: &File, index: &Index, reply: usize) -> io::Result<(Turn, Blocks)> {
     let ((blocks, timestamp), nodes) = (index.blocks(file, reply)?, &index.replies[reply]);
     let end = blocks.end();
     let text = if matches!(end, ReplyEnd::Error(_)) { String::new() } else { blocks.text() };
     let turn = build!(Turn {
         id: index.nodes[nodes[nodes.len() - 1]].id.clone(),
         timestamp,
-        preview: session::preview(&text, &end, &blocks.tools),
-        complete: blocks.is_answer(),
+        preview: match blocks.is_proposal() {
+            true => {
+                let plan = blocks.plan.as_ref().unwrap_or(&text);
+                session::preview(&format!("[proposes a plan] {plan}"), &ReplyEnd::Complete, &[])
+            }
+            false => session::preview(&text, &end, &blocks.tools),
+        },
+        complete: blocks.is_answer() || blocks.is_proposal(),
+        proposal: blocks.is_proposal(),
     });
     Ok((turn, blocks))
 }

@@ -44,7 +44,7 @@ fn read_meta(path: &Path) -> Result<Value> {
                 path.display(),
                 excerpt(other, 20)
             ),
-            "`codex migrate-rollouts` converts an older session. A newer one needs a newer cwctl.",
+            "`codex migrate-rollouts --apply` converts an older session. A newer one needs a newer cwctl.",
         )),
     }
 }

@@ -6,7 +6,8 @@ use super::{
     turn::{self, Said},
 };
 use crate::agent::{
-    Cut, FollowTurn, OpenTurn, ReadTurns, ReplyEnd, TurnCursor, TurnProgress, Turns,
+    Cut, Fate, FollowTurn, LastReply, OpenTurn, Planning, Proposal, ReadTurns, ReplyEnd,
+    TurnCursor, TurnProgress, Turns,
     cut::Source,
     json::Object,
     session::{self, Torn},
@@ -43,6 +44,7 @@ fn scan(history: &History, wanted: &dyn Fn(&str) -> bool) -> Result<(Vec<Found>,
             let (text, turn) = (said.answer(), &mut open.turn);
             turn.complete = end == ReplyEnd::Complete && !text.trim().is_empty();
             (turn.timestamp, turn.preview) = (timestamp, session::preview(text, &end, &[]));
+            turn.proposal = turn.complete && said.has_plan();
             (open.end, open.line, open.is_wanted) = (Some(end), span.line, wanted(text));
         }
         Ok(())
@@ -50,7 +52,50 @@ fn scan(history: &History, wanted: &dyn Fn(&str) -> bool) -> Result<(Vec<Found>,
     Ok((found, torn, offset))
 }
 
+/// Through the turn `last`, or of all turns. Codex keeps no record of a plan being turned down.
+fn planning(history: &History, found: &[Found], last: Option<&str>) -> Result<Planning> {
+    let (mut planning, mut said) = (Planning::default(), Said::default());
+    let (mut prompts_since_proposal, mut is_report, mut is_over) = (0, false, false);
+    let mut turns = found.iter().map(|it| &it.turn);
+    let mut open = None;
+    history.read(|_, _, line| {
+        let Some(event) = event(line).filter(|_| !is_over) else { return Ok(()) };
+        if event.kind() == "task_started" {
+            open = turns.next();
+            said = Said::default();
+            prompts_since_proposal += 1;
+            is_report = false;
+        }
+        let item = event.get("item").object();
+        said.add(&item);
+        if item.kind() == "FileChange" && item.get("status").is("completed") {
+            for (file, _) in item.get("changes").object().iter() {
+                is_report |= planning.note_edit(file);
+            }
+        }
+        let ended =
+            open.take_if(|it| turn::ending(&event).is_some() && event.get("turn_id").is(&it.id));
+        let Some(turn) = ended.filter(|turn| turn.complete).cloned() else { return Ok(()) };
+        let text = said.answer().to_owned();
+        is_over = last == Some(&turn.id);
+        if turn.proposal {
+            planning.proposals.push(Proposal { turn, text, is_edited: false, fate: Fate::Open });
+            planning.reply = None;
+            prompts_since_proposal = 0;
+        } else {
+            planning.reply = Some(LastReply { turn, text, prompts_since_proposal, is_report });
+        }
+        Ok(())
+    })?;
+    Ok(planning)
+}
+
 impl ReadTurns for Codex {
+    fn planning(&self, path: &Path) -> Result<Planning> {
+        let history = History::open(path)?;
+        planning(&history, &scan(&history, &|_| true)?.0, None)
+    }
+
     fn turns(&self, path: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
         let history = History::open(path)?;
         let (found, torn, _) = scan(&history, wanted)?;
@@ -70,6 +115,7 @@ impl ReadTurns for Codex {
             .clone()
             .position(|id| id == entry)
             .ok_or_else(|| session::no_such_entry(ids, entry, path))?;
+        let planning = planning(&history, &found, Some(entry))?;
         let Found { turn, end, line, .. } = found.swap_remove(at);
         if !turn.complete {
             return Err(session::not_completed(
@@ -79,7 +125,7 @@ impl ReadTurns for Codex {
             ));
         }
         let entries = history.write(Some(entry), out)?;
-        source.finish(history.header(), turn, entries, &torn)
+        source.finish(history.header(), turn, planning, entries, &torn)
     }
 }
 

@@ -31,6 +31,10 @@ impl Said {
         }
     }
 
+    pub fn has_plan(&self) -> bool {
+        self.plan.is_some()
+    }
+
     pub fn answer(&self) -> &str {
         self.plan.as_ref().unwrap_or(&self.message)
     }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     agent::{
-        Cut, ReadTurns, ReplyEnd, Turns,
+        Cut, LastReply, Planning, ReadTurns, ReplyEnd, Turns,
         cut::Source,
         session::{self, unreadable},
     },
@@ -29,6 +29,18 @@ impl ReadTurns for Pi {
         Ok(turns)
     }
 
+    fn planning(&self, path: &Path) -> Result<Planning> {
+        let file = input::open("the session", path)?;
+        let index = Index::read(&file, path)?;
+        let mut branch =
+            index.nodes.len().checked_sub(1).into_iter().flat_map(|it| index.ancestry(it));
+        let Some(node) = branch.find(|&node| index.nodes[node].is_completed_turn()) else {
+            return Ok(Planning::default());
+        };
+        let (turn, text, _) = read_turn(&file, &index, node).map_err(|it| unreadable(path, &it))?;
+        Ok(planning(turn, text))
+    }
+
     /// Copies the lines of the ancestry byte for byte. Labels among them stay, so no link has to be
     /// rewritten, and signed thinking blocks and unknown fields pass untouched.
     fn cut(&self, path: &Path, entry: &str, out: &mut Eager) -> Result<Cut> {
@@ -38,7 +50,7 @@ impl ReadTurns for Pi {
         index.torn.require_whole(path)?;
         let ids = (0..index.nodes.len()).map(|node| index.id(node));
         let node = index.find(entry).ok_or_else(|| session::no_such_entry(ids, entry, path))?;
-        let (turn, _, end) = read_turn(source.file(), &index, node).map_err(failed)?;
+        let (turn, text, end) = read_turn(source.file(), &index, node).map_err(failed)?;
         if !turn.complete {
             let reason = match index.nodes[node].part {
                 Part::Answer => "a tool call of its turn was never answered".to_owned(),
@@ -51,8 +63,14 @@ impl ReadTurns for Pi {
         let ancestry: Vec<u32> = index.ancestry(node).map(|node| node as u32).collect();
         let spans = ancestry.iter().rev().map(|&node| index.nodes[node as usize].span);
         source.copy_lines(std::iter::once(index.header_span).chain(spans), out)?;
-        source.finish(index.header, turn, ancestry.len(), &index.torn)
+        source.finish(index.header, turn.clone(), planning(turn, text), ancestry.len(), &index.torn)
     }
+}
+
+/// Pi has no plan mode.
+fn planning(turn: Turn, text: String) -> Planning {
+    let reply = LastReply { turn, text, prompts_since_proposal: 0, is_report: false };
+    Planning { proposals: Vec::new(), reply: Some(reply) }
 }
 
 /// A turn, its whole text and how it ended.

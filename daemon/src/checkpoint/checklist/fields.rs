@@ -1,252 +1,294 @@
-//! What a task says of itself: its id, and lines such as `after: T01`.
+//! What a task says of itself, in lines such as `after: T01`.
 
-use super::outline::{Outline, indent};
-use cwctl_protocol::{Error, Result, input::suggest, status::Warning};
+use super::{
+    check::{self, code_spans},
+    fences::is_fence,
+    outline::{Outline, indent, without_bold},
+    title::{self, Id, Style, pattern},
+};
+use cwctl_protocol::{Environment, Error, input::suggest, status::Warning};
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// Each field, with the other ways in which it is spelt.
-const SPELLINGS: [&[&str]; 6] = [
-    &[
-        "after",
-        "depends on",
-        "depends",
-        "depends-on",
-        "dependson",
-        "deps",
-        "dependencies",
-        "blocked by",
-        "prerequisites",
-        "prerequisite",
-        "prereqs",
-    ],
-    &["files", "file", "owned files", "ownedfiles", "owns"],
-    &["check", "checks"],
-    &["role"],
-    &["candidate"],
-    &["id"],
-];
-
-/// No command begins with one of these.
-const PROSE: [&str; 12] = [
-    "a", "all", "confirm", "ensure", "it", "no", "run", "that", "the", "tests", "verify", "whether",
-];
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is fixed")
+#[derive(Clone, Copy, PartialEq)]
+enum Label {
+    After,
+    Files,
+    Check,
+    Role,
+    Candidate,
+    Id,
+    Status,
 }
 
-/// `T01`, `1.2`, `Task 3:` or `[api-2]`, but not the first word of `OAuth2 login` or `3 retries`.
-static ID: LazyLock<Regex> = LazyLock::new(|| {
-    let number = r"[0-9]+(?:[.-][0-9]+)*[a-z]?";
-    let (open, close) = (r"^[*_`]*", r"[*_`]*");
-    pattern(&format!(
-        r"{open}(?:(?i:task|step) +#?([A-Za-z]*{number})[:.)]?|[\[(]([A-Za-z]*[-_]?{number})[\])]:?|([A-Za-z]*[-_]?{number}){close}[:.)]|([A-Z]+[-_]?{number}|[0-9]+(?:\.[0-9]+)+)|#([0-9]+):?){close}(?:$| +(?:[-–—:] +)?)"
-    ))
-});
+impl Label {
+    fn named(label: &str) -> Option<Self> {
+        Some(match label.trim().to_lowercase().as_str() {
+            "after" | "depends on" | "depends" | "depends-on" | "dependson" | "deps"
+            | "dependencies" | "blocked by" | "prerequisites" | "prerequisite" | "prereqs" => {
+                Self::After
+            }
+            "files" | "file" | "owned files" | "ownedfiles" | "owns" => Self::Files,
+            "check" | "checks" => Self::Check,
+            "role" => Self::Role,
+            "candidate" => Self::Candidate,
+            "id" => Self::Id,
+            "status" => Self::Status,
+            _ => return None,
+        })
+    }
+}
+
 static INLINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"[*_]*[(\[]((?i:after|depends on|blocked by|depends|deps|role|candidate))(:? +|:)([^()\[\]]*)[)\]][*_]*",
     )
 });
 static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^\s*(?:[-*+] +)?[*_`]*([A-Za-z][A-Za-z -]{0,15}?)[*_`]* ?:(?:[*_]+(?: |$))? *(.*)$")
+    pattern(r"^\s*(?:[-*+] +)?[*_`]*([A-Za-z][A-Za-z -]{0,15}?)[*_`]* ?:(?:[*_]+(?: |$))? *")
 });
+/// As in `src/a.rs:10-20` or `src/a.rs#L10`.
+static LINE_NUMBERS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?::~?L?|#L)[0-9][-0-9L:,~+ ]*$"));
+
+/// One statement of what a task waits for.
+#[derive(Clone)]
+pub struct Prerequisites {
+    /// Empty if it says that there are none.
+    pub text: String,
+    /// From 1.
+    pub line: usize,
+    /// The label is cwctl's own, `after`.
+    pub says_after: bool,
+}
 
 #[derive(Clone, Default)]
 pub struct Fields {
-    pub id: Option<String>,
+    pub id: Option<Id>,
     pub title: String,
-    /// Its id is a plain number, as those of a task's steps are.
-    pub is_counted: bool,
-    /// Each list of prerequisites, with its line from 1.
-    pub after: Vec<(String, usize)>,
+    pub is_parallel: bool,
+    /// A line such as `Status: done` says so.
+    pub is_done: bool,
+    pub after: Vec<Prerequisites>,
     pub files: Vec<String>,
     pub check: Option<String>,
     pub role: Option<String>,
     pub candidate: Option<String>,
-    /// It has more than an id and a title.
-    pub has_any: bool,
+    /// These count only if it turns out to be a task, or to hold some.
     pub warnings: Vec<Warning>,
+    pub error: Option<Error>,
 }
 
 impl Fields {
-    pub fn of(outline: &Outline, node: usize) -> Result<Self> {
-        let (whole, line) = (&outline.nodes[node].title, outline.nodes[node].lines.start + 1);
-        let mut this = Self::default();
-        let mut title = whole.clone();
-        if let Some(found) = ID.captures(whole) {
-            this.id = found.iter().skip(1).flatten().next().map(|id| id.as_str().to_owned());
-            this.is_counted = !found[0].to_lowercase().contains("task")
-                && this.id.as_ref().is_some_and(|id| id.starts_with(char::is_numeric));
-            title.drain(..found[0].len());
-        }
-        for found in INLINE.captures_iter(whole) {
-            // "(after the redirect)" is prose.
-            let is_field = found[2].contains(':')
-                || found[3].contains(|it: char| it.is_ascii_digit())
-                    && found[3].split_whitespace().all(is_listed);
-            if let Some(name) = field_named(&found[1]).filter(|_| is_field) {
-                this.set(name, &found[3], line)?;
+    /// `env` has the `PATH` on which a check's program is looked for.
+    pub fn of(outline: &Outline, node: usize, env: &Environment) -> Self {
+        let line = outline.nodes[node].lines.start + 1;
+        let (id, rest) = title::take_id(&outline.nodes[node].title);
+        let (is_parallel, mut title) = title::take_parallel_mark(rest);
+        let mut this = Self { id, is_parallel, ..Self::default() };
+        for found in INLINE.captures_iter(rest) {
+            let (label, value) = (&found[1], &found[3]);
+            let has_number = value.contains(|it: char| it.is_ascii_digit());
+            let is_plain = found[2].contains(':') || has_number && is_list_of_ids(value);
+            let says_after = label.eq_ignore_ascii_case("after");
+            // "(after the 2nd redirect)" is prose, and "(depends on T01's tests)" is not.
+            if is_plain || has_number && !says_after {
+                this.set(label, value, line, env);
+            }
+            if is_plain {
                 title = title.replace(&found[0], "");
             }
         }
-        this.title = title.replace("**", "").split_whitespace().collect::<Vec<_>>().join(" ");
-        this.read_lines(outline, &outline.own_lines(node)).map(|()| this)
+        this.title = without_bold(&title);
+        this.read_lines(outline, &outline.own_lines(node), env);
+        this
     }
 
-    fn read_lines(&mut self, outline: &Outline, lines: &[usize]) -> Result<()> {
-        let (mut rest, mut is_fenced) = (lines, false);
+    /// It has more than an id and a title, as only a task does.
+    pub fn has_any(&self) -> bool {
+        let names_tasks = |it: &Prerequisites| it.says_after || is_list_of_ids(&it.text);
+        self.after.iter().any(names_tasks)
+            || !self.files.is_empty()
+            || [&self.check, &self.role, &self.candidate].iter().any(|it| it.is_some())
+    }
+
+    fn read_lines(&mut self, outline: &Outline, lines: &[usize], env: &Environment) {
+        let mut rest = lines;
         while let [at, following @ ..] = rest {
             let line = &outline.lines[*at];
             rest = following;
-            is_fenced ^= is_fence(line);
-            let Some(found) = LABELLED.captures(line).filter(|_| !is_fenced) else { continue };
-            let Some(name) = field_named(&found[1]) else {
-                let slip =
-                    suggest(&found[1], ["after", "depends on", "files", "check", "candidate"]);
-                let message =
-                    |slip| format!("line {}: `{}:` is read as text. {slip}", at + 1, &found[1]);
-                self.warnings.extend(slip.map(|slip| Warning::new("todo-field", message(slip))));
+            if outline.is_code[*at] || !line.contains(':') {
+                continue;
+            }
+            let Some(found) = LABELLED.captures(line) else { continue };
+            let (label, value) = (&found[1], line[found[0].len()..].trim());
+            let Some(name) = Label::named(label) else {
+                let slip = suggest(label, ["after", "depends on", "files", "check", "candidate"]);
+                if let Some(slip) = slip {
+                    self.warn(at + 1, &format!("`{label}:` is read as text. {slip}"));
+                }
                 continue;
             };
-            let mut value = found[2].trim().to_owned();
-            if value.is_empty() {
-                let below = block_below(line, rest.iter().map(|&it| &*outline.lines[it]));
-                value = below.1.join(if name == "check" { "\n" } else { ", " });
-                rest = &rest[below.0..];
+            if !value.is_empty() {
+                self.set(label, value, at + 1, env);
+                continue;
             }
-            self.set(name, &value, at + 1)?;
+            let block = Block::below(line, rest.iter().map(|&it| &*outline.lines[it]));
+            rest = &rest[block.length..];
+            match name {
+                _ if block.items.is_empty() => {}
+                Label::Check => self.add_script(&block, at + 1, env),
+                Label::Files => self.files.extend(block.items.iter().flat_map(|it| paths(it))),
+                _ => self.set(label, &block.items.join(", "), at + 1, env),
+            }
         }
-        Ok(())
     }
 
-    fn set(&mut self, name: &str, value: &str, line: usize) -> Result<()> {
+    fn set(&mut self, label: &str, value: &str, line: usize, env: &Environment) {
         let word = value.trim().trim_matches(['`', '*', '_', '"', '.', '(', ')']);
-        if ["", "-", "–", "—", "none", "n/a", "nothing"].contains(&&*word.to_lowercase()) {
-            return Ok(());
+        let is_one_word = !word.contains(' ');
+        match Label::named(label) {
+            Some(Label::After) => self.after.push(Prerequisites {
+                text: if says_none(word) { String::new() } else { value.to_owned() },
+                line,
+                says_after: label.eq_ignore_ascii_case("after"),
+            }),
+            _ if says_none(word) => {}
+            Some(Label::Files) => self.files.extend(paths(value)),
+            Some(Label::Check) => self.add_check(check::command(value, env).map(Into::into), line),
+            Some(Label::Status) => {
+                let first = word.split(|it: char| !it.is_alphabetic()).find(|it| !it.is_empty());
+                let first = first.unwrap_or_default().to_lowercase();
+                self.is_done = ["done", "complete", "completed"].contains(&&*first);
+            }
+            Some(Label::Id) if is_one_word => {
+                self.id = Some(Id { text: word.to_owned(), style: Style::Lettered })
+            }
+            Some(Label::Role) if is_one_word => {
+                let earlier = self.role.replace(word.to_owned());
+                self.refuse_second(earlier, "role", line);
+            }
+            Some(Label::Candidate) if is_one_word || label == "candidate" => {
+                let earlier = self.candidate.replace(word.to_owned());
+                self.refuse_second(earlier, "candidate", line);
+            }
+            _ => self.warn(line, &format!("`{label}:` takes one word, so this is read as text")),
         }
-        self.has_any |= name != "id";
-        match name {
-            "after" => self.after.push((value.to_owned(), line)),
-            "files" => self.files.extend(paths(value)),
-            "check" => self.add_check(value, line)?,
-            "id" => self.id = Some(word.to_owned()),
-            _ => self.add_single(name, word, line)?,
-        }
-        Ok(())
     }
 
-    fn add_single(&mut self, name: &str, word: &str, line: usize) -> Result<()> {
-        let single = match name {
-            "role" => &mut self.role,
-            _ => &mut self.candidate,
+    fn refuse_second(&mut self, earlier: Option<String>, name: &str, line: usize) {
+        if earlier.is_some() {
+            let problem = format!("line {line}: the task has a `{name}` already");
+            self.error.get_or_insert(Error::invalid(problem, "Keep one."));
+        }
+    }
+
+    fn warn(&mut self, line: usize, message: &str) {
+        self.warnings.push(Warning::new("todo-field", format!("line {line}: {message}")));
+    }
+
+    /// Code is a script as it stands. A list is one only if each of its items is a command.
+    fn add_script(&mut self, block: &Block, line: usize, env: &Environment) {
+        let commands: Option<Vec<_>> = match block.is_code {
+            true => Some(block.items.clone()),
+            false => block.items.iter().map(|item| check::command(item, env)).collect(),
         };
-        match single.replace(word.to_owned()) {
-            Some(_) => Err(Error::invalid(
-                format!("line {line}: the task has a `{name}` already"),
-                "Keep one.",
-            )),
-            None => Ok(()),
-        }
+        let script = commands.map(|commands| match commands[..] {
+            [only] => only.to_owned(),
+            _ => format!("set -e\n{}", commands.join("\n")),
+        });
+        self.add_check(script, line);
     }
 
-    fn add_check(&mut self, value: &str, line: usize) -> Result<()> {
-        let command = match &code_spans(value)[..] {
-            _ if value.contains('\n') => format!(
-                "set -e\n{}",
-                value.lines().map(|it| it.trim_matches('`')).collect::<Vec<_>>().join("\n")
-            ),
-            [] => {
-                let first = value.split(' ').next().unwrap_or_default().to_lowercase();
-                let message = format!(
-                    "line {line}: the check reads like a sentence, and would be run as a shell command"
-                );
-                self.warnings
-                    .extend(PROSE.contains(&&*first).then(|| Warning::new("todo-field", message)));
-                value.to_owned()
-            }
-            [only] if value.starts_with('`') => (*only).to_owned(),
-            // To a shell, backticks would run a part of it as a command of its own.
-            _ => {
-                let hint = "Give one shell command, as in check: `cargo test && cargo clippy`.";
-                return Err(Error::invalid(
-                    format!("line {line}: the check mixes text and code"),
-                    hint,
-                ));
-            }
+    fn add_check(&mut self, command: Option<String>, line: usize) {
+        let Some(command) = command else {
+            let message = "the check reads like a sentence, so it is not run; \
+                           if it is a command, put it alone in backticks";
+            return self.warn(line, message);
         };
         if command.contains(['“', '”', '‘', '’']) {
-            return Err(Error::invalid(
-                format!("line {line}: the check has curly quotes"),
-                "A shell needs straight ones.",
-            ));
+            let problem = format!("line {line}: the check has curly quotes");
+            self.error.get_or_insert(Error::invalid(problem, "A shell needs straight ones."));
         }
-        self.check = Some(
-            self.check
-                .take()
-                .map_or(command.clone(), |first| format!("({first}\n) && ({command}\n)")),
-        );
-        Ok(())
+        self.check = Some(match self.check.take() {
+            Some(first) => format!("({first}\n) && ({command}\n)"),
+            None => command,
+        });
     }
 }
 
-fn field_named(label: &str) -> Option<&'static str> {
-    let label = label.to_lowercase();
-    SPELLINGS.iter().find(|spellings| spellings.contains(&label.trim())).map(|it| it[0])
+/// As "none", or "none (it only reads)".
+fn says_none(value: &str) -> bool {
+    let first = value.split([' ', ',', ';', '.', '*', '`']).next().unwrap_or_default();
+    ["-", "–", "—"].contains(&value)
+        || value.is_empty()
+        || ["none", "n/a", "nothing"].contains(&&*first.to_lowercase())
 }
 
-fn is_listed(word: &str) -> bool {
-    let word = word.to_lowercase();
-    word.contains(|it: char| it.is_ascii_digit())
-        || ["and", "&", "task", "tasks", "step", "steps", "phase"].contains(&&*word)
+fn is_list_of_ids(value: &str) -> bool {
+    value.split_whitespace().all(|word| {
+        word.contains(|it: char| it.is_ascii_digit())
+            || ["and", "&", "task", "tasks", "step", "steps", "phase"]
+                .contains(&&*word.to_lowercase())
+    })
 }
 
-fn is_fence(line: &str) -> bool {
-    line.trim_start().starts_with("```") || line.trim_start().starts_with("~~~")
+/// The list or the code under a label.
+#[derive(Default)]
+struct Block<'a> {
+    /// How many lines it takes.
+    length: usize,
+    items: Vec<&'a str>,
+    is_code: bool,
 }
 
-/// The list or the code under a label: how many lines it takes, and what they say.
-fn block_below<'a>(label: &str, lines: impl Iterator<Item = &'a str>) -> (usize, Vec<&'a str>) {
-    let (mut taken, mut items, mut is_fenced) = (0, Vec::new(), false);
-    for line in lines {
-        let text = line.trim();
-        let item = text.strip_prefix(['-', '*', '+']).filter(|rest| rest.starts_with(' '));
-        // Under a label that is no item itself, a list may stand at the same depth.
-        let is_below = indent(line) > indent(label)
-            || item.is_some()
-                && !label.trim_start().starts_with(['-', '+'])
-                && !label.trim_start().starts_with("* ");
-        match item.map_or(text, str::trim) {
-            _ if is_fence(line) => is_fenced = !is_fenced,
-            _ if is_fenced => items.push(text),
-            "" => {}
-            said if is_below
-                && LABELLED.captures(line).is_none_or(|it| field_named(&it[1]).is_none()) =>
-            {
-                items.push(said)
+impl<'a> Block<'a> {
+    fn below(label: &str, lines: impl Iterator<Item = &'a str>) -> Self {
+        let (mut block, mut is_fenced) = (Self::default(), false);
+        let is_label_an_item = ["- ", "+ ", "* "].iter().any(|it| label.trim().starts_with(it));
+        for line in lines {
+            let text = line.trim();
+            let item = text.strip_prefix(['-', '*', '+']).filter(|rest| rest.starts_with(' '));
+            // Under a label that is no item itself, a list may stand at the same depth.
+            let is_below = indent(line) > indent(label) || item.is_some() && !is_label_an_item;
+            let is_field =
+                || LABELLED.captures(line).is_some_and(|it| Label::named(&it[1]).is_some());
+            match item.map_or(text, str::trim) {
+                _ if is_fence(line) && is_fenced => {
+                    return Self { length: block.length + 1, ..block };
+                }
+                _ if is_fence(line) && block.items.is_empty() => {
+                    is_fenced = true;
+                    block.is_code = true;
+                }
+                _ if is_fence(line) => break,
+                _ if is_fenced => block.items.push(text),
+                "" => {}
+                said if is_below && !is_field() => block.items.push(said),
+                _ => break,
             }
-            _ => break,
+            block.length += 1;
         }
-        taken += 1;
+        block
     }
-    (taken, items)
 }
 
-fn code_spans(text: &str) -> Vec<&str> {
-    text.split('`').skip(1).step_by(2).filter(|it| !it.trim().is_empty()).collect()
-}
-
-/// Those in backticks if there are any, and else the words, without remarks such as `(new)`.
+/// The paths in backticks if there are any, and else the words, without remarks such as `(new)`.
 fn paths(value: &str) -> Vec<String> {
-    let spans = code_spans(value);
-    let words = value
-        .split([',', ';'])
-        .flat_map(|part| part.split(" (").next().unwrap_or_default().split_whitespace());
-    let words = words.filter(|word| *word != "and").map(|word| word.trim_matches('"'));
-    if spans.is_empty() {
-        words.map(Into::into).collect()
-    } else {
-        spans.into_iter().map(Into::into).collect()
+    let is_path_like = |word: &&str| word.trim_end_matches('.').contains(['/', '.', '*']);
+    let mut found = code_spans(value);
+    if found.is_empty() {
+        for part in value.split([',', ';']) {
+            let words = part.split(" (").next().unwrap_or_default().split_whitespace();
+            let words = words.filter(|word| *word != "and").map(|word| word.trim_matches('"'));
+            let mut words: Vec<_> = words.filter(|word| !word.ends_with(':')).collect();
+            // In a sentence, only what looks like a path is one.
+            if words.len() > 2 {
+                words.retain(is_path_like);
+            }
+            found.extend(words);
+        }
     }
+    found.retain(|path| !path.ends_with(')') && !path.starts_with(':'));
+    found.iter().map(|path| LINE_NUMBERS.replace(path, "").into_owned()).collect()
 }

@@ -1,122 +1,153 @@
 //! Which task comes after which.
 
-use super::Item;
-use cwctl_protocol::{Error, Result, input::suggest, status::Warning, text::excerpt};
-use std::collections::HashMap;
+use super::{Item, names::bare};
+use cwctl_protocol::{Error, Result, status::Warning};
+use std::collections::{BTreeSet, HashMap};
 
-/// A name that a prerequisite may be given by, and the tasks that it stands for.
-pub struct Name {
-    pub id: Option<String>,
-    pub title: String,
-    pub tasks: Vec<usize>,
+/// What the order in which the tasks are written means.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Order {
+    /// A task comes after the one above it, unless the list says otherwise for it.
+    #[default]
+    Written,
+    /// A task waits only for the prerequisites that it states.
+    SideBySide,
+    /// Each task comes after the one above it, whatever the list says.
+    Strict,
 }
 
-/// The tasks that a list such as `T01, T03-T05 and "Add the lexer"` names.
-pub fn resolve(list: &str, names: &[Name]) -> Result<Vec<usize>> {
-    if let Some(whole) = by_title(list, names) {
-        return Ok(whole.tasks.clone());
+/// What a task's place in the file says of its turn.
+#[derive(Clone, Default)]
+pub struct Position {
+    /// The node of the heading that it is under.
+    pub phase: Option<usize>,
+    /// It is marked `[P]`.
+    pub is_parallel: bool,
+    /// It states what it waits for, if only that this is nothing.
+    pub has_prerequisites: bool,
+    /// A graph gives its turn.
+    pub is_in_graph: bool,
+    /// The first task of the nearest section around it that states prerequisites. It waits for no
+    /// task above that one unasked.
+    pub section_start: usize,
+}
+
+/// Adds to each task's stated prerequisites those that follow from `order`.
+pub fn apply(order: Order, items: &mut [Item], positions: &[Position]) {
+    match order {
+        Order::Written => follow_written_order(items, positions),
+        Order::SideBySide => {}
+        Order::Strict => {
+            let open = Vec::from_iter((0..items.len()).filter(|&at| !items[at].is_ticked));
+            open.windows(2).for_each(|pair| items[pair[1]].after.push(pair[0]));
+        }
     }
-    let mut tasks = Vec::new();
-    for part in list.split([',', ';']).filter(|it| !it.trim().is_empty()) {
-        if let Some(name) = by_title(part, names) {
-            tasks.extend(&name.tasks);
+}
+
+/// Tasks that are done take no part, or one of them would cut the chain in two.
+fn follow_written_order(items: &mut [Item], positions: &[Position]) {
+    let looks_ahead = |(at, item): (usize, &Item)| item.after.iter().any(|&other| other > at);
+    let may_make_cycle = items.iter().enumerate().any(looks_ahead);
+    // The tasks so far that no other waits for. To wait for these is to wait for all.
+    let mut ends = BTreeSet::new();
+    let (mut before_phase, mut before_parallel) = (Vec::new(), Vec::new());
+    let mut last: Option<&Position> = None;
+    for (at, position) in positions.iter().enumerate() {
+        if items[at].is_ticked {
             continue;
         }
-        // What follows in brackets is a remark.
-        let words = part.split(" (").next().unwrap_or_default().split_whitespace().map(bare);
-        let fillers = ["and", "&", "+", "task", "tasks", "step", "steps", ""];
-        for word in words.filter(|word| !fillers.contains(&&*word.to_lowercase())) {
-            let found =
-                by_id(word, names).map(|it| it.tasks.clone()).or_else(|| range(word, names));
-            tasks.extend(found.ok_or_else(|| unknown(word, part, names))?);
+        let above: Vec<usize> = ends.range(position.section_start..).copied().collect();
+        let same_phase = last.filter(|last| {
+            (last.phase, last.section_start) == (position.phase, position.section_start)
+        });
+        if same_phase.is_none() {
+            before_phase.clone_from(&above);
+        }
+        if same_phase.is_none_or(|last| !last.is_parallel) {
+            before_parallel.clone_from(&above);
+        }
+        let mut implied = match position {
+            Position { is_in_graph: true, .. } => Vec::new(),
+            Position { has_prerequisites: true, .. } => before_phase.clone(),
+            Position { is_parallel: true, .. } => before_parallel.clone(),
+            _ => above,
+        };
+        if may_make_cycle {
+            let is_later = waiting_for(items, at);
+            implied.retain(|&other| !is_later[other]);
+        }
+        items[at].after.extend(implied);
+        for other in &items[at].after {
+            ends.remove(other);
+        }
+        ends.insert(at);
+        last = Some(position);
+    }
+}
+
+/// For each task, whether it waits for `task`, directly or not.
+fn waiting_for(items: &[Item], task: usize) -> Vec<bool> {
+    let mut dependents = vec![Vec::new(); items.len()];
+    for (at, item) in items.iter().enumerate() {
+        item.after.iter().for_each(|&other| dependents[other].push(at));
+    }
+    let (mut is_seen, mut ahead) = (vec![false; items.len()], vec![task]);
+    while let Some(at) = ahead.pop() {
+        if !std::mem::replace(&mut is_seen[at], true) {
+            ahead.extend(&dependents[at]);
         }
     }
-    Ok(tasks)
+    is_seen
 }
 
-fn bare(word: &str) -> &str {
-    word.trim()
-        .trim_matches(['`', '*', '_', '"', '“', '”', '\'', '#', '.', ':', '[', ']', '(', ')'])
-}
-
-fn only<'a>(mut found: impl Iterator<Item = &'a Name>) -> Option<&'a Name> {
-    found.next().filter(|_| found.next().is_none())
-}
-
-fn by_title<'a>(text: &str, names: &'a [Name]) -> Option<&'a Name> {
-    let text = bare(text).to_lowercase();
-    let with_title = |shorten: fn(&str) -> &str| {
-        only(names.iter().filter(|name| bare(shorten(&name.title)).to_lowercase() == text))
-    };
-    // `Phase 1` names `Phase 1: Setup`.
-    with_title(|title| title).or_else(|| {
-        with_title(|title| title.split([':', '-', '–', '—', '(']).next().unwrap_or(title))
-            .filter(|_| text.contains(' '))
-    })
-}
-
-/// An id's letters and its number, however they are padded.
-pub fn parts(id: &str) -> (String, String) {
-    let (letters, number) =
-        id.split_at(id.find(|it: char| it.is_ascii_digit()).unwrap_or(id.len()));
-    (letters.trim_end_matches(['-', '_']).to_lowercase(), number.trim_start_matches('0').to_owned())
-}
-
-/// `t1` and `1` name `T01`, unless another task has a better claim.
-fn by_id<'a>(word: &str, names: &'a [Name]) -> Option<&'a Name> {
-    let with_id = |is_it: &dyn Fn(&str) -> bool| {
-        only(names.iter().filter(|it| it.id.as_deref().is_some_and(is_it)))
-    };
-    let wanted = parts(word);
-    with_id(&|id| id.eq_ignore_ascii_case(word))
-        .or_else(|| with_id(&|id| parts(id) == wanted))
-        .or_else(|| with_id(&|id| wanted.0.is_empty() && parts(id).1 == wanted.1))
-}
-
-fn range(word: &str, names: &[Name]) -> Option<Vec<usize>> {
-    let splits = ["..", "–", "—", "-"].into_iter().flat_map(|dash| word.match_indices(dash));
-    splits.into_iter().find_map(|(at, dash)| {
-        let (first, last) = (by_id(&word[..at], names)?, by_id(&word[at + dash.len()..], names)?);
-        Some(Vec::from_iter(*first.tasks.first()?..=*last.tasks.last()?))
-            .filter(|it| !it.is_empty())
-    })
-}
-
-fn unknown(word: &str, part: &str, names: &[Name]) -> Error {
-    let hint =
-        suggest(word, names.iter().filter_map(|it| it.id.as_deref())).filter(|_| word.len() > 3);
-    let shown = if word.contains(|it: char| it.is_ascii_digit()) { word } else { part.trim() };
-    Error::invalid(
-        format!("the prerequisite `{}` is not a task", excerpt(shown, 80)),
-        hint.unwrap_or(
-            "Name tasks by their ids or their whole titles, as in `after: T01, T02`.".to_owned(),
-        ),
-    )
-}
-
-/// Gives each task its wave, from 1. One that is ticked is in none.
-pub fn arrange(items: &mut [Item]) -> Result<()> {
-    let mut is_placed = vec![false; items.len()];
-    loop {
-        let is_free =
-            |at: &usize| !is_placed[*at] && items[*at].after.iter().all(|&it| is_placed[it]);
-        let free: Vec<_> = (0..items.len()).filter(is_free).collect();
-        if free.is_empty() {
-            return is_placed
-                .iter()
-                .position(|it| !it)
-                .map_or(Ok(()), |at| Err(cycle(items, &is_placed, at)));
+/// Gives each task its wave, from 1. One that is ticked is in none. Also returns, for each task,
+/// the set of those that it waits for, directly or not.
+pub fn arrange(items: &mut [Item]) -> Result<Vec<TaskSet>> {
+    let mut dependents = vec![Vec::new(); items.len()];
+    for (at, item) in items.iter_mut().enumerate() {
+        item.after.sort_unstable();
+        item.after.dedup();
+        item.after.iter().for_each(|&other| dependents[other].push(at));
+    }
+    let mut unplaced: Vec<_> = items.iter().map(|item| item.after.len()).collect();
+    let mut free: Vec<_> = (0..items.len()).filter(|&at| unplaced[at] == 0).collect();
+    let mut earlier = vec![TaskSet::default(); items.len()];
+    while let Some(at) = free.pop() {
+        let latest = items[at].after.iter().map(|&other| items[other].wave).max().unwrap_or(0);
+        items[at].wave = if items[at].is_ticked { 0 } else { latest + 1 };
+        let with_this = earlier[at].with(at);
+        for &next in &dependents[at] {
+            earlier[next].extend(&with_this);
+            unplaced[next] -= 1;
+            free.extend((unplaced[next] == 0).then_some(next));
         }
-        for at in free {
-            let latest = items[at].after.iter().map(|&it| items[it].wave).max().unwrap_or(0);
-            (items[at].wave, is_placed[at]) =
-                (if items[at].is_ticked { 0 } else { latest + 1 }, true);
-        }
+    }
+    match unplaced.iter().position(|&count| count > 0) {
+        Some(at) => Err(cycle(items, &unplaced, at)),
+        None => Ok(earlier),
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct TaskSet([u64; cwctl_protocol::limits::TASKS.div_ceil(64)]);
+
+impl TaskSet {
+    fn with(mut self, task: usize) -> Self {
+        self.0[task / 64] |= 1 << (task % 64);
+        self
+    }
+
+    fn extend(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, more)| *own |= more);
+    }
+
+    fn contains(&self, task: usize) -> bool {
+        self.0[task / 64] >> (task % 64) & 1 == 1
     }
 }
 
 /// A task that speaks of another, and runs beside it, may well have meant to wait for it.
-pub fn unordered_mentions(items: &[Item]) -> Vec<Warning> {
+pub fn unordered_mentions(items: &[Item], earlier: &[TaskSet]) -> Vec<Warning> {
     let open = || items.iter().enumerate().filter(|(_, item)| !item.is_ticked);
     let named = open().filter(|(_, it)| {
         it.has_own_id && it.id.starts_with(char::is_alphabetic) && it.id.ends_with(char::is_numeric)
@@ -125,35 +156,26 @@ pub fn unordered_mentions(items: &[Item]) -> Vec<Warning> {
     let mention = |(at, item): (usize, &Item)| {
         let words =
             [&item.title, &item.details].into_iter().flat_map(|it| it.split([' ', '\n', ',', ';']));
-        let mut others = words.filter_map(|word| named.get(bare(word)).copied());
-        let other =
-            others.find(|&other| !leads_to(items, at, other) && !leads_to(items, other, at))?;
+        let is_beside = |&other: &usize| {
+            other != at && !earlier[at].contains(other) && !earlier[other].contains(at)
+        };
+        let other = words.filter_map(|word| named.get(bare(word)).copied()).find(is_beside)?;
         let (line, id, other) = (item.line, &item.id, &items[other].id);
         Some(Warning::new(
             "todo-order",
             format!(
-                "line {line}: {id} names {other}, and does not wait for it; if it should, add `after: {other}`"
+                "line {line}: {id} names {other}, and does not wait for it; if it should, add `depends on: {other}`"
             ),
         ))
     };
-    open().filter_map(mention).collect()
-}
-
-/// Whether `from` is `to`, or comes after it.
-fn leads_to(items: &[Item], from: usize, to: usize) -> bool {
-    let (mut is_seen, mut ahead) = (vec![false; items.len()], vec![from]);
-    while let Some(at) = ahead.pop() {
-        if !std::mem::replace(&mut is_seen[at], true) {
-            ahead.extend(&items[at].after);
-        }
-    }
-    is_seen[to]
+    let says_so = |item: &Item| item.title.contains("parallel");
+    open().filter(|(_, item)| !says_so(item)).filter_map(mention).collect()
 }
 
 /// Each task that could not be placed has a prerequisite that could not either.
-fn cycle(items: &[Item], is_placed: &[bool], from: usize) -> Error {
+fn cycle(items: &[Item], unplaced: &[usize], from: usize) -> Error {
     let mut path = vec![from];
-    while let Some(&next) = items[path[path.len() - 1]].after.iter().find(|&&it| !is_placed[it]) {
+    while let Some(&next) = items[path[path.len() - 1]].after.iter().find(|&&it| unplaced[it] > 0) {
         if let Some(start) = path.iter().position(|&it| it == next) {
             path.drain(..start);
             break;

@@ -20,12 +20,10 @@ pub(super) fn frame(
 ) -> String {
     let (prompt, background) = (&*fork.prompt, &fork.background);
     let opening = match &fork.handed {
-        Some(handed) if handed.purpose == Purpose::Summary => {
-            return format!("Role: summary\n\n{prompt}");
+        Some(handed) if matches!(handed.purpose, Purpose::Summary | Purpose::Split) => {
+            return format!("Role: {}\n\n{prompt}", request.role);
         }
-        Some(handed) if handed.history.is_none() => {
-            "You are a worker, started to carry out one assignment."
-        }
+        _ if fork.history().is_none() => "You are a worker, started to carry out one assignment.",
         _ => {
             "You are now a worker, forked from the conversation above to carry out one assignment."
         }
@@ -34,6 +32,7 @@ pub(super) fn frame(
     let cwd = shown(&request.cwd);
     let plan = match &source.plan {
         Some(path) => shown(path),
+        None if fork.is_fresh => "no file but the todo".to_owned(),
         None => "no file; the plan is the one in the conversation above".to_owned(),
     };
     let todo = source.todo.as_deref().map_or("no file".to_owned(), shown);

@@ -12,8 +12,12 @@ use super::{
 };
 use crate::{
     agent::{self, Fork, Lodging, ReplyEnd},
-    checkpoint::{HISTORY, verify::verify_originals},
-    run::state::{folder::RunDir, outcome::Ending, request::ForkRequest},
+    checkpoint::verify::verify_originals,
+    run::state::{
+        folder::RunDir,
+        outcome::Ending,
+        request::{ForkRequest, originals_for},
+    },
     sandbox::Policy,
     store::files::{self, Durability},
 };
@@ -30,10 +34,7 @@ fn describe<'a>(keeper: &'a Keeper, fork: &'a ForkRequest) -> Fork<'a> {
     Fork {
         cli: &fork.cli,
         env: &keeper.submitter.env,
-        history: fork
-            .handed
-            .as_ref()
-            .map_or(Some(fork.checkpoint.join(HISTORY)), |it| it.history.clone()),
+        history: fork.history(),
         sessions: RunDir(&request.run_dir).sessions(),
         session_id: request.session_id(),
         task_id: &request.task_id,
@@ -182,7 +183,10 @@ impl Worker<'_> {
         if let Some(said) = self.agent.warning_in(&self.logs.stderr_tail()) {
             control.warn(Warning::new("agent-warning", excerpt(said, 300)));
         }
-        if let Some(Err(error)) = source.checkpoint.as_ref().map(verify_originals) {
+        let originals = originals_for(self.keeper.request.group.as_deref());
+        if let Some(Err(error)) =
+            source.checkpoint.as_ref().map(|it| verify_originals(it, originals))
+        {
             control.warn(Warning::new("plan-changed", format!("while the worker ran: {error}")));
         }
         if process.cause == Some(Cause::Lingered) {

@@ -18,7 +18,7 @@ use crate::{
         },
     },
     store::root::Root,
-    worktree::{Conflicts, Proof, Stage, Worktree},
+    worktree::{BeforeSetup, Conflicts, Proof, Stage, Worktree},
 };
 use cwctl_protocol::{
     Environment, Error, Result,
@@ -44,6 +44,7 @@ pub struct Site {
     /// The checkout that the worktree was made from, as the worker's start found it.
     parent: Option<(Git, Snapshot)>,
     unseen_before_check: Option<Fingerprints>,
+    before_setup: Option<BeforeSetup>,
 }
 
 struct Watched {
@@ -69,6 +70,7 @@ impl Site {
             watched,
             parent,
             unseen_before_check,
+            before_setup: None,
         }
     }
 
@@ -107,6 +109,12 @@ impl Site {
         if !matches!(worktree.record.stage, Stage::Ready | Stage::Bootstrapping) {
             worktree.create()?.into_iter().for_each(|warning| self.control.warn(warning));
             self.control.observe(|seen| seen.news.push(News::Created));
+        } else if self.request.retry.is_some() {
+            worktree.include_again()?.into_iter().for_each(|warning| self.control.warn(warning));
+        }
+        let sets_up_again = self.request.retry.as_ref().is_some_and(|retry| retry.sets_up_again);
+        if sets_up_again && worktree.record.stage == Stage::Ready {
+            self.before_setup = Some(worktree.before_setup()?);
         }
         let mut info = worktree.record.describe();
         (info.state, info.kept_because) = (WorktreeState::Active, None);
@@ -114,7 +122,15 @@ impl Site {
         // It may be one that Git does not track.
         let cwd = &self.request.cwd;
         std::fs::create_dir_all(cwd).map_err(|cause| Error::io("create", cwd, &cause))?;
-        Ok(worktree.record.stage == Stage::Bootstrapping)
+        Ok(worktree.record.stage == Stage::Bootstrapping || sets_up_again)
+    }
+
+    /// However the setup ended, what it did in a worktree that was kept is nobody's work.
+    pub fn after_setup(&mut self) -> Result<()> {
+        match self.worktree.as_mut().zip(self.before_setup.take()) {
+            Some((worktree, before)) => worktree.absorb_setup(before),
+            None => Ok(()),
+        }
     }
 
     /// A worktree must be known before it is worked in. In place, the work goes on regardless.

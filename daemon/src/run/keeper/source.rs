@@ -7,7 +7,7 @@ use crate::{
         self, PLAN, TODO,
         verify::{require_unchanged, verify},
     },
-    run::state::request::ForkRequest,
+    run::state::request::{ForkRequest, originals_for},
 };
 use cwctl_protocol::{Error, ErrorKind, Result, checkpoint::Checkpoint};
 use std::path::PathBuf;
@@ -26,7 +26,7 @@ impl Source {
         let Some(handed) = &fork.handed else {
             let checkpoint = verify_again(keeper, fork)?;
             return Ok(Self {
-                plan: checkpoint.plan.as_ref().map(|_| checkpoint.dir.join(PLAN)),
+                plan: checkpoint.plan_sha256.as_ref().map(|_| checkpoint.dir.join(PLAN)),
                 todo: checkpoint.todo.as_ref().map(|_| checkpoint.dir.join(TODO)),
                 last_entry: checkpoint.entry.clone(),
                 checkpoint: Some(checkpoint),
@@ -43,7 +43,10 @@ impl Source {
     }
 }
 
-fn verify_again(Keeper { control, .. }: &Keeper, wanted: &ForkRequest) -> Result<Checkpoint> {
+fn verify_again(
+    Keeper { control, request, .. }: &Keeper,
+    wanted: &ForkRequest,
+) -> Result<Checkpoint> {
     let changed = |problem| Error::new(ErrorKind::CheckpointChanged, problem, "");
 
     let checkpoint =
@@ -57,7 +60,7 @@ fn verify_again(Keeper { control, .. }: &Keeper, wanted: &ForkRequest) -> Result
             wanted.checkpoint_id
         )));
     }
-    for warning in verify(&checkpoint)? {
+    for warning in verify(&checkpoint, originals_for(request.group.as_deref()))? {
         control.warn(warning);
     }
     Ok(checkpoint)

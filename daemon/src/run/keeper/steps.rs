@@ -112,6 +112,7 @@ impl Steps<'_> {
                 self.on_site(Duration::ZERO, Site::enter_worktree).await.map_err(failed)?;
             if let Some(setup) = isolated.setup.as_ref().filter(|_| is_new) {
                 let ending = script::run(self.keeper, Stream::Setup, setup, None).await.ending;
+                self.on_site(WINDING_UP, Site::after_setup).await.map_err(failed)?;
                 if ending != Ending::Finished {
                     self.on_site(WINDING_UP, Site::abandon_bootstrap).await;
                     return Err(ending);

@@ -17,7 +17,7 @@ const CHECK_BYTES: u64 = 8 << 10;
 const REPORT_BYTES: u64 = 4 << 10;
 
 /// Blocks.
-pub fn write(last: &Status, changes: Option<&Changes>) -> String {
+pub fn write(last: &Status, changes: Option<&Changes>, note: Option<String>) -> String {
     let verdict = last.verdict.as_ref();
     let state = verdict.map_or(last.state, |it| it.ended_as);
     let decision = verdict.map(|it| format!(", and was {}", it.decision)).unwrap_or_default();
@@ -30,6 +30,7 @@ pub fn write(last: &Status, changes: Option<&Changes>) -> String {
     };
     let parts = [
         ("The reviewer's note", verdict.and_then(|it| it.note.clone())),
+        ("What to do differently this time", note),
         ("Why it failed", last.failure.as_ref().map(|it| format!("{}: {}", it.kind, it.message))),
         (
             "Warnings",

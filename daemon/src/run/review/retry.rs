@@ -47,7 +47,7 @@ impl Supervisor {
         retry: Retry,
         submitter: &Submitter,
     ) -> Result<Examined> {
-        let (run, last) = (record.id(), self.request(record)?);
+        let (run, mut last) = (record.id(), self.request(record)?);
         if let Some(part) = last.part.as_ref().filter(|it| it.is_aside) {
             let problem = format!(
                 "run {run} only serves {}, which runs it again when it is needed",
@@ -65,6 +65,11 @@ impl Supervisor {
             return Err(Error::new(ErrorKind::WrongState, problem, "Give its command again."));
         }
         self.require_retriable(record)?;
+        let setup_of =
+            |request: &Request| request.worktree.as_ref().and_then(|it| it.setup.clone());
+        let last_setup = setup_of(&last);
+        self.follow_amendments(record, &mut last);
+        let note = retry.note.as_deref().map(|note| validate::text("note", note)).transpose()?;
         let tree = last
             .worktree
             .as_ref()
@@ -91,8 +96,11 @@ impl Supervisor {
                 .retry
                 .as_ref()
                 .map_or(last.assignment(), |it| it.first_prompt.clone()),
-            correction: correction::write(&record.status, changes.as_ref()),
+            correction: correction::write(&record.status, changes.as_ref(), note),
             onto,
+            // One that the last attempt was given, and did not get through, is still owed.
+            sets_up_again: retry.setup.is_some()
+                || record.status.checkout.is_none() && last.retry.iter().any(|it| it.sets_up_again),
         });
         request.check = match retry.check {
             Some(check) => validate::command("check", &check)?,
@@ -108,6 +116,9 @@ impl Supervisor {
         if let Some(tree) = tree {
             request.rejoin(&tree, &self.root, &submitter.env)?;
             (request.cwd, request.scope) = (last.cwd, last.scope);
+        }
+        if setup_of(&request) != last_setup {
+            request.retry.iter_mut().for_each(|retry| retry.sets_up_again = true);
         }
         if request.sandbox.is_some() {
             crate::sandbox::Policy::default().probe()?;

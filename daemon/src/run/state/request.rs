@@ -1,9 +1,10 @@
 //! `request.json`: all that was settled when a run was admitted. It holds no environment.
 
-use super::{hooks, slots::Slot};
+use super::{group::BOARD_PREFIX, hooks, slots::Slot};
 use crate::{
     agent::cli::Cli,
     checkout::{Repo, Scope, store::Span},
+    checkpoint::{HISTORY, verify::Originals},
     settings::Settings,
     store::{FORMAT_VERSION, root::Root},
     worktree::{self, Safe},
@@ -81,6 +82,9 @@ pub struct Retried {
     pub first_prompt: String,
     pub correction: String,
     pub onto: Option<Onto>,
+    /// The setup is a new one, and runs even in a worktree that was kept.
+    #[serde(default)]
+    pub sets_up_again: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -204,6 +208,9 @@ pub struct ForkRequest {
     #[serde(default)]
     pub background: String,
     pub handed: Option<Handed>,
+    /// The checkpoint has no conversation.
+    #[serde(default)]
+    pub is_fresh: bool,
 }
 
 /// What a handoff's run starts from, in place of the checkpoint's files.
@@ -227,6 +234,26 @@ pub enum Purpose {
     Goal,
     Summary,
     Verifier,
+    /// It writes a plan as a task list.
+    Split,
+}
+
+impl ForkRequest {
+    /// None for a new conversation.
+    pub fn history(&self) -> Option<PathBuf> {
+        match &self.handed {
+            Some(handed) => handed.history.clone(),
+            None => (!self.is_fresh).then(|| self.checkpoint.join(HISTORY)),
+        }
+    }
+}
+
+/// A board's runs are the group of its id.
+pub fn originals_for(group: Option<&str>) -> Originals {
+    match group.is_some_and(|group| group.starts_with(BOARD_PREFIX)) {
+        true => Originals::MayBeAway,
+        false => Originals::Required,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

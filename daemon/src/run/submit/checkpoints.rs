@@ -2,7 +2,11 @@
 
 use crate::{
     blocking,
-    checkpoint::{self, create::Draft, this_turn::Pending},
+    checkpoint::{
+        self,
+        create::Draft,
+        this_turn::{Pending, TURN_SECONDS},
+    },
     run::{
         Submitter, Supervisor,
         state::{ledger::Writer, live::Change, machine::Input},
@@ -16,8 +20,6 @@ use cwctl_protocol::{
     limits,
 };
 use std::{path::Path, sync::Arc};
-
-const TURN_SECONDS: f64 = 3600.0;
 
 impl Supervisor {
     pub async fn create_checkpoint(
@@ -54,7 +56,7 @@ impl Supervisor {
         .await
     }
 
-    fn await_turn(self: &Arc<Self>, pending: Pending) -> Result<Checkpoint> {
+    pub(in crate::run) fn await_turn(self: &Arc<Self>, pending: Pending) -> Result<Checkpoint> {
         let checkpoint = pending.checkpoint.clone();
         let mut writer = self.ledger.writer();
         self.require_unreserved(&checkpoint.dir)?;

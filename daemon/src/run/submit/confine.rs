@@ -30,7 +30,7 @@ enum Effect {
 fn effect_of(method: &str) -> Option<Effect> {
     Some(match method {
         "checkpoint.create" | "inbox.acknowledge" => Effect::Harmless,
-        "run.start" | "plan.start" | "handoff.start" => Effect::Launches,
+        "run.start" | "plan.go" | "plan.start" | "handoff.start" => Effect::Launches,
         "run.retry" | "run.send" | "plan.amend" | "plan.resume" | "plan.finish"
         | "handoff.resume" | "run.accept" | "run.reject" | "run.integrate" => Effect::Directs,
         "run.stop" | "plan.pause" | "plan.stop" | "handoff.pause" | "handoff.stop" => Effect::Halts,
@@ -70,6 +70,7 @@ impl Supervisor {
             (Effect::Launches, _) => {
                 let place = match text("cwd") {
                     Some(cwd) => cwd.into(),
+                    None if method == "plan.go" => text("callerDir").map_or(top.into(), Into::into),
                     None => self.usable_checkpoint(text("checkpoint").as_deref())?.cwd,
                 };
                 (
@@ -106,6 +107,10 @@ impl Supervisor {
             return Err(refusal("that work is not sandboxed".to_owned()));
         } else if effect == Effect::Launches {
             params.insert("sandbox".to_owned(), "workspace".into());
+            if method == "plan.go" {
+                // Else the workers would run wherever the conversation took place.
+                params.insert("cwd".to_owned(), place.to_string_lossy().into());
+            }
         }
         Ok(())
     }

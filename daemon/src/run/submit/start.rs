@@ -13,7 +13,9 @@ use crate::{
     role,
     run::{
         Submitter, Supervisor,
-        state::request::{ForkRequest, GRACE_SECONDS, Handed, Idempotency, Request, Work},
+        state::request::{
+            ForkRequest, GRACE_SECONDS, Handed, Idempotency, Request, Work, originals_for,
+        },
         validate,
     },
     store::{digest, input},
@@ -74,7 +76,16 @@ impl Supervisor {
         caller: Option<i32>,
         examine: impl FnOnce(&Self, &Submitter) -> Result<Examined> + Send + 'static,
     ) -> Result<RunId> {
-        let submitter = Arc::new(blocking(move || Submitter::identify(sent, caller)).await?);
+        let submitter = blocking(move || Submitter::identify(sent, caller)).await?;
+        self.submit_as(idempotency, Arc::new(submitter), examine).await
+    }
+
+    pub(in crate::run) async fn submit_as(
+        self: &Arc<Self>,
+        idempotency: Option<Idempotency>,
+        submitter: Arc<Submitter>,
+        examine: impl FnOnce(&Self, &Submitter) -> Result<Examined> + Send + 'static,
+    ) -> Result<RunId> {
         // A repeat is answered even if its files have changed since.
         if let Some(run) = self.repeated(idempotency.as_ref())? {
             // The first start may have died with the daemon, and this one brings what it lost.
@@ -160,7 +171,9 @@ impl Supervisor {
 
         let wanted = Some(&*selection.agent).filter(|name| !name.is_empty());
         let agent = agent::named(wanted.unwrap_or(&checkpoint.agent))?;
+        let is_fresh = !checkpoint.has_conversation();
         if !agent.names().contains(&&*checkpoint.agent)
+            && !is_fresh
             && handed.as_ref().is_none_or(|it| it.history.is_some())
         {
             return Err(Error::invalid(
@@ -168,7 +181,7 @@ impl Supervisor {
                     "the checkpoint {} is a conversation of `{}`, and cannot be forked onto `{}`",
                     checkpoint.id, checkpoint.agent, selection.agent
                 ),
-                "Choose a model of that agent's, or use `cwctl implement` with --context fresh or --context summary, which work across agents.",
+                "Choose a model of that agent's, or leave the conversation behind: `cwctl go FILE --fresh`, or `cwctl implement` with --context fresh or --context summary.",
             ));
         }
         let program = agent.find_cli(&submitter.env, wanted)?;
@@ -180,7 +193,7 @@ impl Supervisor {
         );
         let mut warnings: Vec<_> = program.warning.iter().cloned().chain(slip).collect();
         if checkpoint.state == CheckpointState::Pinned && handed.is_none() {
-            warnings.extend(verify(&checkpoint)?);
+            warnings.extend(verify(&checkpoint, originals_for(start.group.as_deref()))?);
         }
         let fork = ForkRequest {
             checkpoint: checkpoint.dir,
@@ -198,6 +211,7 @@ impl Supervisor {
             steerable: start.steerable,
             background: last.map(|it| it.background.clone()).unwrap_or_default(),
             handed,
+            is_fresh,
         };
         let mut examined = self.examine_options(
             &start,

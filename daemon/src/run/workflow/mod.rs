@@ -11,8 +11,10 @@ mod request;
 
 pub use attempt::Attempt;
 pub use drive::Driving;
-pub use registry::{Snapshot, Subject};
-pub use request::{new_branch, settle_options, uncommitted};
+pub use registry::{Snapshot, Subject, is_workflow_id};
+pub use request::{
+    default_to_planner, new_branch, settle_options, stand_in_for_planner, uncommitted,
+};
 
 use self::{board::Board, handoff::Handoff};
 use super::state::{

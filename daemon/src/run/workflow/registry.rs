@@ -43,6 +43,12 @@ impl Subject {
     }
 }
 
+/// Whether it has the form of a board's or a handoff's id.
+pub fn is_workflow_id(name: &str) -> bool {
+    [BOARD_PREFIX, HANDOFF_PREFIX].iter().any(|prefix| name.starts_with(prefix))
+        && !name.contains(['/', '\0'])
+}
+
 /// A workflow at one event.
 pub struct Snapshot {
     pub workflow: Arc<Workflow>,
@@ -129,9 +135,10 @@ impl Supervisor {
         }
         let (found, place): (Vec<_>, _) = match id {
             Some(id) if !id.starts_with('/') && CheckpointId::parse(&id).is_none() => {
-                let is_id = [BOARD_PREFIX, HANDOFF_PREFIX].iter().any(|it| id.starts_with(it))
-                    && !id.contains(['/', '\0']);
-                return match Some(id.as_str()).filter(|_| is_id).map(|id| self.workflow(id)) {
+                return match Some(id.as_str())
+                    .filter(|id| is_workflow_id(id))
+                    .map(|id| self.workflow(id))
+                {
                     Some(Ok(other)) if other.noun() != *noun => Err(missing(
                         format!("{id} is not a {what}"),
                         &format!("See `{}`.", other.command("status")),

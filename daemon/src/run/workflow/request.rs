@@ -2,10 +2,16 @@
 
 use super::Workflow;
 use crate::{
+    agent,
     checkout::{Git, branch, listing::Listing, trees::Paths},
     run::{Supervisor, submit::start, validate},
 };
-use cwctl_protocol::{Result, checkpoint::Checkpoint, run::Start, status::Warning};
+use cwctl_protocol::{
+    Result,
+    checkpoint::Checkpoint,
+    run::Start,
+    status::{Selection, Warning},
+};
 
 /// Reads the prompt, so that its file may change or go afterwards.
 pub fn settle_options(mut options: Start) -> Result<Start> {
@@ -16,6 +22,28 @@ pub fn settle_options(mut options: Start) -> Result<Start> {
     options.check = validate::command("check", options.check.as_deref().unwrap_or_default())?;
     options.base.as_deref().map(|base| validate::name("base", base)).transpose()?;
     Ok(options)
+}
+
+/// Where no model was chosen, and the agent is that of the conversation.
+pub fn default_to_planner(options: &mut Start, planner: Option<&Selection>) {
+    let Some(planner) = planner else { return };
+    let is_same_agent = options.agent.as_deref().is_none_or(|name| {
+        agent::named(name).is_ok_and(|agent| agent.names().contains(&&*planner.agent))
+    });
+    let has_choice =
+        options.pool.is_some() || options.model.is_some() || options.provider.is_some();
+    if is_same_agent && !has_choice {
+        options.provider.clone_from(&planner.provider);
+        options.model = Some(planner.model.clone());
+        options.thinking = options.thinking.take().or(planner.thinking.clone());
+    }
+}
+
+/// For trying the other options. Who wrote a plan is not known before it is written.
+pub fn stand_in_for_planner(options: &mut Start) {
+    if options.pool.is_none() {
+        options.model.get_or_insert_with(|| "the/planner".to_owned());
+    }
 }
 
 /// The branch that was asked for, or else one of cwctl's with this stem.

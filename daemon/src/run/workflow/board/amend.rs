@@ -1,91 +1,149 @@
-//! Gives a board the tasks of a todo, and keeps what it can of those it had. Nothing here has effects.
+//! `plan.amend`: gives an open board another plan, setup, check or model.
 
-use super::{Task, read::Reading};
-use crate::run::workflow::Workflow;
-use cwctl_protocol::status::{State, Warning};
+use super::{Amended, read::Reading, todo::ReadAs};
+use crate::{
+    blocking,
+    checkpoint::{create::pin_again, verify::is_on_another_branch},
+    run::{
+        Submitter, Supervisor,
+        state::{
+            record::Record,
+            request::{Request, Work},
+        },
+        validate,
+        workflow::{self, Subject, Workflow},
+    },
+    store::{digest, input},
+};
+use cwctl_protocol::{
+    Error, ErrorKind, Result,
+    checkpoint::{Checkpoint, CheckpointState},
+    plan::{AmendPlan, Plan},
+};
+use std::sync::Arc;
 
-type Likeness<'a> = &'a dyn Fn(&Task, &Task) -> bool;
-
-impl Workflow {
-    pub(super) fn adopt(&mut self, Reading { pin, mut tasks, mut warnings }: Reading) {
-        let board = self.the_board_mut();
-        (board.readings, board.unread) = (board.readings + 1, None);
-        let (old, reading) = (std::mem::take(&mut board.tasks), board.readings);
-        let is_accepted =
-            |task: &Task| task.attempt(self).is_some_and(|it| it.state == State::Accepted);
-        let former = match_up(&old, &tasks);
-        let ticked: Vec<_> = tasks.iter().map(|it| it.is_ticked).collect();
-        for (task, was) in tasks.iter_mut().zip(&former) {
-            let is_same = |was: &Task| {
-                let had = |&at: &usize| {
-                    ticked[at] || former[at].is_some_and(|it| was.after.contains(&it))
-                };
-                was.definition == task.definition && !task.is_ticked && task.after.iter().all(had)
+impl Supervisor {
+    pub async fn amend_plan(
+        self: &Arc<Self>,
+        call: AmendPlan,
+        submitter: Submitter,
+    ) -> Result<Plan> {
+        let workflow =
+            self.named(Subject::plan(call.plan.clone(), call.caller_dir.clone())).await?;
+        self.require_amendable(&workflow)?;
+        let mut trial = Workflow::clone(&workflow);
+        trial.change_options(&call, 0)?;
+        let (this, asking, asked) = (self.clone(), submitter.clone(), call.clone());
+        let (mut trial, reading, checkpoint) = blocking(move || {
+            let checkpoint = match &*asked.checkpoint {
+                "" => this.with_present_files(&trial)?,
+                named => this.checkpoint_with_todo(Some(named), asked.dry_run)?,
             };
-            match was.map(|it| &old[it]).filter(|was| is_accepted(was) || is_same(was)) {
-                Some(was) => {
-                    if was.definition != task.definition {
-                        let message = format!(
-                            "{} has changed, and stays as it was accepted; add a task for what more it needs",
-                            task.id
-                        );
-                        warnings.push(Warning::new("accepted-task-changed", message));
-                    }
-                    (task.part, task.is_ticked) = (was.part.clone(), false);
-                }
-                None => task.part = format!("{reading}:{}", task.id),
-            }
+            let reading = (checkpoint.state == CheckpointState::Pinned)
+                .then(|| this.read_tasks(&trial, &checkpoint, ReadAs::List, &asking));
+            Ok::<_, Error>((trial, reading.transpose()?, checkpoint))
+        })
+        .await?;
+        if reading.is_none() {
+            self.try_a_task(&trial, checkpoint.clone(), &submitter).await?;
         }
-        let (mut halt, parts): (Vec<_>, Vec<_>) =
-            (Vec::new(), tasks.iter().map(|it| it.part.clone()).collect());
-        for gone in old.iter().filter(|it| !parts.contains(&it.part)) {
-            match gone.attempt(self) {
-                _ if is_accepted(gone) => {
-                    let is_taken = tasks.iter().any(|it| it.id.eq_ignore_ascii_case(&gone.id));
-                    let id = if is_taken {
-                        format!("{}~{}", gone.id, reading - 1)
-                    } else {
-                        gone.id.clone()
-                    };
-                    tasks.push(Task { id, line: 0, after: Vec::new(), wave: 1, ..gone.clone() });
-                }
-                Some(attempt) => {
-                    halt.extend((!attempt.state.has_ended()).then(|| attempt.run.clone()));
-                    let message = format!(
-                        "{} has changed or gone, so run {} no longer counts; any work of its stays in its worktree",
-                        gone.id, attempt.run
-                    );
-                    warnings.push(Warning::new("task-reset", message));
-                }
-                None => {}
-            }
+        if call.dry_run {
+            trial.move_to(&checkpoint, reading);
+            return Ok(self.describe_dry(trial, false));
         }
-        self.the_board_mut().tasks = tasks;
-        self.checkpoint = pin;
-        self.halt.extend(halt);
-        self.troubles.retain(|part, _| parts.contains(part));
-        self.warnings.retain(|it| ["not-carried", "carried-out-twice"].contains(&&*it.kind));
-        self.warn(warnings);
+        let amended = self.change_workflow(&workflow.id, "amended", move |this, _, workflow| {
+            this.require_amendable(workflow)?;
+            workflow.change_options(&call, this.ledger.view().live.last_run)?;
+            workflow.move_to(&checkpoint, reading);
+            this.entrust(workflow, submitter);
+            this.require_alone(workflow)
+        });
+        Ok(self.describe_plan(&amended.await?))
+    }
+
+    fn require_amendable(&self, workflow: &Workflow) -> Result<()> {
+        self.require_unfinished(workflow)?;
+        let hint = format!("Wait for that, or `{}`.", workflow.command("stop"));
+        workflow.the_board().finish.as_ref().map_or(Ok(()), |_| {
+            Err(Error::new(ErrorKind::WrongState, "the board is being finished", hint))
+        })
+    }
+
+    /// Blocks. The board's own turn, with its plan and its todo as the user's files have them now.
+    fn with_present_files(&self, workflow: &Workflow) -> Result<Checkpoint> {
+        let pin = workflow.the_board().unread.as_ref().unwrap_or(&workflow.checkpoint);
+        let pinned = self.checkpoint_again(&pin.id, &pin.dir)?;
+        let originals = [(&pinned.plan, &pinned.plan_sha256), (&pinned.todo, &pinned.todo_sha256)];
+        let has_changed = originals.into_iter().any(|(path, digest)| {
+            let present = path.as_deref().and_then(|path| input::read("the file", path).ok());
+            present.zip(digest.as_ref()).is_some_and(|(bytes, digest)| digest::of(bytes) != *digest)
+        });
+        match has_changed && !is_on_another_branch(&pinned) {
+            true => pin_again(&self.root, &pinned, pinned.plan.clone(), pinned.todo.clone()),
+            false => Ok(pinned),
+        }
+    }
+
+    /// Blocks. Gives the request of a task's last attempt what its board has been given since, so
+    /// that a retry has it.
+    pub(in crate::run) fn follow_amendments(&self, record: &Record, last: &mut Request) {
+        let Some(workflow) = self.board_of(record) else { return };
+        let (board, options, run) = (workflow.the_board(), &workflow.options, record.id().number());
+        let Amended { setup, check, model } = board.amended;
+        let task =
+            board.tasks.iter().find(|it| last.part.as_ref().is_some_and(|own| own.name == it.part));
+        if let Some(task) = task.filter(|_| run <= check) {
+            last.check.clone_from(&task.check);
+        }
+        if let Some(isolated) = last.worktree.as_mut().filter(|_| run <= setup) {
+            isolated.setup = options.setup.clone().filter(|setup| !setup.trim().is_empty());
+            isolated.is_own_setup = true;
+        }
+        if let (Work::Agent(fork), Some(id)) = (&mut last.work, &options.model)
+            && run <= model
+        {
+            fork.requested.provider.clone_from(&options.provider);
+            fork.requested.model.clone_from(id);
+            fork.requested.thinking.clone_from(&options.thinking);
+        }
     }
 }
 
-/// For each new task, the place of the old one that it is. Words count before ids, since a task that
-/// is put in renumbers those below it.
-fn match_up(old: &[Task], new: &[Task]) -> Vec<Option<usize>> {
-    let same_id = |was: &Task, is: &Task| was.id.eq_ignore_ascii_case(&is.id);
-    let likenesses: [Likeness; 5] = [
-        &|was, is| was.definition == is.definition && same_id(was, is),
-        &|was, is| was.definition == is.definition,
-        &|was, is| was.title == is.title && same_id(was, is),
-        &|was, is| was.title == is.title && !is.title.is_empty(),
-        &|was, is| was.has_own_id && is.has_own_id && same_id(was, is),
-    ];
-    let (mut former, mut is_taken) = (vec![None; new.len()], vec![false; old.len()]);
-    for is_alike in likenesses {
-        for (task, found) in new.iter().zip(&mut former).filter(|(_, found)| found.is_none()) {
-            *found = (0..old.len()).find(|&it| !is_taken[it] && is_alike(&old[it], task));
-            found.iter().for_each(|&it| is_taken[it] = true);
+impl Workflow {
+    /// `last_run` is the number of the newest run there is.
+    fn change_options(&mut self, call: &AmendPlan, last_run: u64) -> Result<()> {
+        let mut amended = self.the_board().amended;
+        if let Some(setup) = &call.setup {
+            validate::command("setup", setup)?;
+            self.options.setup = Some(setup.clone());
+            amended.setup = last_run;
+        }
+        if let Some(check) = &call.check {
+            self.options.check = validate::command("check", check)?;
+            self.the_board_mut().final_check = None;
+            amended.check = last_run;
+        }
+        if let Some(model) = &call.model {
+            self.options.provider.take_if(|_| model.contains('/'));
+            self.options.model = Some(model.clone());
+        }
+        if call.model.is_some() || call.thinking.is_some() {
+            // A level is one model's, and does not pass to the next.
+            self.options.thinking.clone_from(&call.thinking);
+            amended.model = last_run;
+        }
+        self.the_board_mut().amended = amended;
+        Ok(())
+    }
+
+    /// With no `reading`, the checkpoint's turn is still under way.
+    fn move_to(&mut self, checkpoint: &Checkpoint, reading: Option<Reading>) {
+        match reading {
+            Some(reading) => self.adopt(reading),
+            None => {
+                self.the_board_mut().unread = Some(checkpoint.into());
+                self.troubles.remove(workflow::WHOLE);
+            }
         }
     }
-    former
 }

@@ -11,7 +11,7 @@ use cwctl_protocol::{
 
 impl Supervisor {
     pub(super) fn describe_plan(&self, Snapshot { workflow, standing, cursor }: &Snapshot) -> Plan {
-        let board = workflow.the_board();
+        let (board, options) = (workflow.the_board(), &workflow.options);
         let state =
             if let Phase::Plan(state) = standing.phase { state } else { PlanState::default() };
         let tasks = board.tasks.iter().map(|task| {
@@ -49,6 +49,14 @@ impl Supervisor {
         };
         build!(Plan {
             id: workflow.id.clone(),
+            title: board.title.clone(),
+            model: options.model.as_ref().map(|model| match &options.provider {
+                Some(provider) => format!("{provider}/{model}"),
+                None => model.clone(),
+            }),
+            thinking: options.thinking.clone(),
+            setup: options.setup.clone().filter(|setup| !setup.trim().is_empty()),
+            check: options.check.clone(),
             state,
             checkpoint: workflow.checkpoint.id.clone(),
             cwd: workflow.cwd.clone(),

@@ -1,9 +1,8 @@
 //! The moves of a finish: check, land, tick, clear. Each is safe to repeat after a crash.
 
-use super::Finish;
+use super::{Finish, todo::Pinned};
 use crate::{
     checkout::{Git, branch},
-    checkpoint::checklist::{Checklist, Item},
     run::{
         Submitter, Supervisor,
         review::{
@@ -12,20 +11,17 @@ use crate::{
         },
         state::{record::Record, request},
         submit::start::Examined,
-        workflow::Driving,
+        workflow::{Driving, Workflow},
     },
-    store::{faults::crash_point, files, input},
 };
 use cwctl_protocol::{
-    Error, ErrorKind, Result, build,
+    Error, ErrorKind, ObjectId, Result, build,
     exec::Exec,
-    input::decode,
     plan::Landed,
     status::{FailureKind, Isolation, State, Warning},
-    text::some_of,
     worktree::Remove,
 };
-use std::{path::Path, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 impl Driving {
     fn finish(&self) -> Result<&Finish> {
@@ -34,16 +30,11 @@ impl Driving {
             .ok_or_else(|| Error::new(ErrorKind::WrongState, "the board is not being finished", ""))
     }
 
-    /// As a run's check, whose ignored leavings do not keep its worktree.
     pub(super) fn examine_check(&self) -> Result<Examined> {
-        let (finish, mut start) = (self.finish()?, self.workflow.start("finish"));
-        (start.isolation, start.base) =
-            (Some(Isolation::Worktree), Some(finish.landing.commit.to_string()));
-        (start.check, start.group, start.idle_seconds) = (finish.check.clone(), None, None);
-        let exec = build!(Exec { command: vec![":".to_owned()], shell: true, close_stdin: true })
-            .with_options(start);
-        let mut examined = self.runs.examine_exec(&exec, &self.submitter)?;
-        examined.request.warnings.clear();
+        let finish = self.finish()?;
+        let (commit, check) = (&finish.landing.commit, finish.check.clone());
+        let mut examined =
+            self.runs.examine_check_of(&self.workflow, "finish", commit, check, &self.submitter)?;
         examined.request.part = self.workflow.part(&finish.check_part, true);
         Ok(examined)
     }
@@ -135,46 +126,10 @@ impl Driving {
         .await
     }
 
-    /// In the todo as it is now, for the tasks that still read as they did.
-    fn tick(&self) -> Result<(Option<std::path::PathBuf>, Option<Warning>)> {
-        let (workflow, finish) = (&self.workflow, self.finish()?);
-        let Some(todo) =
-            self.runs.checkpoint_again(&workflow.checkpoint.id, &workflow.checkpoint.dir)?.todo
-        else {
-            return Ok((None, None));
-        };
-        let bytes = input::read("the todo", &todo)?;
-        let list = Checklist::read(&decode(&bytes)?, false).map_err(|it| it.at(todo.display()))?;
-        let text = String::from_utf8(bytes)
-            .map_err(|_| Error::invalid(format!("{} is not UTF-8", todo.display()), ""))?;
-        let landed = workflow
-            .the_board()
-            .tasks
-            .iter()
-            .filter(|it| it.line > 0 && finish.parts.contains(&it.part));
-        let definitions: Vec<_> = list.items.iter().map(Item::definition).collect();
-        let (mut lines, mut changed) = (Vec::new(), Vec::new());
-        for task in landed {
-            let alike =
-                list.items.iter().zip(&definitions).filter(|(_, it)| **it == task.definition);
-            match alike.min_by_key(|(item, _)| item.id != task.id) {
-                Some((item, _)) => lines.push(item.line),
-                None => changed.push(&task.id),
-            }
-        }
-        let ticked = list.tick(&text, |item| lines.contains(&item.line));
-        if ticked != text {
-            rewrite(&todo, &ticked)?;
-        }
-        let message = format!(
-            "{} no longer has these as they were carried out, so they are not ticked: {}",
-            todo.display(),
-            some_of(&changed, 10)
-        );
-        Ok((
-            Some(todo).filter(|_| !lines.is_empty()),
-            (!changed.is_empty()).then(|| Warning::new("not-ticked", message)),
-        ))
+    fn tick(&self) -> Result<(Option<PathBuf>, Option<Warning>)> {
+        let (board, pin) = (self.workflow.the_board(), &self.workflow.checkpoint);
+        let checkpoint = self.runs.checkpoint_again(&pin.id, &pin.dir)?;
+        Pinned::of(board, &checkpoint)?.tick(&self.finish()?.parts)
     }
 
     fn delete_branch(&self) -> Result<()> {
@@ -190,16 +145,24 @@ impl Driving {
     }
 }
 
-/// Over the old text, which it all but equals. That keeps its links, owner and mode.
-fn rewrite(path: &Path, text: &str) -> Result<()> {
-    let write = |mut file: std::fs::File| {
-        std::io::Write::write_all(&mut file, text.as_bytes())?;
-        file.set_len(text.len() as u64)?;
-        files::sync_file(&file).inspect(|()| crash_point())
-    };
-    std::fs::File::options()
-        .write(true)
-        .open(path)
-        .and_then(write)
-        .map_err(|cause| Error::io("write", path, &cause))
+impl Supervisor {
+    /// Blocks. A run that does nothing in a new worktree of `commit`, but for the board's setup and
+    /// `check`. What a run's check leaves in ignored files does not keep its worktree.
+    pub(super) fn examine_check_of(
+        &self,
+        workflow: &Workflow,
+        name: &str,
+        commit: &ObjectId,
+        check: Option<String>,
+        submitter: &Submitter,
+    ) -> Result<Examined> {
+        let mut start = workflow.start(name);
+        (start.isolation, start.base) = (Some(Isolation::Worktree), Some(commit.to_string()));
+        (start.check, start.group, start.idle_seconds) = (check, None, None);
+        let exec = build!(Exec { command: vec![":".to_owned()], shell: true, close_stdin: true })
+            .with_options(start);
+        let mut examined = self.examine_exec(&exec, submitter)?;
+        examined.request.warnings.clear();
+        Ok(examined)
+    }
 }

@@ -1,19 +1,27 @@
 //! The board: a checklist's tasks, each in a worktree of its own, taken to one branch.
 
+mod adopt;
 mod amend;
 mod branch;
 mod calls;
 mod describe;
 mod finish;
+mod go;
 mod landing;
 mod moves;
+mod names;
 mod read;
+mod start;
 mod survey;
+mod todo;
 
 pub use survey::Move;
 
 use super::{Attempt, Kind, Pin, Workflow};
-use crate::checkout::{Repo, store::Span};
+use crate::{
+    checkout::{Repo, store::Span},
+    checkpoint::checklist::{Form, Order},
+};
 use cwctl_protocol::{ObjectId, Sha256, plan::Landed};
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +40,11 @@ pub struct Board {
     base_revision: ObjectId,
     target_branch: Option<String>,
     began_on_target: bool,
+    title: String,
+    form: Form,
     in_order: bool,
+    follows_written_order: bool,
+    amended: Amended,
     parallel: Option<usize>,
     accept_on_check: bool,
     retries: u32,
@@ -45,6 +57,15 @@ pub struct Board {
     final_check: Option<String>,
     pub finish: Option<Finish>,
     pub is_finished: bool,
+}
+
+/// For each option, the number of the newest run when it was last changed. A retry of that run or
+/// of an older one takes the board's value, and a retry of a later one keeps its own.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Amended {
+    setup: u64,
+    check: u64,
+    model: u64,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -81,6 +102,16 @@ pub struct Finish {
     /// The same for the same tree and check, so that a pass is not run again.
     check_part: String,
     pub has_landed: bool,
+}
+
+impl Board {
+    fn order(&self) -> Order {
+        match (self.in_order, self.follows_written_order) {
+            (true, _) => Order::Strict,
+            (false, true) => Order::Written,
+            (false, false) => Order::SideBySide,
+        }
+    }
 }
 
 impl Task {

@@ -1,8 +1,9 @@
 //! Makes a board's moves on its tasks.
 
 use super::{
-    Task, read,
+    Task,
     survey::{Action, Move},
+    todo::{Pinned, ReadAs},
 };
 use crate::{
     checkout::{Git, branch},
@@ -17,6 +18,7 @@ use crate::{
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build,
+    checkpoint::Checkpoint,
     review::{Accept, Integrate, Retry},
     status::{State, Status},
     text::printable_line,
@@ -41,7 +43,8 @@ impl Driving {
             Move::Read(pin) => {
                 let read = move |this: &Self| {
                     let checkpoint = this.runs.checkpoint_again(&pin.id, &pin.dir)?;
-                    this.runs.read_tasks(&this.workflow, &checkpoint, &this.submitter, false)
+                    require_wanted(&checkpoint)?;
+                    this.runs.read_tasks(&this.workflow, &checkpoint, ReadAs::List, &this.submitter)
                 };
                 let reading = self.blocking(read).await?;
                 self.commit("amended", |it| {
@@ -125,18 +128,15 @@ impl Driving {
             )
         };
         let task = board.tasks.iter().find(|it| it.part == part).ok_or_else(gone)?;
-        let items = read::checklist(&checkpoint, board.in_order)?.items;
-        let item = items.iter().find(|it| it.line == task.line).ok_or_else(gone)?;
-        read::require_open(&checkpoint, task)?;
+        let todo = Pinned::of(board, &checkpoint)?;
+        todo.require_open(task)?;
         super::branch::tip_with(&self.git()?, workflow, board.tasks.iter())?;
-        let words =
-            [&*item.title, &item.details, workflow.options.prompt.as_deref().unwrap_or_default()];
+        let mut paragraphs = todo.assignment(task)?;
+        paragraphs.extend(workflow.options.prompt.as_deref());
+        paragraphs.retain(|paragraph| !paragraph.is_empty());
         let mut start = task.start(workflow);
-        start.prompt = Some(
-            words.iter().filter(|it| !it.is_empty()).copied().collect::<Vec<_>>().join("\n\n"),
-        )
-        .filter(|it| !it.is_empty())
-        .or(start.prompt);
+        start.prompt = Some(paragraphs.join("\n\n")).filter(|it| !it.is_empty()).or(start.prompt);
+        let background = todo.context(task)? + &self.prerequisites_of(task);
         start.base = Some(format!("refs/heads/{}", board.branch));
         let mut examined =
             self.runs.examine_fork(start, checkpoint.into(), None, &self.submitter)?;
@@ -145,15 +145,13 @@ impl Driving {
         // The board has said it once.
         request.warnings.retain(|it| it.kind != "not-carried");
         if let Work::Agent(fork) = &mut request.work {
-            fork.background = self.background(task);
+            fork.background = background;
         }
         Ok(examined)
     }
 
-    fn background(&self, task: &Task) -> String {
-        let mut text =
-            "\nThis is one task of the todo. Other workers have the rest, so do only this one.\n"
-                .to_owned();
+    fn prerequisites_of(&self, task: &Task) -> String {
+        let mut text = String::new();
         let bytes = REPORT_BYTES.min(ALL_REPORTS_BYTES / task.after.len().max(1) as u64);
         for before in task.after.iter().map(|&it| &self.workflow.the_board().tasks[it]) {
             let Some(attempt) = before.attempt(&self.workflow).filter(|_| !before.is_ticked) else {
@@ -171,6 +169,19 @@ impl Driving {
             }
         }
         text
+    }
+}
+
+/// For a turn that ended after its board was started, so that nobody has seen how.
+fn require_wanted(checkpoint: &Checkpoint) -> Result<()> {
+    let is_refusal = |kind: &str| ["proposal-turned-down", "proposal-dismissed"].contains(&kind);
+    match checkpoint.warnings.iter().find(|warning| is_refusal(&warning.kind)) {
+        Some(refusal) => Err(Error::new(
+            ErrorKind::WrongState,
+            refusal.message.clone(),
+            "Stop the board, or amend it with another checkpoint.",
+        )),
+        None => Ok(()),
     }
 }
 

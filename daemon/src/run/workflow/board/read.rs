@@ -1,27 +1,30 @@
 //! Takes a board's tasks from a pinned todo, and checks that each could be started. All of it blocks.
 
-use super::Task;
+use super::{
+    Board, Task,
+    todo::{self, ReadAs},
+};
 use crate::{
-    checkout::Repo,
+    checkout::{Git, Repo},
     checkpoint::{
-        TODO,
-        checklist::{Checklist, Item},
-        verify::verify,
+        self,
+        checklist::{Checklist, Form, Item},
+        proposal::planner,
+        verify::{Originals, verify},
     },
     role,
     run::{
         Submitter, Supervisor, evidence,
         submit::{pool, start},
         validate,
-        workflow::{Pin, Workflow},
+        workflow::{self, Pin, Workflow},
     },
-    store::input,
 };
 use cwctl_protocol::{
-    Error, ErrorKind, Result,
+    Error, Result,
     checkpoint::Checkpoint,
     run::Start,
-    status::{Isolation, Mode, Warning},
+    status::{Isolation, Mode, Selection, Warning},
     text::{excerpt, some_of},
 };
 use std::collections::HashMap;
@@ -33,47 +36,12 @@ type Staffing = (Option<String>, Mode);
 
 pub struct Reading {
     pub(super) pin: Pin,
+    pub(super) form: Form,
+    pub(super) title: String,
+    /// Who wrote the plan, if the board has no model of its own.
+    pub(super) planner: Option<Selection>,
     pub(super) tasks: Vec<Task>,
     pub(super) warnings: Vec<Warning>,
-}
-
-pub fn checklist(checkpoint: &Checkpoint, in_order: bool) -> Result<Checklist> {
-    let todo = require_todo(checkpoint)?;
-    let text = input::read_text("the todo", &checkpoint.dir.join(TODO))?;
-    Checklist::read(&text, in_order).map_err(|error| {
-        let hint = format!("{} Then pin it again.", error.hint);
-        error.at(todo.display()).with_hint(hint)
-    })
-}
-
-/// A task that someone has ticked since it was pinned may be done, and is not paid for unasked.
-pub(super) fn require_open(checkpoint: &Checkpoint, task: &Task) -> Result<()> {
-    let todo = require_todo(checkpoint)?;
-    let present = input::read_text("the todo", todo).and_then(|it| Checklist::read(&it, false));
-    let items = present.map(|it| it.items).unwrap_or_default();
-    let alike = items.iter().filter(|it| it.definition() == task.definition);
-    match alike.min_by_key(|it| it.id != task.id).filter(|it| it.is_ticked) {
-        Some(item) => Err(Error::new(
-            ErrorKind::PlanChanged,
-            format!(
-                "{}: {} was ticked at line {} before it had started",
-                todo.display(),
-                task.id,
-                item.line
-            ),
-            "Untick it, or pin the todo again and amend the board.",
-        )),
-        None => Ok(()),
-    }
-}
-
-pub fn require_todo(checkpoint: &Checkpoint) -> Result<&std::path::Path> {
-    checkpoint.todo.as_deref().ok_or_else(|| {
-        Error::invalid(
-            format!("the checkpoint {} has no todo to take tasks from", checkpoint.id),
-            "Pin it with --todo FILE, which may be the plan itself, or give the plan to one worker with `cwctl implement`.",
-        )
-    })
 }
 
 impl Task {
@@ -87,13 +55,10 @@ impl Task {
         start
     }
 
-    fn of(item: &Item, workflow: &Workflow) -> Result<Self> {
+    fn of(item: &Item) -> Result<Self> {
         validate::name("id", &item.id)?;
         item.role.as_deref().map(|it| validate::name("role", it)).transpose()?;
-        let top = Repo::top_of(&workflow.cwd).unwrap_or(&workflow.cwd);
-        for glob in validate::list("files", &Some(item.files.clone()))? {
-            evidence::anchor(&validate::text("files", glob)?, &workflow.cwd, top)?;
-        }
+        validate::list("files", &Some(item.files.clone()))?;
         Ok(Self {
             part: String::new(),
             id: item.id.clone(),
@@ -106,59 +71,110 @@ impl Task {
             wave: item.wave,
             role: item.role.clone(),
             candidate: item.candidate.clone(),
-            files: item.files.clone(),
+            files: item.files.iter().flat_map(|glob| without_braces(glob)).collect(),
             check: item.check.as_deref().map(|it| validate::text("check", it)).transpose()?,
         })
+    }
+
+    /// A plan may list a route such as `/health` or a file in the home folder, which is no file that
+    /// a worker can own. A path that climbs out of the checkout is work that no worker can do.
+    fn drop_foreign_files(&mut self, workflow: &Workflow) -> Result<Option<Warning>> {
+        let top = Repo::top_of(&workflow.cwd).unwrap_or(&workflow.cwd);
+        let anchor =
+            |glob: &String| evidence::anchor(&validate::text("files", glob)?, &workflow.cwd, top);
+        let climbing = self.files.iter().filter(|glob| glob.starts_with("../") && !self.is_ticked);
+        climbing.map(anchor).collect::<Result<Vec<_>>>()?;
+        let is_own = |glob: &String| !glob.starts_with('~') && anchor(glob).is_ok();
+        let foreign: Vec<_> = self.files.extract_if(.., |glob| !is_own(glob)).collect();
+        let message = format!(
+            "line {}: {} cannot own {}, since only paths and plain globs in the checkout can be owned",
+            self.line,
+            self.id,
+            some_of(&foreign, 5)
+        );
+        Ok((!foreign.is_empty() && !self.is_ticked).then(|| Warning::new("todo-field", message)))
+    }
+}
+
+/// `src/{a,b}.rs` is `src/a.rs` and `src/b.rs`.
+fn without_braces(glob: &str) -> Vec<String> {
+    let parts = glob.split_once('{').and_then(|(head, rest)| Some((head, rest.split_once('}')?)));
+    match parts.filter(|(_, (choices, _))| choices.contains(',')) {
+        Some((head, (choices, tail))) => {
+            choices.split(',').map(|choice| format!("{head}{}{tail}", choice.trim())).collect()
+        }
+        None => vec![glob.to_owned()],
     }
 }
 
 impl Supervisor {
-    /// `is_dry` lets it pass that no model is chosen.
     pub(super) fn read_tasks(
         &self,
         workflow: &Workflow,
         checkpoint: &Checkpoint,
+        read_as: ReadAs,
         submitter: &Submitter,
-        is_dry: bool,
     ) -> Result<Reading> {
+        let mut warnings = verify(checkpoint, Originals::MayBeAway)?;
+        let mut list = match read_as {
+            ReadAs::List => todo::read(checkpoint, workflow.the_board().order(), &submitter.env)?,
+            ReadAs::OneTask => todo::read_as_one_task(checkpoint)?,
+        };
+        warnings.append(&mut list.warnings);
+        let mut workflow = workflow.clone();
+        let has_choice = workflow.options.model.is_some() || workflow.options.pool.is_some();
+        let planner = if has_choice { None } else { planner(checkpoint)? };
+        workflow::default_to_planner(&mut workflow.options, planner.as_ref());
+        let mut tasks =
+            self.staffed_tasks(&workflow, &list, checkpoint, submitter, &mut warnings)?;
+        warnings.extend(self.leave_out_landed(&workflow, checkpoint, &list, &mut tasks, submitter));
+        let title = excerpt(&todo::title(checkpoint, &list), TITLE_CHARACTERS);
+        Ok(Reading { pin: checkpoint.into(), form: list.form, title, planner, tasks, warnings })
+    }
+
+    fn staffed_tasks(
+        &self,
+        workflow: &Workflow,
+        list: &Checklist,
+        checkpoint: &Checkpoint,
+        submitter: &Submitter,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Vec<Task>> {
         let (board, options) = (workflow.the_board(), &workflow.options);
-        let mut warnings = verify(checkpoint)?;
-        let list = checklist(checkpoint, board.in_order)?;
-        warnings.extend(list.warnings);
         let (mut tasks, mut known, mut unchecked) = (Vec::new(), HashMap::new(), Vec::new());
-        let has_model = !is_dry || options.model.is_some() || options.pool.is_some();
         for item in &list.items {
-            let mut read = || {
-                let mut task = Task::of(item, workflow)?;
-                if task.is_ticked {
-                    return Ok(task);
-                }
-                if let Some(unused) =
-                    task.candidate.take_if(|_| options.pool.is_none() && has_model)
-                {
+            let blame = |error: Error| {
+                error.at(format_args!("{}: line {}", todo::name(checkpoint), item.line))
+            };
+            let mut task = Task::of(item).map_err(blame)?;
+            warnings.extend(task.drop_foreign_files(workflow).map_err(blame)?);
+            if !task.is_ticked {
+                if let Some(unused) = task.candidate.take_if(|_| options.pool.is_none()) {
                     let message =
                         format!("there is no pool, so the candidate `{unused}` is ignored");
                     warnings.push(Warning::new("candidate-ignored", message));
                 }
                 let key = (task.role.clone(), task.candidate.clone());
                 if !known.contains_key(&key) {
-                    let (found, slips) =
-                        self.staff(workflow, &task, checkpoint, submitter, has_model)?;
-                    warnings.extend(slips);
+                    // The task's own fields are at fault only if the board's options alone pass.
+                    let is_own_fault = || {
+                        let plain = Task { id: task.id.clone(), ..Task::default() };
+                        self.staff(workflow, &plain, checkpoint, submitter).is_ok()
+                    };
+                    let (found, slip) = self
+                        .staff(workflow, &task, checkpoint, submitter)
+                        .map_err(|error| if is_own_fault() { blame(error) } else { error })?;
+                    warnings.extend(slip);
                     known.insert(key.clone(), found);
                 }
                 let (candidate, mode) = known[&key].clone();
                 task.candidate = candidate;
                 task.check = task.check.or(options.check.clone().filter(|_| mode == Mode::Write));
-                unchecked
-                    .extend((task.check.is_none() && mode == Mode::Write).then(|| task.id.clone()));
-                Ok(task)
-            };
-            let todo = require_todo(checkpoint)?.display();
-            tasks
-                .push(read().map_err(|error: Error| {
-                    error.at(format_args!("{todo}: line {}", item.line))
-                })?);
+                if task.check.is_none() && mode == Mode::Write {
+                    unchecked.push(task.id.clone());
+                }
+            }
+            tasks.push(task);
         }
         if board.accept_on_check && !unchecked.is_empty() {
             return Err(Error::invalid(
@@ -169,13 +185,7 @@ impl Supervisor {
                 "Give --check COMMAND for all such tasks, or a line such as `- check: cargo test` under each.",
             ));
         }
-        if tasks.iter().filter(|it| !it.is_ticked).count() > 1
-            && tasks.iter().all(|it| it.after.is_empty())
-        {
-            let message = "no task names a prerequisite, so none will see another's work; --in-order runs them one after the other";
-            warnings.push(Warning::new("no-prerequisites", message));
-        }
-        Ok(Reading { pin: checkpoint.into(), tasks, warnings })
+        Ok(tasks)
     }
 
     fn staff(
@@ -184,7 +194,6 @@ impl Supervisor {
         task: &Task,
         checkpoint: &Checkpoint,
         submitter: &Submitter,
-        has_model: bool,
     ) -> Result<(Staffing, Option<Warning>)> {
         let mut start = task.start(workflow);
         let (role, slip) = role::resolve(&self.root, &submitter.env, start::role_name(&start))?;
@@ -197,11 +206,51 @@ impl Supervisor {
             )?;
         }
         let staffed = (start.candidate.clone(), role.mode.unwrap_or_default());
-        if has_model {
-            (start.isolation, start.setup, start.sandbox, start.writable) =
-                (None, None, None, None);
-            self.examine_fork(start, checkpoint.clone().into(), None, submitter)?;
-        }
+        (start.isolation, start.setup, start.sandbox, start.writable) = (None, None, None, None);
+        self.examine_fork(start, checkpoint.clone().into(), None, submitter)?;
         Ok((staffed, slip))
+    }
+
+    /// A task with no box cannot be ticked in its file. It is done if a board has landed it from that
+    /// file, and this board begins from that work.
+    fn leave_out_landed(
+        &self,
+        workflow: &Workflow,
+        checkpoint: &Checkpoint,
+        list: &Checklist,
+        tasks: &mut [Task],
+        submitter: &Submitter,
+    ) -> Vec<Warning> {
+        let boxless: Vec<_> = (0..tasks.len()).filter(|&task| !list.can_tick(task)).collect();
+        if boxless.is_empty() || checkpoint.todo.is_none() {
+            return Vec::new();
+        }
+        let Board { repo, base_revision, .. } = workflow.the_board();
+        let is_in_base = |commit| {
+            let git = Git::new(repo.clone(), &submitter.env);
+            git.and_then(|git| git.is_ancestor(commit, base_revision)).unwrap_or(false)
+        };
+        let (others, mut warnings) = (self.workflows(), Vec::new());
+        for other in others.iter().filter(|other| other.top == workflow.top) {
+            let Some(board) = other.board() else { continue };
+            let Some(finish) = board.finish.as_ref().filter(|it| it.has_landed) else { continue };
+            let was_landed = |task: &Task| {
+                let is_same = |old: &Task| old.definition == task.definition;
+                board.tasks.iter().any(|old| is_same(old) && finish.parts.contains(&old.part))
+            };
+            let is_open = |&task: &usize| !tasks[task].is_ticked && was_landed(&tasks[task]);
+            let landed: Vec<_> = boxless.iter().copied().filter(is_open).collect();
+            let is_of_this_file = || {
+                checkpoint::load(&other.checkpoint.dir).is_ok_and(|it| it.todo == checkpoint.todo)
+            };
+            if !landed.is_empty() && is_of_this_file() && is_in_base(&finish.landing.commit) {
+                landed.iter().for_each(|&task| tasks[task].is_ticked = true);
+                let ids = some_of(landed.iter().map(|&task| &tasks[task].id), 10);
+                let message =
+                    format!("the board {} has landed {ids}, which counts as done", other.id);
+                warnings.push(Warning::new("landed-before", message));
+            }
+        }
+        warnings
     }
 }

@@ -103,18 +103,9 @@ impl Board {
         let trouble = workflow.trouble(WHOLE);
         standing.needs.extend(trouble.map(|it| match it.error.kind {
             ErrorKind::PlanChanged => {
-                let (amend, resume) = (
-                    format!("cwctl plan amend CHECKPOINT {}", workflow.id),
-                    workflow.command("resume"),
-                );
-                need(
-                    "plan-changed",
-                    &it.error.message,
-                    format!(
-                        "pin the changed plan, then {amend}; or undo the change, then {resume}"
-                    ),
-                    it.seq,
-                )
+                let (amend, resume) = (workflow.command("amend"), workflow.command("resume"));
+                let remedy = format!("{amend} takes the change; or undo it, then {resume}");
+                need("plan-changed", &it.error.message, remedy, it.seq)
             }
             _ => workflow.need_of(it),
         }));

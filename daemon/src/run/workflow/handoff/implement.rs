@@ -10,13 +10,14 @@ use crate::{
         validate,
         workflow::{self, Control, Kind, Snapshot, Workflow},
     },
+    settings::Settings,
     store::{digest, input},
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, Sha256,
     checkpoint::{Checkpoint, CheckpointState},
     handoff::{self, Context, Execution, Implement, Location, Step},
-    status::Warning,
+    status::{Mode, Warning},
     workflow::RunOptions,
 };
 use std::{collections::BTreeMap, sync::Arc};
@@ -94,6 +95,11 @@ impl Supervisor {
         submitter: &Submitter,
     ) -> Result<(Workflow, Checkpoint, Fields)> {
         let checkpoint = self.usable_checkpoint(call.checkpoint.as_deref())?;
+        if !checkpoint.has_conversation() {
+            let problem =
+                format!("the checkpoint {} has no conversation to hand over", checkpoint.id);
+            return Err(Error::invalid(problem, "Give its task list to `cwctl go`."));
+        }
         let (location, context, execution) = (
             call.location.unwrap_or_default(),
             call.context.unwrap_or_default(),
@@ -118,9 +124,13 @@ impl Supervisor {
         let max_turns = call.max_turns.unwrap_or(TURNS);
         validate::within("maxTurns", max_turns as usize, 1..=MOST_TURNS)?;
         let mut options = workflow::settle_options(call.options())?;
+        let has_own_check = call.check.is_some();
         let mut call = call.with_options(options.clone());
         options.mode = call.mode;
         let cwd = input::folder("the cwd", options.cwd.as_ref().unwrap_or(&checkpoint.cwd))?;
+        if !has_own_check && call.mode != Some(Mode::ReadOnly) {
+            options.check = Settings::load(&self.root, &submitter.env, &cwd)?.check;
+        }
         if is_isolated && Repo::top_of(&cwd).is_none() {
             return Err(Error::invalid(
                 format!("{} is not in a Git checkout", cwd.display()),
@@ -180,9 +190,8 @@ impl Supervisor {
             if checkpoint.state == CheckpointState::Pinned {
                 this.settle_fork_point(&mut workflow, &checkpoint, &asking)?;
                 trial = workflow.clone();
-            } else if trial.options.pool.is_none() {
-                // Who wrote the plan is not known before it is written.
-                trial.options.model.get_or_insert_with(|| "the/planner".to_owned());
+            } else {
+                workflow::stand_in_for_planner(&mut trial.options);
             }
             Ok::<(_, Examined), Error>((workflow, this.try_a_turn(&trial, &checkpoint, &asking)?))
         };

@@ -7,8 +7,8 @@ use crate::{
     checkout::{Git, Repo, branch, some_paths},
     checkpoint::{
         HISTORY, PLAN, TODO,
-        proposal::{history, proposal},
-        verify::{require_unchanged, verify},
+        proposal::{history, plan_text, planner},
+        verify::{Originals, require_unchanged, verify},
     },
     run::{
         Submitter, Supervisor,
@@ -24,11 +24,11 @@ use crate::{
     worktree::reserve::{Reservation, Wish},
 };
 use cwctl_protocol::{
-    Error, ErrorKind, Result, RunId, Sha256, build,
+    Error, ErrorKind, Result, RunId, Sha256,
     checkpoint::Checkpoint,
     handoff::{Context, Location, Step},
     limits,
-    status::{Selection, State, Warning},
+    status::{State, Warning},
 };
 use std::{
     fs,
@@ -88,7 +88,7 @@ impl Driving {
             _ => {
                 let plan = match self.copy(checkpoint, PLAN, &checkpoint.plan_sha256)? {
                     Some(copied) => copied,
-                    None => self.install(PLAN, &proposal(checkpoint)?.text)?,
+                    None => self.install(PLAN, &plan_text(checkpoint)?)?,
                 };
                 let handoff = next.the_handoff_mut();
                 (handoff.plan_sha256, handoff.todo_sha256) =
@@ -226,28 +226,9 @@ impl Supervisor {
         submitter: &Submitter,
     ) -> Result<()> {
         let (env, cwd) = (&submitter.env, workflow.cwd.clone());
-        workflow.warn(verify(checkpoint)?);
-        let author = proposal(checkpoint)?.author;
-        let thinking = author.thinking.filter(|_| !author.thinking_is_inferred);
-        let planner = Some(build!(Selection {
-            provider: author.provider.filter(|it| !it.is_empty()),
-            model: author.model,
-            thinking
-        }))
-        .filter(|it| !it.model.is_empty());
-        let options = &mut workflow.options;
-        let is_same_agent = options.agent.as_deref().is_none_or(|name| {
-            agent::named(name).is_ok_and(|it| it.names().contains(&&*checkpoint.agent))
-        });
-        if let Some(planner) = planner.clone().filter(|_| {
-            is_same_agent
-                && options.pool.is_none()
-                && options.model.is_none()
-                && options.provider.is_none()
-        }) {
-            (options.provider, options.model) = (planner.provider, Some(planner.model));
-            options.thinking = options.thinking.take().or(planner.thinking);
-        }
+        workflow.warn(verify(checkpoint, Originals::Required)?);
+        let planner = planner(checkpoint)?;
+        workflow::default_to_planner(&mut workflow.options, planner.as_ref());
         let tried = self.try_a_turn(workflow, checkpoint, submitter)?.request;
         let (base, id) = (workflow.options.base.take(), workflow.id.clone());
         let handoff = workflow.the_handoff_mut();

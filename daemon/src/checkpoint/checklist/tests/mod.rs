@@ -1,8 +1,32 @@
+mod formats;
+mod whole;
+
 use super::*;
 
-/// Each task as `id title <prerequisites`.
+fn in_order(text: &str, order: Order) -> Result<Checklist> {
+    Checklist::read(text, Options { order, env: &Environment::default(), tag: None })
+}
+
+fn list(text: &str) -> Checklist {
+    in_order(text, Order::Written).unwrap_or_else(|error| panic!("{error}: {text}"))
+}
+
+/// The open tasks, as in `T01 T02|T03`, where the last two run side by side.
+fn waves(text: &str) -> String {
+    let mut open = list(text).items;
+    open.retain(|item| !item.is_ticked);
+    open.sort_by_key(|item| item.wave);
+    let ids = |wave: &[Item]| Vec::from_iter(wave.iter().map(|item| &*item.id)).join("|");
+    Vec::from_iter(open.chunk_by(|one, other| one.wave == other.wave).map(ids)).join(" ")
+}
+
+fn warnings(text: &str) -> Vec<String> {
+    list(text).warnings.into_iter().map(|warning| warning.message).collect()
+}
+
+/// Each task as `id title <stated prerequisites`.
 fn read(markdown: &str) -> Vec<String> {
-    let items = Checklist::read(markdown, false)
+    let items = in_order(markdown, Order::SideBySide)
         .unwrap_or_else(|error| panic!("{error}: {markdown}"))
         .items;
     let shown = |item: &Item| {
@@ -13,11 +37,11 @@ fn read(markdown: &str) -> Vec<String> {
 }
 
 fn only(markdown: &str) -> Item {
-    Checklist::read(markdown, false).unwrap().items.remove(0)
+    list(markdown).items.remove(0)
 }
 
 fn refusal(markdown: &str) -> String {
-    Checklist::read(markdown, false).unwrap_err().message
+    in_order(markdown, Order::Written).unwrap_err().message
 }
 
 #[test]
@@ -96,7 +120,7 @@ fn files_and_checks_keep_their_stars_and_lose_their_remarks() {
         ("test -f a_b_ && ls *.rs", "test -f a_b_ && ls *.rs"),
         ("`cargo test` passes", "cargo test"),
         ("\n    ```sh\n    make\n    make test\n    ```", "set -e\nmake\nmake test"),
-        ("a\n  - check: b", "(a\n) && (b\n)"),
+        ("`a`\n  - check: `b`", "(a\n) && (b\n)"),
     ] {
         assert_eq!(only(&format!("- [ ] A\n  - **Check:** {check}")).check.unwrap(), expected);
     }
@@ -147,15 +171,26 @@ fn each_mistake_names_its_line() {
             "- [ ] T00 (after T01)\n- [ ] T01 (after T02)\n- [ ] T02 (after T01)",
             "line 2: the prerequisites form a cycle: T01 (line 2) after T02 (line 3) after T01",
         ),
-        ("- [ ] A\n  - check: run `a`, then `b`", "line 2: the check mixes text and code"),
+        (
+            "- [ ] T01 A\n- [ ] T02 B (depends on T01, T07)",
+            "line 2: the prerequisite `T07` is not a task",
+        ),
+        (
+            "- [ ] Lex\n- [ ] Parse\n  - after: Lexx",
+            "line 3: the prerequisite `Lexx` is not a task",
+        ),
+        ("- [ ] A\n- [ ]", "line 2: the task has no text"),
+        (
+            "- [ ] 1. A\n## Task Dependency Graph\n```json\n{\"waves\": [\n  oops]}\n```",
+            "line 5: the dependency graph cannot be read",
+        ),
         ("- [ ] A\n  - check: grep “a” b", "line 2: the check has curly quotes"),
         ("- [ ] A\n  - role: a\n  - role: b", "line 3: the task has a `role` already"),
-        ("# Nothing\n- to do", "it has no task"),
+        ("\n  \n", "it has no task"),
     ] {
         assert_eq!(refusal(markdown), expected);
     }
-    let warnings =
-        Checklist::read("- [ ] A\n  - afer: T02\n  - note: fine", false).unwrap().warnings;
+    let warnings = list("- [ ] A\n  - afer: T02\n  - note: fine").warnings;
     assert_eq!(
         Vec::from_iter(warnings.iter().map(|it| &*it.message)),
         ["line 2: `afer:` is read as text. Did you mean `after`?"]
@@ -165,19 +200,20 @@ fn each_mistake_names_its_line() {
 #[test]
 fn waves_follow_the_longest_chain_of_open_tasks() {
     let markdown = "- [x] A\n- [ ] B (after 1)\n- [ ] C (after 2)\n- [ ] D\n- [ ] E (after 3, 4)";
-    let waves = |in_order| {
-        Vec::from_iter(Checklist::read(markdown, in_order).unwrap().items.iter().map(|it| it.wave))
-    };
-    assert_eq!((waves(false), waves(true)), (vec![0, 1, 2, 1, 3], vec![0, 1, 2, 3, 4]));
+    let waves =
+        |order| Vec::from_iter(in_order(markdown, order).unwrap().items.iter().map(|it| it.wave));
+    assert_eq!(
+        (waves(Order::Written), waves(Order::Strict)),
+        (vec![0, 1, 2, 1, 3], vec![0, 1, 2, 3, 4])
+    );
 }
 
 #[test]
 fn ticking_changes_nothing_but_the_boxes() {
     let text = "\u{feff}* [ ] Front \r\n  * [] T01 Lex [x]\r\n    * [~] Digits\r\n  * [X] T02 Parse\r\n* [ ] T03 Emit";
-    let list =
-        Checklist::read(&cwctl_protocol::input::decode(text.as_bytes()).unwrap(), false).unwrap();
+    let list = list(&cwctl_protocol::input::decode(text.as_bytes()).unwrap());
     assert_eq!(
-        list.tick(text, |item| item.id == "T01"),
+        list.tick(text, &[0]).unwrap(),
         "\u{feff}* [x] Front \r\n  * [x] T01 Lex [x]\r\n    * [x] Digits\r\n  * [X] T02 Parse\r\n* [ ] T03 Emit"
     );
     assert_eq!(
@@ -195,7 +231,7 @@ fn numbered_steps_stay_in_their_task() {
     }
     assert_eq!(
         read("- [ ] T1 Front\n  - [ ] T10 Lex\n- [ ] Back\n  - [ ] Task 2: Emit"),
-        ["T10 Lex", "2 Emit"]
+        ["T1 Front", "T10 Lex <T1", "2 Emit"]
     );
 }
 
@@ -214,7 +250,7 @@ fn a_struck_task_is_left_out_and_a_phase_can_be_waited_for() {
 #[test]
 fn what_may_be_meant_otherwise_is_pointed_out() {
     let kinds = |rest: &str| {
-        let list = Checklist::read(&format!("- [ ] T01 Lex\n{rest}"), false).unwrap();
+        let list = in_order(&format!("- [ ] T01 Lex\n{rest}"), Order::SideBySide).unwrap();
         Vec::from_iter(list.warnings.into_iter().map(|it| it.kind)).join(" ")
     };
     for (rest, expected) in [

@@ -1,0 +1,124 @@
+//! Which of a conversation's turns is its plan. Nothing here has effects.
+
+use super::checklist::{has_open_tasks, is_like_a_plan};
+use crate::agent::{Fate, LastReply, Planning, Proposal};
+use cwctl_protocol::{Error, ErrorKind, Result, session::Turn, status::Warning, text::excerpt};
+
+/// How many prompts after a proposal a mere remark, such as "OK, waiting.", is still about it.
+const PROMPTS_ABOUT_PROPOSAL: usize = 2;
+
+/// The proposal that is the plan of a history's last turn, if that turn's own text is not.
+pub fn standing_proposal(planning: &Planning) -> Option<&Proposal> {
+    let proposal = planning.proposals.last()?;
+    let Some(LastReply { text, prompts_since_proposal, .. }) = &planning.reply else {
+        return Some(proposal);
+    };
+    let is_remark = *prompts_since_proposal <= PROMPTS_ABOUT_PROPOSAL && !is_like_a_plan(text);
+    let stands = match proposal.fate {
+        Fate::Open => *prompts_since_proposal == 0 || is_remark,
+        Fate::Dismissed | Fate::TurnedDown => is_remark,
+        Fate::CarriedOut => false,
+    };
+    stands.then_some(proposal)
+}
+
+/// What the user should know before this proposal is carried out.
+pub fn caveats(proposal: &Proposal) -> Vec<Warning> {
+    let refusal = match proposal.fate {
+        Fate::Open | Fate::CarriedOut => None,
+        Fate::Dismissed => Some(("proposal-dismissed", "you left this plan without approving it")),
+        Fate::TurnedDown => Some(("proposal-turned-down", "you turned this plan down")),
+    };
+    let edited = "the plan's file was edited after it was proposed, and this is the edited text";
+    let edited = proposal.is_edited.then_some(("proposal-edited", edited));
+    refusal.into_iter().chain(edited).map(|(kind, message)| Warning::new(kind, message)).collect()
+}
+
+pub struct Choice {
+    pub entry: String,
+    /// Of what was passed over.
+    pub warnings: Vec<Warning>,
+}
+
+/// The latest proposal that is still to be carried out, or else the latest reply. `run_by` gives the
+/// board or the handoff that has carried a turn out. None if the conversation has no turn.
+pub fn latest_plan(
+    planning: &Planning,
+    run_by: impl Fn(&Turn) -> Option<String>,
+    takes_dismissed: bool,
+) -> Result<Option<Choice>> {
+    let reply = planning.reply.as_ref();
+    if let Some((reply, by)) = reply.and_then(|reply| Some((reply, run_by(&reply.turn)?))) {
+        return Err(nothing_left(&reply.turn, &format!("{by} has taken it up")));
+    }
+    // After a proposal, a reply is a plan only if it is laid out as one.
+    let new_plan = reply.filter(|reply| is_like_a_plan(&reply.text) && !reply.is_report);
+    let mut passed_over: Vec<(&Turn, String)> = Vec::new();
+    let mut chosen = None;
+    for proposal in planning.proposals.iter().rev() {
+        let by = run_by(&proposal.turn).map(|by| format!("{by} has taken it up"));
+        let is_offered = takes_dismissed && new_plan.is_none() && passed_over.is_empty();
+        let (reason, is_done) = match (by, proposal.fate) {
+            (Some(reason), _) => (reason, true),
+            (None, Fate::CarriedOut) => {
+                ("the agent went on to carry it out itself".to_owned(), true)
+            }
+            (None, Fate::TurnedDown) => ("you turned it down".to_owned(), false),
+            (None, Fate::Dismissed) if !is_offered => ("you did not approve it".to_owned(), false),
+            (None, Fate::Open | Fate::Dismissed) => {
+                chosen = Some(&proposal.turn);
+                break;
+            }
+        };
+        let is_last = passed_over.is_empty();
+        passed_over.push((&proposal.turn, reason));
+        // What came before a plan that was carried out is a draft of it.
+        if is_done {
+            let is_later = |reply: &&LastReply| !is_last || reply.prompts_since_proposal > 0;
+            chosen = new_plan.filter(is_later).map(|reply| &reply.turn);
+            if chosen.is_none() {
+                return Err(nothing_left(passed_over[0].0, &passed_over[0].1));
+            }
+            break;
+        }
+    }
+    let fallback = if passed_over.is_empty() { reply } else { new_plan };
+    let Some(turn) = chosen.or(fallback.map(|reply| &reply.turn)) else {
+        return passed_over
+            .first()
+            .map_or(Ok(None), |(turn, reason)| Err(nothing_left(turn, reason)));
+    };
+    let note = |(turn, reason): &(&Turn, String)| {
+        Warning::new("passed-over", format!("{} was passed over, since {reason}", name(turn)))
+    };
+    let mut warnings = Vec::from_iter(passed_over.first().map(note));
+    if let Some(later) = reply.filter(|it| it.turn.id != turn.id && has_open_tasks(&it.text)) {
+        warnings.push(other_list(&later.turn));
+    }
+    Ok(Some(Choice { entry: turn.id.clone(), warnings }))
+}
+
+pub fn other_list(turn: &Turn) -> Warning {
+    let message = format!("{} has a task list too; `--entry {}` takes that", name(turn), turn.id);
+    Warning::new("other-plan", message)
+}
+
+fn name(turn: &Turn) -> String {
+    let words =
+        turn.preview.trim_start_matches("[proposes a plan] ").trim_start_matches(['#', ' ']);
+    format!("the {} \"{}\"", if turn.proposal { "proposal" } else { "reply" }, excerpt(words, 40))
+}
+
+fn nothing_left(turn: &Turn, reason: &str) -> Error {
+    Error::new(
+        ErrorKind::NotFound,
+        format!(
+            "the conversation has no plan to start: {} is passed over, since {reason}",
+            name(turn)
+        ),
+        format!(
+            "Ask for a new plan, or start that one anyway with `cwctl go --entry {}`.",
+            turn.id
+        ),
+    )
+}

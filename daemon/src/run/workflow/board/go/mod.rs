@@ -1,0 +1,114 @@
+//! `plan.go`: finds a plan, pins it, tries the setup and the check, and starts its board.
+
+mod find;
+mod preflight;
+mod split;
+
+use super::todo::{self, ReadAs};
+use crate::{
+    blocking,
+    checkpoint::{PLAN, proposal::last_reply},
+    run::{Submitter, Supervisor, submit::start},
+    settings::Settings,
+    store::input,
+};
+use cwctl_protocol::{
+    Error, Result, RunId, build,
+    checkpoint::Checkpoint,
+    go::{Go, PlanSource},
+    plan::Plan,
+    text::excerpt,
+};
+use find::Found;
+use split::SplitList;
+use std::sync::Arc;
+
+const OPENING_LINES: usize = 4;
+
+impl Supervisor {
+    pub async fn go(
+        self: &Arc<Self>,
+        call: Go,
+        submitter: Submitter,
+        caller: Option<i32>,
+    ) -> Result<Plan> {
+        let key = call.idempotency_key.as_deref().filter(|_| !call.dry_run);
+        let idempotency = start::idempotency(key, &call)?;
+        if let Some(first) = self.repeated_board(idempotency.clone(), &submitter).await? {
+            return Ok(first);
+        }
+        let (this, asked, asking) = (self.clone(), call.clone(), submitter.clone());
+        let Found { mut checkpoint, pending, mut warnings } =
+            blocking(move || this.find_plan(&asked, &asking.env, caller)).await?;
+        let mut unwritten = None;
+        if call.split {
+            let (this, plan) = (self.clone(), checkpoint.clone());
+            let list = blocking(move || SplitList::of(&this.root, &plan)).await?;
+            match list.is_written() {
+                true => checkpoint = self.with_split_list(&checkpoint, &list).await?,
+                false => unwritten = Some(list),
+            }
+        }
+        // What the fork is to rewrite need not be a list that can be read.
+        let rules = if unwritten.is_some() { ReadAs::OneTask } else { ReadAs::List };
+        let mut workflow =
+            self.draft_board(call.board(), checkpoint.clone(), rules, &submitter).await?;
+        if pending.is_some() && checkpoint.todo.is_some() {
+            // The file is pinned when the turn ends. A mistake in it is better found now.
+            let (plan, order, env) =
+                (checkpoint.clone(), workflow.the_board().order(), submitter.env.clone());
+            blocking(move || todo::read(&plan, order, &env)).await?;
+        }
+        let mut preflight_run = None;
+        if !call.dry_run && !call.no_preflight {
+            preflight_run = self.preflight(&workflow, idempotency.as_ref(), &submitter).await?;
+        }
+        if let Some(list) = unwritten.filter(|_| !(call.dry_run && call.spend_nothing)) {
+            warnings.push(self.write_split_list(&list, &checkpoint, &workflow, &submitter).await?);
+            checkpoint = self.with_split_list(&checkpoint, &list).await?;
+            workflow = self
+                .draft_board(call.board(), checkpoint.clone(), ReadAs::List, &submitter)
+                .await?;
+        }
+        workflow.warn(warnings);
+        let mut plan = if call.dry_run {
+            self.describe_dry(workflow, true)
+        } else {
+            if let Some(pending) = pending {
+                let this = self.clone();
+                blocking(move || this.await_turn(pending)).await?;
+            }
+            self.open_board(workflow, idempotency, submitter.clone()).await?
+        };
+        let this = self.clone();
+        blocking(move || {
+            if plan.setup.is_none() && call.setup.is_none() {
+                plan.setup = Settings::load(&this.root, &submitter.env, &plan.cwd)?.worktree.setup;
+            }
+            plan.source = Some(this.describe_source(&checkpoint, preflight_run));
+            Ok::<_, Error>(plan)
+        })
+        .await
+    }
+
+    /// Blocks.
+    fn describe_source(&self, checkpoint: &Checkpoint, preflight_run: Option<RunId>) -> PlanSource {
+        let text = match checkpoint.plan_sha256.is_some() && checkpoint.plan.is_none() {
+            true => input::read_text("the plan", &checkpoint.dir.join(PLAN)).ok(),
+            false => last_reply(checkpoint).ok().map(|reply| reply.text),
+        };
+        let lines =
+            text.iter().flat_map(|text| text.lines()).filter(|line| !line.trim().is_empty());
+        build!(PlanSource {
+            agent: checkpoint.agent.clone(),
+            session: checkpoint.has_conversation().then(|| checkpoint.source.clone()),
+            entry: checkpoint.entry.clone(),
+            time: checkpoint.entry_timestamp,
+            is_proposal: checkpoint.proposal.is_some(),
+            opening: lines.take(OPENING_LINES).map(|line| excerpt(line, 200)).collect(),
+            file: checkpoint.todo.clone(),
+            is_split: SplitList::is_in(&self.root, checkpoint),
+            preflight_run,
+        })
+    }
+}

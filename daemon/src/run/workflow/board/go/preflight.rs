@@ -1,0 +1,170 @@
+//! Tries a board's setup and check once, before any worker is paid to fail on them.
+
+use crate::{
+    blocking,
+    checkout::{Git, Repo, listing::Listing, some_paths, store::Store},
+    run::{
+        Submitter, Supervisor,
+        state::{folder::RunDir, request::Idempotency},
+        workflow::Workflow,
+    },
+    settings::{self, Settings},
+    store::{capped_log, digest, files, root::Root},
+    worktree::include,
+};
+use cwctl_protocol::{
+    Environment, Error, ErrorKind, Result, RunId, build,
+    run::Stream,
+    status::{FailureKind, State, Status},
+    worktree::Remove,
+};
+use std::{path::PathBuf, sync::Arc};
+
+const OUTPUT_BYTES: u64 = 4 << 10;
+/// Ignored folders that a package manager fills, with a file that says which one, and its command.
+const INSTALLED: [(&str, &str, &str); 8] = [
+    ("node_modules", "pnpm-lock.yaml", "pnpm install --frozen-lockfile"),
+    ("node_modules", "yarn.lock", "yarn install"),
+    ("node_modules", "bun.lock", "bun install"),
+    ("node_modules", "package-lock.json", "npm ci"),
+    ("node_modules", "package.json", "npm install --no-package-lock"),
+    (".venv", "uv.lock", "uv sync"),
+    (".venv", "poetry.lock", "poetry install"),
+    ("vendor", "composer.json", "composer install"),
+];
+
+impl Supervisor {
+    /// Returns its run, or None if there is nothing to try.
+    pub(super) async fn preflight(
+        self: &Arc<Self>,
+        workflow: &Workflow,
+        of_call: Option<&Idempotency>,
+        submitter: &Submitter,
+    ) -> Result<Option<RunId>> {
+        let (this, board, asking) = (self.clone(), workflow.clone(), submitter.clone());
+        let is_needed = blocking(move || {
+            let setup = match &board.options.setup {
+                Some(own) => Some(own.clone()).filter(|setup| !setup.trim().is_empty()),
+                None => Settings::load(&this.root, &asking.env, &board.cwd)?.worktree.setup,
+            };
+            Ok::<_, Error>(setup.is_some() || board.options.check.is_some())
+        });
+        if !is_needed.await? {
+            return Ok(None);
+        }
+        // A call that is repeated on the next daemon waits for the same run.
+        let idempotency = of_call.map(|Idempotency { key, request }| Idempotency {
+            key: digest::of(format!("preflight {key}")),
+            request: request.clone(),
+        });
+        let board = workflow.clone();
+        let examine = move |this: &Self, submitter: &Submitter| {
+            let (commit, check) = (&board.the_board().base_revision, board.options.check.clone());
+            let mut examined =
+                this.examine_check_of(&board, "preflight", commit, check, submitter)?;
+            examined.request.part = board.part("preflight", true);
+            Ok(examined)
+        };
+        let run = self.submit_as(idempotency, Arc::new(submitter.clone()), examine).await?;
+        let status = self.ending_of(&run).await?;
+        if status.worktree.as_ref().is_some_and(|worktree| !worktree.removed) {
+            // Nothing in it is anybody's work. If it cannot go, `worktree list` shows it.
+            let discard = build!(Remove { run: run.to_string(), discard: true });
+            let _ = self.remove_worktree(discard, submitter.clone()).await;
+        }
+        if status.state == State::FinishedUnreviewed {
+            return Ok(Some(run));
+        }
+        let (this, repo, env) =
+            (self.clone(), workflow.the_board().repo.clone(), submitter.env.clone());
+        Err(blocking(move || this.explain_preflight(&status, repo, &env)).await)
+    }
+
+    /// The status of a run once it has ended. A client repeats its call on the next daemon.
+    pub(super) async fn ending_of(&self, run: &RunId) -> Result<Status> {
+        let ended = self.status_when(run, |record| record.status.state.has_ended());
+        self.leaving.run_until_cancelled(ended).await.unwrap_or_else(|| {
+            Err(Error::new(
+                ErrorKind::NoDaemon,
+                "the daemon is stopping",
+                "Give the command again.",
+            ))
+        })
+    }
+
+    fn explain_preflight(&self, status: &Status, repo: Repo, env: &Environment) -> Error {
+        let (run, failure) = (&status.id, status.failure.as_ref());
+        let (step, stream) = match failure.map(|failure| failure.kind) {
+            Some(FailureKind::Setup) => ("setup", Stream::Setup),
+            Some(FailureKind::Check) => ("check", Stream::Check),
+            _ => {
+                let cause =
+                    failure.map_or(format!("it is {}", status.state), |it| it.message.clone());
+                let problem =
+                    format!("nothing was started, since the preflight did not end well: {cause}");
+                let hint = format!("See `cwctl status {run}`, or skip it with --no-preflight.");
+                return Error::new(ErrorKind::PreflightFailed, problem, hint);
+            }
+        };
+        let lacking = lacking_files(&self.root, &repo, env).unwrap_or_default();
+        let mut problem = format!(
+            "nothing was started, since the {step} fails in a fresh worktree before any work is done: {}",
+            failure.map_or("", |failure| &failure.message)
+        );
+        if !lacking.is_empty() {
+            problem += &format!("; a worktree lacks your ignored {}", some_paths(&lacking));
+        }
+        let settings = settings::path(&self.root, env);
+        let mut hint = fixes(&repo, &lacking, &settings.to_string_lossy());
+        hint += &format!(
+            "`cwctl logs {run} --stream {step}` has all of the output. To go on anyway, add --no-preflight."
+        );
+        let output = capped_log::tail(&RunDir(&status.run_dir).log(stream), OUTPUT_BYTES).ok();
+        Error::new(ErrorKind::PreflightFailed, problem, hint).with_output(output)
+    }
+}
+
+/// The checkout's ignored files and folders that `.worktreeinclude` does not copy.
+fn lacking_files(root: &Root, repo: &Repo, env: &Environment) -> Result<Vec<PathBuf>> {
+    let git = Git::new(repo.clone(), env)?;
+    let scratch = files::scratch_dir(&root.staging())?;
+    let copied = include::listed(&Store(scratch.path().to_owned()).open(&git)?)?;
+    let mut ignored = Listing::with_ignored(&git)?.others;
+    ignored.retain(|path| {
+        let whole = repo.top.join(path);
+        let is_cache = whole.join("CACHEDIR.TAG").exists() && !path.ends_with(".venv")
+            || path.ends_with("__pycache__")
+            || path.ends_with(".DS_Store");
+        !is_cache && !whole.join(".git").exists() && !copied.iter().any(|it| it.starts_with(path))
+    });
+    // Those at the top are the likeliest cause, and only the first few are named.
+    ignored.sort_by_key(|path| path.components().count());
+    Ok(ignored)
+}
+
+/// Whole sentences, each followed by a space.
+fn fixes(repo: &Repo, lacking: &[PathBuf], settings: &str) -> String {
+    let lacks = |folder: &str| lacking.iter().any(|path| path.ends_with(folder));
+    let install =
+        INSTALLED.iter().find(|(folder, mark, _)| lacks(folder) && repo.top.join(mark).exists());
+    let is_installed = |path: &&PathBuf| install.is_some_and(|(folder, ..)| path.ends_with(folder));
+    let to_copy: Vec<_> = lacking.iter().filter(|path| !is_installed(path)).collect();
+    let mut fixes = String::new();
+    if !to_copy.is_empty() {
+        fixes += &format!(
+            "To have ignored files copied, list those that it needs in {}, one on each line: {}. ",
+            repo.top.join(".worktreeinclude").display(),
+            some_paths(to_copy)
+        );
+    }
+    if let Some((folder, _, command)) = install {
+        fixes += &format!(
+            "To have {folder} made, add --setup '{command}', or set `worktree.setup` in {settings}. "
+        );
+    }
+    if lacking.is_empty() {
+        fixes +=
+            "A worktree has only what is committed, so commit what it needs, or mend the command. ";
+    }
+    fixes
+}

@@ -1,0 +1,113 @@
+//! What a worktree is given besides its commit, when it is made and again for a retry.
+
+use super::{Stage, Worktree, include};
+use crate::checkout::{
+    Git,
+    fingerprint::{self, Fingerprints},
+    path_list,
+    snapshot::{Budget, Snapshot},
+    trees,
+};
+use cwctl_protocol::{Error, Result, status::Warning};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+/// git-crypt and transcrypt look for their keys in each checkout's own Git folder.
+const FILTER_KEYS: [&str; 2] = ["git-crypt", "crypt"];
+
+/// A kept worktree, as a setup that runs again finds it.
+pub struct BeforeSetup {
+    files: Snapshot,
+    unseen: Fingerprints,
+}
+
+impl Worktree {
+    /// They are copied and not linked, so that `git-crypt lock` there cannot delete the user's.
+    pub(super) fn copy_filter_keys(&self) -> Result<()> {
+        let Some(git_dir) = &self.record.git_dir else { return Ok(()) };
+        for name in FILTER_KEYS {
+            let places = [&self.record.parent.git_dir, &self.record.parent.common_dir];
+            if let Some(keys) = places.iter().map(|it| it.join(name)).find(|it| it.is_dir()) {
+                copy_folder(&keys, &git_dir.join(name))
+                    .map_err(|cause| Error::io("copy", &keys, &cause))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Only the paths that differ from the base are touched, so that a sparse checkout stays sparse.
+    pub(super) fn write_carried_files(&self, git: &Git) -> Result<()> {
+        let Some(carried) = &self.record.carried_tree else { return Ok(()) };
+        let (top, base) = (&git.repo.top, git.tree_of(Some(&self.record.info.base_revision))?);
+        let (gone, present): (Vec<_>, Vec<_>) =
+            trees::differences(git, &base, carried)?.into_iter().partition(|it| it.is_gone);
+        for path in gone.iter().map(|it| &it.path) {
+            let _ = fs::remove_file(top.join(path));
+            let folders = path.ancestors().take_while(|it| !it.as_os_str().is_empty());
+            folders.for_each(|folder| drop(fs::remove_dir(top.join(folder))));
+        }
+        // The real index must not name objects that only the store has.
+        git.in_own_index(Some(carried), |own| {
+            let paths = path_list(present.iter().map(|it| &it.path));
+            own.call("checkout-index --force -z --stdin").input(paths).run()
+        })
+    }
+
+    pub(super) fn included(&self) -> Result<Vec<PathBuf>> {
+        include::listed(&self.store.open(&self.shared.at(self.record.parent.clone()))?)
+    }
+
+    /// Copies in what `.worktreeinclude` has listed since, and renews each copy that nobody has changed.
+    pub fn include_again(&mut self) -> Result<Vec<Warning>> {
+        let (parent, own) = (self.record.parent.top.clone(), self.record.info.path.clone());
+        if !parent.exists() {
+            return Ok(Vec::new());
+        }
+        let is_stale = |path: &Path| {
+            let spare = self.record.spare.get(&*path.to_string_lossy());
+            spare.is_some_and(|print| fingerprint::of(&own.join(path)).as_ref() == Some(print))
+                && fs::read(parent.join(path)).ok() != fs::read(own.join(path)).ok()
+        };
+        let mut wanted = self.included()?;
+        wanted.retain(|path| own.join(path).symlink_metadata().is_err() || is_stale(path));
+        if wanted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let before =
+            (self.record.stage == Stage::Ready).then(|| self.before_setup()).transpose()?;
+        for stale in wanted.iter().filter(|path| is_stale(path)) {
+            let _ = fs::remove_file(own.join(stale));
+        }
+        let warnings = include::copy(&parent, &own, &wanted)?;
+        before.map_or(Ok(()), |before| self.absorb_setup(before)).map(|()| warnings)
+    }
+
+    pub fn before_setup(&self) -> Result<BeforeSetup> {
+        let files = Snapshot::take(&self.git()?, Budget::WORK, Some(&self.baseline()?))?;
+        Ok(BeforeSetup { files, unseen: self.unseen()? })
+    }
+
+    /// Makes what has changed since `before` part of the bootstrap, but in the worker's own files.
+    pub fn absorb_setup(&mut self, before: BeforeSetup) -> Result<()> {
+        let (git, baseline) = (self.git()?, self.baseline()?);
+        let now = Snapshot::take(&git, Budget::WORK, Some(&baseline))?;
+        if now.tree != before.files.tree || now.opaque != before.files.opaque {
+            self.set_baseline(&git, &baseline.absorbing(&git, &before.files, &now)?)?;
+        }
+        self.spare_since(&before.unseen)?;
+        self.save()
+    }
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        match entry.file_type()?.is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name()))?,
+            false => include::copy_file(&entry.path(), &to.join(entry.file_name()))?,
+        }
+    }
+    Ok(())
+}

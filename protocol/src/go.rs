@@ -1,0 +1,115 @@
+//! One call that finds a plan, pins it and starts its board.
+
+use crate::{
+    plan::{Plan, StartPlan},
+    workflow::RunOptions,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+with_run_options! {
+    /// Starts a board on the latest plan of the caller's folder. `checkpoint` is one that a dry run
+    /// gave, so that what starts is what was shown.
+    Go {
+        /// A task list, in place of the conversation's plan.
+        pub file: Option<PathBuf>,
+        /// A full entry id, or `this-turn`. An agent must give it.
+        pub entry: Option<String>,
+        /// A session's file; by default the calling agent's, else the folder's newest.
+        pub source: Option<PathBuf>,
+        /// In place of `source`.
+        pub session_id: Option<String>,
+        /// With `file`: the workers get no conversation.
+        pub fresh: bool,
+        /// A read-only fork of the planner first writes the plan as a task list, even in a dry run.
+        pub split: bool,
+        /// With `split` in a dry run: show the list only if it is written already.
+        pub spend_nothing: bool,
+        /// Also take a proposal that the user left without a word. For a caller that then asks them.
+        pub take_dismissed: bool,
+        /// Start even if the setup or the check fails in a fresh worktree.
+        pub no_preflight: bool,
+        /// Only say what would start.
+        pub dry_run: bool,
+        pub branch: Option<String>,
+        pub in_order: bool,
+        pub side_by_side: bool,
+        pub parallel: Option<usize>,
+        pub accept_on_check: bool,
+        pub retries: Option<u32>,
+        pub caller_dir: Option<PathBuf>,
+    }
+}
+call!("plan.go", Go => Plan, changes_state: true);
+
+impl Go {
+    /// The start of its board.
+    pub fn board(&self) -> StartPlan {
+        let Self { dry_run, in_order, side_by_side, parallel, accept_on_check, retries, .. } =
+            *self;
+        let branch = self.branch.clone();
+        let own = StartPlan {
+            dry_run,
+            branch,
+            in_order,
+            side_by_side,
+            parallel,
+            accept_on_check,
+            retries,
+            ..StartPlan::default()
+        };
+        own.with_options(self.options())
+    }
+}
+
+impl From<StartPlan> for Go {
+    fn from(start: StartPlan) -> Self {
+        let options = start.options();
+        let StartPlan {
+            dry_run,
+            branch,
+            in_order,
+            side_by_side,
+            parallel,
+            accept_on_check,
+            retries,
+            ..
+        } = start;
+        let own = Self {
+            dry_run,
+            branch,
+            in_order,
+            side_by_side,
+            parallel,
+            accept_on_check,
+            retries,
+            ..Self::default()
+        };
+        own.with_options(options)
+    }
+}
+
+/// Where `plan.go` took a plan from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct PlanSource {
+    pub agent: String,
+    /// None if the workers start with no conversation.
+    pub session: Option<PathBuf>,
+    /// None also while the turn is under way.
+    pub entry: Option<String>,
+    #[schemars(with = "Option<crate::Time>")]
+    pub time: Option<Timestamp>,
+    /// The plan was proposed in the agent's plan mode.
+    pub is_proposal: bool,
+    /// The first lines of the plan or the reply.
+    pub opening: Vec<String>,
+    /// The task list, if it is a file.
+    pub file: Option<PathBuf>,
+    /// A fork of the planner wrote that file.
+    pub is_split: bool,
+    /// The run that tried the setup and the check.
+    pub preflight_run: Option<crate::RunId>,
+}

@@ -4,6 +4,7 @@ import sys
 
 import agents
 import commands
+import plans
 import scale
 from world import World
 
@@ -13,6 +14,7 @@ ALL = {
     "checkpoint": agents.checkpoint,
     "pi": agents.one_turn,
     "worktree": agents.worktree,
+    "list": plans.long_list,
     "keepers": scale.keepers,
     "live": scale.live_runs,
     "ended": scale.ended_runs,

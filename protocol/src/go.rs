@@ -1,14 +1,11 @@
 //! One call that finds a plan, pins it and starts its board.
 
-use crate::{
-    plan::{Plan, StartPlan},
-    workflow::RunOptions,
-};
+use crate::plan::Plan;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-with_run_options! {
+with_board_options! {
     /// Starts a board on the latest plan of the caller's folder. `checkpoint` is one that a dry run
     /// gave, so that what starts is what was shown.
     Go {
@@ -30,65 +27,12 @@ with_run_options! {
         pub take_dismissed: bool,
         /// Start even if the setup or the check fails in a fresh worktree.
         pub no_preflight: bool,
-        /// Only say what would start.
-        pub dry_run: bool,
-        pub branch: Option<String>,
-        pub in_order: bool,
-        pub side_by_side: bool,
-        pub parallel: Option<usize>,
-        pub accept_on_check: bool,
-        pub retries: Option<u32>,
+        /// In a dry run: run the preflight too.
+        pub preflight: bool,
         pub caller_dir: Option<PathBuf>,
     }
 }
 call!("plan.go", Go => Plan, changes_state: true);
-
-impl Go {
-    /// The start of its board.
-    pub fn board(&self) -> StartPlan {
-        let Self { dry_run, in_order, side_by_side, parallel, accept_on_check, retries, .. } =
-            *self;
-        let branch = self.branch.clone();
-        let own = StartPlan {
-            dry_run,
-            branch,
-            in_order,
-            side_by_side,
-            parallel,
-            accept_on_check,
-            retries,
-            ..StartPlan::default()
-        };
-        own.with_options(self.options())
-    }
-}
-
-impl From<StartPlan> for Go {
-    fn from(start: StartPlan) -> Self {
-        let options = start.options();
-        let StartPlan {
-            dry_run,
-            branch,
-            in_order,
-            side_by_side,
-            parallel,
-            accept_on_check,
-            retries,
-            ..
-        } = start;
-        let own = Self {
-            dry_run,
-            branch,
-            in_order,
-            side_by_side,
-            parallel,
-            accept_on_check,
-            retries,
-            ..Self::default()
-        };
-        own.with_options(options)
-    }
-}
 
 /// Where `plan.go` took a plan from.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]

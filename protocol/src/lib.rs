@@ -7,6 +7,8 @@
 mod macros;
 #[macro_use]
 pub mod workflow;
+#[macro_use]
+pub mod plan;
 
 pub mod budget;
 pub mod checkpoint;
@@ -25,7 +27,6 @@ pub mod input;
 pub mod lease;
 pub mod limits;
 pub mod message;
-pub mod plan;
 pub mod prune;
 pub mod queue;
 pub mod recover;

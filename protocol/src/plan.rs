@@ -10,24 +10,53 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-with_run_options! {
+/// A request with the options of a board, and those of its runs.
+macro_rules! with_board_options {
+    ($(#[$doc:meta])* $name:ident { $($own:tt)* }) => {
+        with_board_options! { @fields $(#[$doc])* $name { $($own)* }
+            /// Only say how the todo is read, and what would refuse the start.
+            dry_run: bool,
+            /// The integration branch, which must not exist yet.
+            branch: Option<String>,
+            /// Each task comes after the one above it, whatever the list says.
+            in_order: bool,
+            /// A task that states no prerequisite has none. By default it comes after the one above it.
+            side_by_side: bool,
+            /// How many tasks go at once; by default the limit on agents.
+            parallel: Option<usize>,
+            /// Accept work that claims to be ready and passes its check, and retry what fails.
+            accept_on_check: bool,
+            /// How often `acceptOnCheck` retries a task; 2 by default.
+            retries: Option<u32>,
+        }
+    };
+    (@fields $(#[$doc:meta])* $name:ident { $($own:tt)* }
+        $($(#[$field_doc:meta])* $field:ident: $type:ty,)*
+    ) => {
+        with_run_options! {
+            $(#[$doc])*
+            $name { $($(#[$field_doc])* pub $field: $type,)* $($own)* }
+        }
+
+        impl $name {
+            /// The start of its board.
+            pub fn board(&self) -> crate::plan::StartPlan {
+                let mut start = crate::plan::StartPlan::default();
+                $(start.$field.clone_from(&self.$field);)*
+                crate::workflow::RunOptions::with_options(start, crate::workflow::RunOptions::options(self))
+            }
+
+            pub fn with_board(mut self, start: &crate::plan::StartPlan) -> Self {
+                $(self.$field.clone_from(&start.$field);)*
+                crate::workflow::RunOptions::with_options(self, crate::workflow::RunOptions::options(start))
+            }
+        }
+    };
+}
+
+with_board_options! {
     /// `check` is for the tasks that have none, and `budget` is for the whole board.
-    StartPlan {
-        /// Only say how the todo is read.
-        pub dry_run: bool,
-        /// The integration branch, which must not exist yet.
-        pub branch: Option<String>,
-        /// Each task comes after the one above it, whatever the list says.
-        pub in_order: bool,
-        /// A task that states no prerequisite has none. By default it comes after the one above it.
-        pub side_by_side: bool,
-        /// How many tasks go at once; by default the limit on agents.
-        pub parallel: Option<usize>,
-        /// Accept work that claims to be ready and passes its check, and retry what fails.
-        pub accept_on_check: bool,
-        /// How often `acceptOnCheck` retries a task; 2 by default.
-        pub retries: Option<u32>,
-    }
+    StartPlan {}
 }
 call!("plan.start", StartPlan => Plan, changes_state: true);
 

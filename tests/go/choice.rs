@@ -47,6 +47,14 @@ fn the_latest_reply_goes_to_main_with_no_file_and_no_id_and_is_not_run_twice() {
         world.within(&world.repo, "cat two notes .env; git status -s; git stash list | grep -c .");
     assert_eq!(after, "1\nmine\nKEY\n M notes\n1\n");
     assert_has(world.say("go --yes").refused(2, "not-found"), "cwctl go --entry plan");
+    let asked = Session::new(&world.repo).user("ask", "Plan it.");
+    world
+        .converse(&asked.answer("plan", PLAN).user("news", "It landed.").answer("remark", "Good."));
+    world.write("home/sessions/opened-and-closed.jsonl", "");
+    assert_has(
+        world.say("go --yes").refused(2, "not-found"),
+        "only follows a plan that has been run",
+    );
     assert_eq!(world.workers(), 2);
 }
 
@@ -145,6 +153,8 @@ fn bad_input_names_its_line_and_starts_nothing_and_a_dry_run_finds_the_same() {
         assert_has(&real, expected);
         assert_eq!(real.contains(": line"), expected.contains(": line"), "{real}");
     }
+    world.write("repo/tasks.json", "```json\n{\"tasks\": []}\n```");
+    assert_has(world.say("go tasks.json --yes").refused(2, "invalid-input"), "code fence");
     world.say("go missing.md --yes").refused(2, "not-found");
     std::fs::remove_file(world.path("bin/pi")).unwrap();
     world.say("go --dry-run").refused(2, "agent-missing");

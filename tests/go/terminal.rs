@@ -19,7 +19,7 @@ fn it_asks_and_then_the_board_is_reviewed_and_finished_with_keys() {
         &Session::new(&world.repo).user("ask", "Plan it.").answer("other", "- [ ] Other"),
     );
     terminal.press(&["y", "Enter"]);
-    terminal.shows(&["Start anyway? [y/N]"]);
+    terminal.shows(&["Go on anyway? [y/N]"]);
     terminal.press(&["y", "Enter"]);
     terminal.shows(&["> ", "T01 r", "  review  "]);
     terminal.press(&["d"]);

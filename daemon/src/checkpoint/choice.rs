@@ -41,17 +41,19 @@ pub struct Choice {
 }
 
 /// The latest proposal that is still to be carried out, or else the latest reply. `run_by` gives the
-/// board or the handoff that has carried a turn out. None if the conversation has no turn.
+/// board or the handoff that has carried a turn out, and `was_any_run` says whether any turn of this
+/// conversation has one. None if the conversation has no turn.
 pub fn latest_plan(
     planning: &Planning,
     run_by: impl Fn(&Turn) -> Option<String>,
+    was_any_run: bool,
     takes_dismissed: bool,
 ) -> Result<Option<Choice>> {
     let reply = planning.reply.as_ref();
     if let Some((reply, by)) = reply.and_then(|reply| Some((reply, run_by(&reply.turn)?))) {
         return Err(nothing_left(&reply.turn, &format!("{by} has taken it up")));
     }
-    // After a proposal, a reply is a plan only if it is laid out as one.
+    // After an earlier plan, a reply is a plan only if it is laid out as one.
     let new_plan = reply.filter(|reply| is_like_a_plan(&reply.text) && !reply.is_report);
     let mut passed_over: Vec<(&Turn, String)> = Vec::new();
     let mut chosen = None;
@@ -81,6 +83,9 @@ pub fn latest_plan(
             }
             break;
         }
+    }
+    if let Some(remark) = reply.filter(|_| was_any_run && chosen.is_none() && new_plan.is_none()) {
+        passed_over.push((&remark.turn, "it only follows a plan that has been run".to_owned()));
     }
     let fallback = if passed_over.is_empty() { reply } else { new_plan };
     let Some(turn) = chosen.or(fallback.map(|reply| &reply.turn)) else {

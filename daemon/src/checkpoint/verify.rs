@@ -40,7 +40,10 @@ pub fn verify_originals(checkpoint: &Checkpoint, originals: Originals) -> Result
     let is_here = |original: &&PathBuf| {
         originals == Originals::Required || original.exists() && !is_on_another_branch(checkpoint)
     };
-    if let Some(todo) = checkpoint.todo.as_ref().filter(is_here) {
+    let is_untouched = |todo: &Path| {
+        input::read("the todo", todo).is_ok_and(|it| Some(digest::of(it)) == checkpoint.todo_sha256)
+    };
+    if let Some(todo) = checkpoint.todo.as_ref().filter(is_here).filter(|it| !is_untouched(it)) {
         let (pinned, present) = versions("the todo", todo, &checkpoint.dir.join(TODO))?;
         let as_list = |text: &str| task_master::as_checklist(text).unwrap_or(text.to_owned());
         let (pinned, present) = (Todo::parse(&as_list(&pinned)), Todo::parse(&as_list(&present)));

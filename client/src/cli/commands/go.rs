@@ -50,7 +50,7 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         let hint = "Save it to a file, whose boxes can then be ticked.";
         return Err(Error::invalid("the task list must be a file", hint));
     }
-    let mut call = Go::from(flags.board.call(None, out)?);
+    let mut call = Go::default().with_board(&flags.board.call(None, out)?);
     call.file = flags.file.map(|file| here.resolve(file));
     call.entry = flags.entry;
     (call.source, call.session_id) = flags.source.map(|it| here.session(it)).unwrap_or_default();
@@ -116,59 +116,73 @@ fn for_shown(call: &Go, shown: &Plan) -> Go {
 }
 
 async fn start_unasked(cx: &mut Context, call: Go) -> Result<Reply<Plan>> {
-    let reply = send(cx, &call).await?;
-    if !cx.out.is_json {
-        cx.out.line(&reply.value.id);
-        show::go::source(cx.out, &reply.value);
+    if cx.out.is_json {
+        return send(cx, &call).await;
     }
-    Ok(reply)
+    // The start itself says what is wrong, or answers a repeat with the first board.
+    let shown = send(cx, &as_dry_run(&call)).await.ok().map(|reply| reply.value);
+    if let Some(shown) = &shown {
+        show::go::preview(cx.out, shown, &call);
+        cx.out.line("");
+    }
+    let started = send(cx, &call).await?;
+    if shown.is_none_or(|shown| shown.checkpoint != started.value.checkpoint) {
+        show::go::source(cx.out, &started.value);
+    }
+    Ok(started)
 }
 
-/// None if the answer was no.
+/// None if the answer was no. Each step is a call of its own, so that Ctrl-C starts no later one.
 async fn ask_and_start(cx: &mut Context, mut call: Go) -> Result<Option<Reply<Plan>>> {
     call.take_dismissed = true;
     loop {
         let shown = send(cx, &as_dry_run(&call)).await?.value;
         show::go::preview(cx.out, &shown, &call);
-        let mut next = for_shown(&call, &shown);
-        if show::go::is_yet_to_be_split(&shown, &call) {
-            if !ask::confirm("Have it split? You will see the tasks before any starts.") {
-                return Ok(None);
-            }
-            next.dry_run = true;
-            let split = send(cx, &next).await?.value;
-            split
-                .warnings
-                .iter()
-                .filter(|it| it.kind == "plan-split")
-                .for_each(|it| cx.out.note(&it.message));
-            cx.out.line("");
-            continue;
-        }
-        if !ask::confirm("Start?") {
+        let is_split_next = show::go::is_yet_to_be_split(&shown, &call);
+        let question = match is_split_next {
+            true => "Have it split? You will see the tasks before any starts.",
+            false => "Start?",
+        };
+        if !ask::confirm(question) {
             return Ok(None);
         }
-        if !next.no_preflight && (shown.setup.is_some() || shown.check.is_some()) {
-            cx.out.note("Trying the setup and the check in a fresh worktree.");
-        }
-        let mut started = send(cx, &next).await;
-        if let Some(error) =
-            started.as_ref().err().filter(|it| it.kind == ErrorKind::PreflightFailed)
-        {
-            cx.out.error(error);
-            if !ask::confirm("Start anyway?") {
-                return Err(Error::new(
-                    error.kind,
-                    "nothing was started",
-                    "Mend that, and give the command again.",
-                ));
+        match go_on(cx, &mut call, &shown, is_split_next).await {
+            Ok(reply) if !is_split_next => return Ok(Some(reply)),
+            Ok(split) => {
+                let cost = split.value.warnings.iter().filter(|it| it.kind == "plan-split");
+                cost.for_each(|warning| cx.out.note(&warning.message));
             }
-            next.no_preflight = true;
-            started = send(cx, &next).await;
-        }
-        match started {
             Err(error) if error.kind == ErrorKind::PlanChanged => cx.out.warn(&error.message),
-            started => return started.map(Some),
+            Err(error) => return Err(error),
         }
+        cx.out.line("");
     }
+}
+
+/// Runs the preflight if it has not run yet, and then the split or the start.
+async fn go_on(
+    cx: &mut Context,
+    call: &mut Go,
+    shown: &Plan,
+    only_splits: bool,
+) -> Result<Reply<Plan>> {
+    if !call.no_preflight && (shown.setup.is_some() || shown.check.is_some()) {
+        cx.out.note("Trying the setup and the check in a fresh worktree.");
+        let mut trial = as_dry_run(&for_shown(call, shown));
+        trial.preflight = true;
+        match send(cx, &trial).await {
+            Err(error) if error.kind == ErrorKind::PreflightFailed => {
+                cx.out.error(&error);
+                if !ask::confirm("Go on anyway?") {
+                    let hint = "Mend that, and give the command again.";
+                    return Err(Error::new(error.kind, "nothing was started", hint));
+                }
+            }
+            tried => drop(tried?),
+        }
+        call.no_preflight = true;
+    }
+    let mut next = for_shown(call, shown);
+    next.dry_run = only_splits;
+    send(cx, &next).await
 }

@@ -42,24 +42,14 @@ pub struct Board {
 
 impl Board {
     pub fn call(self, checkpoint: Option<&str>, out: Output) -> Result<StartPlan> {
-        let Self {
-            dry_run,
-            branch,
-            in_order,
-            side_by_side,
-            parallel,
-            accept_on_check,
-            retries,
-            ..
-        } = self;
         let call = build!(StartPlan {
-            dry_run,
-            branch,
-            in_order,
-            side_by_side,
-            parallel,
-            accept_on_check,
-            retries
+            dry_run: self.dry_run,
+            branch: self.branch,
+            in_order: self.in_order,
+            side_by_side: self.side_by_side,
+            parallel: self.parallel,
+            accept_on_check: self.accept_on_check,
+            retries: self.retries,
         });
         Ok(call.with_options(self.runs.of(checkpoint, out)?))
     }

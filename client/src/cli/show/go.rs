@@ -47,13 +47,8 @@ pub fn preview(out: Output, plan: &Plan, call: &Go) {
 /// The conversation, the turn and the file that the plan comes from.
 pub fn source(out: Output, plan: &Plan) {
     let Some(source) = &plan.source else { return };
-    match &source.session {
-        Some(session) => field(out, "session", format!("{}, {}", source.agent, session.display())),
-        None => {
-            let fresh =
-                "none: with no conversation, the workers start fresh, and know only the task list";
-            field(out, "session", fresh);
-        }
+    if let Some(session) = &source.session {
+        field(out, "session", format!("{}, {}", source.agent, session.display()));
     }
     if let Some(entry) = &source.entry {
         let what = if source.is_proposal { "the plan-mode proposal" } else { "the reply" };

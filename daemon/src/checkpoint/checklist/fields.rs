@@ -7,7 +7,7 @@ use super::{
     title::{self, Id, Style, pattern},
 };
 use cwctl_protocol::{Environment, Error, input::suggest, status::Warning};
-use regex::Regex;
+use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,21 +84,18 @@ impl Fields {
     pub fn of(outline: &Outline, node: usize, env: &Environment) -> Self {
         let line = outline.nodes[node].lines.start + 1;
         let (id, rest) = title::take_id(&outline.nodes[node].title);
-        let (is_parallel, mut title) = title::take_parallel_mark(rest);
+        let (is_parallel, title) = title::take_parallel_mark(rest);
         let mut this = Self { id, is_parallel, ..Self::default() };
-        for found in INLINE.captures_iter(rest) {
+        let title = INLINE.replace_all(&title, |found: &Captures| {
             let (label, value) = (&found[1], &found[3]);
             let has_number = value.contains(|it: char| it.is_ascii_digit());
             let is_plain = found[2].contains(':') || has_number && is_list_of_ids(value);
-            let says_after = label.eq_ignore_ascii_case("after");
             // "(after the 2nd redirect)" is prose, and "(depends on T01's tests)" is not.
-            if is_plain || has_number && !says_after {
+            if is_plain || has_number && !label.eq_ignore_ascii_case("after") {
                 this.set(label, value, line, env);
             }
-            if is_plain {
-                title = title.replace(&found[0], "");
-            }
-        }
+            if is_plain { String::new() } else { found[0].to_owned() }
+        });
         this.title = without_bold(&title);
         this.read_lines(outline, &outline.own_lines(node), env);
         this

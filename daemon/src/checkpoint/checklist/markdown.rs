@@ -30,6 +30,7 @@ impl Markdown {
     }
 
     pub fn read(mut self, order: Order) -> Result<Checklist> {
+        self.outline.require_no_colours()?;
         let graph = Graph::of(&self.outline)?;
         let mut list = self.select(&graph)?;
         if list.form == Form::Prose {

@@ -49,6 +49,15 @@ pub struct Outline {
 impl Outline {
     pub fn of(markdown: &str) -> Result<Self> {
         let lines: Vec<_> = markdown.lines().map(plain_spaces).collect();
+        // The parser takes quadratic time over a line such as `- - - x`.
+        let is_too_deep = |line: &String| {
+            let bullets =
+                line.split_whitespace().take_while(|word| ["-", "*", "+", ">"].contains(word));
+            bullets.count() > DEPTH && line.contains(char::is_alphanumeric)
+        };
+        if let Some(line) = lines.iter().position(is_too_deep) {
+            return Err(too_deep(line));
+        }
         let mut plain: Vec<_> = lines.iter().map(|line| boxes::untick(line)).collect();
         for line in fences::nested(&lines) {
             plain[line] = plain[line].replace(['`', '~'], "'");
@@ -95,11 +104,7 @@ impl Outline {
                     let parent = headings.last().map(|&(_, node)| node);
                     headings.push((level, self.add(first..line_count, None, &title, parent)?));
                 }
-                Event::Start(Tag::Item) if items.len() == DEPTH => {
-                    let problem =
-                        format!("line {}: the list is nested over {DEPTH} deep", first + 1);
-                    return Err(Error::new(ErrorKind::Limit, problem, "Flatten it."));
-                }
+                Event::Start(Tag::Item) if items.len() == DEPTH => return Err(too_deep(first)),
                 Event::Start(Tag::Item) => items.push((lines_of(span), None)),
                 Event::End(TagEnd::Item) => drop(items.pop()),
                 Event::TaskListMarker(_) if quotes == 0 => {
@@ -135,6 +140,21 @@ impl Outline {
         let title = title.trim().replace("~~", "");
         self.nodes.push(Node { lines, mark, title, is_struck, parent, children: Vec::new() });
         Ok(node)
+    }
+
+    /// Text that was saved from a terminal may have a colour code before a bullet, which hides the task.
+    pub fn require_no_colours(&self) -> Result<()> {
+        let hides_task = |line: &str| {
+            let rest = line.trim_start().strip_prefix("\x1b[").and_then(|it| it.split_once('m'));
+            rest.is_some_and(|(_, text)| boxes::is_box(text) || text.starts_with('#'))
+        };
+        match (0..self.lines.len()).find(|&at| !self.is_code[at] && hides_task(&self.lines[at])) {
+            Some(at) => Err(Error::invalid(
+                format!("line {} begins with a terminal's colour code", at + 1),
+                "Save the list as plain text.",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// All the nodes under this one.
@@ -175,6 +195,11 @@ impl Outline {
         let title = heading.or(self.nodes.first()).map(|node| &node.title).or_else(first_line);
         title.map(|title| without_bold(title)).unwrap_or_default()
     }
+}
+
+fn too_deep(line: usize) -> Error {
+    let problem = format!("line {}: the list is nested over {DEPTH} deep", line + 1);
+    Error::new(ErrorKind::Limit, problem, "Flatten it.")
 }
 
 /// The length of a YAML header, whose closing line would make a heading of the line above it.

@@ -26,7 +26,7 @@ const LEADING: [&str; 4] = ["id", "title", "description", "details"];
 /// Its values point into the file's text.
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
-pub(super) fn is_json(text: &str) -> bool {
+pub fn is_json(text: &str) -> bool {
     let text = text.trim_start();
     let inside = text.strip_prefix('[').unwrap_or(text).trim_start().strip_prefix('{');
     inside.is_some_and(|rest| rest.trim_start().starts_with(['"', '}', '“', '\'', '/']))

@@ -199,6 +199,7 @@ fn task_masters_json_is_read_and_ticked_in_place() {
 #[test]
 fn a_list_past_a_limit_is_refused() {
     assert_eq!(refusal(&"- [ ] A\n".repeat(501)), "it has over 500 tasks");
+    assert_eq!(refusal(&("- ".repeat(60_000) + "x")), "line 1: the list is nested over 64 deep");
     let nested: String = (0..70).map(|depth| format!("{}- [ ] A\n", "  ".repeat(depth))).collect();
     assert_eq!(refusal(&nested), "line 65: the list is nested over 64 deep");
 }

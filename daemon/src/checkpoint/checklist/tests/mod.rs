@@ -179,6 +179,7 @@ fn each_mistake_names_its_line() {
             "- [ ] Lex\n- [ ] Parse\n  - after: Lexx",
             "line 3: the prerequisite `Lexx` is not a task",
         ),
+        ("- [ ] A\n\x1b[32m- [ ] B\x1b[0m", "line 2 begins with a terminal's colour code"),
         ("- [ ] A\n- [ ]", "line 2: the task has no text"),
         (
             "- [ ] 1. A\n## Task Dependency Graph\n```json\n{\"waves\": [\n  oops]}\n```",

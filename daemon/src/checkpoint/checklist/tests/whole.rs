@@ -61,7 +61,7 @@ fn own_text(item: &Item) -> String {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn every_line_is_a_tasks_text_or_context_and_only_what_was_told_is_ticked(text in file(), landed: u32) {

@@ -115,11 +115,11 @@ impl Supervisor {
         read_as: ReadAs,
         submitter: &Submitter,
     ) -> Result<Reading> {
-        let mut warnings = verify(checkpoint, Originals::MayBeAway)?;
         let mut list = match read_as {
             ReadAs::List => todo::read(checkpoint, workflow.the_board().order(), &submitter.env)?,
             ReadAs::OneTask => todo::read_as_one_task(checkpoint)?,
         };
+        let mut warnings = verify(checkpoint, Originals::MayBeAway)?;
         warnings.append(&mut list.warnings);
         let mut workflow = workflow.clone();
         let has_choice = workflow.options.model.is_some() || workflow.options.pool.is_some();

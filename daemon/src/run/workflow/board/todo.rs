@@ -25,10 +25,9 @@ use std::{
 /// More context than this is only pointed to.
 const CONTEXT_BYTES: usize = 128 << 10;
 
-/// The todo, or else the plan. A turn that is under way may yet propose one.
+/// The todo, or else the plan.
 pub fn require(checkpoint: &Checkpoint) -> Result<()> {
-    let is_pending = checkpoint.state == CheckpointState::Pending;
-    if checkpoint.todo.is_some() || checkpoint.plan_sha256.is_some() || is_pending {
+    if checkpoint.todo.is_some() || checkpoint.plan.is_some() || checkpoint.plan_sha256.is_some() {
         return Ok(());
     }
     Err(Error::invalid(
@@ -70,7 +69,13 @@ pub fn read_as_one_task(checkpoint: &Checkpoint) -> Result<Checklist> {
 pub fn read(checkpoint: &Checkpoint, order: Order, env: &Environment) -> Result<Checklist> {
     let tag = checkpoint.todo.as_deref().and_then(task_master::current_tag);
     let options = Options { order, env, tag: tag.as_deref() };
-    Checklist::read(&pinned_text(checkpoint)?, options).map_err(|error| {
+    let text = pinned_text(checkpoint)?;
+    // Else it would pass for prose, and be one task.
+    if name(checkpoint).ends_with(".json") && !task_master::is_json(&text) {
+        let problem = format!("{}: line 1: it does not begin as JSON does", name(checkpoint));
+        return Err(Error::invalid(problem, "Take out any comment or code fence around it."));
+    }
+    Checklist::read(&text, options).map_err(|error| {
         let how = match checkpoint.todo.is_some() || checkpoint.plan.is_some() {
             true => String::new(),
             false => format!(

@@ -31,6 +31,7 @@ use std::{
 
 /// How many conversations without a reply are passed over.
 const CONVERSATIONS: usize = 20;
+const STUB_BYTES: u64 = 16 << 10;
 
 pub struct Found {
     pub checkpoint: Checkpoint,
@@ -47,13 +48,17 @@ impl Earlier {
         let is_of_turn = |checkpoint: &Checkpoint| {
             let is_entry = checkpoint.entry.as_ref() == Some(&turn.id)
                 && checkpoint.entry_timestamp == turn.timestamp;
-            // With a task list of the user's, the conversation was only the background.
-            let was_the_plan = checkpoint.plan_sha256.is_some() || checkpoint.todo.is_none();
-            checkpoint.proposal.as_ref() == Some(&turn.id) || is_entry && was_the_plan
+            checkpoint.proposal.as_ref() == Some(&turn.id) || is_entry && had_the_plan(checkpoint)
         };
         let (workflow, _) = self.0.iter().find(|(_, checkpoint)| is_of_turn(checkpoint))?;
         let noun = if workflow.board().is_some() { "board" } else { "handoff" };
         Some(format!("the {noun} {}", workflow.id))
+    }
+
+    fn ran_any_of(&self, session: &Path) -> bool {
+        self.0
+            .iter()
+            .any(|(_, checkpoint)| checkpoint.source == session && had_the_plan(checkpoint))
     }
 
     /// Two open boards of one plan would pay for each task twice.
@@ -74,6 +79,11 @@ impl Earlier {
             "`cwctl watch` follows it, `cwctl plan amend` gives it your edits, and `cwctl plan stop` ends it.",
         ))
     }
+}
+
+/// With only a task list of the user's, the conversation was merely the background.
+fn had_the_plan(checkpoint: &Checkpoint) -> bool {
+    checkpoint.plan_sha256.is_some() || checkpoint.todo.is_none()
 }
 
 impl Supervisor {
@@ -221,7 +231,9 @@ fn conversation(
         let choice = match call.file {
             Some(_) => latest_turn(&planning),
             None => {
-                choice::latest_plan(&planning, |turn| earlier.that_ran(turn), call.take_dismissed)?
+                let (run_by, was_any_run) =
+                    (|turn: &Turn| earlier.that_ran(turn), earlier.ran_any_of(&session.path));
+                choice::latest_plan(&planning, run_by, was_any_run, call.take_dismissed)?
             }
         };
         match choice {
@@ -247,7 +259,12 @@ fn recent(env: &Environment, folders: &[&Path]) -> Result<Vec<Session>> {
         let path = input::settle("the session", &path)?;
         Ok(Session { agent: find::author_of(&path), path, chosen_by: ChosenBy::NewestInFolder })
     };
-    paths.take(CONVERSATIONS).map(session).collect()
+    // An agent that was opened and closed again leaves a file that may not even say whose it is.
+    let is_stub = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.len() < STUB_BYTES)
+            && input::read_text("the session", path).is_ok_and(|text| !text.contains("assistant"))
+    };
+    paths.take(CONVERSATIONS).filter(|path| !is_stub(path)).map(session).collect()
 }
 
 fn latest_turn(planning: &Planning) -> Option<Choice> {

@@ -17,6 +17,7 @@ use cwctl_protocol::{
     checkpoint::Checkpoint,
     go::{Go, PlanSource},
     plan::Plan,
+    status::Warning,
     text::excerpt,
 };
 use find::Found;
@@ -32,9 +33,9 @@ impl Supervisor {
         submitter: Submitter,
         caller: Option<i32>,
     ) -> Result<Plan> {
-        let key = call.idempotency_key.as_deref().filter(|_| !call.dry_run);
-        let idempotency = start::idempotency(key, &call)?;
-        if let Some(first) = self.repeated_board(idempotency.clone(), &submitter).await? {
+        let idempotency = start::idempotency(call.idempotency_key.as_deref(), &call)?;
+        let of_start = idempotency.clone().filter(|_| !call.dry_run);
+        if let Some(first) = self.repeated_board(of_start, &submitter).await? {
             return Ok(first);
         }
         let (this, asked, asking) = (self.clone(), call.clone(), submitter.clone());
@@ -60,7 +61,7 @@ impl Supervisor {
             blocking(move || todo::read(&plan, order, &env)).await?;
         }
         let mut preflight_run = None;
-        if !call.dry_run && !call.no_preflight {
+        if (call.preflight || !call.dry_run) && !call.no_preflight {
             preflight_run = self.preflight(&workflow, idempotency.as_ref(), &submitter).await?;
         }
         if let Some(list) = unwritten.filter(|_| !(call.dry_run && call.spend_nothing)) {
@@ -69,6 +70,11 @@ impl Supervisor {
             workflow = self
                 .draft_board(call.board(), checkpoint.clone(), ReadAs::List, &submitter)
                 .await?;
+        }
+        if !checkpoint.has_conversation() {
+            let message =
+                "there is no conversation, so the workers start fresh and know only the list";
+            warnings.push(Warning::new("no-conversation", message));
         }
         workflow.warn(warnings);
         let mut plan = if call.dry_run {

@@ -14,7 +14,7 @@ pub const SUPPLIED: [&str; 2] = ["env", "callerDir"];
 const UNLISTED: [&str; 12] = [
     "preflight",
     "spendNothing",
-    "takeDismissed",
+    "takeDoubtful",
     "sandbox",
     "setup",
     "writable",

@@ -86,6 +86,8 @@ pub struct Checkpoint {
     pub plan_sha256: Option<Sha256>,
     /// The entry of the plan-mode proposal that `plan.md` is.
     pub proposal: Option<String>,
+    /// What the user said after the plan, where `plan.go` chose the turn. A board's workers get it.
+    pub said_after: Vec<String>,
     /// The authoritative todo, of which `todo.md` is a copy.
     pub todo: Option<PathBuf>,
     pub todo_sha256: Option<Sha256>,

@@ -23,8 +23,9 @@ with_board_options! {
         pub split: bool,
         /// With `split` in a dry run: show the list only if it is written already.
         pub spend_nothing: bool,
-        /// Also take a proposal that the user left without a word. For a caller that then asks them.
-        pub take_dismissed: bool,
+        /// Also take a plan that the user may not mean, such as a proposal that they left without a
+        /// word. For a caller that then asks them.
+        pub take_doubtful: bool,
         /// Start even if the setup or the check fails in a fresh worktree.
         pub no_preflight: bool,
         /// In a dry run: run the preflight too.
@@ -50,6 +51,8 @@ pub struct PlanSource {
     pub is_proposal: bool,
     /// The first lines of the plan or the reply.
     pub opening: Vec<String>,
+    /// What the user said after the plan. Every worker gets it.
+    pub said_after: Vec<String>,
     /// The task list, if it is a file.
     pub file: Option<PathBuf>,
     /// A fork of the planner wrote that file.

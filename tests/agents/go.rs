@@ -87,12 +87,13 @@ fn the_latest_plan_goes_to_main_with_no_file_and_no_id(world: AgentWorld) {
         Agent::Codex => {
             world.begin("Hello.");
             world.propose_in_codex(PLAN);
-            world.tell(&say("OK, waiting."));
         }
     }
+    world.tell(&format!("Mind the-zebra.\n{}", say("OK, waiting.")));
     let board = world.say("go --yes --check true").json();
     assert_eq!(board["source"]["isProposal"], world.agent != Agent::Pi);
     world.take_to_main();
+    assert_has(world.prompt_of(&world.task("T02")), "> Mind the-zebra.");
     assert!(!world.shown().contains(&("assistant", "OK, waiting.".to_owned())));
     assert_has(world.say("go --yes").refused(2, "not-found"), board.id());
 
@@ -186,6 +187,8 @@ fn a_proposal_that_was_turned_down_or_carried_out_is_passed_over() {
     world.propose_in_claude("# Third", deny(), "").finish();
     let shown = world.say("go").json();
     assert_eq!(shown["title"], "Second");
+    world.write("repo/other.md", "- [ ] Other");
+    assert_eq!(world.say("go other.md").json()["title"], "other.md");
     assert_has(shown.warning("passed-over"), "Third");
 
     world.tell(&format!("@@ write code.rs done\n{}", say("# Report\n- a\n- b\n- c")));

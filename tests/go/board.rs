@@ -126,3 +126,18 @@ fn task_masters_current_tag_is_run_and_marked_done() {
     world.say("plan finish").json();
     assert_eq!(read(path), file("in-progress", "done"));
 }
+
+#[test]
+fn tasks_that_landed_while_their_list_was_on_another_branch_are_not_run_again() {
+    let world = World::with_plan("The plan.");
+    world.commit(&[("other.md", "")]);
+    world.git(["branch", "without"]);
+    world.commit(&[("tasks.md", PLAN)]);
+    let board = world.say("go tasks.md --yes").json();
+    world.git(["switch", "without"]);
+    world.review("T01");
+    world.review("T02");
+    assert_has(world.say("plan finish").json().warning("not-ticked"), "leave these tasks out");
+    world.git(["switch", "main"]);
+    assert_has(world.say("go tasks.md --yes").refused(2, "invalid-input"), board.id());
+}

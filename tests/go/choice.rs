@@ -47,9 +47,16 @@ fn the_latest_reply_goes_to_main_with_no_file_and_no_id_and_is_not_run_twice() {
         world.within(&world.repo, "cat two notes .env; git status -s; git stash list | grep -c .");
     assert_eq!(after, "1\nmine\nKEY\n M notes\n1\n");
     assert_has(world.say("go --yes").refused(2, "not-found"), "cwctl go --entry plan");
+    assert_has(world.say("go --entry plan").json().warning("run-before"), board.id());
     let asked = Session::new(&world.repo).user("ask", "Plan it.");
-    world
-        .converse(&asked.answer("plan", PLAN).user("news", "It landed.").answer("remark", "Good."));
+    world.converse(
+        &asked
+            .answer("plan", PLAN)
+            .user("news", "It landed.")
+            .answer("remark", "Good.")
+            .user("more", "Well done.")
+            .answer("thanks", "Thanks."),
+    );
     world.write("home/sessions/opened-and-closed.jsonl", "");
     assert_has(
         world.say("go --yes").refused(2, "not-found"),
@@ -65,8 +72,10 @@ fn it_keeps_to_the_branch_that_the_conversation_is_on_and_points_to_other_lists(
     let session = asked.answer("old", PLAN).user("thanks", "Thanks.").answer("last", "Gladly.");
     world.converse(&session);
     let shown = world.say("go").json();
-    assert_eq!(shown["source"]["entry"], "last");
-    assert_has(shown.warning("other-plan"), "--entry old");
+    assert_eq!(shown["source"]["entry"], "old");
+    assert_has(shown.warning("passed-over"), "--entry last");
+    world.converse(&session.clone().user("again", "Thanks.").answer("later", "Gladly."));
+    assert_has(world.say("go").json().warning("other-plan"), "--entry old");
 
     world.write("repo/specs/tasks.md", PLAN);
     let session =
@@ -75,6 +84,19 @@ fn it_keeps_to_the_branch_that_the_conversation_is_on_and_points_to_other_lists(
     let shown = world.say("go").cwd(world.repo.join("specs")).json();
     assert_eq!((shown.str("/source/entry"), shown.path("/cwd")), ("new", &*world.repo));
     assert_has(shown.warning("other-plan"), "`cwctl go specs/tasks.md`");
+}
+
+#[test]
+fn a_short_reply_after_prose_is_not_guessed_at() {
+    let world = World::new();
+    let asked = Session::new(&world.repo).user("ask", "Plan it.");
+    let steps = asked.answer("steps", "Steps:\n1. One\n2. Two\n3. Three");
+    world.converse(&steps.user("fine", "Looks good.").answer("ready", "Ready when you are."));
+    let refusal = world.say("go --yes").refused(2, "invalid-input");
+    assert_has(refusal, "`--entry steps` for the earlier and `--entry ready` for the later");
+    let mut terminal = world.terminal("cwctl go");
+    assert_has(terminal.shows(&["Start? [y/N]"]), "you added   │ Looks good.");
+    world.assert_nothing_started();
 }
 
 #[test]

@@ -50,3 +50,17 @@ fn a_daemon_that_dies_during_the_preflight_tries_once_and_starts_one_board() {
     world.say("wait T01").json();
     assert_eq!(world.started_tasks(), "preflight T01");
 }
+
+#[test]
+fn a_caller_that_leaves_during_the_preflight_starts_nothing() {
+    let world = World::with_plan(PLAN);
+    let gate = world.gate();
+    let going = world.say("go --yes --json").flag("--check", gate.to_string()).spawn();
+    let arrival = gate.arrival();
+    drop(going);
+    arrival.release();
+    world.say("wait r1").json();
+    // It would be refused if the first call had opened its board.
+    let board = world.say("go --yes --setup true").json();
+    assert_eq!(world.say("plan list").json().each("plans", "id"), [board.id()]);
+}

@@ -52,3 +52,21 @@ fn a_split_is_asked_for_and_a_list_that_is_edited_at_the_question_is_shown_again
     terminal.press(&["q"]);
     assert_has(terminal.shows(&["[exit 0]"]), "The board goes on.");
 }
+
+#[test]
+fn the_retry_of_a_task_in_conflict_is_told_to_resolve_it() {
+    let task = |word| format!("- [ ] [P] Write {word}\n  echo {word} > same; finish\n");
+    let world = World::with_plan(&(task("one") + &task("two")));
+    world.say("go --yes").json();
+    world.review("T01");
+    world.say("wait T02").json();
+    world.say("accept T02").run();
+    let mut terminal = world.terminal("cwctl watch");
+    terminal.shows(&["T02 r", "conflict"]);
+    terminal.press(&["t"]);
+    terminal.shows(&["to resolve its conflict?"]);
+    terminal.press(&["y"]);
+    terminal.shows(&["is the new attempt"]);
+    world.say("wait T02").run();
+    assert_has(world.prompt_of(&world.task("T02")), "conflict");
+}

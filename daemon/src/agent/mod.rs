@@ -180,7 +180,8 @@ pub fn for_model(
         (None, Some((provider, id))) => (Some(provider), id),
         _ => (provider, model),
     };
-    let own = if id.contains("claude") { "claude" } else { "codex" };
+    let is_claude = ["claude", "opus", "sonnet", "haiku"].iter().any(|name| id.contains(name));
+    let own = if is_claude { "claude" } else { "codex" };
     // Pi needs a provider, and has Claude's and GPT's models too.
     let preferred = if provider.is_some() { ["pi", own] } else { [own, "claude"] };
     let installed = installed(env)?;

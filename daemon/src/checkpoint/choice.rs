@@ -34,8 +34,11 @@ pub fn caveats(proposal: &Proposal) -> Vec<Warning> {
     refusal.into_iter().chain(edited).map(|(kind, message)| Warning::new(kind, message)).collect()
 }
 
+#[derive(Default)]
 pub struct Choice {
     pub entry: String,
+    /// What the user has said since that turn.
+    pub said_after: Vec<String>,
     /// Of what was passed over.
     pub warnings: Vec<Warning>,
 }
@@ -47,10 +50,13 @@ pub fn latest_plan(
     planning: &Planning,
     run_by: impl Fn(&Turn) -> Option<String>,
     was_any_run: bool,
-    takes_dismissed: bool,
+    takes_doubtful: bool,
 ) -> Result<Option<Choice>> {
     let reply = planning.reply.as_ref();
-    if let Some((reply, by)) = reply.and_then(|reply| Some((reply, run_by(&reply.turn)?))) {
+    let remarked_on =
+        planning.previous.as_ref().zip(reply).filter(|(plan, reply)| is_remark_on(reply, plan));
+    let mut replies = reply.into_iter().chain(remarked_on.map(|(plan, _)| plan));
+    if let Some((reply, by)) = replies.find_map(|reply| Some((reply, run_by(&reply.turn)?))) {
         return Err(nothing_left(&reply.turn, &format!("{by} has taken it up")));
     }
     // After an earlier plan, a reply is a plan only if it is laid out as one.
@@ -59,7 +65,7 @@ pub fn latest_plan(
     let mut chosen = None;
     for proposal in planning.proposals.iter().rev() {
         let by = run_by(&proposal.turn).map(|by| format!("{by} has taken it up"));
-        let is_offered = takes_dismissed && new_plan.is_none() && passed_over.is_empty();
+        let is_offered = takes_doubtful && new_plan.is_none() && passed_over.is_empty();
         let (reason, is_done) = match (by, proposal.fate) {
             (Some(reason), _) => (reason, true),
             (None, Fate::CarriedOut) => {
@@ -87,6 +93,10 @@ pub fn latest_plan(
     if let Some(remark) = reply.filter(|_| was_any_run && chosen.is_none() && new_plan.is_none()) {
         passed_over.push((&remark.turn, "it only follows a plan that has been run".to_owned()));
     }
+    if let Some((plan, remark)) = remarked_on.filter(|_| chosen.is_none() && passed_over.is_empty())
+    {
+        return before_remark(plan, remark, takes_doubtful).map(Some);
+    }
     let fallback = if passed_over.is_empty() { reply } else { new_plan };
     let Some(turn) = chosen.or(fallback.map(|reply| &reply.turn)) else {
         return passed_over
@@ -100,7 +110,39 @@ pub fn latest_plan(
     if let Some(later) = reply.filter(|it| it.turn.id != turn.id && has_open_tasks(&it.text)) {
         warnings.push(other_list(&later.turn));
     }
-    Ok(Some(Choice { entry: turn.id.clone(), warnings }))
+    let proposal = planning.proposals.iter().find(|proposal| proposal.turn.id == turn.id);
+    let said_after = proposal.map(|proposal| proposal.said_after.clone()).unwrap_or_default();
+    Ok(Some(Choice { entry: turn.id.clone(), said_after, warnings }))
+}
+
+/// As "Ready when you are." is on a plan. A reply that names a Markdown file may have put the plan there.
+fn is_remark_on(reply: &LastReply, previous: &LastReply) -> bool {
+    let is_remark = !is_like_a_plan(&reply.text) && !reply.text.contains(".md");
+    is_remark && is_like_a_plan(&previous.text) && !reply.is_report && !previous.is_report
+}
+
+/// A reply with no task list may be an explanation, and the short one after it the plan.
+fn before_remark(plan: &LastReply, remark: &LastReply, takes_doubtful: bool) -> Result<Choice> {
+    let (earlier, later) = (&plan.turn, &remark.turn);
+    if !takes_doubtful && !has_open_tasks(&plan.text) {
+        return Err(Error::invalid(
+            format!("the plan may be {}, or {} before it", name(later), name(earlier)),
+            format!(
+                "Run `cwctl go` on a terminal to be asked, or add `--entry {}` for the earlier and `--entry {}` for the later.",
+                earlier.id, later.id
+            ),
+        ));
+    }
+    let message = format!(
+        "{} was passed over as a mere remark; `--entry {}` takes it",
+        name(later),
+        later.id
+    );
+    Ok(Choice {
+        entry: earlier.id.clone(),
+        said_after: Vec::from_iter(Some(remark.prompt.clone()).filter(|it| !it.is_empty())),
+        warnings: vec![Warning::new("passed-over", message)],
+    })
 }
 
 pub fn other_list(turn: &Turn) -> Warning {
@@ -111,6 +153,9 @@ pub fn other_list(turn: &Turn) -> Warning {
 fn name(turn: &Turn) -> String {
     let words =
         turn.preview.trim_start_matches("[proposes a plan] ").trim_start_matches(['#', ' ']);
+    // The preview has all lines on one.
+    let words =
+        [" - ", " #", " 1. "].iter().fold(words, |it, mark| it.split(mark).next().unwrap_or(it));
     format!("the {} \"{}\"", if turn.proposal { "proposal" } else { "reply" }, excerpt(words, 40))
 }
 

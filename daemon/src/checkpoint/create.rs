@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     agent::{
-        self, Fate, Planning, SessionHeader,
+        self, Planning, SessionHeader,
         find::{self, Session},
     },
     store::{
@@ -39,8 +39,8 @@ pub enum PlanText {
     Proposal,
     /// That, or else the reply.
     ProposalOrReply,
-    /// Only a proposal that the turn itself makes, since the tasks come from elsewhere.
-    OwnProposal,
+    /// None of it, since the tasks come from a file.
+    Nothing,
 }
 
 /// A checkpoint that has been asked for and has no folder yet.
@@ -155,10 +155,7 @@ impl Draft {
     }
 
     fn take_plan<'a>(&mut self, planning: &'a Planning) -> Option<&'a str> {
-        let proposal = standing_proposal(planning).filter(|proposal| {
-            self.plan_text != PlanText::OwnProposal
-                || planning.reply.is_none() && proposal.fate == Fate::Open
-        });
+        let proposal = standing_proposal(planning).filter(|_| self.plan_text != PlanText::Nothing);
         let Some(proposal) = proposal else {
             let reply = planning.reply.as_ref().map(|reply| &*reply.text);
             return reply.filter(|_| self.plan_text == PlanText::ProposalOrReply);
@@ -229,9 +226,11 @@ pub fn pin_again(
 }
 
 fn id_of_content(checkpoint: &Checkpoint) -> CheckpointId {
-    let Checkpoint { agent, cwd, plan, todo, branch, source, warnings, .. } = checkpoint;
+    let Checkpoint { agent, cwd, plan, todo, branch, source, warnings, said_after, .. } =
+        checkpoint;
     let digests = (&checkpoint.checkpoint_sha256, &checkpoint.plan_sha256, &checkpoint.todo_sha256);
-    let content = serde_json::json!([agent, cwd, plan, todo, branch, source, warnings, digests]);
+    let content =
+        serde_json::json!([agent, cwd, plan, todo, branch, source, warnings, said_after, digests]);
     let letter = |digit: char| Some(char::from(b"bcdfghjkmnpqrstv"[digit.to_digit(16)? as usize]));
     let digest = digest::of(content.to_string());
     CheckpointId::new(&digest.as_str().chars().filter_map(letter).take(12).collect::<String>())

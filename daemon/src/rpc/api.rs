@@ -30,6 +30,8 @@ pub struct Context {
     pub confined_to: Arc<OnceLock<PathBuf>>,
     pub runs: Arc<Supervisor>,
     pub caller: Option<i32>,
+    /// The caller has closed its connection.
+    pub caller_gone: tokio_util::sync::CancellationToken,
 }
 
 impl Context {
@@ -92,6 +94,7 @@ impl Api {
                     runs: server.supervisor.clone(),
                     server: server.clone(),
                     caller: peer.pid,
+                    caller_gone: peer.gone.clone(),
                     confined_to: peer.confined_to.clone(),
                 };
                 let spelt_out = names::spell_out(&cx, object(&params)).await?;

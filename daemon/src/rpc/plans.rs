@@ -11,7 +11,7 @@ pub(super) fn add_to(api: &mut Api) {
     });
     api.add(async |cx, mut call: go::Go| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.go(call, submitter, cx.caller).await
+        cx.runs.go(call, submitter, cx.caller, cx.caller_gone.clone()).await
     });
     api.add(async |cx, _: plan::ListPlans| Ok(cx.runs.list_plans().await));
     api.add(async |cx, call: plan::GetPlan| {

@@ -134,7 +134,7 @@ async fn start_unasked(cx: &mut Context, call: Go) -> Result<Reply<Plan>> {
 
 /// None if the answer was no. Each step is a call of its own, so that Ctrl-C starts no later one.
 async fn ask_and_start(cx: &mut Context, mut call: Go) -> Result<Option<Reply<Plan>>> {
-    call.take_dismissed = true;
+    call.take_doubtful = true;
     loop {
         let shown = send(cx, &as_dry_run(&call)).await?.value;
         show::go::preview(cx.out, &shown, &call);
@@ -181,6 +181,10 @@ async fn go_on(
             tried => drop(tried?),
         }
         call.no_preflight = true;
+    }
+    if only_splits {
+        cx.out
+            .note("Ctrl-C leaves the split going, and the next `cwctl go --split` takes its list.");
     }
     let mut next = for_shown(call, shown);
     next.dry_run = only_splits;

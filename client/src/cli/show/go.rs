@@ -30,6 +30,7 @@ pub fn preview(out: Output, plan: &Plan, call: &Go) {
         }
     }
     out.line("");
+    plan.source.iter().for_each(|source| field(out, "agent", &source.agent));
     plan::options(out, plan);
     let target = plan.target_branch.as_deref().unwrap_or("a detached HEAD");
     let start = format!("{} at {}, in {}", target, plan.base_revision.short(), plan.cwd.display());
@@ -57,6 +58,9 @@ pub fn source(out: Output, plan: &Plan) {
     }
     for line in &source.opening {
         field(out, "", format!("│ {}", excerpt(line, 100)));
+    }
+    for (at, words) in source.said_after.iter().enumerate() {
+        field(out, if at == 0 { "you added" } else { "" }, format!("│ {}", excerpt(words, 200)));
     }
     if let Some(file) = &source.file {
         let remark =

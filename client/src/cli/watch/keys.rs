@@ -13,7 +13,7 @@ use cwctl_protocol::{
     group::StopGroup,
     handoff::StopHandoff,
     message::{MessageState, SendMessage},
-    plan::{FinishPlan, StopPlan},
+    plan::{FinishPlan, Plan, StopPlan, TaskState},
     review::{Accept, Reject, Retry},
     run::Stop,
     status::{Kind, Status},
@@ -21,14 +21,16 @@ use cwctl_protocol::{
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tokio::sync::mpsc::UnboundedSender;
 
-pub const HELP: &str = "d diff  a accept  r reject  t retry  f finish  m message  s stop  q quit  ↑↓ select  tab view  pgup/pgdn scroll";
+pub const HELP: &str =
+    "d diff  a accept  r reject  t retry  f finish  m message  s stop  q quit  ↑↓ select  tab view";
 
 enum Action {
     Stop(Key),
     /// With the tree that is on show.
     Accept(RunId, Option<ObjectId>),
     Reject(RunId),
-    Retry(RunId),
+    /// With the branch that its work conflicts with.
+    Retry(RunId, Option<String>),
     Finish(String),
     Send(RunId, Kind),
 }
@@ -127,7 +129,15 @@ impl Panel {
                 );
                 (Action::Accept(run, tree), prompt)
             }
-            ('t', _, Some(run)) => (Action::Retry(run.clone()), format!("Retry {run}?")),
+            ('t', _, Some(run)) => {
+                let has_conflict = |board: &&Plan| {
+                    let task = board.tasks.iter().find(|task| task.run.as_ref() == Some(&run));
+                    task.is_some_and(|task| task.state == TaskState::Conflict)
+                };
+                let onto = self.board().filter(has_conflict).map(|board| board.branch.clone());
+                let purpose = if onto.is_some() { ", to resolve its conflict" } else { "" };
+                (Action::Retry(run.clone(), onto), format!("Retry {run}{purpose}?"))
+            }
             ('r', _, Some(run)) => (Action::Reject(run.clone()), format!("Reject {run}, because:")),
             ('m', _, Some(run)) => (Action::Send(run.clone(), status?.kind), format!("To {run}:")),
             _ => return None,
@@ -211,8 +221,8 @@ async fn carry_out(client: &Client, action: Action, text: String) -> Result<Span
             let landed = client.call(&call).await?.landed.unwrap_or_default();
             done(&id, &format!("finished, and is on {}", landed.branch))
         }
-        Action::Retry(run) => done(
-            client.call(&build!(Retry { run: run.to_string(), env })).await?.id.as_str(),
+        Action::Retry(run, onto) => done(
+            client.call(&build!(Retry { run: run.to_string(), onto, env })).await?.id.as_str(),
             "the new attempt",
         ),
         Action::Send(run, kind) => {

@@ -29,8 +29,19 @@ struct Walk<'a> {
     has_worked: bool,
     /// The node that last wrote the plan file since the last prompt.
     wrote_plan: Option<usize>,
-    /// The latest answer since the last proposal, with `prompts_since_proposal` and `has_worked` as they were then.
-    answer: Option<(usize, usize, bool)>,
+    /// The node of the user's answer to the last proposal.
+    users_answer: Option<usize>,
+    /// The node of the last prompt.
+    prompt: Option<usize>,
+    /// Those since the last proposal. Only the last two are read.
+    answers: Vec<Answer>,
+}
+
+struct Answer {
+    reply: usize,
+    prompt: Option<usize>,
+    prompts_since_proposal: usize,
+    is_report: bool,
 }
 
 /// `history` is one branch, as [`Index::history`] gives it.
@@ -44,18 +55,34 @@ pub fn of(file: &File, index: &Index, history: &[usize]) -> io::Result<Planning>
         prompts_since_proposal: 0,
         has_worked: false,
         wrote_plan: None,
-        answer: None,
+        users_answer: None,
+        prompt: None,
+        answers: Vec::new(),
     };
     history.iter().try_for_each(|&node| walk.visit(node))?;
-    if let Some((reply, prompts_since_proposal, is_report)) = walk.answer {
+    let last_two = walk.answers.split_off(walk.answers.len().saturating_sub(2));
+    for Answer { reply, prompt, prompts_since_proposal, is_report } in last_two {
         let (turn, blocks) = read_turn(file, index, reply)?;
         let text = blocks.text();
-        walk.planning.reply = Some(LastReply { turn, text, prompts_since_proposal, is_report });
+        let prompt = prompt.map(|node| walk.words_of(node)).transpose()?.unwrap_or_default();
+        walk.planning.add_reply(LastReply {
+            turn,
+            text,
+            prompt,
+            prompts_since_proposal,
+            is_report,
+        });
     }
     Ok(walk.planning)
 }
 
 impl Walk<'_> {
+    /// What the user typed in this entry, as a prompt or beside their answer to a call.
+    fn words_of(&self, node: usize) -> io::Result<String> {
+        let line = self.index.nodes[node].span.read(self.file)?;
+        Ok(Object::parse(&line).unwrap_or_default().get("message").get("content").prose())
+    }
+
     fn visit(&mut self, at: usize) -> io::Result<()> {
         let Node { is_prompt, edited, reply, plan_mode, .. } = &self.index.nodes[at];
         self.is_in_plan_mode = plan_mode.unwrap_or(self.is_in_plan_mode);
@@ -63,6 +90,13 @@ impl Walk<'_> {
             self.prompts_since_proposal += 1;
             self.has_worked = false;
             self.wrote_plan = None;
+            self.prompt = Some(at);
+        }
+        if self.planning.proposals.last().is_some_and(|last| last.fate != Fate::CarriedOut)
+            && (*is_prompt || self.users_answer == Some(at))
+        {
+            let words = self.words_of(at)?;
+            self.planning.note_words(&words);
         }
         if let Some(path) = edited.as_ref().filter(|_| !self.index.has_failed(at)) {
             match self.index.plan_files.iter().any(|(_, plan)| plan == path) {
@@ -84,7 +118,7 @@ impl Walk<'_> {
         let is_proposal =
             turn.proposal || self.wrote_plan.is_some() && self.is_in_plan_mode && !self.has_worked;
         if turn.complete && is_proposal {
-            let (fate, approved) = self.users_answer(reply)?;
+            let (fate, approved) = self.read_users_answer(reply)?;
             let (text, is_edited) = self.plan_text(at, &blocks, approved)?;
             if text.trim().is_empty() {
                 return Ok(());
@@ -93,20 +127,36 @@ impl Walk<'_> {
                 self.planning.proposals.pop_if(|last| last.fate == Fate::Open);
             }
             let fate = fate.unwrap_or(Fate::Open);
-            self.planning.proposals.push(Proposal { turn, text, is_edited, fate });
+            self.planning.add_proposal(Proposal {
+                turn,
+                text,
+                is_edited,
+                fate,
+                said_after: Vec::new(),
+            });
+            self.users_answer = self.result_of_proposal(reply);
             self.prompts_since_proposal = 0;
             self.wrote_plan = None;
-            self.answer = None;
+            self.answers.clear();
         } else if turn.complete {
-            self.answer = Some((reply, self.prompts_since_proposal, self.has_worked));
+            self.answers.push(Answer {
+                reply,
+                prompt: self.prompt,
+                prompts_since_proposal: self.prompts_since_proposal,
+                is_report: self.has_worked,
+            });
         }
         Ok(())
     }
 
-    /// None if the user has given none. Also returns the plan as it was approved.
-    fn users_answer(&self, reply: usize) -> io::Result<(Option<Fate>, Option<String>)> {
+    fn result_of_proposal(&self, reply: usize) -> Option<usize> {
         let call = self.index.replies[reply].iter().find(|&&it| self.index.nodes[it].proposes);
-        let Some(result) = call.and_then(|&call| self.index.nodes[call].result) else {
+        call.and_then(|&call| self.index.nodes[call].result)
+    }
+
+    /// None if the user has given none. Also returns the plan as it was approved.
+    fn read_users_answer(&self, reply: usize) -> io::Result<(Option<Fate>, Option<String>)> {
+        let Some(result) = self.result_of_proposal(reply) else {
             return Ok((None, None));
         };
         let line = self.index.nodes[result].span.read(self.file)?;

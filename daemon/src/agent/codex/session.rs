@@ -58,6 +58,7 @@ fn planning(history: &History, found: &[Found], last: Option<&str>) -> Result<Pl
     let (mut prompts_since_proposal, mut is_report, mut is_over) = (0, false, false);
     let mut turns = found.iter().map(|it| &it.turn);
     let mut open = None;
+    let mut prompt = String::new();
     history.read(|_, _, line| {
         let Some(event) = event(line).filter(|_| !is_over) else { return Ok(()) };
         if event.kind() == "task_started" {
@@ -68,6 +69,10 @@ fn planning(history: &History, found: &[Found], last: Option<&str>) -> Result<Pl
         }
         let item = event.get("item").object();
         said.add(&item);
+        if item.kind() == "UserMessage" {
+            prompt = item.get("content").prose();
+            planning.note_words(&prompt);
+        }
         if item.kind() == "FileChange" && item.get("status").is("completed") {
             for (file, _) in item.get("changes").object().iter() {
                 is_report |= planning.note_edit(file);
@@ -79,11 +84,12 @@ fn planning(history: &History, found: &[Found], last: Option<&str>) -> Result<Pl
         let text = said.answer().to_owned();
         is_over = last == Some(&turn.id);
         if turn.proposal {
-            planning.proposals.push(Proposal { turn, text, is_edited: false, fate: Fate::Open });
-            planning.reply = None;
+            let (fate, said_after) = (Fate::Open, Vec::new());
+            planning.add_proposal(Proposal { turn, text, is_edited: false, fate, said_after });
             prompts_since_proposal = 0;
         } else {
-            planning.reply = Some(LastReply { turn, text, prompts_since_proposal, is_report });
+            let prompt = std::mem::take(&mut prompt);
+            planning.add_reply(LastReply { turn, text, prompt, prompts_since_proposal, is_report });
         }
         Ok(())
     })?;

@@ -32,13 +32,8 @@ impl ReadTurns for Pi {
     fn planning(&self, path: &Path) -> Result<Planning> {
         let file = input::open("the session", path)?;
         let index = Index::read(&file, path)?;
-        let mut branch =
-            index.nodes.len().checked_sub(1).into_iter().flat_map(|it| index.ancestry(it));
-        let Some(node) = branch.find(|&node| index.nodes[node].is_completed_turn()) else {
-            return Ok(Planning::default());
-        };
-        let (turn, text, _) = read_turn(&file, &index, node).map_err(|it| unreadable(path, &it))?;
-        Ok(planning(turn, text))
+        planning(&file, &index, index.nodes.len().checked_sub(1))
+            .map_err(|it| unreadable(path, &it))
     }
 
     /// Copies the lines of the ancestry byte for byte. Labels among them stay, so no link has to be
@@ -50,7 +45,7 @@ impl ReadTurns for Pi {
         index.torn.require_whole(path)?;
         let ids = (0..index.nodes.len()).map(|node| index.id(node));
         let node = index.find(entry).ok_or_else(|| session::no_such_entry(ids, entry, path))?;
-        let (turn, text, end) = read_turn(source.file(), &index, node).map_err(failed)?;
+        let (turn, _, end) = read_turn(source.file(), &index, node).map_err(failed)?;
         if !turn.complete {
             let reason = match index.nodes[node].part {
                 Part::Answer => "a tool call of its turn was never answered".to_owned(),
@@ -63,14 +58,29 @@ impl ReadTurns for Pi {
         let ancestry: Vec<u32> = index.ancestry(node).map(|node| node as u32).collect();
         let spans = ancestry.iter().rev().map(|&node| index.nodes[node as usize].span);
         source.copy_lines(std::iter::once(index.header_span).chain(spans), out)?;
-        source.finish(index.header, turn.clone(), planning(turn, text), ancestry.len(), &index.torn)
+        let planning = planning(source.file(), &index, Some(node)).map_err(failed)?;
+        source.finish(index.header, turn, planning, ancestry.len(), &index.torn)
     }
 }
 
-/// Pi has no plan mode.
-fn planning(turn: Turn, text: String) -> Planning {
-    let reply = LastReply { turn, text, prompts_since_proposal: 0, is_report: false };
-    Planning { proposals: Vec::new(), reply: Some(reply) }
+/// Of the branch that ends at `leaf`. Pi has no plan mode.
+fn planning(file: &File, index: &Index, leaf: Option<usize>) -> io::Result<Planning> {
+    let branch = leaf.into_iter().flat_map(|leaf| index.ancestry(leaf));
+    let mut replies = branch.filter(|&node| index.nodes[node].is_completed_turn()).map(|node| {
+        let (turn, text, _) = read_turn(file, index, node)?;
+        let prompt = index.ancestry(node).find(|&it| matches!(index.nodes[it].part, Part::Prompt));
+        let prompt = prompt.map(|it| read_turn(file, index, it)).transpose()?;
+        let prompt = prompt.map(|(_, words, _)| words).unwrap_or_default();
+        io::Result::Ok(LastReply {
+            turn,
+            text,
+            prompt,
+            prompts_since_proposal: 0,
+            is_report: false,
+        })
+    });
+    let reply = replies.next().transpose()?;
+    Ok(Planning { proposals: Vec::new(), reply, previous: replies.next().transpose()? })
 }
 
 /// A turn, its whole text and how it ended.

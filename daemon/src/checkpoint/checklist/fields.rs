@@ -71,6 +71,8 @@ pub struct Fields {
     pub is_done: bool,
     pub after: Vec<Prerequisites>,
     pub files: Vec<String>,
+    /// Where it describes files in words, and so does not list all that it changes.
+    line_of_unnamed_files: Option<usize>,
     pub check: Option<String>,
     pub role: Option<String>,
     pub candidate: Option<String>,
@@ -98,6 +100,13 @@ impl Fields {
         });
         this.title = without_bold(&title);
         this.read_lines(outline, &outline.own_lines(node), env);
+        if let Some(line) = this.line_of_unnamed_files {
+            this.files.clear();
+            this.warn(
+                line,
+                "some of the files are described and not named, so the task may change any",
+            );
+        }
         this
     }
 
@@ -111,6 +120,8 @@ impl Fields {
 
     fn read_lines(&mut self, outline: &Outline, lines: &[usize], env: &Environment) {
         let mut rest = lines;
+        // `After:` then shows the result of a change.
+        let mut has_before = false;
         while let [at, following @ ..] = rest {
             let line = &outline.lines[*at];
             rest = following;
@@ -119,6 +130,10 @@ impl Fields {
             }
             let Some(found) = LABELLED.captures(line) else { continue };
             let (label, value) = (&found[1], line[found[0].len()..].trim());
+            has_before |= label.eq_ignore_ascii_case("before");
+            if has_before && label.eq_ignore_ascii_case("after") {
+                continue;
+            }
             let Some(name) = Label::named(label) else {
                 let slip = suggest(label, ["after", "depends on", "files", "check", "candidate"]);
                 if let Some(slip) = slip {
@@ -135,7 +150,7 @@ impl Fields {
             match name {
                 _ if block.items.is_empty() => {}
                 Label::Check => self.add_script(&block, at + 1, env),
-                Label::Files => self.files.extend(block.items.iter().flat_map(|it| paths(it))),
+                Label::Files => block.items.iter().for_each(|it| self.add_files(it, at + 1)),
                 _ => self.set(label, &block.items.join(", "), at + 1, env),
             }
         }
@@ -151,7 +166,7 @@ impl Fields {
                 says_after: label.eq_ignore_ascii_case("after"),
             }),
             _ if says_none(word) => {}
-            Some(Label::Files) => self.files.extend(paths(value)),
+            Some(Label::Files) => self.add_files(value, line),
             Some(Label::Check) => self.add_check(check::command(value, env).map(Into::into), line),
             Some(Label::Status) => {
                 let first = word.split(|it: char| !it.is_alphabetic()).find(|it| !it.is_empty());
@@ -171,6 +186,18 @@ impl Fields {
             }
             _ => self.warn(line, &format!("`{label}:` takes one word, so this is read as text")),
         }
+    }
+
+    fn add_files(&mut self, value: &str, line: usize) {
+        let said = value.split_once(": ").map_or(value, |(_, said)| said).trim();
+        if says_none(said) || said.trim_end_matches('*').ends_with(':') && !value.contains('`') {
+            return;
+        }
+        let found = paths(value);
+        if found.is_empty() {
+            self.line_of_unnamed_files.get_or_insert(line);
+        }
+        self.files.extend(found);
     }
 
     fn refuse_second(&mut self, earlier: Option<String>, name: &str, line: usize) {
@@ -272,7 +299,15 @@ impl<'a> Block<'a> {
 
 /// The paths in backticks if there are any, and else the words, without remarks such as `(new)`.
 fn paths(value: &str) -> Vec<String> {
-    let is_path_like = |word: &&str| word.trim_end_matches('.').contains(['/', '.', '*']);
+    // One slash alone may mean "or", as in "read/write".
+    let is_path_like = |word: &&str| {
+        let word = word.trim_end_matches('.');
+        word.contains(['.', '*']) || word.ends_with('/') || word.matches('/').count() > 1
+    };
+    let is_vague = |word: &str| {
+        ["various", "multiple", "several", "many", "all", "any", "tbd", "files"]
+            .contains(&&*word.to_lowercase())
+    };
     let mut found = code_spans(value);
     if found.is_empty() {
         for part in value.split([',', ';']) {
@@ -286,6 +321,8 @@ fn paths(value: &str) -> Vec<String> {
             found.extend(words);
         }
     }
-    found.retain(|path| !path.ends_with(')') && !path.starts_with(':'));
+    let is_code =
+        |text: &str| text.ends_with(')') || text.starts_with(':') || text.contains(" && ");
+    found.retain(|path| !is_code(path) && !is_vague(path));
     found.iter().map(|path| LINE_NUMBERS.replace(path, "").into_owned()).collect()
 }

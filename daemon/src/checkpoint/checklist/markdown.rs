@@ -188,14 +188,15 @@ impl Markdown {
         }
     }
 
-    /// A tick on a box around a task counts only for one with no id. One with an id has its own say.
+    /// A tick on a box around a task counts only if that box is no task, and the inner one has no id.
     fn is_done(&self, node: usize) -> bool {
         let (nodes, mut outer) = (&self.outline.nodes, self.outline.above(node));
         if nodes[node].is_ticked() || outer.clone().any(|it| nodes[it].is_struck) {
             return true;
         }
         if nodes[node].is_box() {
-            return self.fields[node].id.is_none() && outer.any(|it| nodes[it].is_ticked());
+            let is_ticked_group = |it| self.place_of(it).is_none() && nodes[it].is_ticked();
+            return self.fields[node].id.is_none() && outer.any(is_ticked_group);
         }
         let steps = Vec::from_iter(self.outline.below(node).filter(|&it| nodes[it].is_box()));
         let says_done = |heading: usize| title::says_done(&nodes[heading].title);

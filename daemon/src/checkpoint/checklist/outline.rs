@@ -206,7 +206,7 @@ fn too_deep(line: usize) -> Error {
 fn front_matter_bytes(text: &str) -> usize {
     let Some(rest) = text.strip_prefix("---\n") else { return 0 };
     let begins_with_key = rest.split_once(':').is_some_and(|(key, _)| {
-        key.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter))
+        key.trim_start().chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter))
     });
     rest.find("\n---\n").filter(|_| begins_with_key).map_or(0, |end| end + "---\n\n---\n".len())
 }

@@ -15,6 +15,23 @@ struct Stated {
     says_after: bool,
 }
 
+/// In a list that states its order, a task that says nothing starts at once. Below tasks that wait,
+/// that is likelier to be an oversight.
+fn unplaced(items: &[Item], positions: &[Position]) -> Option<Warning> {
+    let open = items.iter().zip(positions).filter(|(item, _)| !item.is_ticked);
+    let silent = open.skip_while(|(item, _)| item.after.is_empty()).filter(|(item, position)| {
+        let Position { is_parallel, has_prerequisites, is_in_graph, .. } = position;
+        item.after.is_empty() && !(*is_parallel || *has_prerequisites || *is_in_graph)
+    });
+    let silent = Vec::from_iter(silent.map(|(item, _)| item));
+    let message = format!(
+        "line {}: the list uses `after:`, so what has none starts at once: {}; if that is meant, add `after: none`",
+        silent.first()?.line,
+        some_of(silent.iter().map(|item| &item.id), 10)
+    );
+    Some(Warning::new("todo-order", message))
+}
+
 impl Markdown {
     pub fn put_in_order(&self, list: &mut Checklist, graph: &Graph, order: Order) -> Result<()> {
         let Checklist { items, warnings, .. } = list;
@@ -45,6 +62,7 @@ impl Markdown {
         self.follow_graph(graph, items, warnings);
         let is_whole_order_stated = stated.iter().flatten().any(|it| it.says_after);
         let order = if order == Order::Written && is_whole_order_stated {
+            warnings.extend(unplaced(items, &positions));
             Order::SideBySide
         } else {
             order

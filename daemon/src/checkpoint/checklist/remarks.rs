@@ -106,6 +106,8 @@ impl Markdown {
                     at,
                     "this task's heading is inside a code block, so it is no task",
                 ));
+            } else if !outline.is_code[at] && line.starts_with("[ ] ") {
+                remarks.push(remark(at, "this box has no `- ` before it, so it is no task"));
             } else if !outline.is_code[at] && !is_in_task[at] && boxes::is_box(line) {
                 let message = "Markdown does not read this as a list item, so it is no task; \
                                check its indentation, and that it is in no comment";

@@ -12,7 +12,7 @@ use std::{collections::HashSet, sync::LazyLock};
 /// Boxes under such a heading say when the work is good, or what is not part of it.
 static CRITERIA: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)^(?:\w+ ){0,2}(?:definition of done|dod|done when|(?:acceptance|success|exit|completion|done) (?:criteria|metrics)|out of scope|non-goals|open questions)\b",
+        r"(?i)^(?:\w+ ){0,2}(?:definition of done|dod|done when|(?:acceptance|success|exit|completion|done) (?:criteria|metrics)|out of scope|non-goals|open questions)\b|^(?:later|not now|deferred|future (?:work|ideas|enhancements|improvements))\W*(?:$|\()",
     )
 });
 /// Boxes under such a heading are work in a plain list, and a closing checklist beside other tasks.

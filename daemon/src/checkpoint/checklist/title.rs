@@ -15,9 +15,11 @@ static ID: LazyLock<Regex> = LazyLock::new(|| {
         r"{open}(?:(?i:task|step) +#?([A-Za-z]*{number})[:.)]?|[\[(]([A-Za-z]*[-_]?{number})[\])]:?|([A-Za-z]*[-_]?{number}){close}[:.)]|([A-Z]+[-_]?{number}(?:-[A-Z]+)?|[0-9]+(?:\.[0-9]+)+[a-z]?)|#([0-9]+):?){close}(?:$|： *| +(?:[-–—:] +)?)"
     ))
 });
-/// The ways in which a heading says that its work is done.
+/// The ways in which a heading says that its work is done, or is not to be done.
 static DONE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"✅|\[[xX]\]|[(\[](?i:done|completed?)[)\]]|[-–—:] +(?:DONE|COMPLETED?)\W*$")
+    pattern(
+        r"✅|\[[xX]\]|[(\[](?i:done|completed?)[)\]]|[-–—:] +(?:DONE|COMPLETED?)\W*$|\b(?:SKIPPED|CANCELL?ED)\b",
+    )
 });
 static PARALLEL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:^| )\[P\]|\[P\](?:$| )|^\(P\) | \(P\)$"));

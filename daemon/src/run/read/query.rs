@@ -16,7 +16,7 @@ use cwctl_protocol::{
 };
 use std::{path::Path, sync::Arc};
 
-const SEE_LIST: &str = "Name a run by its id, its number, its folder or, in a board's checkout, its task's id. `cwctl list` shows them.";
+const SEE_LIST: &str = "Name a run by its id, its number as in `r10`, its folder or, in a board's checkout, its task's id. `cwctl list` shows them.";
 
 impl Supervisor {
     pub(in crate::run) fn record(&self, run: &RunId) -> Result<Arc<Record>> {

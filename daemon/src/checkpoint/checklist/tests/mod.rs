@@ -265,3 +265,43 @@ fn what_may_be_meant_otherwise_is_pointed_out() {
         assert_eq!(kinds(rest), expected, "{rest}");
     }
 }
+
+#[test]
+fn a_tick_on_a_task_leaves_the_task_under_it_open() {
+    let text = "- [ ] T1 Outer\n  - [ ] Inner (depends on T1)\n";
+    let (pinned, ticked) = (list(text), text.replacen("[ ]", "[x]", 1));
+    assert!(!pinned.find_in(text, &ticked).unwrap().0.items[1].is_ticked);
+    assert_eq!(read(&ticked), ["T1 Outer (done)", "T02 Inner <T1"]);
+}
+
+#[test]
+fn files_that_are_described_in_words_limit_nothing() {
+    for files in ["Various", "\n    - `a.rs`\n    - the pages that have GitHub/Live links"] {
+        let text = format!("- [ ] Do\n  - Files: {files}");
+        assert_eq!(only(&text).files, [""; 0]);
+        assert!(warnings(&text)[0].contains("described and not named"));
+    }
+    let text =
+        "- [ ] Do\n  - Files:\n    - `a.rs`\n    - Test: none\n    - Docs:\n    - all in docs/";
+    assert_eq!(only(text).files, ["a.rs", "docs/"]);
+}
+
+#[test]
+fn what_only_looks_like_a_prerequisite_or_like_work_is_neither() {
+    assert_eq!(waves("- [ ] A\n- [ ] Rename\n  - Before: `uid`\n  - After: `userId`"), "T01 T02");
+    assert_eq!(
+        waves("# Now\n- [ ] A\n# Later (not now)\n- [ ] B\n# Later steps\n- [ ] C"),
+        "T01 T02"
+    );
+    assert_eq!(waves("## Task 1: A ⏭️ SKIPPED\n## Task 2: B"), "2");
+    assert_eq!(list("---\n\ndescription: x\n---\n# Title\n- [ ] A").title, "Title");
+}
+
+#[test]
+fn a_box_with_no_bullet_and_a_task_that_the_stated_order_forgets_are_pointed_out() {
+    assert!(warnings("- [ ] A\n\n[ ] B")[0].starts_with("line 3: this box has no"));
+    let text = "- [ ] T1 A\n- [ ] T2 B\n- [ ] T3 C (after: T1)\n- [ ] T4 D";
+    assert_eq!(waves(text), "T1|T2|T4 T3");
+    assert!(warnings(text)[0].contains("starts at once: T4;"));
+    assert_eq!(warnings(&format!("{text} (after: none)")), [""; 0]);
+}

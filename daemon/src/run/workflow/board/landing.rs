@@ -100,7 +100,10 @@ impl Driving {
         let (ticked, mut warnings) = match self.blocking(Self::tick).await {
             Ok((todo, warning)) => (todo, Vec::from_iter(warning)),
             Err(error) => {
-                (None, vec![Warning::new("not-ticked", format!("no box was ticked: {error}"))])
+                let message = format!(
+                    "no box was ticked: {error}; a later board from that file will leave these tasks out"
+                );
+                (None, vec![Warning::new("not-ticked", message)])
             }
         };
         for attempt in self.workflow.attempts.values().filter(|it| it.has_worktree) {

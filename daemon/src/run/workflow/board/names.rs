@@ -20,8 +20,11 @@ impl Supervisor {
             return Ok(None);
         };
         let boards = self.boards_of(&folder);
-        let with_task: Vec<_> =
+        let mut with_task: Vec<_> =
             boards.iter().filter_map(|it| Some((it, it.task_called(name)?))).collect();
+        if with_task.iter().any(|(_, task)| task.id == name) {
+            with_task.retain(|(_, task)| task.id == name);
+        }
         match with_task[..] {
             [] => Ok(None),
             [(workflow, task)] => {

@@ -211,8 +211,8 @@ impl Supervisor {
         Ok((staffed, slip))
     }
 
-    /// A task with no box cannot be ticked in its file. It is done if a board has landed it from that
-    /// file, and this board begins from that work.
+    /// A task with no box cannot be ticked in its file, nor can one whose file was away at the finish.
+    /// It is done if a board has landed it from that file, and this board begins from that work.
     fn leave_out_landed(
         &self,
         workflow: &Workflow,
@@ -221,8 +221,7 @@ impl Supervisor {
         tasks: &mut [Task],
         submitter: &Submitter,
     ) -> Vec<Warning> {
-        let boxless: Vec<_> = (0..tasks.len()).filter(|&task| !list.can_tick(task)).collect();
-        if boxless.is_empty() || checkpoint.todo.is_none() {
+        if checkpoint.todo.is_none() {
             return Vec::new();
         }
         let Board { repo, base_revision, .. } = workflow.the_board();
@@ -239,7 +238,9 @@ impl Supervisor {
                 board.tasks.iter().any(|old| is_same(old) && finish.parts.contains(&old.part))
             };
             let is_open = |&task: &usize| !tasks[task].is_ticked && was_landed(&tasks[task]);
-            let landed: Vec<_> = boxless.iter().copied().filter(is_open).collect();
+            let had_no_tick =
+                |&task: &usize| !list.can_tick(task) || finish.landing.ticked.is_none();
+            let landed: Vec<_> = (0..tasks.len()).filter(had_no_tick).filter(is_open).collect();
             let is_of_this_file = || {
                 checkpoint::load(&other.checkpoint.dir).is_ok_and(|it| it.todo == checkpoint.todo)
             };

@@ -216,9 +216,13 @@ fn require_open_task(workflow: &Workflow, checkpoint: &Checkpoint) -> Result<()>
         Some(landed) => {
             Error::invalid(format!("{name}: {}", landed.message), "Add a task, or reword one.")
         }
-        None => Error::invalid(
-            format!("{name}: every task of the todo is ticked already"),
-            "Untick or add some.",
-        ),
+        None => {
+            let left_out = workflow.warnings.iter().find(|warning| warning.kind == "todo-box");
+            let left_out = left_out.map(|it| format!("; {}", it.message)).unwrap_or_default();
+            Error::invalid(
+                format!("{name}: every task of the todo is ticked already{left_out}"),
+                "Untick or add some.",
+            )
+        }
     })
 }

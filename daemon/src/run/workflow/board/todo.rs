@@ -99,6 +99,17 @@ pub fn title(checkpoint: &Checkpoint, list: &Checklist) -> String {
     own.or_else(of_plan).or_else(of_file).unwrap_or_default()
 }
 
+/// A paragraph for a prompt, or nothing. The pinned conversation ends before these words.
+pub fn said_after(checkpoint: &Checkpoint) -> String {
+    if checkpoint.said_after.is_empty() {
+        return String::new();
+    }
+    format!(
+        "\nAfter the plan, the user said this. Where it changes the plan, follow it:\n{}",
+        quoted(&checkpoint.said_after.join("\n\n"))
+    )
+}
+
 /// The pinned list, with one item for each of the board's tasks that it has.
 pub struct Pinned<'a> {
     checkpoint: &'a Checkpoint,
@@ -135,6 +146,10 @@ impl<'a> Pinned<'a> {
 
     /// Where the task stands in the list, and all that the list says outside its tasks.
     pub fn context(&self, task: &Task) -> Result<String> {
+        Ok(self.rest_of_list(task)? + &said_after(self.checkpoint))
+    }
+
+    fn rest_of_list(&self, task: &Task) -> Result<String> {
         if self.list.form == Form::Prose {
             return Ok("\nThe plan is approved, and all of it is yours to carry out.\n".to_owned());
         }

@@ -32,6 +32,9 @@ use std::{
 /// How many conversations without a reply are passed over.
 const CONVERSATIONS: usize = 20;
 const STUB_BYTES: u64 = 16 << 10;
+/// The most of the user's later prompts that workers get, and the most of each.
+const LATER_PROMPTS: usize = 20;
+const PROMPT_BYTES: usize = 4 << 10;
 
 pub struct Found {
     pub checkpoint: Checkpoint,
@@ -59,6 +62,31 @@ impl Earlier {
         self.0
             .iter()
             .any(|(_, checkpoint)| checkpoint.source == session && had_the_plan(checkpoint))
+    }
+
+    /// What a board that is about to start from this checkpoint would stand beside, or do again.
+    fn remarks(&self, new: &Checkpoint) -> impl Iterator<Item = Warning> {
+        let boards = self.0.iter().filter(|(workflow, _)| workflow.board().is_some());
+        let open = boards.clone().find(|(board, _)| !board.is_closed).map(|(board, _)| {
+            let message = format!(
+                "the board {} is open in this checkout too, so commands will need a board's or a run's id",
+                board.id
+            );
+            Warning::new("other-board", message)
+        });
+        let is_same_plan = |old: &Checkpoint| {
+            new.plan_sha256.is_some() && (&old.entry, &old.source) == (&new.entry, &new.source)
+        };
+        let finished = boards.clone().find(|(board, old)| {
+            board.the_board().is_finished && is_same_plan(old) && had_the_plan(old)
+        });
+        let finished = finished.map(|(board, _)| {
+            Warning::new(
+                "run-before",
+                format!("the board {} has landed this plan already", board.id),
+            )
+        });
+        open.into_iter().chain(finished)
     }
 
     /// Two open boards of one plan would pay for each task twice.
@@ -107,11 +135,13 @@ impl Supervisor {
             call.file.as_deref().map(|file| input::settle("the task list", file)).transpose()?;
         let request =
             build!(Create { cwd: call.cwd.clone(), todo, caller_dir: Some(folder.clone()) });
-        let found = match conversation(call, &folder, env, &earlier)? {
+        let mut found = match conversation(call, &folder, env, &earlier)? {
             Some((session, choice)) => self.pin_turn(call, &request, session, choice, caller)?,
             None => self.pin_file_alone(call, &request, env)?,
         };
-        earlier.require_none_open(&found.checkpoint).map(|()| found)
+        earlier.require_none_open(&found.checkpoint)?;
+        found.warnings.extend(earlier.remarks(&found.checkpoint));
+        Ok(found)
     }
 
     fn earlier_in(&self, folder: &Path) -> Earlier {
@@ -130,12 +160,13 @@ impl Supervisor {
         call: &Go,
         request: &Create,
         session: Session,
-        Choice { entry, mut warnings }: Choice,
+        Choice { entry, said_after, mut warnings }: Choice,
         caller: Option<i32>,
     ) -> Result<Found> {
         let mut draft = Draft::of_session(&self.root, request, session)?;
         draft.plan_text =
-            if call.file.is_some() { PlanText::OwnProposal } else { PlanText::ProposalOrReply };
+            if call.file.is_some() { PlanText::Nothing } else { PlanText::ProposalOrReply };
+        draft.checkpoint.said_after = within_limit(said_after);
         if entry == THIS_TURN {
             let pending = Pending::open(draft, caller, Duration::from_secs_f64(TURN_SECONDS))?;
             return Ok(Found {
@@ -174,6 +205,14 @@ impl Supervisor {
         let checkpoint = Draft { is_shared: true, ..draft }.pin_files(&self.root)?;
         Ok(Found { checkpoint, pending: None, warnings: Vec::new() })
     }
+}
+
+fn within_limit(mut prompts: Vec<String>) -> Vec<String> {
+    prompts.truncate(LATER_PROMPTS);
+    for prompt in prompts.iter_mut().filter(|prompt| prompt.len() > PROMPT_BYTES) {
+        prompt.replace_range(prompt.floor_char_boundary(PROMPT_BYTES).., "…");
+    }
+    prompts
 }
 
 fn check_flags(call: &Go, env: &Environment) -> Result<()> {
@@ -222,7 +261,7 @@ fn conversation(
     let is_named = call.source.is_some() || call.session_id.is_some();
     let named = || find::choose(call.source.clone(), call.session_id.as_deref(), env, &folders);
     if let Some(entry) = &call.entry {
-        let choice = Choice { entry: entry.clone(), warnings: Vec::new() };
+        let choice = Choice { entry: entry.clone(), ..Choice::default() };
         return Ok(Some((named()?, choice)));
     }
     let sessions = if is_named { vec![named()?] } else { recent(env, &folders)? };
@@ -233,7 +272,7 @@ fn conversation(
             None => {
                 let (run_by, was_any_run) =
                     (|turn: &Turn| earlier.that_ran(turn), earlier.ran_any_of(&session.path));
-                choice::latest_plan(&planning, run_by, was_any_run, call.take_dismissed)?
+                choice::latest_plan(&planning, run_by, was_any_run, call.take_doubtful)?
             }
         };
         match choice {
@@ -270,7 +309,7 @@ fn recent(env: &Environment, folders: &[&Path]) -> Result<Vec<Session>> {
 fn latest_turn(planning: &Planning) -> Option<Choice> {
     let reply = planning.reply.as_ref().map(|reply| &reply.turn);
     let turn = reply.or(planning.proposals.last().map(|proposal| &proposal.turn))?;
-    Some(Choice { entry: turn.id.clone(), warnings: Vec::new() })
+    Some(Choice { entry: turn.id.clone(), ..Choice::default() })
 }
 
 /// A reply with no tasks may only say which file has them, or follow the reply that had them.

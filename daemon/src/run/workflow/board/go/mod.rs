@@ -13,7 +13,7 @@ use crate::{
     store::input,
 };
 use cwctl_protocol::{
-    Error, Result, RunId, build,
+    Error, ErrorKind, Result, RunId, build,
     checkpoint::Checkpoint,
     go::{Go, PlanSource},
     plan::Plan,
@@ -23,6 +23,7 @@ use cwctl_protocol::{
 use find::Found;
 use split::SplitList;
 use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
 
 const OPENING_LINES: usize = 4;
 
@@ -32,6 +33,7 @@ impl Supervisor {
         call: Go,
         submitter: Submitter,
         caller: Option<i32>,
+        caller_gone: CancellationToken,
     ) -> Result<Plan> {
         let idempotency = start::idempotency(call.idempotency_key.as_deref(), &call)?;
         let of_start = idempotency.clone().filter(|_| !call.dry_run);
@@ -64,8 +66,15 @@ impl Supervisor {
         if (call.preflight || !call.dry_run) && !call.no_preflight {
             preflight_run = self.preflight(&workflow, idempotency.as_ref(), &submitter).await?;
         }
+        // Whoever presses Ctrl-C during one of the long steps means the next not to be paid for.
+        let require_caller = || match caller_gone.is_cancelled() {
+            true => Err(Error::new(ErrorKind::WrongState, "the caller has left", "Call again.")),
+            false => Ok(()),
+        };
+        preflight_run.iter().try_for_each(|_| require_caller())?;
         if let Some(list) = unwritten.filter(|_| !(call.dry_run && call.spend_nothing)) {
             warnings.push(self.write_split_list(&list, &checkpoint, &workflow, &submitter).await?);
+            require_caller()?;
             checkpoint = self.with_split_list(&checkpoint, &list).await?;
             workflow = self
                 .draft_board(call.board(), checkpoint.clone(), ReadAs::List, &submitter)
@@ -112,6 +121,7 @@ impl Supervisor {
             time: checkpoint.entry_timestamp,
             is_proposal: checkpoint.proposal.is_some(),
             opening: lines.take(OPENING_LINES).map(|line| excerpt(line, 200)).collect(),
+            said_after: checkpoint.said_after.clone(),
             file: checkpoint.todo.clone(),
             is_split: SplitList::is_in(&self.root, checkpoint),
             preflight_run,

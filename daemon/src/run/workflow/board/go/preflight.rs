@@ -107,15 +107,17 @@ impl Supervisor {
             }
         };
         let lacking = lacking_files(&self.root, &repo, env).unwrap_or_default();
+        // The rest of the message is the end of the output, which goes with the error.
+        let ending = failure.and_then(|failure| failure.message.split(": ").next());
         let mut problem = format!(
             "nothing was started, since the {step} fails in a fresh worktree before any work is done: {}",
-            failure.map_or("", |failure| &failure.message)
+            ending.unwrap_or_default()
         );
         if !lacking.is_empty() {
             problem += &format!("; a worktree lacks your ignored {}", some_paths(&lacking));
         }
         let settings = settings::path(&self.root, env);
-        let mut hint = fixes(&repo, &lacking, &settings.to_string_lossy());
+        let mut hint = fixes(&repo, &lacking, &settings.to_string_lossy(), stream == Stream::Setup);
         hint += &format!(
             "`cwctl logs {run} --stream {step}` has all of the output. To go on anyway, add --no-preflight."
         );
@@ -143,7 +145,7 @@ fn lacking_files(root: &Root, repo: &Repo, env: &Environment) -> Result<Vec<Path
 }
 
 /// Whole sentences, each followed by a space.
-fn fixes(repo: &Repo, lacking: &[PathBuf], settings: &str) -> String {
+fn fixes(repo: &Repo, lacking: &[PathBuf], settings: &str, has_setup_failed: bool) -> String {
     let lacks = |folder: &str| lacking.iter().any(|path| path.ends_with(folder));
     let install =
         INSTALLED.iter().find(|(folder, mark, _)| lacks(folder) && repo.top.join(mark).exists());
@@ -157,7 +159,9 @@ fn fixes(repo: &Repo, lacking: &[PathBuf], settings: &str) -> String {
             some_paths(to_copy)
         );
     }
-    if let Some((folder, _, command)) = install {
+    if has_setup_failed {
+        fixes += "Mend what the setup's output names, or give another --setup. ";
+    } else if let Some((folder, _, command)) = install {
         fixes += &format!(
             "To have {folder} made, add --setup '{command}', or set `worktree.setup` in {settings}. "
         );

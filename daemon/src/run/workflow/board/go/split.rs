@@ -17,7 +17,7 @@ use crate::{
             pool,
             start::{Examined, Origin},
         },
-        workflow::{Workflow, default_to_planner},
+        workflow::{Workflow, board::todo, default_to_planner},
     },
     store::{
         digest,
@@ -180,7 +180,8 @@ impl Supervisor {
             .prompt
             .iter()
             .map(|more| format!("\nEach worker is also told:\n{more}\n"));
-        start.prompt = Some(format!("{SPLIT}{}{}", quoted(&list.plan), String::from_iter(more)));
+        let (plan, later) = (quoted(&list.plan), todo::said_after(&checkpoint));
+        start.prompt = Some(format!("{SPLIT}{plan}{later}{}", String::from_iter(more)));
         start.mode = Some(Mode::ReadOnly);
         start.budget = workflow.options.budget;
         (start.group, start.setup, start.check) = (None, None, None);

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from world import World, in_turns, row
 
 # All that a dry run asks of an agent is its `--help`.
-AGENT = "#!/bin/sh\necho --fork --session-id --session-dir --name --provider --model --thinking --tools --mode --print\n"
+AGENT = """#!/bin/sh
+echo --fork --session-id --session-dir --name --provider --model --thinking --tools --mode --print
+"""
 
 
 def task_list(tasks: int) -> str:

@@ -180,7 +180,7 @@ fn at_claudes_own_question_the_proposal_is_taken_with_the_users_edits_and_esc_on
 fn a_proposal_that_was_turned_down_or_carried_out_is_passed_over() {
     let world = AgentWorld::new(Agent::Claude);
     let deny = || Some(json!({"behavior": "deny", "message": "Count otherwise."}));
-    world.propose_in_claude("# First", deny(), &say("How, then?")).finish();
+    world.propose_in_claude("# First", deny(), &say("1. Up\n2. Down\n3. Both\n\nWhich?")).finish();
     assert_has(world.say("go --yes").refused(2, "not-found"), "you turned it down");
 
     world.propose_in_claude("# Second", allow(), "").finish();

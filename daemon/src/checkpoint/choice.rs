@@ -61,6 +61,9 @@ pub fn latest_plan(
     }
     // After an earlier plan, a reply is a plan only if it is laid out as one.
     let new_plan = reply.filter(|reply| is_like_a_plan(&reply.text) && !reply.is_report);
+    // A list of options that ends in a question is laid out so too.
+    let may_be_a_question = |text: &str| text.trim_end().ends_with('?') && !has_open_tasks(text);
+    let new_plan = new_plan.filter(|reply| takes_doubtful || !may_be_a_question(&reply.text));
     let mut passed_over: Vec<(&Turn, String)> = Vec::new();
     let mut chosen = None;
     for proposal in planning.proposals.iter().rev() {

@@ -1,9 +1,10 @@
 //! What a task says of itself, in lines such as `after: T01`.
 
 use super::{
-    check::{self, code_spans},
+    check,
     fences::is_fence,
     outline::{Outline, indent, without_bold},
+    paths::paths,
     title::{self, Id, Style, pattern},
 };
 use cwctl_protocol::{Environment, Error, input::suggest, status::Warning};
@@ -47,9 +48,6 @@ static INLINE: LazyLock<Regex> = LazyLock::new(|| {
 static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^\s*(?:[-*+] +)?[*_`]*([A-Za-z][A-Za-z -]{0,15}?)[*_`]* ?:(?:[*_]+(?: |$))? *")
 });
-/// As in `src/a.rs:10-20` or `src/a.rs#L10`.
-static LINE_NUMBERS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?::~?L?|#L)[0-9][-0-9L:,~+ ]*$"));
 
 /// One statement of what a task waits for.
 #[derive(Clone)]
@@ -295,34 +293,4 @@ impl<'a> Block<'a> {
         }
         block
     }
-}
-
-/// The paths in backticks if there are any, and else the words, without remarks such as `(new)`.
-fn paths(value: &str) -> Vec<String> {
-    // One slash alone may mean "or", as in "read/write".
-    let is_path_like = |word: &&str| {
-        let word = word.trim_end_matches('.');
-        word.contains(['.', '*']) || word.ends_with('/') || word.matches('/').count() > 1
-    };
-    let is_vague = |word: &str| {
-        ["various", "multiple", "several", "many", "all", "any", "tbd", "files"]
-            .contains(&&*word.to_lowercase())
-    };
-    let mut found = code_spans(value);
-    if found.is_empty() {
-        for part in value.split([',', ';']) {
-            let words = part.split(" (").next().unwrap_or_default().split_whitespace();
-            let words = words.filter(|word| *word != "and").map(|word| word.trim_matches('"'));
-            let mut words: Vec<_> = words.filter(|word| !word.ends_with(':')).collect();
-            // In a sentence, only what looks like a path is one.
-            if words.len() > 2 {
-                words.retain(is_path_like);
-            }
-            found.extend(words);
-        }
-    }
-    let is_code =
-        |text: &str| text.ends_with(')') || text.starts_with(':') || text.contains(" && ");
-    found.retain(|path| !is_code(path) && !is_vague(path));
-    found.iter().map(|path| LINE_NUMBERS.replace(path, "").into_owned()).collect()
 }

@@ -11,6 +11,7 @@ mod markdown;
 mod names;
 mod order;
 mod outline;
+mod paths;
 mod prerequisites;
 mod remarks;
 mod select;

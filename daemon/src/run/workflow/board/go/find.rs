@@ -1,5 +1,6 @@
 //! Finds the plan that `plan.go` means, and pins it. All of it blocks.
 
+use super::earlier::Earlier;
 use crate::{
     agent::{
         self, Planning,
@@ -7,13 +8,13 @@ use crate::{
     },
     checkout::Repo,
     checkpoint::{
-        self, PLAN,
+        PLAN,
         checklist::has_open_tasks,
         choice::{self, Choice},
         create::{Draft, PlanText},
         this_turn::{Pending, TURN_SECONDS},
     },
-    run::{Supervisor, workflow::Workflow},
+    run::Supervisor,
     store::input,
 };
 use cwctl_protocol::{
@@ -25,7 +26,6 @@ use cwctl_protocol::{
 };
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
@@ -41,77 +41,6 @@ pub struct Found {
     /// For a turn that is under way. Nothing follows it until the board is sure to start.
     pub pending: Option<Pending>,
     pub warnings: Vec<Warning>,
-}
-
-/// The boards and handoffs of one checkout that have started anything, with their checkpoints.
-struct Earlier(Vec<(Arc<Workflow>, Checkpoint)>);
-
-impl Earlier {
-    fn that_ran(&self, turn: &Turn) -> Option<String> {
-        let is_of_turn = |checkpoint: &Checkpoint| {
-            let is_entry = checkpoint.entry.as_ref() == Some(&turn.id)
-                && checkpoint.entry_timestamp == turn.timestamp;
-            checkpoint.proposal.as_ref() == Some(&turn.id) || is_entry && had_the_plan(checkpoint)
-        };
-        let (workflow, _) = self.0.iter().find(|(_, checkpoint)| is_of_turn(checkpoint))?;
-        let noun = if workflow.board().is_some() { "board" } else { "handoff" };
-        Some(format!("the {noun} {}", workflow.id))
-    }
-
-    fn ran_any_of(&self, session: &Path) -> bool {
-        self.0
-            .iter()
-            .any(|(_, checkpoint)| checkpoint.source == session && had_the_plan(checkpoint))
-    }
-
-    /// What a board that is about to start from this checkpoint would stand beside, or do again.
-    fn remarks(&self, new: &Checkpoint) -> impl Iterator<Item = Warning> {
-        let boards = self.0.iter().filter(|(workflow, _)| workflow.board().is_some());
-        let open = boards.clone().find(|(board, _)| !board.is_closed).map(|(board, _)| {
-            let message = format!(
-                "the board {} is open in this checkout too, so commands will need a board's or a run's id",
-                board.id
-            );
-            Warning::new("other-board", message)
-        });
-        let is_same_plan = |old: &Checkpoint| {
-            new.plan_sha256.is_some() && (&old.entry, &old.source) == (&new.entry, &new.source)
-        };
-        let finished = boards.clone().find(|(board, old)| {
-            board.the_board().is_finished && is_same_plan(old) && had_the_plan(old)
-        });
-        let finished = finished.map(|(board, _)| {
-            Warning::new(
-                "run-before",
-                format!("the board {} has landed this plan already", board.id),
-            )
-        });
-        open.into_iter().chain(finished)
-    }
-
-    /// Two open boards of one plan would pay for each task twice.
-    fn require_none_open(&self, new: &Checkpoint) -> Result<()> {
-        let is_same = |old: &Checkpoint| match new.todo.as_ref() {
-            Some(file) => [&old.todo, &old.plan].iter().any(|it| it.as_ref() == Some(file)),
-            None => {
-                new.plan_sha256.is_some()
-                    && (&old.plan_sha256, &old.source) == (&new.plan_sha256, &new.source)
-            }
-        };
-        let open =
-            self.0.iter().find(|(it, old)| !it.is_closed && it.board().is_some() && is_same(old));
-        let Some((open, _)) = open else { return Ok(()) };
-        Err(Error::new(
-            ErrorKind::Exists,
-            format!("the board {} is already carrying out this plan", open.id),
-            "`cwctl watch` follows it, `cwctl plan amend` gives it your edits, and `cwctl plan stop` ends it.",
-        ))
-    }
-}
-
-/// With only a task list of the user's, the conversation was merely the background.
-fn had_the_plan(checkpoint: &Checkpoint) -> bool {
-    checkpoint.plan_sha256.is_some() || checkpoint.todo.is_none()
 }
 
 impl Supervisor {
@@ -142,17 +71,6 @@ impl Supervisor {
         earlier.require_none_open(&found.checkpoint)?;
         found.warnings.extend(earlier.remarks(&found.checkpoint));
         Ok(found)
-    }
-
-    fn earlier_in(&self, folder: &Path) -> Earlier {
-        let mut workflows = self.workflows();
-        workflows
-            .retain(|it| folder.starts_with(&it.top) && (!it.is_closed || !it.attempts.is_empty()));
-        let with_checkpoint = |workflow: Arc<Workflow>| {
-            let checkpoint = checkpoint::load(&workflow.checkpoint.dir).ok()?;
-            Some((workflow, checkpoint))
-        };
-        Earlier(workflows.into_iter().filter_map(with_checkpoint).collect())
     }
 
     fn pin_turn(

@@ -1,5 +1,6 @@
 //! `plan.go`: finds a plan, pins it, tries the setup and the check, and starts its board.
 
+mod earlier;
 mod find;
 mod preflight;
 mod split;

@@ -23,8 +23,10 @@ class Refusal(Exception):
 def call(method: str, **params: object) -> dict[str, Any]:
     """For calls that are safe to repeat, which all here are."""
     while True:
-        # This starts the daemon if none runs.
-        subprocess.run(["cwctl", "list", "--limit", "1", "--json"], check=True, stdout=subprocess.DEVNULL)
+        # This starts the daemon if none runs. It fails once if it reaches a daemon that is just dying.
+        start = ["cwctl", "list", "--limit", "1", "--json"]
+        if subprocess.call(start, stdout=subprocess.DEVNULL) != 0:
+            subprocess.check_call(start, stdout=subprocess.DEVNULL)
         try:
             daemon = subprocess.check_output(["cwctl", "daemon", "status", "--json"])
             with socket.socket(socket.AF_UNIX) as connection:

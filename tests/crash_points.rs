@@ -5,6 +5,11 @@ use std::os::unix::process::ExitStatusExt;
 
 const WORK: &str = "echo ran >> ../ran; finish";
 
+/// The daemon writes without being called, so it may die under any command.
+pub fn answer(world: &World, line: &str) -> Outcome {
+    std::iter::repeat_with(|| world.say(line).run()).find(|it| it.code != Some(4)).unwrap().exits(0)
+}
+
 /// Runs `scenario` with a daemon that dies at its first crash point, then its second, and so on,
 /// until one gets through. Returns how many died.
 pub fn at_each_point(prepare: impl Fn(&World), scenario: impl Fn(&World)) -> usize {
@@ -16,7 +21,7 @@ pub fn at_each_point(prepare: impl Fn(&World), scenario: impl Fn(&World)) -> usi
         daemon.await_note_or_end("listening");
         eprintln!("crash point {point}");
         scenario(&world);
-        let events = world.cwctl(["events"]).json().each("events", "seq");
+        let events = answer(&world, "events --json").json().each("events", "seq");
         assert_eq!(events, Vec::from_iter(1..=events.len() as u64));
         assert_eq!(tree(&world.root.join("staging")).len(), 0);
         // Whether it has died by now must not hang on the writes of its own stop.

@@ -1,6 +1,9 @@
 //! The daemon dies at each durable write of background work, one at a time.
 
-use crate::{crash_points::at_each_point, support::*};
+use crate::{
+    crash_points::{answer, at_each_point},
+    support::*,
+};
 
 #[test]
 fn queued_members_run_once_in_order_and_their_group_completes_once() {
@@ -13,7 +16,7 @@ fn queued_members_run_once_in_order_and_their_group_completes_once() {
             }
         },
         |world| {
-            let ahead = &world.say("list").json()["runs"][2];
+            let ahead = &answer(world, "list --json").json()["runs"][2];
             world.on("stop", ahead).json();
             world.say("wait --all --group g").json_exiting(1);
             assert_eq!(read(world.path("ran")), "one\ntwo\n");
@@ -30,7 +33,7 @@ fn a_message_is_delivered_once_or_was_never_on_record() {
         |world| drop(world.exec("--run-dir ../cat", "cat").json()),
         |world| {
             let sent = world.say("send ../cat once --wait").run();
-            let is_recorded = world.say("status ../cat").json()["messages"] != json!([]);
+            let is_recorded = answer(world, "status ../cat --json").json()["messages"] != json!([]);
             assert!(is_recorded || sent.code == Some(4), "{sent:?}");
             while world.say("send ../cat --eof").run().code == Some(4) {}
             let printed = world.say("logs ../cat -f --stream stdout").text();
@@ -53,20 +56,14 @@ fn a_fire_starts_one_run_or_is_noted_as_missed() {
         },
         |world| {
             world.say("schedule edit job --in 1ms").run();
-            // The daemon may die at any moment, since the fire needs no call.
-            let answer = |line| {
-                std::iter::repeat_with(|| world.say(line).run())
-                    .find(|it| it.code == Some(0))
-                    .unwrap()
-            };
-            if !answer("events").stdout.contains("schedule.edited") {
+            if !answer(world, "events").stdout.contains("schedule.edited") {
                 return;
             }
             let mut follower = world.say("events --follow").spawn();
             let is_outcome =
                 |line: &String| line.contains("schedule.fired") || line.contains("schedule.missed");
             let line = std::iter::repeat_with(|| follower.line()).find(is_outcome).unwrap();
-            let runs = answer("list --json").json()["runs"].take();
+            let runs = answer(world, "list --json").json()["runs"].take();
             assert_eq!(runs.as_array().unwrap().len(), usize::from(line.contains("fired")));
             if runs[0].is_object() {
                 assert_eq!(world.ended(&runs[0]).ending(), "finished-unreviewed");

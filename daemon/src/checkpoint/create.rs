@@ -89,11 +89,7 @@ impl Draft {
             plan: request.plan.clone(),
             todo: request.todo.clone(),
         });
-        Ok(Self::from(checkpoint).with_fallback_cwd(request.caller_dir.clone()))
-    }
-
-    fn with_fallback_cwd(self, fallback_cwd: Option<PathBuf>) -> Self {
-        Self { fallback_cwd, ..self }
+        Ok(Self { fallback_cwd: request.caller_dir.clone(), ..checkpoint.into() })
     }
 
     /// Fills in what the session says of itself.

@@ -96,7 +96,7 @@ impl Supervisor {
             last.check.clone_from(&task.check);
         }
         if let Some(isolated) = last.worktree.as_mut().filter(|_| run <= setup) {
-            isolated.setup = options.setup.clone().filter(|setup| !setup.trim().is_empty());
+            isolated.setup = workflow.own_setup();
             isolated.is_own_setup = true;
         }
         if let (Work::Agent(fork), Some(id)) = (&mut last.work, &options.model)

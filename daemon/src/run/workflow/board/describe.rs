@@ -55,7 +55,7 @@ impl Supervisor {
                 None => model.clone(),
             }),
             thinking: options.thinking.clone(),
-            setup: options.setup.clone().filter(|setup| !setup.trim().is_empty()),
+            setup: workflow.own_setup(),
             check: options.check.clone(),
             state,
             checkpoint: workflow.checkpoint.id.clone(),

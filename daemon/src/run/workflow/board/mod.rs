@@ -104,6 +104,13 @@ pub struct Finish {
     pub has_landed: bool,
 }
 
+impl Workflow {
+    /// The setup that the board was given. A blank one stands for none, whatever the settings have.
+    fn own_setup(&self) -> Option<String> {
+        self.options.setup.clone().filter(|setup| !setup.trim().is_empty())
+    }
+}
+
 impl Board {
     fn order(&self) -> Order {
         match (self.in_order, self.follows_written_order) {

@@ -9,7 +9,7 @@ use super::todo::{self, ReadAs};
 use crate::{
     blocking,
     checkpoint::{PLAN, proposal::last_reply},
-    run::{Submitter, Supervisor, submit::start},
+    run::{Submitter, Supervisor, submit::start, workflow::Workflow},
     settings::Settings,
     store::input,
 };
@@ -63,9 +63,12 @@ impl Supervisor {
                 (checkpoint.clone(), workflow.the_board().order(), submitter.env.clone());
             blocking(move || todo::read(&plan, order, &env)).await?;
         }
+        let setup = self.setup_of(&workflow, &submitter).await?;
+        let has_commands = setup.is_some() || workflow.options.check.is_some();
         let mut preflight_run = None;
-        if (call.preflight || !call.dry_run) && !call.no_preflight {
-            preflight_run = self.preflight(&workflow, idempotency.as_ref(), &submitter).await?;
+        if has_commands && (call.preflight || !call.dry_run) && !call.no_preflight {
+            preflight_run =
+                Some(self.preflight(&workflow, idempotency.as_ref(), &submitter).await?);
         }
         // Whoever presses Ctrl-C during one of the long steps means the next not to be paid for.
         let require_caller = || match caller_gone.is_cancelled() {
@@ -97,14 +100,19 @@ impl Supervisor {
             self.open_board(workflow, idempotency, submitter.clone()).await?
         };
         let this = self.clone();
-        blocking(move || {
-            if plan.setup.is_none() && call.setup.is_none() {
-                plan.setup = Settings::load(&this.root, &submitter.env, &plan.cwd)?.worktree.setup;
-            }
-            plan.source = Some(this.describe_source(&checkpoint, preflight_run));
-            Ok::<_, Error>(plan)
-        })
-        .await
+        plan.setup = setup;
+        plan.source =
+            Some(blocking(move || this.describe_source(&checkpoint, preflight_run)).await);
+        Ok(plan)
+    }
+
+    /// The board's own, or else that of the settings.
+    async fn setup_of(&self, workflow: &Workflow, submitter: &Submitter) -> Result<Option<String>> {
+        if workflow.options.setup.is_some() {
+            return Ok(workflow.own_setup());
+        }
+        let (root, env, cwd) = (self.root.clone(), submitter.env.clone(), workflow.cwd.clone());
+        blocking(move || Ok(Settings::load(&root, &env, &cwd)?.worktree.setup)).await
     }
 
     /// Blocks.

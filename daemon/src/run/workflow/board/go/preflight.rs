@@ -8,7 +8,7 @@ use crate::{
         state::{folder::RunDir, request::Idempotency},
         workflow::Workflow,
     },
-    settings::{self, Settings},
+    settings,
     store::{capped_log, digest, files, root::Root},
     worktree::include,
 };
@@ -34,24 +34,13 @@ const INSTALLED: [(&str, &str, &str); 8] = [
 ];
 
 impl Supervisor {
-    /// Returns its run, or None if there is nothing to try.
+    /// Returns its run, once that has passed.
     pub(super) async fn preflight(
         self: &Arc<Self>,
         workflow: &Workflow,
         of_call: Option<&Idempotency>,
         submitter: &Submitter,
-    ) -> Result<Option<RunId>> {
-        let (this, board, asking) = (self.clone(), workflow.clone(), submitter.clone());
-        let is_needed = blocking(move || {
-            let setup = match &board.options.setup {
-                Some(own) => Some(own.clone()).filter(|setup| !setup.trim().is_empty()),
-                None => Settings::load(&this.root, &asking.env, &board.cwd)?.worktree.setup,
-            };
-            Ok::<_, Error>(setup.is_some() || board.options.check.is_some())
-        });
-        if !is_needed.await? {
-            return Ok(None);
-        }
+    ) -> Result<RunId> {
         // A call that is repeated on the next daemon waits for the same run.
         let idempotency = of_call.map(|Idempotency { key, request }| Idempotency {
             key: digest::of(format!("preflight {key}")),
@@ -73,7 +62,7 @@ impl Supervisor {
             let _ = self.remove_worktree(discard, submitter.clone()).await;
         }
         if status.state == State::FinishedUnreviewed {
-            return Ok(Some(run));
+            return Ok(run);
         }
         let (this, repo, env) =
             (self.clone(), workflow.the_board().repo.clone(), submitter.env.clone());

@@ -107,19 +107,25 @@ def one_turn(world: World) -> Iterator[str]:
     yield row("The same", ours, peer=("bare Pi with the worker's flags and prompt", same), most_ratio=1.03)
 
 
-def worktree(world: World) -> Iterator[str]:
-    """Until the worker runs. It is the fake one, which then does nothing."""
+def large_checkout(world: World) -> list[str]:
+    """Makes a checkout of 10,000 files. Returns the command that starts the fake worker, less its script."""
     (world.home / "bin").mkdir()
     (world.home / "bin/pi").symlink_to(PROJECT / "tests/support/fake-pi.sh")
-    chance, numbers = random.Random(1), count()
+    (world.home / ".gitconfig").write_text("[user]\nname = bench\nemail = bench@example.invalid\n")
+    chance = random.Random(1)
     for at in range(10_000):
         file = Path(f"d{at % 50}/s{at % 7}/f{at}.txt")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(chance.randbytes(chance.randrange(100, 5000)).hex("\n", 20))
-    commit = "git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.invalid commit -qm Begin"
-    subprocess.run(f"git init -qb main && git add -A && {commit} && git gc -q", shell=True, env=world.env, check=True)
+    commit = "git init -qb main && git add -A && git -c gc.auto=0 commit -qm Begin && git gc -q"
+    subprocess.run(commit, shell=True, env=world.env, check=True)
     world.cwctl("queue", "--agents", "100")
-    start = ["cwctl", "start", "--checkpoint", pin(world), "--model", "mock/writer", "--prompt", "hang"]
+    return ["cwctl", "start", "--checkpoint", pin(world), "--model", "mock/writer", "--isolation", "worktree"]
+
+
+def worktree(world: World) -> Iterator[str]:
+    """Until the worker runs. It then does nothing."""
+    start, numbers = large_checkout(world), count()
 
     def synced(*command: str) -> float:
         os.sync()
@@ -127,7 +133,23 @@ def worktree(world: World) -> Iterator[str]:
 
     ours, theirs = in_turns(
         11,
-        lambda: synced(*start, "--isolation", "worktree"),
+        lambda: synced(*start, "--prompt", "hang"),
         lambda: synced("git", "worktree", "add", f"../plain{next(numbers)}"),
     )
     yield row("A start in a worktree of 10,000 files", ours, peer=("`git worktree add`", theirs), most_ratio=1.3)
+
+
+def landing(world: World) -> Iterator[str]:
+    """A whole run whose worker changes 20 files and commits half of them, its acceptance and its integration."""
+    start = large_checkout(world)
+    script = "for it in $(ls d1/s1/* | head -10); do echo $$ >> $it; done; git commit -qam Half; touch $$-{0..9}; finish"
+
+    def whole(*flags: str) -> float:
+        os.sync()
+        took = world.time(*start, "--prompt", script, "--wait", *flags)
+        run = world.cwctl("list", "--limit", "1")["runs"][0]["id"]
+        return took + world.time("cwctl", "accept", run) + world.time("cwctl", "integrate", run)
+
+    guarded, unguarded = in_turns(21, whole, lambda: whole("--sandbox", "none"))
+    work = "A guarded run in a worktree of 10,000 files, accepted and integrated"
+    yield row(work, guarded, peer=("`--sandbox none`", unguarded), most_ratio=1.1)

@@ -14,6 +14,7 @@ ALL = {
     "checkpoint": agents.checkpoint,
     "pi": agents.one_turn,
     "worktree": agents.worktree,
+    "landing": agents.landing,
     "list": plans.long_list,
     "keepers": scale.keepers,
     "live": scale.live_runs,

@@ -176,7 +176,7 @@ fn the_demo_needs_no_agent_and_cleans_up() {
         "+Run `sh greet.sh NAME`.",
         "finished  3 of 3 tasks",
         "$ cwctl go\nGreet by name",
-        "* T03: Test what the usage promises",
+        "* Test the greeting",
         "Forked from 2 entries",
         "\nHello, reader!\n",
     ] {

@@ -102,23 +102,25 @@ fn a_blocked_worker_whose_check_passes_is_still_only_finished() {
 }
 
 #[test]
-fn writing_into_the_parent_checkout_gets_a_warning_and_an_integration_there_does_not() {
+fn unguarded_writing_into_the_parent_checkout_gets_a_warning_and_an_integration_there_does_not() {
     let world = World::new();
     world.commit(&[("file", "a\n")]);
     world.write("repo/dirty", "a\n");
     let parent = world.repo.display();
-    let run = world.work(&format!("echo b >> {parent}/dirty; echo b > {parent}/file"));
+    let unguarded =
+        |script: String| world.isolated(&format!("{script}; finish")).flag("--sandbox", "none");
+    let run = unguarded(format!("echo b >> {parent}/dirty; echo b > {parent}/file"))
+        .args(["--wait"])
+        .json();
     assert_has(run.warning("parent-changed"), ": dirty, file");
     world.git(["checkout", "file"]);
-    assert_has(
-        world
-            .work(&format!("git -C {parent} commit --allow-empty -m Astray"))
-            .warning("parent-changed"),
-        "HEAD moved",
-    );
+    let run = unguarded(format!("git -C {parent} commit -q --allow-empty -m Astray"))
+        .args(["--wait"])
+        .json();
+    assert_has(run.warning("parent-changed"), "HEAD moved");
 
     let gate = world.gate();
-    let bystander = world.isolated(&format!("{gate}; touch own; finish")).json();
+    let bystander = unguarded(format!("{gate}; touch own")).json();
     world.land(&world.work("echo c > file"));
     gate.open();
     assert_eq!(world.ended(&bystander).each("warnings", "kind"), ["not-carried"]);
@@ -135,6 +137,8 @@ fn a_reader_that_changes_its_checkout_fails() {
             "review",
             "--isolation",
             isolation,
+            "--sandbox",
+            if isolation == "none" { "none" } else { "guard" },
         ]);
         world.ended(&start.flag("--run-dir", format!("runs/{}", fastrand::u64(..))).json())
     };

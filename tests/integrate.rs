@@ -17,7 +17,7 @@ fn assert_refused(world: &World, run: &Value, kind: &str, part: &str) {
 }
 
 #[test]
-fn accepted_work_is_committed_and_merged_and_the_users_own_changes_stay() {
+fn accepted_work_is_committed_and_the_users_own_changes_stay() {
     let world = world();
     let start = world.isolated("sed -i s/1/one/ file; git commit -qam Own; touch new; finish");
     let (first, second) =
@@ -33,14 +33,14 @@ fn accepted_work_is_committed_and_merged_and_the_users_own_changes_stay() {
         (done.str("/integration/before"), done.str("/integration/commit")),
         (&*before, &*world.revision("main"))
     );
-    assert_eq!(world.revision("main~"), first.str("/changes/head"));
+    assert_eq!(world.revision("main~"), before);
     assert_eq!(world.revision("main^{tree}"), done.str("/verdict/tree"));
-    assert_has(world.git(["log", "-1", "--format=%an %B"]), "test T01: sed -i");
+    assert_has(world.git(["log", "-1", "--format=%an %B"]), "test Own");
     assert_eq!(world.on("integrate", &first).json(), done);
 
     world.on("accept", &second).text();
     world.on("integrate", &second).flag("--message", "-n $(Nine)").text();
-    assert_eq!(world.git(["log", "-1", "--format=%s", "main^2"]), "-n $(Nine)\n");
+    assert_eq!(world.git(["log", "-1", "--format=%s", "main"]), "-n $(Nine)\n");
     assert_eq!(read(world.repo.join("file")), LINES.replace('1', "one").replace('9', "nine"));
     assert_eq!(
         world
@@ -68,13 +68,12 @@ fn into_names_any_local_branch() {
     }
     into(run.str("/worktree/branch")).refused(2, "invalid-input");
 
-    assert_has(into("elsewhere").json()["integration"].warning("base-merged"), " Change");
+    into("elsewhere").json();
+    assert_eq!(world.git(["ls-tree", "--name-only", "elsewhere", "new", "unreviewed"]), "new\n");
     into("linked").text();
     assert_eq!(world.within(world.path("linked"), "git status --porcelain; ls new"), "new\n");
-    assert_eq!(
-        (world.revision("elsewhere"), world.revision("main")),
-        (world.revision("linked"), main)
-    );
+    assert_eq!(world.revision("elsewhere^{tree}"), world.revision("linked^{tree}"));
+    assert_eq!(world.revision("main"), main);
     assert!(!world.repo.join("new").exists());
 }
 
@@ -165,8 +164,7 @@ fn what_was_uncommitted_at_the_start_stays_uncommitted() {
             .args(["--wait"])
             .json();
         assert_eq!(run["changes"].each("files", "path"), ["file", "new"]);
-        let warnings = world.land(&run)["integration"].each("warnings", "kind");
-        assert_eq!(warnings, Vec::from_iter(commit.contains("Oops").then_some("commits-squashed")));
+        assert_eq!(world.land(&run)["integration"]["warnings"], json!([]));
         assert_lacks(world.git(["log", "-p", "main"]), "users");
         assert_eq!(world.git(["show", "main:file"]), LINES.replace('9', "nine"));
         assert_eq!(read(world.repo.join("file")), LINES.replace('1', "users").replace('9', "nine"));
@@ -228,7 +226,7 @@ fn a_commit_that_the_user_has_dropped_since_does_not_come_back() {
     world.commit(&[("secret", "")]);
     let run = world.work("touch new; git add new; git commit -qm Work");
     world.git(["reset", "--hard", "HEAD~"]);
-    world.land(&run)["integration"].warning("commits-squashed");
+    world.land(&run);
     assert_eq!(
         world.within(&world.repo, "ls; git log --format=%h main -- secret"),
         "file\nnew\nother\n"

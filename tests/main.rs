@@ -38,6 +38,7 @@ mod released;
 mod removal;
 mod retry;
 mod rooms;
+mod safety;
 mod sandbox;
 mod service;
 mod sessions;

@@ -75,12 +75,13 @@ fn work_that_git_status_would_not_show_keeps_it() {
             "Git does not hold: inner",
         ),
         ("truncate -s 101M huge", "Git does not hold: huge"),
-        ("git worktree lock .", "locked"),
         ("echo broken > $(git rev-parse --git-path index)", "`git status` failed"),
     ] {
         eprintln!("{work}");
         assert_kept(&world, &world.work(work), cause);
     }
+    let locks = world.isolated("git worktree lock .; finish").args(["--sandbox", "none", "--wait"]);
+    assert_kept(&world, &locks.json(), "locked");
 }
 
 #[test]

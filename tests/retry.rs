@@ -166,7 +166,7 @@ fn a_conflict_is_resolved_by_a_retry_onto_the_branch_and_reviewed_anew() {
         assert_has(prompt(&second), "The conflicts are in:\n> doomed, file");
         assert_has(second.warning("conflict-unresolved"), "doomed, file");
         assert_has(world.on("accept", &second).refused(3, "conflict"), "doomed, file");
-        assert_eq!(second.str("/worktree/status"), "A  unrelated\nUD doomed\nUU file\n?? draft");
+        assert_eq!(second.str("/worktree/status"), "A  new\nUD doomed\nUU file\n?? draft");
         world.on("integrate", &second).refused(3, "wrong-state");
 
         let resolve = format!("echo both > file; rm doomed; {resolution} finish");
@@ -180,7 +180,7 @@ fn a_conflict_is_resolved_by_a_retry_onto_the_branch_and_reviewed_anew() {
             world.within(&world.repo, "cat file; git ls-files; git status --porcelain"),
             "both\nfile\nnew\nunrelated\n?? draft\n"
         );
-        world.git(["merge-base", "--is-ancestor", first.str("/changes/head"), "main"]);
+        assert_eq!(world.git(["log", "-1", "--format=%s", "main~"]), "Theirs\n");
         world.on("worktree remove", &third).text();
         world.assert_no_worktree();
     }

@@ -1,15 +1,11 @@
-use crate::support::*;
-
-/// A script that tries each write, and then finishes with the names of those that worked.
-fn attempts(writes: &[(&str, String)]) -> String {
-    let tries = writes.iter().map(|(name, write)| format!("({write}) >&2 && worked+=' {name}'\n"));
-    format!("{}finish \"Worked:$worked\"", tries.collect::<String>())
-}
+use crate::{
+    safety::{attempts, report_of},
+    support::*,
+};
 
 #[track_caller]
 fn worked(world: &World, start: Cmd) -> String {
-    let run = start.args(["--sandbox", "workspace", "--wait"]).json();
-    world.on("report", &run).text().trim_end().trim_start_matches("Worked: ").to_owned()
+    report_of(world, start.args(["--sandbox", "workspace"]))
 }
 
 #[test]
@@ -28,7 +24,7 @@ fn a_worker_writes_where_its_work_needs_it_and_nowhere_else() {
         ("agent", "touch ~/.pi/agent/auth.json".to_owned()),
         ("listed", format!("touch {}/x {}/x", place("cache"), place("listed"))),
         ("null", "echo > /dev/null".to_owned()),
-        ("config", "git config core.pager evil".to_owned()),
+        ("config", format!("git -C {} config core.pager evil", place("repo"))),
         ("config-file", format!("echo >> {}", place("repo/.git/config"))),
         ("hook", format!("touch {}", place("repo/.git/hooks/pre-commit"))),
         ("swap-hooks", format!("mv {0}/hooks {0}/old", place("repo/.git"))),

@@ -36,7 +36,7 @@ fn with_dying_keepers<T>(
 #[track_caller]
 fn assert_landed_once(world: &World) {
     let look = "git status --porcelain; cat committed new; git rev-list --count main";
-    assert_eq!(world.within(&world.repo, look), "paid\npaid\n3\n");
+    assert_eq!(world.within(&world.repo, look), "paid\npaid\n2\n");
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn an_integration_is_finished_and_recorded_though_the_daemon_dies_in_it() {
     let (run, gate) = (world.isolated(WORK).args(["--wait"]).json(), world.gate());
     world.on("accept", &run).text();
     let integrate =
-        world.on("integrate", &run).env("PATH", world.git_that_first(" read-tree -m ", &gate));
+        world.on("integrate", &run).env("PATH", world.git_that_first(" checkout-index ", &gate));
     let integrate = integrate.args(["--json"]).spawn();
     let arrival = gate.arrival();
     world.kill_daemon();

@@ -175,10 +175,10 @@ fn carry_copies_every_kind_of_change_and_keeps_it_out_of_the_diff() {
     let look = "ls -F; cat edited staged folder link odd*";
     let (files, before) = (world.within(&world.repo, look), world.git(["status", "--porcelain"]));
     let run = world
-        .isolated(&format!("({look}) > ../seen; echo c > own; finish"))
+        .isolated(&format!("({look}) > ~/seen; echo c > own; finish"))
         .args(["--carry", "--wait"])
         .json();
-    assert_eq!(read(world.root.join("worktrees/seen")), files);
+    assert_eq!(read(world.path("home/seen")), files);
     assert_eq!(
         (run["changes"].each("files", "path"), &run["warnings"]),
         (vec![json!("own")], &json!([]))
@@ -286,8 +286,7 @@ fn nothing_of_the_repositorys_runs_unasked() {
     ]);
     let trap = world.script("trap", &format!("touch '{}'", world.path("sprung").display()));
     for hook in
-        "post-checkout post-index-change reference-transaction pre-commit commit-msg post-merge"
-            .split(' ')
+        "post-checkout post-index-change reference-transaction post-commit post-merge".split(' ')
     {
         fs::copy(&trap, world.write(format!("repo/.git/hooks/{hook}"), "")).unwrap();
     }

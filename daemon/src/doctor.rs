@@ -5,7 +5,7 @@ use crate::{
     blocking,
     process::{self, capture},
     run::Supervisor,
-    sandbox::{self, Policy},
+    sandbox::Policy,
     settings::{self, Settings},
     store::{root::Root, usage},
 };
@@ -134,10 +134,20 @@ fn settings(root: &Root, env: &Environment, cwd: &Path) -> Check {
 }
 
 fn sandbox() -> Check {
+    let guard = match Policy::empty_guard() {
+        Ok(guard) => format!("the guard works, by {}", guard.describe()),
+        Err(error) => {
+            return Check::new("sandbox", Health::Problem, error.message).fix(
+                "Mend that, or start readers and workers in worktrees with `--sandbox none`.",
+            );
+        }
+    };
     match Policy::default().probe() {
-        Ok(()) => Check::new("sandbox", Health::Ok, format!("{} works", sandbox::NAME)),
-        Err(error) => Check::new("sandbox", Health::Warning, error.message)
-            .fix("Mend that, or start no run with `--sandbox workspace`."),
+        Ok(()) => Check::new("sandbox", Health::Ok, format!("{guard}, and so does `workspace`")),
+        Err(error) => {
+            Check::new("sandbox", Health::Warning, format!("{guard}; for `workspace`, {error}"))
+                .fix("Mend that, or start no run with `--sandbox workspace`.")
+        }
     }
 }
 

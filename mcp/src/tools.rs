@@ -11,7 +11,8 @@ use serde_json::{Map, Value, json};
 /// The server supplies these.
 pub const SUPPLIED: [&str; 2] = ["env", "callerDir"];
 /// A confined caller is refused these, or has no use for them.
-const UNLISTED: [&str; 12] = [
+const UNLISTED: [&str; 13] = [
+    "noVerify",
     "preflight",
     "spendNothing",
     "takeDoubtful",

@@ -42,7 +42,7 @@ words! {
         Git = "git",
         /// The run's group has used up its budget.
         BudgetSpent = "budget-spent",
-        /// The merged tree of a board failed its check. Nothing was landed.
+        /// A board's merged tree failed its check, or a Git hook refused a commit. Nothing was landed.
         CheckFailed = "check-failed",
         /// It would reach beyond the sandbox or the folder of a confined connection.
         Confined = "confined",
@@ -50,6 +50,10 @@ words! {
         Forbidden = "forbidden",
         /// The setup or the check fails in a fresh worktree. Nothing was started.
         PreflightFailed = "preflight-failed",
+        /// Git is set to sign commits, and could not. Nothing was landed.
+        SigningFailed = "signing-failed",
+        /// A board's branch has commits that no integration made. Nothing was landed.
+        UnreviewedCommits = "unreviewed-commits",
     }
 }
 
@@ -63,7 +67,7 @@ impl ErrorKind {
             SessionIncomplete | CheckpointChanged | PlanChanged | LeaseHeld | NestedLaunch
             | WrongState | CursorExpired | UnsafeRoot | Io | WouldLoseWork | SandboxUnavailable
             | Conflict | TreeChanged | Git | BudgetSpent | Confined | Forbidden
-            | PreflightFailed | Unrecognized => 3,
+            | PreflightFailed | SigningFailed | UnreviewedCommits | Unrecognized => 3,
             NoDaemon => 4,
             CheckFailed => 1,
         }

@@ -24,6 +24,9 @@ pub struct Changes {
     pub file_count: usize,
     pub added_lines: u64,
     pub deleted_lines: u64,
+    /// New files that Git ignores, outside generated folders. They are not part of the work.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored_files: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -89,13 +92,16 @@ pub struct GetDiff {
 call!("run.diff", GetDiff => Diff, changes_state: false);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Diff {
     pub run: RunId,
     /// On the first page.
     #[serde(flatten)]
     pub changes: Changes,
+    /// On the first page: the message that its commit would get.
+    pub commit_message: Option<String>,
+    /// With `keepCommits`: each commit with its own patch, and then what is uncommitted.
     pub patch: String,
     pub warnings: Vec<Warning>,
     /// Set when the patch goes on.

@@ -39,6 +39,7 @@ pub struct Exec {
     pub setup: Option<String>,
     pub check: Option<String>,
     pub owned_files: Option<Vec<String>>,
+    pub keep_commits: bool,
     pub sandbox: Option<Sandbox>,
     pub writable: Option<Vec<PathBuf>>,
     pub idempotency_key: Option<String>,
@@ -64,7 +65,7 @@ macro_rules! shared_with_start {
 }
 shared_with_start! {
     cwd task_id group queue timeout_seconds idle_seconds grace_seconds isolation base carry setup
-    check owned_files sandbox writable idempotency_key owner run_dir env
+    check owned_files keep_commits sandbox writable idempotency_key owner run_dir env
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]

@@ -120,6 +120,8 @@ naming! {
         pub check: Option<String>,
         /// Land the tasks that are integrated, and give up the rest.
         pub partial: bool,
+        /// The tip of the board's branch, to say that its commits which no task made were reviewed.
+        pub reviewed: Option<String>,
         pub env: Option<Environment>,
     }
 }

@@ -1,6 +1,9 @@
 //! Freeing disk space.
 
-use crate::status::{State, Warning};
+use crate::{
+    Environment,
+    status::{State, Warning},
+};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -18,6 +21,8 @@ pub struct Prune {
     pub unknown: bool,
     /// Also checkpoints in the control root that no remaining run used.
     pub checkpoints: bool,
+    /// For Git, which clears the branches and scratch worktrees of boards.
+    pub env: Option<Environment>,
 }
 call!("run.prune", Prune => Pruned, changes_state: true);
 

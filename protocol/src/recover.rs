@@ -1,6 +1,9 @@
 //! Runs whose keeper was lost.
 
-use crate::status::{Process, Status};
+use crate::{
+    Environment,
+    status::{Process, Status},
+};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -13,6 +16,8 @@ pub struct Recover {
     /// End its processes. The run then becomes `failed`, and its lease is free.
     #[serde(default)]
     pub kill: bool,
+    /// For Git, which puts its worktree in order.
+    pub env: Option<Environment>,
 }
 call!("run.recover", Recover => Recovery, changes_state: true);
 

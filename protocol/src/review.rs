@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 /// Records that the work is good as it stands.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Accept {
     pub run: String,
@@ -21,6 +21,11 @@ pub struct Accept {
     /// As in `run.diff`.
     #[serde(default)]
     pub current: bool,
+    /// For its commit, in place of the worker's.
+    pub message: Option<String>,
+    /// Commit it even if the user's Git hooks have not passed it.
+    #[serde(default)]
+    pub no_verify: bool,
     pub env: Option<Environment>,
 }
 call!("run.accept", Accept => Status, changes_state: true);
@@ -50,6 +55,9 @@ pub struct Verdict {
     /// What was judged; None outside Git.
     pub tree: Option<ObjectId>,
     pub head: Option<ObjectId>,
+    /// As given to `run.accept`.
+    pub message: Option<String>,
+    pub no_verify: bool,
     /// The first of the files that the work adds.
     pub new_files: Vec<String>,
     pub new_file_count: usize,
@@ -82,7 +90,7 @@ pub struct Retry {
     pub setup: Option<String>,
     /// What the worker is to do differently. The assignment stays.
     pub note: Option<String>,
-    /// First merge this branch into the worktree, and have the worker resolve the conflicts.
+    /// First move the work onto this branch, and have the worker resolve the conflicts.
     pub onto: Option<String>,
     pub idempotency_key: Option<String>,
     pub run_dir: Option<PathBuf>,
@@ -90,7 +98,7 @@ pub struct Retry {
 }
 call!("run.retry", Retry => Status, changes_state: true);
 
-/// Commits accepted work, and merges it into a branch.
+/// Puts accepted work on a branch, as one commit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -98,7 +106,7 @@ pub struct Integrate {
     pub run: String,
     /// By default the branch that the run started from.
     pub into: Option<String>,
-    /// For the commit of what the worker left uncommitted.
+    /// In place of the verdict's and the worker's.
     pub message: Option<String>,
     pub env: Option<Environment>,
 }
@@ -118,3 +126,13 @@ pub struct Integration {
     pub time: Timestamp,
     pub warnings: Vec<Warning>,
 }
+
+/// Brings back the uncommitted work that a writer in place found, and discarded.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RestoreDiscarded {
+    pub run: String,
+    pub env: Option<Environment>,
+}
+call!("run.restore", RestoreDiscarded => Status, changes_state: true);

@@ -53,6 +53,10 @@ pub struct Start {
     pub check: Option<String>,
     /// Globs, from `cwd`, of the files that the worker may change.
     pub owned_files: Option<Vec<String>>,
+    /// Land the worker's own commits, in place of one commit of the whole.
+    #[serde(default)]
+    pub keep_commits: bool,
+    /// By default `guard` for a worker in a worktree and for a reader, and else `none`.
     pub sandbox: Option<Sandbox>,
     /// Further paths that a sandboxed worker may write to.
     pub writable: Option<Vec<PathBuf>>,

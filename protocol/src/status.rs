@@ -65,6 +65,8 @@ pub struct Status {
     pub checkout: Option<Checkout>,
     /// Once it has ended, and as of its verdict if it has one.
     pub changes: Option<Changes>,
+    /// For the commit of its work: the worker's proposal, or else one made from its assignment.
+    pub commit_message: Option<String>,
     pub check: Option<CheckResult>,
     pub worktree: Option<Worktree>,
     pub sandbox: Sandbox,
@@ -211,6 +213,8 @@ pub enum Isolation {
 pub enum Sandbox {
     #[default]
     None,
+    /// Writes to the user's checkout, their Git data and cwctl's own files are denied.
+    Guard,
     /// Writes are confined to the checkout and to what working there needs.
     Workspace,
 }

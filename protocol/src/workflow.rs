@@ -22,6 +22,7 @@ macro_rules! with_run_options {
             base: Option<String>,
             setup: Option<String>,
             check: Option<String>,
+            keep_commits: bool,
             sandbox: Option<crate::status::Sandbox>,
             writable: Option<Vec<std::path::PathBuf>>,
             timeout_seconds: Option<f64>,

@@ -22,6 +22,7 @@ mod claude;
 mod codex;
 mod extension;
 mod go;
+mod guard;
 mod history;
 mod mcp;
 mod plans;

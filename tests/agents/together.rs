@@ -25,7 +25,7 @@ fn a_checkpoint_forks_only_onto_its_own_agent_and_a_summary_goes_to_any() {
         let goal = implement
             .flag(
                 "--prompt",
-                "@@ say Result: ready for review\n@@verifier say Result: ready for review",
+                "@@ write made text\n@@ say Result: ready for review\n@@verifier say Result: ready for review",
             )
             .json();
         let agent_of =

@@ -57,8 +57,9 @@ fn with_no_check_a_verifier_that_has_none_of_the_conversation_must_agree() {
 #[test]
 fn a_verifier_that_fails_or_writes_has_not_agreed() {
     let world = World::new();
-    let blocked =
-        goal(&world, "--wait", STEP).env("FAKE_VERIFIER", "touch mended; finish").json_exiting(3);
+    let blocked = goal(&world, "--sandbox none --wait", STEP)
+        .env("FAKE_VERIFIER", "touch mended; finish")
+        .json_exiting(3);
     assert_has(&blocked["reason"], "read-only-violation");
     world.say("goal resume").env("FAKE_VERIFIER", "exit 1").json();
     assert_eq!(standing(&world.say("goal wait").json_exiting(3)), "blocked 1");
@@ -98,7 +99,7 @@ fn each_limit_holds_it_up_until_the_parent_lifts_it() {
 #[test]
 fn a_worker_that_is_blocked_or_fails_is_not_driven_on_even_if_the_check_passes() {
     let world = World::new();
-    let script = "eval \"${DO:-finish}\"";
+    let script = "eval \"${DO:-touch done; finish}\"";
     assert_eq!(
         standing(
             &goal(&world, "--check true --wait", script)

@@ -72,7 +72,7 @@ fn a_conflict_is_given_to_a_worker_and_checked_again() {
 #[test]
 fn a_spent_budget_or_a_failed_login_starts_nothing_more_until_it_is_mended() {
     let world = World::new();
-    let todo = "- [ ] A1\n  finish\n- [ ] A2\n  [[ $KEY ]] || { echo 401 Unauthorized >&2; exit 1; }; finish\n- [ ] A3\n  finish\n";
+    let todo = "- [ ] A1\n  touch a; finish\n- [ ] A2\n  [[ $KEY ]] || { echo 401 Unauthorized >&2; exit 1; }; touch b; finish\n- [ ] A3\n  touch c; finish\n";
     let plan = world
         .board(todo, "--accept-on-check --check true --parallel 1 --budget-tokens 15 --wait")
         .json_exiting(3);
@@ -94,7 +94,9 @@ fn a_spent_budget_or_a_failed_login_starts_nothing_more_until_it_is_mended() {
 fn a_lost_keeper_is_never_retried_unasked() {
     let world = World::new();
     let gate = world.gate();
-    world.board(&format!("- [ ] A1\n  {gate}; finish\n"), "--accept-on-check --check true").json();
+    world
+        .board(&format!("- [ ] A1\n  {gate}; touch a; finish\n"), "--accept-on-check --check true")
+        .json();
     let working = gate.arrival();
     let run = world.task("A1");
     world.await_event("run.started", run.id());

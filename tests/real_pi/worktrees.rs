@@ -68,7 +68,7 @@ fn a_sandboxed_worker_commits_in_its_worktree_and_cannot_write_to_the_parent() {
     assert_eq!(read(world.repo.join("file")), "a\n");
     assert_has(world.on("logs", &run).text(), "Permission denied");
 
-    assert_has(start().json().warning("parent-changed"), "file");
+    assert_has(start().flag("--sandbox", "none").json().warning("parent-changed"), "file");
     assert_eq!(read(world.repo.join("file")), "b\n");
 }
 

@@ -118,6 +118,14 @@ pub trait Agent: Sessions + ReadTurns + FollowTurn + ReadSaved {
         lodging::worker_id(unique)
     }
     fn fork_arguments(&self, fork: &Fork) -> Vec<OsString>;
+    /// Whether the user has it confine its own shell.
+    fn has_own_sandbox(&self, _: &Fork) -> bool {
+        false
+    }
+    /// Refuses settings by which a command would run outside that sandbox.
+    fn require_tight_sandbox(&self, _: &Fork) -> Result<()> {
+        Ok(())
+    }
     /// Set for a worker, over the submitter's.
     fn variables(&self) -> &'static [(&'static str, &'static str)] {
         &[]
@@ -139,6 +147,7 @@ pub trait Agent: Sessions + ReadTurns + FollowTurn + ReadSaved {
     fn attach_arguments(
         &self,
         cli: &cli::Cli,
+        env: &Environment,
         saved: &Path,
         selection: &Selection,
     ) -> Vec<OsString>;
@@ -205,6 +214,21 @@ pub fn base_tools(mode: Mode) -> &'static [&'static str] {
     }
 }
 
+/// What cwctl does to confine a worker.
+#[derive(Clone, Default, PartialEq)]
+pub enum Confinement {
+    #[default]
+    None,
+    /// Only its workspace can be written.
+    Workspace,
+    /// Writes to the `protected` paths are denied.
+    Guard {
+        protected: Vec<PathBuf>,
+        /// Nothing is around the agent, so its own sandbox has to deny them.
+        is_delegated: bool,
+    },
+}
+
 pub struct Fork<'a> {
     pub cli: &'a cli::Cli,
     pub env: &'a Environment,
@@ -222,8 +246,7 @@ pub struct Fork<'a> {
     pub tools: Vec<String>,
     /// Its role names them.
     pub has_own_tools: bool,
-    /// It runs in cwctl's sandbox.
-    pub is_confined: bool,
+    pub confinement: Confinement,
     pub steerable: bool,
 }
 

@@ -30,6 +30,7 @@ pub fn between(git: &Git, start: &Snapshot, end: &Snapshot) -> Result<Changes> {
         deleted_lines: files.iter().filter_map(|file| file.deleted_lines).sum(),
         file_count: files.len(),
         files,
+        ignored_files: end.new_ignored.clone(),
     }))
 }
 
@@ -72,22 +73,37 @@ fn commits(
     Ok((listed.collect(), lines.lines().count()))
 }
 
+/// What a diff shows.
+#[derive(Clone)]
+pub struct Shown {
+    /// The commits from one to another, each with its own patch. They come first.
+    pub commits: Option<[ObjectId; 2]>,
+    pub trees: [ObjectId; 2],
+}
+
 /// Up to `limit` bytes of the patch from `offset` on, and whether there is more.
-pub fn patch(
-    git: &Git,
-    [from, to]: [&ObjectId; 2],
-    offset: usize,
-    limit: usize,
-) -> Result<(Vec<u8>, bool)> {
+pub fn patch(git: &Git, shown: &Shown, offset: usize, limit: usize) -> Result<(Vec<u8>, bool)> {
     let (mut page, mut to_skip) = (Vec::new(), offset);
-    let call = git
-        .call("diff-tree -r -p -M --no-color --no-ext-diff --no-textconv --ignore-submodules=none");
-    call.args([from, to]).stream(&mut |bytes| {
+    let mut take = |bytes: &[u8]| {
         let skipped = to_skip.min(bytes.len());
         to_skip -= skipped;
         page.extend_from_slice(&bytes[skipped..]);
         Ok(if page.len() > limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-    })?;
+    };
+    let diff = || {
+        git.call(
+            "diff-tree -r -p -M --no-color --no-ext-diff --no-textconv --ignore-submodules=none",
+        )
+    };
+    if let Some([base, head]) = &shown.commits {
+        let call = git.call("rev-list --reverse --topo-order").arg(head).arg(format!("^{base}"));
+        let each = diff().args(["--stdin", "--always", "--pretty", "--diff-merges=first-parent"]);
+        each.input(call.arg("--").bytes()?).stream(&mut take)?;
+        if shown.trees[0] != shown.trees[1] {
+            let _ = take(b"\nuncommitted\n\n");
+        }
+    }
+    diff().args(&shown.trees).stream(&mut take)?;
     let has_more = page.len() > limit;
     if has_more {
         page.truncate(limit);
@@ -106,4 +122,12 @@ pub fn with_conflict_markers(git: &Git, tree: &ObjectId, paths: &[String]) -> Re
     let (_, found) = call.arg(tree).arg("--").args(paths).answer()?;
     let names = records(&found).filter_map(|name| name.get(tree.as_str().len() + 1..));
     Ok(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
+}
+
+/// The files that got a conflict marker on the way from one tree to the other.
+pub fn with_new_markers(git: &Git, [from, to]: [&ObjectId; 2]) -> Result<Vec<String>> {
+    let call = git.call("diff-tree -r -z -M --name-only --diff-filter=d -G").arg("^(<{7}|>{7}) ");
+    let touched = call.args([from, to]).bytes()?;
+    let names = records(&touched).map(|name| String::from_utf8_lossy(name).into_owned());
+    with_conflict_markers(git, to, &names.take(1000).collect::<Vec<_>>())
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::store::files;
 use cwctl_protocol::{Error, ObjectId, Result, status::Warning};
-use std::{ffi::OsString, fs, os::unix::ffi::OsStrExt, path::Path};
+use std::{fs, os::unix::ffi::OsStrExt, path::Path};
 
 pub struct Disentangled {
     /// The tree of the start's HEAD, with only the work done to it.
@@ -44,9 +44,7 @@ fn merge_lines(git: &Git, path: &Path, trees: [&ObjectId; 3]) -> Result<ObjectId
     let scratch = files::scratch_dir(git.scratch())?;
     let copies = ["ours", "base", "theirs"].map(|name| scratch.path().join(name));
     for (tree, copy) in trees.into_iter().zip(&copies) {
-        let mut name = OsString::from(format!("{tree}:"));
-        name.push(path);
-        let content = git.call("cat-file blob").arg(name).bytes()?;
+        let content = trees::file(git, tree, path)?;
         fs::write(copy, content).map_err(|cause| Error::io("write", copy, &cause))?;
     }
     git.call("merge-file --theirs").args(&copies).run()?;

@@ -20,7 +20,7 @@ const IDENTITY: [&str; 4] =
     ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
 /// Nothing of the repository's runs unasked, nothing stays behind, what is written is on the disk,
 /// and a lock that another Git holds for a moment is waited for.
-const SETTINGS: [&str; 11] = [
+pub(super) const SETTINGS: [&str; 11] = [
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "gc.auto=0",
@@ -114,15 +114,10 @@ impl Git {
     ) -> Result<T> {
         let folder = crate::store::files::scratch_dir(self.scratch())?;
         let mut git = self.clone().with_variable("GIT_INDEX_FILE", folder.path().join("index"));
-        for (name, value) in [
-            ("GIT_CONFIG_COUNT", "2"),
-            ("GIT_CONFIG_KEY_0", "core.splitIndex"),
-            ("GIT_CONFIG_VALUE_0", "false"),
-            ("GIT_CONFIG_KEY_1", "core.sparseCheckout"),
-            ("GIT_CONFIG_VALUE_1", "false"),
-        ] {
-            git = git.with_variable(name, value);
-        }
+        git = git.with_variable(
+            "GIT_CONFIG_PARAMETERS",
+            "'core.splitIndex=false' 'core.sparseCheckout=false'",
+        );
         tree.map(|tree| git.call("read-tree").arg(tree).run()).transpose()?;
         work(&git)
     }
@@ -145,7 +140,11 @@ impl Git {
     /// Git finds the repository itself, as `git worktree add` must.
     pub fn unpinned(&self, words: &'static str) -> Call<'_> {
         let mut command = Command::new(&self.program);
-        let is_kept = |name: &str| !name.starts_with("GIT_") || IDENTITY.contains(&name);
+        // `GIT_CONFIG_PARAMETERS` is the `-c` of some Git that started the submitter.
+        let is_config =
+            |name: &str| name.starts_with("GIT_CONFIG_") && !name.ends_with("PARAMETERS");
+        let is_kept =
+            |name: &str| !name.starts_with("GIT_") || IDENTITY.contains(&name) || is_config(name);
         command.env_clear().envs(self.env.iter().filter(|(name, _)| is_kept(name)));
         command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
         command.envs(self.overrides.iter().cloned()).current_dir(&self.repo.top);

@@ -3,15 +3,18 @@
 use super::{
     Git, Repo,
     git::failure,
-    integrate::{Committed, Work},
     listing::Listing,
     snapshot::{Budget, Snapshot},
     some_paths,
     trees::{self, Difference, Paths},
+    update::{Update, differing_files},
+    work::{Reviewed, Work},
 };
 use crate::store::faults::crash_point;
 use cwctl_protocol::{Error, ErrorKind, ObjectId, Result};
 use std::{
+    collections::HashMap,
+    fs,
     io::{self, BufRead, BufReader, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
@@ -22,8 +25,8 @@ pub struct Landing<'a> {
     pub branch: &'a str,
     pub from: &'a ObjectId,
     pub to: &'a ObjectId,
-    pub work: &'a Work<'a>,
-    pub committed: &'a Committed,
+    pub work: Work<'a>,
+    pub reviewed: &'a Reviewed,
 }
 
 /// False, with nothing changed, if the branch is no longer at `from` or in `checkout`.
@@ -41,7 +44,8 @@ pub fn land(git: &Git, landing: &Landing, checkout: Option<&Path>) -> Result<boo
     // The files go first. After a crash here they look staged, and the next try finds them right.
     checkout.map(|_| update_checkout(&git, landing)).transpose()?;
     crash_point();
-    swap.commit().map(|()| true)
+    let hint = "Mend what Git complains of. The same command then finishes it.";
+    swap.commit().map(|()| true).map_err(|error| error.with_hint(hint))
 }
 
 /// A ref update that holds Git's lock on the ref. Git aborts it when this process lets go, or dies.
@@ -102,13 +106,45 @@ fn update_checkout(git: &Git, landing: &Landing) -> Result<()> {
     }
     let incoming = trees::differences(git, landing.from, landing.to)?;
     let dirty: Paths = listing.entries.iter().map(|entry| entry.path.clone()).collect();
-    require_clear(git, obstacles(top, &incoming, &dirty))?;
-    if incoming.iter().any(|change| dirty.contains(&change.path)) {
-        return merge_into_dirty(git, landing, &listing, &incoming);
+    require_clear(git, unless_updated(git, obstacles(top, &incoming, &dirty), &incoming)?)?;
+    let (present, files) = match incoming.iter().any(|change| dirty.contains(&change.path)) {
+        true => merge_into_dirty(git, landing, &listing, &incoming)?,
+        false => (landing.from.clone(), landing.to.clone()),
+    };
+    let changes = trees::differences(git, &present, &files)?;
+    // `git status` does not show an edit to a file that is marked `assume-unchanged`.
+    let replaced = changes.iter().filter(|change| change.was_file());
+    let edited = differing_files(git, replaced.flat_map(Difference::old_index_line).collect())?;
+    require_clear(git, unless_updated(git, edited, &changes)?)?;
+
+    let real = git.without_store();
+    let lines: Vec<u8> = incoming.iter().flat_map(Difference::index_line).collect();
+    let update_index = || real.call("update-index -z --index-info").input(lines).run();
+    let updated = Update::stage(git, changes, &files).and_then(|update| update.apply(update_index));
+    updated.map_err(|error| {
+        let hint = format!("Nothing was changed. {}", error.hint);
+        error.with_hint(hint)
+    })?;
+    // The checkout is right without these two, and the user's next Git command would do the same.
+    let _ = real.call("update-index --refresh").answer();
+    if git.repo.git_dir.join("info/sparse-checkout").exists() {
+        let _ = real.call("sparse-checkout reapply").run();
     }
-    let git = git.without_store();
-    git.call("update-index --refresh").answer()?;
-    git.call("read-tree -m -u").args([landing.from, landing.to]).run()
+    Ok(())
+}
+
+/// Leaves out the files that an update which was cut off has put in place already.
+fn unless_updated(git: &Git, in_the_way: Paths, changes: &[Difference]) -> Result<Paths> {
+    let is_file =
+        |path: &Path| git.repo.top.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir());
+    let written = changes
+        .iter()
+        .filter(|it| !it.is_gone && in_the_way.contains(&it.path) && is_file(&it.path));
+    let differing =
+        differing_files(git, written.clone().flat_map(Difference::index_line).collect())?;
+    let updated: Paths =
+        written.map(|it| it.path.clone()).filter(|it| !differing.contains(it)).collect();
+    Ok(&in_the_way - &updated)
 }
 
 /// What stands where a new file is to go, or its folder. Git would overwrite it if it is ignored.
@@ -126,7 +162,7 @@ fn obstacles(top: &Path, incoming: &[Difference], dirty: &Paths) -> Paths {
 }
 
 fn holds_other(top: &Path, folder: &Path, known: &Paths) -> bool {
-    std::fs::read_dir(top.join(folder)).into_iter().flatten().flatten().any(|entry| {
+    fs::read_dir(top.join(folder)).into_iter().flatten().flatten().any(|entry| {
         let path = folder.join(entry.file_name());
         match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             true => holds_other(top, &path, known),
@@ -148,22 +184,23 @@ fn require_clear(git: &Git, in_the_way: Paths) -> Result<()> {
 }
 
 /// Some incoming files have uncommitted changes, as they do after `carry` or a run in place.
+/// Returns the trees of the checkout's files as they are, and as they are to be.
 fn merge_into_dirty(
     git: &Git,
     landing: &Landing,
     listing: &Listing,
     incoming: &[Difference],
-) -> Result<()> {
-    let Landing { work, committed, .. } = landing;
+) -> Result<(ObjectId, ObjectId)> {
+    let Landing { work, reviewed, .. } = landing;
     let present = Snapshot::of(git, listing, Budget::WORK, Some(work.start))?;
     let (from, to) = (git.tree_of(Some(landing.from))?, git.tree_of(Some(landing.to))?);
     let changed = |one, other| trees::changed_paths(git, one, other);
     let (since_start, since_end) =
         (changed(&work.start.tree, &present.tree)?, changed(&work.end.tree, &present.tree)?);
-    let merged_since = changed(&committed.tree, &to)?;
+    let merged_since = changed(&reviewed.tree, &to)?;
     // It is the very file that the work built on.
     let is_superseded = |it: &Path| {
-        committed.entangled.contains(it) && !since_start.contains(it) && !merged_since.contains(it)
+        reviewed.entangled.contains(it) && !since_start.contains(it) && !merged_since.contains(it)
     };
     // It is the very file that the work left.
     let is_done = |it: &Path| !since_end.contains(it) && !merged_since.contains(it);
@@ -171,9 +208,11 @@ fn merge_into_dirty(
     let merged = trees::merge_trees(git, [&from, &present.tree, &to])?;
     let mut in_the_way = merged.conflicts;
     in_the_way.retain(|path| !is_superseded(path) && !is_done(path));
-    let incoming_paths: Paths = incoming.iter().map(|change| change.path.clone()).collect();
-    for entry in listing.entries.iter().filter(|entry| incoming_paths.contains(&entry.path)) {
-        let is_only_staged = entry.code != *b"??" && !entry.code.contains(&b'.');
+    let incoming: HashMap<_, _> = incoming.iter().map(|it| (&it.path, &*it.object)).collect();
+    for entry in listing.entries.iter().filter(|entry| incoming.contains_key(&entry.path)) {
+        let is_updated =
+            entry.staged.as_ref().is_some_and(|it| it.as_str() == incoming[&entry.path]);
+        let is_only_staged = entry.code != *b"??" && !entry.code.contains(&b'.') && !is_updated;
         let is_opaque = present.opaque.contains_key(&*entry.path.to_string_lossy());
         if is_opaque || (is_only_staged && !is_done(&entry.path)) {
             in_the_way.insert(entry.path.clone());
@@ -182,13 +221,17 @@ fn merge_into_dirty(
     require_clear(git, in_the_way)?;
     let files = trees::graft(git, &merged.tree, &work.end.tree, is_superseded)?;
     let files = trees::graft(git, &files, &present.tree, is_done)?;
+    Ok((present.tree, files))
+}
 
-    git.in_own_index(Some(&present.tree), |own| {
-        own.call("update-index --refresh").answer()?;
-        own.call("read-tree -m -u --dry-run").args([&present.tree, &files]).run()?;
-        let lines: Vec<u8> = incoming.iter().flat_map(Difference::index_line).collect();
-        git.without_store().call("update-index -z --index-info").input(lines).run()?;
-        own.call("read-tree -m -u").args([&present.tree, &files]).run()
-    })?;
-    git.without_store().call("update-index --refresh").answer().map(drop)
+/// A branch under rebase is checked out nowhere, and the rebase's end would undo the merge.
+pub fn require_no_rebase(repo: &Repo, branch: &str) -> Result<()> {
+    let git_dirs = repo.linked_git_dirs().chain([repo.common_dir.clone()]);
+    let notes = git_dirs.flat_map(|dir| ["rebase-merge", "rebase-apply"].map(|it| dir.join(it)));
+    let mut names = notes.filter_map(|note| fs::read_to_string(note.join("head-name")).ok());
+    if names.any(|name| name.trim_end().strip_prefix("refs/heads/") == Some(branch)) {
+        let problem = format!("`{branch}` is being rebased");
+        return Err(Error::new(ErrorKind::WrongState, problem, "Finish or abort that first."));
+    }
+    Ok(())
 }

@@ -14,6 +14,8 @@ pub struct Entry {
     pub path: PathBuf,
     /// Against HEAD and against the index, as in `git status --porcelain`.
     pub code: [u8; 2],
+    /// The object that the index has for it, unless it is untracked or unmerged.
+    pub staged: Option<ObjectId>,
     pub is_unmerged: bool,
     pub is_submodule: bool,
     /// A submodule with uncommitted changes of its own.
@@ -32,6 +34,8 @@ pub struct Listing {
     /// What is no part of the checkout: other worktrees, cwctl's folders, and if they were asked
     /// for, ignored files.
     pub others: Vec<PathBuf>,
+    /// Those of them that Git ignores.
+    pub ignored: Vec<PathBuf>,
     /// Git could not read a folder, and went on.
     pub has_gap: bool,
 }
@@ -64,6 +68,7 @@ impl Listing {
                 listing.branch = Some(branch).filter(|it| it != "(detached)");
             } else if let Some(entry) = parse(record) {
                 if entry.code == *b"!!" || (entry.code == *b"??" && foreign.holds(&entry.path)) {
+                    listing.ignored.extend((entry.code == *b"!!").then(|| entry.path.clone()));
                     listing.others.push(entry.path);
                 } else {
                     kept.extend_from_slice(record);
@@ -104,7 +109,8 @@ fn parse(record: &[u8]) -> Option<Entry> {
     };
     let is_submodule = submodule.starts_with(b"S");
     let is_dirty_inside = is_submodule && !submodule.ends_with(b"..");
-    Some(Entry { path, code, is_unmerged: kind == b'u', is_submodule, is_dirty_inside })
+    let staged = (kind == b'1').then(|| ObjectId::parse(str::from_utf8(fields[7]).ok()?)).flatten();
+    Some(Entry { path, code, staged, is_unmerged: kind == b'u', is_submodule, is_dirty_inside })
 }
 
 /// Recognises the folders in a checkout that change on their own.
@@ -120,11 +126,13 @@ impl Foreign<'_> {
         let mut folders = untracked.ancestors().skip(1).filter(|it| *it != "");
         is_worktree
             || folders.any(|folder| {
-                let has =
-                    |names: [&str; 2]| names.iter().all(|it| top.join(folder).join(it).exists());
-                let is_cwctls =
-                    || has(["supervisor.log", "request.json"]) || has(["daemon.lock", "journal"]);
-                *self.known.entry(folder.to_owned()).or_insert_with(is_cwctls)
+                *self.known.entry(folder.to_owned()).or_insert_with(|| is_cwctls(&top.join(folder)))
             })
     }
+}
+
+/// A run's folder, or a control root.
+pub(super) fn is_cwctls(folder: &Path) -> bool {
+    let has = |names: [&str; 2]| names.iter().all(|name| folder.join(name).exists());
+    has(["supervisor.log", "request.json"]) || has(["daemon.lock", "journal"])
 }

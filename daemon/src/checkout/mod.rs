@@ -2,18 +2,26 @@
 
 pub mod branch;
 pub mod changes;
+pub mod config;
+pub mod discarded;
 pub mod disentangle;
 pub mod fingerprint;
+pub mod hooks;
+pub mod ignored;
 pub mod integrate;
+pub mod land;
 pub mod listing;
+pub mod private;
 pub mod snapshot;
 pub mod store;
 pub mod trees;
+pub mod work;
 
+mod committer;
 mod git;
-mod land;
 mod repo;
 mod scope;
+mod update;
 
 pub use git::{Git, redirects_git};
 pub use repo::Repo;

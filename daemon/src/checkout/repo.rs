@@ -33,10 +33,7 @@ impl Repo {
             let problem = format!("{} does not lead to a Git repository", dot_git.display());
             Error::new(ErrorKind::Git, problem, "See what `git status` says there.")
         };
-        let git_dir = match dot_git.is_dir() {
-            true => dot_git.canonicalize().ok(),
-            false => follow(&dot_git, "gitdir: "),
-        };
+        let git_dir = Self::git_dir_of(top);
         let git_dir = git_dir.filter(|it| it.join("HEAD").exists()).ok_or_else(broken)?;
         let common_dir = follow(&git_dir.join("commondir"), "").unwrap_or(git_dir.clone());
         Ok(Self {
@@ -44,6 +41,21 @@ impl Repo {
             git_dir: utf8_path(git_dir)?,
             common_dir: utf8_path(common_dir)?,
         })
+    }
+
+    /// Where the `.git` of a checkout leads just now.
+    pub fn link_of(top: &Path) -> Option<PathBuf> {
+        let dot_git = top.join(".git");
+        if dot_git.is_dir() { dot_git.canonicalize().ok() } else { follow(&dot_git, "gitdir: ") }
+    }
+
+    /// The same, but a worktree that is lent to a worker is still known by its own Git folder.
+    pub(super) fn git_dir_of(top: &Path) -> Option<PathBuf> {
+        let mut git_dir = Self::link_of(top)?;
+        if git_dir.ends_with(super::private::FOLDER) {
+            git_dir.pop();
+        }
+        Some(git_dir)
     }
 
     /// For what all checkouts share. It works even if this one's folder is gone.
@@ -67,6 +79,14 @@ impl Repo {
     pub fn linked_git_dirs(&self) -> impl Iterator<Item = PathBuf> + use<> {
         let entries = fs::read_dir(self.common_dir.join("worktrees"));
         entries.into_iter().flatten().flatten().map(|entry| entry.path())
+    }
+
+    /// The tops of all checkouts of the repository, as far as its Git folder names them.
+    pub fn checkouts(&self) -> Vec<PathBuf> {
+        let links = self.linked_git_dirs().filter_map(|dir| follow(&dir.join("gitdir"), ""));
+        let links = links.chain([self.common_dir.clone()]).filter(|link| link.ends_with(".git"));
+        let tops = links.filter_map(|link| link.parent().map(Path::to_owned));
+        tops.chain([self.top.clone()]).collect()
     }
 
     /// Its own Git folder, and those of its submodules.

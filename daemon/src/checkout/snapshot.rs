@@ -3,13 +3,14 @@
 use super::{
     Git,
     fingerprint::{self, Fingerprints},
+    ignored::{self, Ignored},
     listing::Listing,
     path_list, trees,
 };
 use cwctl_protocol::{ObjectId, Result, Sha256, build, status::Checkout};
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
-use std::{fs, path::Path};
+use std::{collections::HashSet, fs, path::Path};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -27,6 +28,15 @@ pub struct Snapshot {
     pub dirty_paths: usize,
     pub status: String,
     pub status_digest: Sha256,
+    /// Only the start of some work has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ignored: Option<Ignored>,
+    /// Ignored files that are new since the start, and that no tool makes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub new_ignored: Vec<String>,
+    /// Ignored at the start, and since staged or no longer ignored. They are not in `tree`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<String>,
 }
 
 /// How much uncommitted content a snapshot copies.
@@ -55,9 +65,37 @@ impl Budget {
 }
 
 impl Snapshot {
-    /// What was opaque in `baseline` stays so, or it would look new.
+    /// The start of some work. `listing` has the ignored files, and `also_ignored` count as such.
+    pub fn begin(
+        git: &Git,
+        listing: &Listing,
+        budget: Budget,
+        also_ignored: impl IntoIterator<Item = String>,
+    ) -> Result<Self> {
+        let files = listing.ignored.iter().flat_map(|path| ignored::files_in(&git.repo.top, path));
+        let before = files.map(ignored::name).chain(also_ignored).collect();
+        let ignored = Some(Ignored { before, ..Ignored::default() });
+        let rules = Self { head: listing.head.clone(), ignored, ..Self::default() };
+        let start = Self::of(git, listing, budget, Some(&rules))?;
+        Ok(Self { ignored: rules.ignored, withheld: Vec::new(), ..start })
+    }
+
+    /// What was opaque in `baseline` stays so, or it would look new. What was ignored stays out.
     pub fn take(git: &Git, budget: Budget, baseline: Option<&Self>) -> Result<Self> {
-        Self::of(git, &Listing::read(git)?, budget, baseline)
+        let listing = match baseline.is_some_and(|it| it.ignored.is_some()) {
+            true => Listing::with_ignored(git)?,
+            false => Listing::read(git)?,
+        };
+        Self::of(git, &listing, budget, baseline)
+    }
+
+    /// For the start of some work.
+    pub fn had_ignored(&self, path: &Path) -> bool {
+        self.ignored.as_ref().is_some_and(|ignored| ignored.was_there(path))
+    }
+
+    pub fn withholds(&self, path: &Path) -> bool {
+        self.withheld.binary_search(&ignored::name(path)).is_ok()
     }
 
     pub fn of(
@@ -68,7 +106,13 @@ impl Snapshot {
     ) -> Result<Self> {
         let (mut gone, mut present, mut opaque) = (Vec::new(), Vec::new(), Fingerprints::new());
         let copies = budget.files > 0;
+        let mut withheld = Vec::new();
         for entry in &listing.entries {
+            let is_new = entry.code == *b"??" || entry.code.contains(&b'A');
+            if is_new && baseline.is_some_and(|it| it.had_ignored(&entry.path)) {
+                withheld.push(ignored::name(&entry.path));
+                continue;
+            }
             let (path, name) = (git.repo.top.join(&entry.path), entry.path.to_string_lossy());
             let was_opaque = baseline.is_some_and(|it| it.opaque.contains_key(&*name));
             let is_gone = !entry.is_unmerged && entry.code.contains(&b'D');
@@ -92,7 +136,7 @@ impl Snapshot {
                 opaque.insert(name.into_owned(), fingerprint::of(&path).unwrap_or_default());
             }
         }
-        let tree = match (copies, gone.is_empty() && present.is_empty()) {
+        let mut tree = match (copies, gone.is_empty() && present.is_empty()) {
             (false, _) => ObjectId::default(),
             (_, true) => git.tree_of(listing.head.as_ref())?,
             _ => git.in_own_index(listing.head.as_ref(), |git| {
@@ -103,6 +147,21 @@ impl Snapshot {
                 git.call("write-tree --missing-ok").id()
             })?,
         };
+        let known = baseline.and_then(|baseline| baseline.ignored.as_ref());
+        if let Some(baseline) =
+            baseline.filter(|it| copies && known.is_some() && it.head != listing.head)
+        {
+            let mut committed = trees::differences(git, &baseline.tree, &tree)?;
+            committed.retain(|change| change.is_new && baseline.had_ignored(&change.path));
+            withheld.extend(committed.iter().map(|change| ignored::name(&change.path)));
+            tree = trees::edit(
+                git,
+                &tree,
+                committed.iter().flat_map(|it| it.old_index_line()).collect(),
+            )?;
+        }
+        withheld.sort_unstable();
+        let new_ignored = known.map(|known| known.new_among(&git.repo.top, &listing.ignored));
         let merge_head = fs::read_to_string(git.repo.git_dir.join("MERGE_HEAD"));
         Ok(Self {
             head: listing.head.clone(),
@@ -119,14 +178,23 @@ impl Snapshot {
             dirty_paths: listing.entries.len(),
             status: listing.text(),
             status_digest: listing.digest.clone(),
+            ignored: None,
+            new_ignored: new_ignored.unwrap_or_default(),
+            withheld,
         })
     }
 
     /// This start of some work, with what others did between a pause in it and its going on. In the
     /// work's own files, that counts as mending it.
-    pub fn absorbing(self, git: &Git, paused: &Self, resumed: &Self) -> Result<Self> {
+    pub fn absorbing(mut self, git: &Git, paused: &Self, resumed: &Self) -> Result<Self> {
         let own = trees::changed_paths(git, &self.tree, &paused.tree)?;
         let tree = trees::graft(git, &self.tree, &resumed.tree, |path| !own.contains(path))?;
+        if let Some(ignored) = &mut self.ignored {
+            let own: HashSet<_> = paused.new_ignored.iter().collect();
+            ignored
+                .before
+                .extend(resumed.new_ignored.iter().filter(|it| !own.contains(it)).cloned());
+        }
         let head = if self.head == paused.head { resumed.head.clone() } else { self.head };
         let opaque =
             if self.opaque == paused.opaque { resumed.opaque.clone() } else { self.opaque };

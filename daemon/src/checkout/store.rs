@@ -51,7 +51,7 @@ impl Store {
         }
     }
 
-    fn file(&self, name: &str) -> PathBuf {
+    pub fn file(&self, name: &str) -> PathBuf {
         self.0.join(format!("{name}.json"))
     }
 }

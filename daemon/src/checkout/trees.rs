@@ -18,18 +18,28 @@ pub struct Difference {
     pub is_gone: bool,
     /// Afterwards.
     pub mode: String,
-    object: String,
+    pub object: String,
+    old_mode: String,
+    pub old_object: String,
 }
 
 impl Difference {
     /// A line for `update-index -z --index-info`.
     pub fn index_line(&self) -> Vec<u8> {
-        [
-            format!("{} {}\t", self.mode, self.object).as_bytes(),
-            self.path.as_os_str().as_bytes(),
-            b"\0",
-        ]
-        .concat()
+        self.line(&self.mode, &self.object)
+    }
+
+    /// The line that takes the change back.
+    pub fn old_index_line(&self) -> Vec<u8> {
+        self.line(&self.old_mode, &self.old_object)
+    }
+
+    pub fn was_file(&self) -> bool {
+        !self.is_new && self.old_mode != "160000"
+    }
+
+    fn line(&self, mode: &str, object: &str) -> Vec<u8> {
+        [format!("{mode} {object}\t").as_bytes(), self.path.as_os_str().as_bytes(), b"\0"].concat()
     }
 }
 
@@ -52,7 +62,9 @@ pub fn matching_differences(
     let (mut fields, mut found) = (records(&output), Vec::new());
     while let Some((header, path)) = fields.next().zip(fields.next()) {
         let header = String::from_utf8_lossy(header);
-        if let [_, mode, _, object, change] = header.split(' ').collect::<Vec<_>>()[..] {
+        if let [old_mode, mode, old_object, object, change] =
+            header.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..]
+        {
             let (path, mode, object) =
                 (path_of(path).to_owned(), mode.to_owned(), object.to_owned());
             found.push(Difference {
@@ -61,6 +73,8 @@ pub fn matching_differences(
                 is_gone: change == "D",
                 mode,
                 object,
+                old_mode: old_mode.to_owned(),
+                old_object: old_object.to_owned(),
             });
         }
     }
@@ -69,6 +83,13 @@ pub fn matching_differences(
 
 pub fn changed_paths(git: &Git, from: &ObjectId, to: &ObjectId) -> Result<Paths> {
     Ok(differences(git, from, to)?.into_iter().map(|it| it.path).collect())
+}
+
+/// The content of a file in a tree.
+pub fn file(git: &Git, tree: &ObjectId, path: &Path) -> Result<Vec<u8>> {
+    let mut name = std::ffi::OsString::from(format!("{tree}:"));
+    name.push(path);
+    git.call("cat-file blob").arg(name).bytes()
 }
 
 /// `tree`, with each `wanted` path as `source` has it or lacks it.
@@ -99,6 +120,12 @@ pub struct Merged {
     pub conflicts: Paths,
     /// The conflicts' stages, as lines for `update-index -z --index-info`.
     pub stages: Vec<u8>,
+}
+
+impl Merged {
+    pub fn clean(tree: &ObjectId) -> Self {
+        Self { tree: tree.clone(), conflicts: Paths::new(), stages: Vec::new() }
+    }
 }
 
 pub fn merge_commits(git: &Git, ours: &ObjectId, theirs: &ObjectId) -> Result<Merged> {

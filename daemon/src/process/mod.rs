@@ -8,11 +8,15 @@ pub mod open_files;
 pub mod readiness;
 pub mod tree;
 
+#[cfg(target_os = "linux")]
+mod mounts;
 mod search;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
+#[cfg(target_os = "linux")]
+pub use mounts::set_mount_read_only;
 pub use search::{is_executable, on_path};
 pub use system::{
     environment, exited, own_executable, signal, sleep_until, umask, working_directory,

@@ -69,6 +69,10 @@ pub fn all(server: Arc<Server>) -> Methods {
         let submitter = cx.submitter(call.env.take()).await?;
         cx.runs.integrate(call, submitter).await
     });
+    api.add(async |cx, mut call: review::RestoreDiscarded| {
+        let submitter = cx.submitter(call.env.take()).await?;
+        cx.runs.restore_discarded(call, submitter).await
+    });
     api.add(async |cx, call: worktree::ListWorktrees| cx.runs.list_worktrees(call).await);
     api.add(async |cx, mut call: worktree::Remove| {
         let submitter = cx.submitter(call.env.take()).await?;
@@ -87,8 +91,14 @@ pub fn all(server: Arc<Server>) -> Methods {
     api.add(async |cx, call: lease::Attach| {
         cx.runs.attach(call.run, cx.submitter(call.env).await?).await
     });
-    api.add(async |cx, call: Recover| cx.runs.recover(call).await);
-    api.add(async |cx, call: Prune| cx.runs.prune(call).await);
+    api.add(async |cx, mut call: Recover| {
+        let submitter = cx.submitter(call.env.take()).await.ok();
+        cx.runs.recover_and_clear(call, submitter).await
+    });
+    api.add(async |cx, mut call: Prune| {
+        let submitter = cx.submitter(call.env.take()).await.unwrap_or_default();
+        cx.runs.prune(call, submitter).await
+    });
     api.add(async |cx, call: Doctor| {
         let (env, cwd) = surroundings(&cx, call.env, call.caller_dir).await?;
         doctor::examine(cx.runs, env, &cwd).await

@@ -1,7 +1,7 @@
 //! Removes old runs, and never anything that cwctl did not put there.
 
 use super::{
-    Supervisor,
+    Submitter, Supervisor,
     review::worktrees::ids_in,
     state::{
         archive,
@@ -37,10 +37,14 @@ const DEFAULT_AGE_SECONDS: f64 = 30.0 * 86_400.0;
 const CENTURY_SECONDS: f64 = 36_525.0 * 86_400.0;
 
 impl Supervisor {
-    pub async fn prune(self: &Arc<Self>, prune: Prune) -> Result<Pruned> {
+    pub async fn prune(self: &Arc<Self>, prune: Prune, submitter: Submitter) -> Result<Pruned> {
         let seconds = prune.older_than_seconds.unwrap_or(DEFAULT_AGE_SECONDS);
         let age = validate::seconds("olderThanSeconds", seconds, CENTURY_SECONDS)?;
         let cutoff = Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN);
+        if !prune.dry_run {
+            let is_old = move |run: &Record| run.status.ended_at.is_some_and(|time| time <= cutoff);
+            self.discard_scratch_worktrees(submitter.clone(), is_old).await;
+        }
         let this = self.clone();
         blocking(move || {
             let _housekeeping = this.ledger.housekeeping();
@@ -51,7 +55,7 @@ impl Supervisor {
             if !prune.dry_run {
                 this.prune_groups()?;
                 this.prune_schedules(cutoff)?;
-                this.prune_workflows(cutoff)?;
+                pruned.warnings.extend(this.prune_workflows(cutoff, &submitter.env)?);
             }
             // Their fires will need them.
             let starts =

@@ -1,27 +1,37 @@
 //! The system's sandbox, through `sandbox-exec`.
 
-use super::Policy;
-use std::ffi::OsString;
+use super::{Means, Policy};
+use std::{ffi::OsString, path::Path};
 
-pub const NAME: &str = "sandbox-exec";
+pub const GUARDS: [Means; 1] = [Means::DenyList];
+
+pub fn name(_: Means) -> &'static str {
+    "sandbox-exec"
+}
 
 /// Returns the command line for this process to become. Paths go in as parameters, never as text
 /// of the profile. Of the rules that match, the last decides.
 pub fn confine(policy: &Policy, words: Vec<OsString>) -> Result<Vec<OsString>, String> {
-    let mut profile = r#"(version 1) (allow default) (deny file-write*)
-        (allow file-write* (subpath "/dev/fd") (regex #"^/dev/ttys[0-9]+$"))"#
-        .to_owned();
+    let mut profile = "(version 1) (allow default)".to_owned();
+    if policy.means == Means::AllowList {
+        profile += r#" (deny file-write*)
+            (allow file-write* (subpath "/dev/fd") (regex #"^/dev/ttys[0-9]+$"))"#;
+    }
     let mut line: Vec<OsString> = vec!["/usr/bin/sandbox-exec".into()];
-    let writable = policy.writable.iter().map(|path| ("allow file-write*", "subpath", &**path));
-    let protected = policy.protected.iter().flat_map(|path| {
-        let folder = path.parent().map(|folder| ("deny file-write-unlink", "literal", folder));
-        folder.into_iter().chain([("deny file-write*", "subpath", &**path)])
-    });
-    for (number, (rule, filter, path)) in writable.chain(protected).enumerate() {
-        profile += &format!("\n({rule} ({filter} (param \"PATH{number}\")))");
-        let mut definition = OsString::from(format!("PATH{number}="));
+    let mut add = |rule: &str, filter: &str, path: &Path| {
+        let name = format!("PATH{}", line.len());
+        profile += &format!("\n({rule} ({filter} (param \"{name}\")))");
+        let mut definition = OsString::from(format!("{name}="));
         definition.push(path);
         line.extend(["-D".into(), definition]);
+    };
+    let rules = policy.rules();
+    for &(path, is_writable) in &rules {
+        add(if is_writable { "allow file-write*" } else { "deny file-write*" }, "subpath", path);
+    }
+    // The rules go by path, so a folder above a protected one must keep its name.
+    for (path, _) in rules.iter().filter(|(_, is_writable)| !is_writable) {
+        path.ancestors().skip(1).for_each(|it| add("deny file-write-unlink", "literal", it));
     }
     Ok([line, vec!["-p".into(), profile.into(), "--".into()], words].concat())
 }

@@ -168,7 +168,10 @@ impl Page {
         let diff = match self.rooms.runs.diff(build!(GetDiff { run }), env).await {
             Ok(diff) => {
                 let warnings = Vec::from_iter(diff.warnings.iter().map(|it| &it.message));
-                json!({"patch": diff.patch, "tree": diff.changes.tree, "isCut": diff.cursor.is_some(), "warnings": warnings, "files": diff.changes.files, "fileCount": diff.changes.file_count})
+                json!({
+                    "patch": diff.patch, "tree": diff.changes.tree, "isCut": diff.cursor.is_some(), "warnings": warnings,
+                    "files": diff.changes.files, "fileCount": diff.changes.file_count, "commitMessage": diff.commit_message,
+                })
             }
             Err(error) => json!({"patch": "", "warnings": [error.message]}),
         };

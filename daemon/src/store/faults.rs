@@ -39,7 +39,12 @@ pub fn keeper_variables() -> impl Iterator<Item = (String, OsString)> {
     })
 }
 
-/// With `CWCTL_TEST_NO_SANDBOX`, the system seems to have no sandbox.
+/// With `CWCTL_TEST_NO_SANDBOX`, the system seems to have no sandbox. With the value `mounts` it
+/// seems to lack only those, as where namespaces are allowed to the agents' own sandboxes alone.
+pub fn lacks_sandbox(is_by_mounts: bool) -> bool {
+    sandbox_variables().any(|(_, value)| value != "mounts" || is_by_mounts)
+}
+
 pub fn sandbox_variables() -> impl Iterator<Item = (OsString, OsString)> {
     let variables = cfg!(debug_assertions).then(env::vars_os).into_iter().flatten();
     variables.filter(|(name, _)| name == "CWCTL_TEST_NO_SANDBOX")

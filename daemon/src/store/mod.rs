@@ -9,6 +9,7 @@ pub mod input;
 pub mod journal;
 pub mod lines;
 pub mod names;
+pub mod paths;
 pub mod root;
 pub mod staging;
 pub mod usage;

@@ -4,18 +4,16 @@ use super::{Stage, Worktree, include};
 use crate::checkout::{
     Git,
     fingerprint::{self, Fingerprints},
-    path_list,
+    ignored, path_list,
+    private::{FILTER_KEYS, copy_if_there},
     snapshot::{Budget, Snapshot},
     trees,
 };
 use cwctl_protocol::{Error, Result, status::Warning};
 use std::{
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
-
-/// git-crypt and transcrypt look for their keys in each checkout's own Git folder.
-const FILTER_KEYS: [&str; 2] = ["git-crypt", "crypt"];
 
 /// A kept worktree, as a setup that runs again finds it.
 pub struct BeforeSetup {
@@ -30,7 +28,8 @@ impl Worktree {
         for name in FILTER_KEYS {
             let places = [&self.record.parent.git_dir, &self.record.parent.common_dir];
             if let Some(keys) = places.iter().map(|it| it.join(name)).find(|it| it.is_dir()) {
-                copy_folder(&keys, &git_dir.join(name))
+                keys.canonicalize()
+                    .and_then(|keys| copy_if_there(&keys, &git_dir.join(name)))
                     .map_err(|cause| Error::io("copy", &keys, &cause))?;
             }
         }
@@ -81,7 +80,11 @@ impl Worktree {
             let _ = fs::remove_file(own.join(stale));
         }
         let warnings = include::copy(&parent, &own, &wanted)?;
-        before.map_or(Ok(()), |before| self.absorb_setup(before)).map(|()| warnings)
+        let Some(before) = before else { return Ok(warnings) };
+        let mut baseline = self.baseline()?;
+        baseline.ignored.get_or_insert_default().before.extend(wanted.iter().map(ignored::name));
+        self.set_baseline(&self.git()?, &baseline)?;
+        self.absorb_setup(before).map(|()| warnings)
     }
 
     pub fn before_setup(&self) -> Result<BeforeSetup> {
@@ -93,21 +96,12 @@ impl Worktree {
     pub fn absorb_setup(&mut self, before: BeforeSetup) -> Result<()> {
         let (git, baseline) = (self.git()?, self.baseline()?);
         let now = Snapshot::take(&git, Budget::WORK, Some(&baseline))?;
-        if now.tree != before.files.tree || now.opaque != before.files.opaque {
+        let was = &before.files;
+        if (&now.tree, &now.opaque, &now.new_ignored) != (&was.tree, &was.opaque, &was.new_ignored)
+        {
             self.set_baseline(&git, &baseline.absorbing(&git, &before.files, &now)?)?;
         }
         self.spare_since(&before.unseen)?;
         self.save()
     }
-}
-
-fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        match entry.file_type()?.is_dir() {
-            true => copy_folder(&entry.path(), &to.join(entry.file_name()))?,
-            false => include::copy_file(&entry.path(), &to.join(entry.file_name()))?,
-        }
-    }
-    Ok(())
 }

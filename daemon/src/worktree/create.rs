@@ -3,14 +3,18 @@
 use super::{Stage, Worktree, include, loss, reserve::numbered};
 use crate::{
     checkout::{
-        Repo, branch, is_top,
+        Repo, branch, ignored, is_top,
         listing::Listing,
         snapshot::{Budget, Snapshot},
     },
     store::{faults::crash_point, files, root::Root},
 };
 use cwctl_protocol::{Error, ErrorKind, ObjectId, Result, status::Warning};
-use std::{fs, path::Path};
+use std::{
+    collections::HashSet,
+    fs,
+    path::{Path, PathBuf},
+};
 
 impl Worktree {
     /// Leaves it to be set up, and then given `finish_bootstrap`.
@@ -34,7 +38,15 @@ impl Worktree {
     pub fn finish_bootstrap(&mut self) -> Result<Snapshot> {
         let git = self.git()?;
         let listing = Listing::with_ignored(&git)?;
-        let baseline = Snapshot::of(&git, &listing, Budget::WORK, None)?;
+        // The parent may ignore a copied file by a rule that is not committed.
+        let mut copies = self.record.parent_ignored.clone();
+        if !listing.entries.is_empty() && self.record.parent.top.exists() {
+            let untracked: HashSet<_> = listing.entries.iter().map(|entry| &entry.path).collect();
+            copies.extend(
+                self.included()?.iter().filter(|it| untracked.contains(it)).map(ignored::name),
+            );
+        }
+        let baseline = Snapshot::begin(&git, &listing, Budget::WORK, copies)?;
         self.record.spare = loss::unseen(&git, &listing)?;
         self.set_baseline(&git, &baseline)?;
         self.enter(Stage::Ready).map(|()| baseline)
@@ -82,6 +94,14 @@ impl Worktree {
                 format!("the branch `{wanted}` exists, as do all that would stand in for it");
             Error::new(ErrorKind::Exists, problem, "Delete some of them.")
         })
+    }
+}
+
+impl Worktree {
+    /// The folder that it is in, if cwctl has that folder to itself.
+    pub fn folder_of_worktrees(&self) -> Option<PathBuf> {
+        let place = self.record.info.path.parent()?;
+        fs::read(place.join(".gitignore")).is_ok_and(|it| it == b"*\n").then(|| place.to_owned())
     }
 }
 

@@ -58,7 +58,7 @@ fn as_literal(listed: &[u8]) -> Vec<u8> {
     path_list(records(listed).map(|path| Path::new(".").join(path_of(path))))
 }
 
-pub fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to.parent().unwrap_or(to))?;
     match fs::read_link(from) {
         Ok(target) => std::os::unix::fs::symlink(target, to),

@@ -2,7 +2,7 @@
 
 use super::{Stage, Worktree};
 use crate::checkout::{
-    Git,
+    Git, Repo,
     fingerprint::{self, Fingerprints},
     listing::Listing,
     path_of, records,
@@ -114,7 +114,7 @@ impl Worktree {
         let now = Snapshot::of(&git, &listing, Budget::WORK, Some(&baseline))?;
         let integrated = self.still_safe(proof)?;
         let is_integrated =
-            integrated.is_some_and(|it| (&it.tree, &it.head) == (&now.tree, &now.head));
+            integrated.is_some_and(|it| it.tree == now.tree && self.is_at(it, now.head.as_ref()));
         let causes = [
             self.lost_commits(&now, &baseline, proof, integrated)?,
             match is_integrated {
@@ -162,11 +162,23 @@ impl Worktree {
             .then(|| format!("it has carried changes that your checkout no longer has: {paths}")))
     }
 
+    fn is_at(&self, integrated: &Safe, head: Option<&ObjectId>) -> bool {
+        head == integrated.head.as_ref() || head.is_some() && head == self.record.landed.as_ref()
+    }
+
+    /// The refs that stay when the worktree goes, for `rev-list`.
+    fn lasting_refs(&self, but_for: &str) -> Vec<String> {
+        let own = self.record.landed.is_none().then_some(&*self.record.info.branch);
+        let excluded = own.into_iter().chain(Some(but_for).filter(|it| !it.is_empty()));
+        let words =
+            ["--not".to_owned()].into_iter().chain(excluded.map(|it| format!("--exclude={it}")));
+        words.chain(["--branches", "--tags", "--remotes"].map(str::to_owned)).collect()
+    }
+
     /// The integration counts only while some other ref still has its commit.
     fn still_safe<'a>(&self, proof: Proof<'a>) -> Result<Option<&'a Safe>> {
         let Proof::Saved(Some(safe)) = proof else { return Ok(None) };
-        let own = format!("--exclude={}", self.record.info.branch);
-        let refs = ["--not", &own, "--branches", "--tags", "--remotes"];
+        let refs = self.lasting_refs("");
         let exists = self.shared.commit_named(safe.commit.as_str())?.is_some();
         Ok((exists && self.count_commits(std::slice::from_ref(&safe.commit), &[], &refs)? == 0)
             .then_some(safe))
@@ -191,6 +203,10 @@ impl Worktree {
             );
         }
         safe.extend(integrated.and_then(|it| it.head.clone()));
+        // What was amended, rebased or merged on the way to the accepted work is only a draft of it.
+        if integrated.is_some_and(|it| self.is_at(it, now.head.as_ref())) {
+            return self.only_here(self.current_tips()?, safe);
+        }
         // Once the branch's tip is safe, so are the drafts that it was amended or rebased from.
         let tip = self
             .shared
@@ -207,20 +223,31 @@ impl Worktree {
         self.only_here(tips, safe)
     }
 
-    /// Every commit that the worktree or its branch points to, or once did.
-    pub(super) fn tips(&self) -> Result<Vec<ObjectId>> {
-        let mut tips: Vec<_> =
-            self.shared.branch_tip(&self.record.info.branch)?.into_iter().collect();
-        if let Some(repo) = self.record.repo().filter(|repo| repo.git_dir.exists()) {
-            let git = self.shared.at(crate::checkout::Repo { top: repo.git_dir.clone(), ..repo });
+    /// Needs no folder of the worktree.
+    fn own_git_dir(&self) -> Option<Git> {
+        let repo = self.record.repo().filter(|repo| repo.git_dir.exists())?;
+        Some(self.shared.at(Repo { top: repo.git_dir.clone(), ..repo }))
+    }
+
+    /// Every commit that the worktree or its branch points to.
+    fn current_tips(&self) -> Result<Vec<ObjectId>> {
+        let mut tips = Vec::from_iter(self.shared.branch_tip(&self.record.info.branch)?);
+        if let Some(git) = self.own_git_dir() {
             let own_refs =
                 "for-each-ref --format=%(objectname) refs/worktree refs/bisect refs/rewritten";
             tips.extend(git.call(own_refs).text()?.lines().filter_map(ObjectId::parse));
-            if let Some(head) = git.commit_named("HEAD")? {
-                let logged = git.call("rev-list --walk-reflogs HEAD --").text()?;
-                tips.extend(logged.lines().filter_map(ObjectId::parse).chain([head]));
-            }
+            tips.extend(git.commit_named("HEAD")?);
             tips.extend(git.commit_named("MERGE_HEAD")?);
+        }
+        Ok(tips)
+    }
+
+    /// Every commit that the worktree or its branch points to, or once did.
+    pub(super) fn tips(&self) -> Result<Vec<ObjectId>> {
+        let mut tips = self.current_tips()?;
+        if let Some(git) = self.own_git_dir() {
+            let logged = git.call("rev-list --walk-reflogs --ignore-missing HEAD --").text()?;
+            tips.extend(logged.lines().filter_map(ObjectId::parse));
         }
         tips.sort_unstable();
         tips.dedup();
@@ -230,15 +257,15 @@ impl Worktree {
     fn only_here(&self, tips: Vec<ObjectId>, mut safe: Vec<ObjectId>) -> Result<Option<String>> {
         safe.push(self.record.info.base_revision.clone());
         // Other runs' branches come and go, and keep nothing safe.
-        let own = format!("--exclude={}", self.record.info.branch);
-        let refs = ["--not", &own, "--exclude=cwctl/*", "--branches", "--tags", "--remotes"];
+        let refs = self.lasting_refs("cwctl/*");
+        safe.extend(self.record.landed.clone());
         let lost = self.count_commits(&tips, &safe, &refs)?;
         Ok((lost > 0).then(|| {
             format!("it has {} that no other branch has", count(lost, "commit", "commits"))
         }))
     }
 
-    fn count_commits(&self, tips: &[ObjectId], safe: &[ObjectId], refs: &[&str]) -> Result<u64> {
+    fn count_commits(&self, tips: &[ObjectId], safe: &[ObjectId], refs: &[String]) -> Result<u64> {
         let lines = tips
             .iter()
             .map(|tip| format!("{tip}\n"))

@@ -7,8 +7,10 @@ pub mod archive;
 mod bootstrap;
 mod create;
 pub mod include;
+mod lend;
 mod loss;
 mod onto;
+mod own_branch;
 mod remove;
 pub mod reserve;
 
@@ -75,6 +77,12 @@ pub struct Record {
     pub last_run: RunId,
     /// A handoff named its branch and its folder, and needs it even if it is untouched.
     pub is_handed: bool,
+    /// The parent's ignored files at submission. A copy of one is never work.
+    pub parent_ignored: Vec<String>,
+    /// The branches and stash entries that a worker left, and that its result does not include.
+    pub set_aside: Vec<String>,
+    /// The commit that an integration made on its own branch, which is the user's from then on.
+    pub landed: Option<ObjectId>,
 }
 
 impl Record {
@@ -185,7 +193,7 @@ impl Worktree {
         })
     }
 
-    fn set_baseline(&self, git: &Git, baseline: &Snapshot) -> Result<()> {
+    pub fn set_baseline(&self, git: &Git, baseline: &Snapshot) -> Result<()> {
         self.store.save(BASELINE, &Span::new(&git.repo, baseline, None))
     }
 

@@ -50,6 +50,9 @@ impl Worktree {
     }
 
     fn delete_branch(&self) -> Result<()> {
+        if self.record.landed.is_some() && self.record.archive.is_none() {
+            return Ok(());
+        }
         let name = &self.record.info.branch;
         self.shared.branch_tip(name)?.map_or(Ok(()), |tip| branch::delete(&self.shared, name, &tip))
     }

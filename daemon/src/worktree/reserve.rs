@@ -3,7 +3,7 @@
 use super::Record;
 use crate::{
     checkout::{
-        Git, Repo,
+        Git, Repo, ignored,
         listing::Listing,
         path_list,
         snapshot::{Budget, Snapshot},
@@ -26,6 +26,7 @@ use tempfile::TempDir;
 use unicode_normalization::UnicodeNormalization;
 
 const WITHOUT_ONE: &str = "or run in place with isolation `none`.";
+const PARENT_IGNORED_FILES: usize = 1000;
 const NAME_CHARACTERS: usize = 40;
 
 pub struct Wish<'a> {
@@ -55,7 +56,7 @@ impl Reservation {
         })?;
         let git = Git::discover(top, env)?;
         super::include::read_list(top)?;
-        let listing = Listing::read(&git)?;
+        let listing = Listing::with_ignored(&git)?;
         let (base_revision, base_branch) = pin_base(&git, &listing, wish.base)?;
         let place = match wish.place {
             Some(place) => input::settle("the worktrees' folder", &top.join(place))?,
@@ -68,7 +69,12 @@ impl Reservation {
             target_branch: base_branch.or(listing.branch.clone()),
             parent_status: listing.text(),
         });
+        let private_files = listing
+            .ignored
+            .iter()
+            .filter(|path| top.join(path).is_file() && !ignored::is_generated(top, path));
         let record = Record {
+            parent_ignored: private_files.take(PARENT_IGNORED_FILES).map(ignored::name).collect(),
             format_version: FORMAT_VERSION,
             info,
             parent: git.repo.clone(),

@@ -35,7 +35,7 @@ pub async fn run(
         out.reply(&reply.raw, || {
             out.warnings(&diff.warnings);
             if call.cursor.is_none() {
-                show::review::changes(out, &diff.changes);
+                show::review::summary(out, diff);
                 (!diff.patch.is_empty()).then(|| out.line(""));
             }
             out.patch(&diff.patch);

@@ -9,7 +9,7 @@ pub struct Arguments {
     /// A local branch [default: the one that the run started from]
     #[arg(long, value_name = "BRANCH")]
     into: Option<String>,
-    /// For the commit of what the worker left uncommitted [default: the task and its prompt's first line]
+    /// The message of its commit [default: the one that `cwctl diff` shows]
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
 }

@@ -25,6 +25,7 @@ mod prune;
 mod queue;
 mod recover;
 mod reference;
+mod restore;
 mod retry;
 mod roles;
 mod run;
@@ -104,8 +105,10 @@ pub enum Command {
     Retry(Box<retry::Arguments>),
     /// Go on with an ended run's conversation, in its agent's own interface
     Attach(run::Run),
-    /// Commit accepted work, and merge it into a branch
+    /// Put accepted work on a branch, as one commit
     Integrate(integrate::Arguments),
+    /// Bring back the uncommitted work that a run in place discarded
+    Restore(run::Run),
     /// List, remove, archive and restore the worktrees of runs
     #[command(subcommand)]
     Worktree(worktree::Command),
@@ -198,6 +201,7 @@ impl Command {
             Self::Reject(arguments) => verdict::reject(cx, arguments).await,
             Self::Retry(arguments) => return retry::run(cx, *arguments).await,
             Self::Integrate(arguments) => integrate::run(cx, arguments).await,
+            Self::Restore(run) => restore::run(cx, run).await,
             Self::Worktree(command) => worktree::run(cx, command).await,
             Self::Events(arguments) => events::run(cx, arguments).await,
             Self::Recover(arguments) => recover::run(cx, arguments).await,

@@ -77,6 +77,9 @@ pub enum Command {
         /// Land the tasks that are integrated, and give up the rest
         #[arg(long)]
         partial: bool,
+        /// The tip of the board's branch, once you have read its commits that no task made
+        #[arg(long, value_name = "COMMIT")]
+        reviewed: Option<String>,
     },
 }
 
@@ -145,9 +148,9 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
             });
             submit::through_restart(cx, &call).await?
         }
-        Command::Finish { subject, into, check, partial } => {
+        Command::Finish { subject, into, check, partial, reviewed } => {
             let (plan, caller_dir) = subject.parts();
-            let call = build!(FinishPlan { plan, caller_dir, into, check, partial, env });
+            let call = build!(FinishPlan { plan, caller_dir, into, check, partial, reviewed, env });
             cx.daemon.persist(None, || call.clone()).await?
         }
     };

@@ -1,5 +1,5 @@
 use crate::cli::{
-    Context, flags,
+    Context, files, flags,
     output::{Output, Span},
     show::count,
     table::{self, Fit},
@@ -43,7 +43,14 @@ pub async fn run(cx: &mut Context, arguments: Arguments) -> Result<()> {
     let Arguments { older_than, older_than_seconds, dry_run, unreviewed, unknown, checkpoints } =
         arguments;
     let older_than_seconds = older_than.or(older_than_seconds);
-    let call = build!(Prune { older_than_seconds, dry_run, unreviewed, unknown, checkpoints });
+    let call = build!(Prune {
+        older_than_seconds,
+        dry_run,
+        unreviewed,
+        unknown,
+        checkpoints,
+        env: files::environment()
+    });
     let reply = cx.daemon.call(&call).await?;
     cx.out.reply(&reply.raw, || print(cx.out, &reply.value));
     Ok(())

@@ -1,6 +1,6 @@
 use super::run::Run;
 use crate::cli::{
-    Context,
+    Context, files,
     output::{Output, Span},
     show::{self, field},
     table::{self, Fit},
@@ -21,7 +21,10 @@ pub struct Arguments {
 }
 
 pub async fn run(cx: &mut Context, Arguments { run, kill }: Arguments) -> Result<()> {
-    let reply = cx.daemon.call(&build!(Recover { run: run.reference(), kill })).await?;
+    let reply = cx
+        .daemon
+        .call(&build!(Recover { run: run.reference(), kill, env: files::environment() }))
+        .await?;
     cx.out.reply(&reply.raw, || print(cx.out, &reply.value));
     Ok(())
 }

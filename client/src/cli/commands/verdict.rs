@@ -14,6 +14,12 @@ pub struct Accept {
     /// For a run without a worktree: its checkout as it is now, not as the run left it
     #[arg(long)]
     current: bool,
+    /// The message of its commit [default: the one that `cwctl diff` shows]
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Option<String>,
+    /// Commit it even if your Git hooks have not passed it
+    #[arg(long)]
+    no_verify: bool,
     /// Kept with the verdict
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     note: Option<String>,
@@ -28,11 +34,16 @@ pub struct Reject {
     note: Option<String>,
 }
 
-pub async fn accept(cx: &mut Context, Accept { run, tree, current, note }: Accept) -> Result<()> {
+pub async fn accept(
+    cx: &mut Context,
+    Accept { run, tree, current, message, no_verify, note }: Accept,
+) -> Result<()> {
     let call = build!(review::Accept {
         run: run.reference(),
         tree,
         current,
+        message,
+        no_verify,
         note,
         env: files::environment()
     });

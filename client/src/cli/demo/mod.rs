@@ -10,6 +10,7 @@ use super::{
 };
 use crate::Client;
 use cwctl_protocol::{Error, ErrorKind, Result, build, daemon::StopDaemon, endpoint};
+use serde_json::{Value, json};
 use std::{
     env,
     path::{Path, PathBuf},
@@ -59,14 +60,22 @@ impl Demo {
             self.scratch.display()
         ));
         self.commit_sample().await?;
+        let mut go = vec!["go"];
+        if self.lacks_guard().await {
+            self.say(
+                "This system cannot build the guard, so they run without it. See `cwctl doctor`.",
+            );
+            go.extend(["--sandbox", "none"]);
+        }
 
         self.say("\n1. Someone planned a change with an agent. `go` finds that reply, and shows what it would start.\n   On a terminal it then asks, and goes on into a live view.");
-        self.cwctl(&["go"], Exit::Done).await?;
+        self.cwctl(&go, Exit::Done).await?;
 
         self.say(
             "\n2. Start it. Each task is forked from that reply, into a Git worktree of its own.",
         );
-        self.cwctl(&["go", "--yes"], Exit::Done).await?;
+        go.push("--yes");
+        self.cwctl(&go, Exit::Done).await?;
 
         self.say("\n3. A waiter wakes when a task needs you. One worker's provider was overloaded. Like a\n   real agent, it exited with status 0 anyway, and the audit caught it.");
         self.await_end("T01").await?;
@@ -93,6 +102,12 @@ impl Demo {
         self.show(Path::new("sh"), &["greet.sh", "reader"], Exit::Done).await?;
         self.say("\nWith your own agent, plan a change, and type `cwctl go` in that folder.");
         Ok(())
+    }
+
+    async fn lacks_guard(&self) -> bool {
+        let tried = self.command(&self.cwctl).args(["go", "--dry-run", "--json"]).output().await;
+        let reply = tried.ok().and_then(|it| serde_json::from_slice::<Value>(&it.stdout).ok());
+        reply.is_some_and(|reply| reply["error"]["kind"] == json!(ErrorKind::SandboxUnavailable))
     }
 
     /// So that the demo shows the same each time.

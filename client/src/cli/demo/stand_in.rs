@@ -56,10 +56,14 @@ pub fn run(out: Output, arguments: &[String]) -> Result<()> {
 }
 
 fn work(task: &str, inherited: &[Value]) -> io::Result<String> {
-    let (file, content) = match task {
-        "T01" => ("greet.sh", "echo \"Hello, ${1:-world}!\"\n"),
-        "T03" => ("test.sh", "test -f USAGE.md && test \"$(sh greet.sh)\" = 'Hello, world!'\n"),
-        _ => ("USAGE.md", "Run `sh greet.sh NAME`.\n"),
+    let (file, content, message) = match task {
+        "T01" => ("greet.sh", "echo \"Hello, ${1:-world}!\"\n", "Greet by name"),
+        "T03" => (
+            "test.sh",
+            "test -f USAGE.md && test \"$(sh greet.sh)\" = 'Hello, world!'\n",
+            "Test the greeting",
+        ),
+        _ => ("USAGE.md", "Run `sh greet.sh NAME`.\n", "Describe the usage"),
     };
     fs::write(file, content)?;
     let last_reply =
@@ -69,7 +73,8 @@ fn work(task: &str, inherited: &[Value]) -> io::Result<String> {
         "Task: {task} (written by the scripted stand-in)\n\
          Result: ready for review\n\
          Forked from {} entries, the last of which begins {heading:?}\n\
-         Changed: {file}\n",
+         Changed: {file}\n\
+         Commit message: {message}\n",
         inherited.len(),
     ))
 }

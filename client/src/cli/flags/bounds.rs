@@ -18,10 +18,14 @@ pub struct Bounds {
     /// A shell command that must succeed afterwards
     #[arg(long, value_name = "COMMAND")]
     check: Option<String>,
-    /// Confine its writes to its checkout [default: none]
-    #[arg(long, value_parser = one_of::<Sandbox>(&["none", "workspace"]))]
+    /// Land the worker's own commits, in place of one commit of the whole
+    #[arg(long)]
+    keep_commits: bool,
+    /// Deny writes to your checkout and Git data (guard), or to all but its own (workspace) [default: guard for a
+    /// worker in a worktree and for a reader, else none]
+    #[arg(long, value_parser = one_of::<Sandbox>(&["guard", "workspace", "none"]))]
     sandbox: Option<Sandbox>,
-    /// A further path that the sandbox lets it write to; repeat for more
+    /// A further path that the sandbox `workspace` lets it write to; repeat for more
     #[arg(long, value_name = "PATH")]
     writable: Option<Vec<PathBuf>>,
     /// End it, its setup or its check after this long [default: never]
@@ -53,6 +57,7 @@ impl Bounds {
         overlay(&mut call.idle_seconds, self.idle_seconds);
         overlay(&mut call.grace_seconds, self.grace_seconds);
         overlay(&mut call.sandbox, self.sandbox);
+        call.keep_commits |= self.keep_commits;
         let resolve =
             |base: &Base, paths: Vec<PathBuf>| paths.iter().map(|it| base.resolve(it)).collect();
         call.writable = (self.writable.map(|it| resolve(&Base::here(), it)))

@@ -3,7 +3,7 @@
 use super::{count, field, run, styled_field};
 use crate::cli::output::{BAD, GOOD, NOTABLE, Output, Span};
 use cwctl_protocol::{
-    evidence::Changes,
+    evidence::{Changes, Diff},
     status::{State, Status},
     text::{command_excerpt, excerpt, some_of},
     worktree::WorktreeState,
@@ -103,6 +103,7 @@ pub fn changes(out: Output, changes: &Changes) {
             .map(|(added, deleted)| format!(" (+{added} -{deleted})"));
         field(out, file.change.as_str(), format!("{}{}", file.path, lines.unwrap_or_default()));
     }
+    changes.ignored_files.iter().for_each(|path| field(out, "ignored", path));
 }
 
 pub fn verdict(out: Output, status: &Status) {
@@ -150,4 +151,12 @@ pub fn integration(out: Output, status: &Status) {
     }
     run::warnings(out, &done.warnings);
     run::next_step(out, status);
+}
+
+/// What a reviewer reads above the patch.
+pub fn summary(out: Output, diff: &Diff) {
+    changes(out, &diff.changes);
+    for (number, line) in diff.commit_message.iter().flat_map(|it| it.lines()).enumerate() {
+        field(out, if number == 0 { "message" } else { "" }, line);
+    }
 }

@@ -137,11 +137,16 @@ pub fn whole(out: Output, status: &Status) {
     field(out, "cwd", status.cwd.display());
     let command = status.command.as_deref().map(super::command);
     let check = status.check.as_ref().filter(|it| it.passed.is_none() && !status.state.has_ended());
+    let sandbox = match status.sandbox {
+        Sandbox::Guard => Some("guard"),
+        Sandbox::Workspace => Some("workspace"),
+        _ => None,
+    };
     let details = [
         ("command", command.filter(|it| command_excerpt(it, HEADING_CHARACTERS).ends_with('…'))),
         ("check", check.map(|it| it.command.clone())),
         ("at start", status.checkout.as_ref().map(checkout)),
-        ("sandbox", (status.sandbox == Sandbox::Workspace).then(|| "workspace".to_owned())),
+        ("sandbox", sandbox.map(str::to_owned)),
         ("retry of", status.retry_of.as_ref().map(ToString::to_string)),
         ("lease", status.lease.as_ref().map(|path| path.display().to_string())),
         ("part of", status.part_of.clone()),

@@ -162,7 +162,7 @@ async fn diff(client: &Client, run: &RunId) -> Result<Text> {
     let diff =
         client.call(&build!(GetDiff { run: run.to_string(), env: files::environment() })).await?;
     let mut lines = Output::capture(usize::MAX, |out| {
-        show::review::changes(out, &diff.changes);
+        show::review::summary(out, &diff);
         show::run::warnings(out, &diff.warnings);
     });
     let patch = plain(&diff.patch, patch_style).lines;

@@ -1,8 +1,8 @@
 //! Claude Code's command line and environment.
 
-use super::trust;
+use super::{sandbox, trust};
 use crate::agent::{
-    Fork,
+    Confinement, Fork,
     cli::{Flag, given},
     json::whole_lines,
 };
@@ -11,7 +11,7 @@ use cwctl_protocol::{
     session::Model,
     status::{Mode, Selection},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::{ffi::OsString, path::Path};
 
 pub const REQUIRED_FLAGS: &str = "--resume --session-id --model --effort --tools --allowedTools --permission-mode \
@@ -30,8 +30,12 @@ pub const VARIABLES: [(&str, &str); 4] = [
     ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
 ];
 
-/// Without the last two, `--print` runs even an untrusted project's MCP servers and hooks.
-const HEADLESS: &str = r#"--print --verbose --input-format stream-json --output-format stream-json --permission-prompts none --strict-mcp-config --settings {"disableAllHooks":true}"#;
+/// Without the last flag and the setting, `--print` runs even an untrusted project's MCP servers and hooks.
+fn headless(mut settings: Value) -> Vec<OsString> {
+    const FLAGS: &str = "--print --verbose --input-format stream-json --output-format stream-json --permission-prompts none --strict-mcp-config";
+    settings["disableAllHooks"] = true.into();
+    FLAGS.split(' ').chain(["--settings", &settings.to_string()]).map(Into::into).collect()
+}
 
 pub fn is_identity(variable: &str) -> bool {
     let own = variable.strip_prefix("CLAUDE_CODE_").unwrap_or_default();
@@ -72,8 +76,15 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
         ("--system-prompt-snapshot", Some("off".into())),
         ("--setting-sources", (!trust::is_given(fork)).then(|| "user".into())),
     ];
-    let last = HEADLESS.split(' ').chain(["--replay-user-messages", "--include-partial-messages"]);
-    given(options.into_iter().chain(choosing(fork.selection))).chain(last.map(Into::into)).collect()
+    let mut settings = json!({});
+    if let Confinement::Guard { protected, is_delegated: true } = &fork.confinement {
+        sandbox::add_denials(&mut settings, fork, protected);
+    }
+    let last = ["--replay-user-messages", "--include-partial-messages"].map(Into::into);
+    given(options.into_iter().chain(choosing(fork.selection)))
+        .chain(headless(settings))
+        .chain(last)
+        .collect()
 }
 
 /// It goes on in that very file.
@@ -90,7 +101,7 @@ fn choosing(Selection { model, thinking, .. }: &Selection) -> [Flag; 2] {
 
 pub fn catalog() -> Vec<OsString> {
     let last = ["--no-session-persistence", "--setting-sources", "user"];
-    HEADLESS.split(' ').chain(last).map(Into::into).collect()
+    headless(json!({})).into_iter().chain(last.map(Into::into)).collect()
 }
 
 pub fn provider(api_provider: &str) -> String {

@@ -6,6 +6,7 @@ mod index;
 mod open_turn;
 mod planning;
 mod reply;
+mod sandbox;
 mod saved;
 mod session;
 mod store;
@@ -80,6 +81,14 @@ impl Agent for Claude {
         command::fork(fork)
     }
 
+    fn has_own_sandbox(&self, fork: &Fork) -> bool {
+        sandbox::is_on(fork)
+    }
+
+    fn require_tight_sandbox(&self, fork: &Fork) -> Result<()> {
+        sandbox::require_no_way_around(fork)
+    }
+
     fn variables(&self) -> &'static [(&'static str, &'static str)] {
         &command::VARIABLES
     }
@@ -112,7 +121,13 @@ impl Agent for Claude {
         })
     }
 
-    fn attach_arguments(&self, _: &Cli, saved: &Path, selection: &Selection) -> Vec<OsString> {
+    fn attach_arguments(
+        &self,
+        _: &Cli,
+        _: &Environment,
+        saved: &Path,
+        selection: &Selection,
+    ) -> Vec<OsString> {
         command::attach(saved, selection)
     }
 }

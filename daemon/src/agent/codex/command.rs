@@ -40,8 +40,9 @@ pub fn server() -> Vec<OsString> {
         .collect()
 }
 
-pub fn attach(cli: &Cli, saved: &Path, selection: &Selection) -> Vec<OsString> {
+pub fn attach(cli: &Cli, saved: &Path, selection: &Selection, sandbox: &str) -> Vec<OsString> {
     let options = [
+        ("--config", Some(sandbox.into())),
         ("--model", Some(selection.model.clone().into())),
         (
             "--config",

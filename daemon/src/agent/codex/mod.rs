@@ -2,6 +2,7 @@
 
 mod command;
 mod history;
+mod sandbox;
 mod saved;
 mod server;
 mod session;
@@ -77,8 +78,12 @@ impl Agent for Codex {
             || variable.starts_with("CODEX_SANDBOX")
     }
 
-    fn fork_arguments(&self, _: &Fork) -> Vec<OsString> {
-        command::server()
+    fn fork_arguments(&self, fork: &Fork) -> Vec<OsString> {
+        [command::server(), sandbox::trust_arguments(fork)].concat()
+    }
+
+    fn has_own_sandbox(&self, fork: &Fork) -> bool {
+        sandbox::is_on(fork)
     }
 
     fn state_dir(&self, env: &Environment, _: &Cli, _: &Path) -> Option<PathBuf> {
@@ -111,7 +116,13 @@ impl Agent for Codex {
         None
     }
 
-    fn attach_arguments(&self, cli: &Cli, saved: &Path, selection: &Selection) -> Vec<OsString> {
-        command::attach(cli, saved, selection)
+    fn attach_arguments(
+        &self,
+        cli: &Cli,
+        env: &Environment,
+        saved: &Path,
+        selection: &Selection,
+    ) -> Vec<OsString> {
+        command::attach(cli, saved, selection, &sandbox::users_own(env))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{
     command::{self, CONFIG, MODELS, call},
+    sandbox::Bounds,
     turn::{self, Said},
 };
 use crate::agent::{
@@ -10,7 +11,7 @@ use crate::agent::{
 };
 use cwctl_protocol::{
     session::Model,
-    status::{Failure, FailureKind, Mode, Warning},
+    status::{Failure, FailureKind, Warning},
     text::excerpt,
 };
 use serde_json::{Value, json};
@@ -25,6 +26,7 @@ pub struct Server {
     /// The parameters of `thread/resume`, until the settings complete them.
     resume: Value,
     is_new: bool,
+    bounds: Bounds,
     /// The answers that the resumption waits for.
     models: Option<Vec<Model>>,
     config: Option<Value>,
@@ -82,23 +84,17 @@ impl Dialogue for Server {
 
 impl Server {
     pub fn new(fork: &Fork) -> Self {
-        let sandbox = match fork.mode {
-            // Its own cannot start within cwctl's.
-            _ if fork.is_confined => "danger-full-access",
-            Mode::Write => "workspace-write",
-            _ => "read-only",
-        };
         let mut resume = json!({
             "threadId": fork.session_id, "cwd": fork.cwd, "runtimeWorkspaceRoots": [fork.worktree.map_or(fork.cwd, |it| it.0)],
             "model": fork.selection.model, "modelProvider": fork.selection.provider,
-            "approvalPolicy": "never", "sandbox": sandbox, "excludeTurns": true, "config": {},
+            "approvalPolicy": "never", "excludeTurns": true, "config": {},
         });
         if let Some(level) = &fork.selection.thinking {
             resume["config"]["model_reasoning_effort"] = json!(level);
         }
         let (thread, cwd, is_new) =
             (fork.session_id.clone(), fork.cwd.to_owned(), fork.history.is_none());
-        Self { thread, cwd, resume, is_new, ..Self::default() }
+        Self { thread, cwd, resume, is_new, bounds: Bounds::of(fork), ..Self::default() }
     }
 
     fn on_response(&mut self, id: &Value, response: &Object, reading: &mut Reading) {
@@ -150,6 +146,7 @@ impl Server {
         for name in config["mcp_servers"].as_object().into_iter().flat_map(|it| it.keys()) {
             resume["config"]["mcp_servers"][name] = json!({"enabled": false});
         }
+        self.bounds.apply(&mut resume, config);
         if self.is_new && resume["modelProvider"].is_null() {
             resume["modelProvider"] = command::provider(config).into();
         }

@@ -127,7 +127,13 @@ impl Agent for Pi {
         warnings.find(|said| !said.starts_with("No project session found"))
     }
 
-    fn attach_arguments(&self, _: &Cli, saved: &Path, selection: &Selection) -> Vec<OsString> {
+    fn attach_arguments(
+        &self,
+        _: &Cli,
+        _: &Environment,
+        saved: &Path,
+        selection: &Selection,
+    ) -> Vec<OsString> {
         command::attach(saved, selection)
     }
 }

@@ -1,19 +1,23 @@
 //! The fixed text around a worker's prompt.
 
-use super::source::Source;
+use super::{fork::Guarded, source::Source};
 use crate::run::state::request::{ForkRequest, Purpose, Request, Retried};
 use cwctl_protocol::{
-    status::Mode,
+    status::{Mode, Sandbox},
     text::{printable, printable_line},
     worktree::Worktree,
 };
 use std::path::Path;
+
+const COMMIT_MESSAGE: &str = "5. A line that is exactly `Commit message:`, and then in a fenced code block the message for one \
+commit of the whole task, with what earlier attempts did. Write it in the style of this repository's `git log`.\n";
 
 /// It begins and ends with fixed lines, because an agent may trim its input or take a leading `/`
 /// for a command. No line but the worker's own may read as a result.
 pub(super) fn frame(
     request: &Request,
     fork: &ForkRequest,
+    guarded: &Guarded,
     source: &Source,
     worktree: Option<&Worktree>,
     conflicts: &[String],
@@ -48,7 +52,8 @@ pub(super) fn frame(
     let instructions = Some(&fork.role.instructions).filter(|it| !it.is_empty());
     let instructions =
         instructions.map(|it| format!("\nIn this role:\n{}", quoted(it))).unwrap_or_default();
-    let bounds = bounds(request);
+    let bounds = bounds(request, guarded);
+    let message = if request.mode == Mode::Write { COMMIT_MESSAGE } else { "" };
     let correction =
         request.retry.as_ref().map(|it| correction(it, prompt, conflicts)).unwrap_or_default();
     let prompt = prompt.trim_end_matches('\n');
@@ -78,7 +83,7 @@ End with a report. It is evidence for a reviewer, not acceptance. Give, in this 
 2. The files that you changed, and each change in behaviour or interface.
 3. The evidence for acceptance: the exact commands that you ran, with their exit codes and results.
 4. Known defects, open decisions, and what later tasks need to know.
-"
+{message}"
     )
 }
 
@@ -105,14 +110,30 @@ Read every path under that old root as the same path under the new one, and chan
     )
 }
 
-fn bounds(request: &Request) -> String {
+fn confinement(request: &Request, guarded: &Guarded) -> Option<String> {
+    let confinement = guarded.confinement?;
+    Some(match (request.sandbox_kind(), confinement.command_to_copy(&request.cwd)) {
+        (Sandbox::Workspace, _) => "A sandbox refuses writes outside your workspace. Use $TMPDIR for scratch files.".to_owned(),
+        _ if guarded.has_own_sandbox && request.mode == Mode::Write => {
+            "Git's own data is read-only for you, so do not stage, commit or stash, even where the assignment says so. Your work is committed for you.".to_owned()
+        }
+        _ if guarded.has_own_sandbox => return None,
+        _ if request.worktree.is_some() => {
+            "A guard refuses writes to the other checkout and to cwctl's files. Your branches and your stash are your own.".to_owned()
+        }
+        (_, Some(copy)) => format!("The checkout is closed to writes. To build or to run tests, first make a copy and go there: {copy}"),
+        (_, None) if confinement.policy.overlaid.is_some() => {
+            "You may build and run tests in the working directory. Whatever that writes there is thrown away.".to_owned()
+        }
+        (_, None) => return None,
+    })
+}
+
+fn bounds(request: &Request, guarded: &Guarded) -> String {
     let owned = Some(request.owned_files.join(", ")).filter(|globs| !globs.is_empty());
     let lines = [
         owned.map(|globs| format!("You own only these files, from the project's root: {globs}")),
-        request.sandbox.as_ref().map(|_| {
-            "A sandbox refuses writes outside your workspace. Use $TMPDIR for scratch files. Git may complain of packed-refs.lock, and commits work regardless."
-                .to_owned()
-        }),
+        confinement(request, guarded),
         request
             .check
             .as_ref()
@@ -135,13 +156,13 @@ fn correction(retry: &Retried, prompt: &str, conflicts: &[String]) -> String {
     if let Some(onto) = &retry.onto {
         let branch = printable_line(&onto.branch);
         text += &format!(
-            "\nThe work so far has been committed, and the branch {branch} merged into it. "
+            "\nThe work so far has been moved onto the branch {branch}, and is uncommitted. "
         );
         text += &match conflicts {
             [] => "There were no conflicts. Make sure that the work still holds.\n".to_owned(),
             _ => format!(
-                "Resolve the conflicts, keeping the intent of both sides, and leave no marker. Some have none, as in a binary or deleted file. Stage each with `git add` or `git rm`. The upper side is \
-                 the work, and the lower is {branch}. Do not abort the merge. The conflicts are in:\n{}",
+                "Resolve the conflicts, keeping the intent of both sides, and leave no marker. Some have none, as in a binary or deleted file. Stage each with `git add` or `git rm`, if you can. The upper side is \
+                 the work, and the lower is {branch}. The conflicts are in:\n{}",
                 quoted(&crate::checkout::some_paths(conflicts))
             ),
         };

@@ -1,22 +1,25 @@
 //! The one step of a chore: a change in Git that a user asked the daemon for.
 
-use super::{Conclusion, Keeper, control::Control, steps::WINDING_UP};
+use super::{Conclusion, Keeper, control::Control, integration, steps::WINDING_UP};
 use crate::{
     checkout::{
-        Git,
-        integrate::Work,
-        store::{Span, Store},
+        Git, Repo,
+        discarded::Discarded,
+        land::{self, Landing},
+        some_paths,
+        store::Store,
+        work::Work,
     },
     run::state::{
+        folder::discarded_file,
         outcome::{Ending, News},
         request::{Chore, Request, Task},
     },
-    store::root::Root,
+    store::{files, root::Root},
     worktree::{Proof, Stage, Worktree},
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId,
-    review::Integration,
     status::{Failure, FailureKind},
 };
 use jiff::Timestamp;
@@ -27,12 +30,20 @@ pub async fn run(keeper: &Keeper, chore: &Chore) -> Conclusion {
         return Ending::Stopped.into();
     }
     keeper.control.observe(|seen| (seen.phase, seen.started_at) = (None, Some(Timestamp::now())));
-    let (request, chore, control) = (keeper.request.clone(), chore.clone(), keeper.control.clone());
-    let (root, env) = (Root::at(keeper.marker.root.clone()), keeper.own_env());
-    let work = move |cancel| {
-        Doing { request: &request, of: &chore.of, root, env, control, cancel }.task(&chore.task)
+    let done = match &chore.task {
+        Task::Integrate(task) => integration::run(keeper, &chore.of, task).await.map(Some),
+        _ => {
+            let (request, chore, control) =
+                (keeper.request.clone(), chore.clone(), keeper.control.clone());
+            let (root, env) = (Root::at(keeper.marker.root.clone()), keeper.own_env());
+            let work = move |cancel| {
+                Doing { request: &request, of: &chore.of, root, env, control, cancel }
+                    .task(&chore.task)
+            };
+            keeper.offload(WINDING_UP, work).await.map(|()| None)
+        }
     };
-    match keeper.offload(WINDING_UP, work).await {
+    match done {
         Ok(integration) => Conclusion { integration, ..Ending::Finished.into() },
         Err(refusal) => {
             let ending = Ending::Failed(Failure::new(FailureKind::Refused, &refusal.message));
@@ -51,26 +62,20 @@ struct Doing<'a> {
 }
 
 impl Doing<'_> {
-    fn task(&self, task: &Task) -> Result<Option<Integration>> {
+    fn task(&self, task: &Task) -> Result<()> {
         let run = self.of;
         match task {
-            Task::Integrate { span, branch, checkout, message, time, began_on_target, remedy } => {
-                let (git, end) = (self.git(span)?, span.end.as_ref().unwrap_or(&span.start));
-                let work = Work { start: &span.start, end, message, time: *time, began_on_target: *began_on_target };
-                work.integrate(&git, branch, checkout.as_deref()).map(Some).map_err(|error| {
-                    match error.hint.is_empty() {
-                        true => error.with_hint(format!("Nothing was changed. {remedy}")),
-                        false => error,
-                    }
-                })
-            }
+            Task::Integrate(_) => unreachable!("an integration has steps of its own"),
             Task::Land { span, branch, checkout, from, to } => {
-                let end = span.end.as_ref().unwrap_or(&span.start);
-                let work = Work { start: &span.start, end, message: "", time: Timestamp::now(), began_on_target: false };
-                let has_landed = work.land(&self.git(span)?, branch, checkout.as_deref(), [from, to])?;
+                let (git, end) = (self.git(&span.repo)?, span.end.as_ref().unwrap_or(&span.start));
+                let work = Work { start: &span.start, end };
+                land::require_no_rebase(&git.repo, branch)?;
+                let landing = Landing { branch, from, to, work, reviewed: &work.reviewed(&git, Some(from))? };
                 let problem = format!("`{branch}` moved while the merged tree was checked");
-                has_landed.then_some(None).ok_or_else(|| Error::new(ErrorKind::TreeChanged, problem, "Nothing was landed. Finish again."))
+                let moved = || Error::new(ErrorKind::TreeChanged, problem, "Nothing was landed. Finish again.");
+                land::land(&git, &landing, checkout.as_deref())?.then_some(()).ok_or_else(moved)
             }
+            Task::BringBack => self.bring_back(),
             Task::Restore => self.change_worktree(Worktree::restore),
             Task::Archive => self.change_worktree(Worktree::archive),
             Task::Discard => {
@@ -95,22 +100,33 @@ impl Doing<'_> {
         }
     }
 
-    fn git(&self, span: &Span) -> Result<Git> {
-        let git = Git::new(span.repo.clone(), &self.env)?.until(self.cancel.clone());
-        Store(self.root.snapshots(self.request.first_attempt())).open(&git)
+    fn bring_back(&self) -> Result<()> {
+        let discarded: Discarded = files::read_json(&discarded_file(&self.store(), self.of))?;
+        let marked = discarded.bring_back(&self.git(&discarded.repo)?)?;
+        if marked.is_empty() {
+            return Ok(());
+        }
+        let problem =
+            format!("the work is back, but conflicts with later edits in {}", some_paths(marked));
+        Err(Error::new(ErrorKind::Conflict, problem, "Choose between the two versions there."))
     }
 
-    fn change_worktree(
-        &self,
-        change: impl FnOnce(&mut Worktree) -> Result<()>,
-    ) -> Result<Option<Integration>> {
+    fn store(&self) -> Store {
+        Store(self.root.snapshots(self.request.first_attempt()))
+    }
+
+    fn git(&self, repo: &Repo) -> Result<Git> {
+        self.store().open(&Git::new(repo.clone(), &self.env)?.until(self.cancel.clone()))
+    }
+
+    fn change_worktree(&self, change: impl FnOnce(&mut Worktree) -> Result<()>) -> Result<()> {
         let mut worktree = Worktree::open(&self.root, self.request.first_attempt(), &self.env)?;
         worktree.stop_git_on(self.cancel.clone());
         let exists = |it: &Worktree| {
             !matches!(it.record.stage, Stage::Reserved | Stage::Removed | Stage::Restoring)
         };
         let existed = exists(&worktree);
-        let changed = change(&mut worktree);
+        let changed = worktree.take_back().and_then(|()| change(&mut worktree));
         self.control.observe(|seen| {
             seen.worktree = Some(worktree.record.describe());
             seen.news.extend(match (existed, exists(&worktree)) {
@@ -119,6 +135,6 @@ impl Doing<'_> {
                 _ => None,
             });
         });
-        changed.map(|()| None)
+        changed
     }
 }

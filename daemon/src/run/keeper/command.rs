@@ -2,22 +2,20 @@
 
 use super::{
     Conclusion, Keeper,
+    confinement::Confinement,
     inlet::{self, Inlet},
     mailbox::Mailbox,
     output::{LastWords, Log},
     splitter::{Line, Splitter},
     supervise::{Cause, Channel, Listener, Standing, Supervised, Wiring, supervise},
 };
-use crate::{
-    run::{
-        state::{
-            folder::RunDir,
-            outcome::{Ending, NoticeKind},
-            request::CommandRequest,
-        },
-        validate,
+use crate::run::{
+    state::{
+        folder::RunDir,
+        outcome::{Ending, NoticeKind},
+        request::CommandRequest,
     },
-    sandbox::Policy,
+    validate,
 };
 use cwctl_protocol::{
     Error, Result,
@@ -38,18 +36,18 @@ pub async fn run(
     keeper: &Keeper,
     request: &CommandRequest,
     words: &[OsString],
-    policy: Option<&Policy>,
+    confinement: Option<&Confinement>,
 ) -> Conclusion {
     let failed =
         |error: Error| Ending::Failed(Failure::new(FailureKind::Spawn, error.message)).into();
-    try_run(keeper, request, words, policy).await.unwrap_or_else(failed)
+    try_run(keeper, request, words, confinement).await.unwrap_or_else(failed)
 }
 
 async fn try_run(
     keeper: &Keeper,
     request: &CommandRequest,
     words: &[OsString],
-    policy: Option<&Policy>,
+    confinement: Option<&Confinement>,
 ) -> Result<Conclusion> {
     let (mut inlet, outlet) = inlet::channel();
     request.close_stdin.then(|| inlet.close());
@@ -64,7 +62,7 @@ async fn try_run(
         last_words: LastWords::default(),
         matcher: request.notify_on.as_deref().map(validate::pattern).transpose()?.map(Matcher::new),
     };
-    let mut command = keeper.command(words, policy)?;
+    let mut command = keeper.command(words, confinement)?;
     let wiring = Wiring::Pipes { input: outlet, listener: &mut listener };
     let process =
         supervise(keeper, Phase::Worker, &mut command, wiring).await.map_err(|cause| {

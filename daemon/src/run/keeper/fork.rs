@@ -3,8 +3,10 @@
 use super::{
     Conclusion, Keeper, assignment,
     audit::{self, Account, Evidence},
-    claim, inlet,
+    confinement::Confinement,
+    inlet,
     output::Logs,
+    report,
     source::Source,
     steering::Steering,
     supervise::{Cause, Supervised, Wiring, supervise},
@@ -15,10 +17,10 @@ use crate::{
     checkpoint::verify::verify_originals,
     run::state::{
         folder::RunDir,
-        outcome::Ending,
+        outcome::{Ending, Launcher},
         request::{ForkRequest, originals_for},
     },
-    sandbox::Policy,
+    sandbox::Means,
     store::files::{self, Durability},
 };
 use cwctl_protocol::{
@@ -28,7 +30,40 @@ use cwctl_protocol::{
 };
 use std::{cell::RefCell, ffi::OsString, fs, os::unix::fs::PermissionsExt, path::Path};
 
-fn describe<'a>(keeper: &'a Keeper, fork: &'a ForkRequest) -> Fork<'a> {
+/// How a run's confinement reaches its agent.
+#[derive(Default)]
+pub struct Guarded<'a> {
+    pub confinement: Option<&'a Confinement>,
+    told: agent::Confinement,
+    /// Beside the guard, the agent confines its own shell.
+    pub has_own_sandbox: bool,
+}
+
+pub fn guarded<'a>(
+    keeper: &Keeper,
+    fork: &ForkRequest,
+    confinement: Option<&'a Confinement>,
+) -> Result<Guarded<'a>> {
+    let Some(policy) = confinement.map(|it| &it.policy) else { return Ok(Guarded::default()) };
+    if policy.means == Means::AllowList {
+        return Ok(Guarded {
+            confinement,
+            told: agent::Confinement::Workspace,
+            has_own_sandbox: false,
+        });
+    }
+    let (agent, described) =
+        (agent::named(&fork.requested.agent)?, describe(keeper, fork, &Guarded::default()));
+    let has_own_sandbox = agent.has_own_sandbox(&described);
+    let is_delegated = has_own_sandbox && policy.means != Means::Mounts;
+    if is_delegated {
+        agent.require_tight_sandbox(&described)?;
+    }
+    let told = agent::Confinement::Guard { protected: policy.protected.clone(), is_delegated };
+    Ok(Guarded { confinement, told, has_own_sandbox })
+}
+
+fn describe<'a>(keeper: &'a Keeper, fork: &'a ForkRequest, guarded: &Guarded) -> Fork<'a> {
     let request = &*keeper.request;
     let base = || agent::base_tools(request.mode).iter().map(|&tool| tool.to_owned()).collect();
     Fork {
@@ -44,14 +79,19 @@ fn describe<'a>(keeper: &'a Keeper, fork: &'a ForkRequest) -> Fork<'a> {
         mode: request.mode,
         tools: if fork.tools.is_empty() { base() } else { fork.tools.clone() },
         has_own_tools: fork.role.tools.is_some(),
-        is_confined: request.sandbox.is_some(),
+        confinement: guarded.told.clone(),
         steerable: fork.steerable,
     }
 }
 
 /// The program, then its arguments.
-pub fn command_line(keeper: &Keeper, fork: &ForkRequest) -> Result<Vec<OsString>> {
-    let mut words = agent::named(&fork.requested.agent)?.fork_arguments(&describe(keeper, fork));
+pub fn command_line(
+    keeper: &Keeper,
+    fork: &ForkRequest,
+    guarded: &Guarded,
+) -> Result<Vec<OsString>> {
+    let mut words =
+        agent::named(&fork.requested.agent)?.fork_arguments(&describe(keeper, fork, guarded));
     words.insert(0, fork.cli.program.path.clone().into());
     Ok(words)
 }
@@ -59,11 +99,10 @@ pub fn command_line(keeper: &Keeper, fork: &ForkRequest) -> Result<Vec<OsString>
 pub async fn run(
     keeper: &Keeper,
     fork: &ForkRequest,
-    command_line: &[OsString],
-    policy: Option<&Policy>,
+    guarded: &Guarded<'_>,
     conflicts: &[String],
 ) -> Conclusion {
-    try_run(keeper, fork, command_line, policy, conflicts).await.unwrap_or_else(|error| {
+    try_run(keeper, fork, guarded, conflicts).await.unwrap_or_else(|error| {
         let kind = match error.kind {
             ErrorKind::CheckpointChanged => FailureKind::CheckpointChanged,
             ErrorKind::PlanChanged => FailureKind::PlanChanged,
@@ -77,13 +116,13 @@ pub async fn run(
 async fn try_run(
     keeper: &Keeper,
     fork: &ForkRequest,
-    command_line: &[OsString],
-    policy: Option<&Policy>,
+    guarded: &Guarded<'_>,
     conflicts: &[String],
 ) -> Result<Conclusion> {
     let Keeper { request, control, .. } = keeper;
     let run_dir = RunDir(&request.run_dir);
-    let (agent, described) = (agent::named(&fork.requested.agent)?, describe(keeper, fork));
+    let (agent, described) =
+        (agent::named(&fork.requested.agent)?, describe(keeper, fork, guarded));
     let dialogue = RefCell::new(agent.dialogue(&described));
     let mut worker = Worker::new(keeper, fork, agent, &dialogue, Logs::create(run_dir)?);
     files::create_dirs(&run_dir.sessions())?;
@@ -92,14 +131,19 @@ async fn try_run(
     let source = Source::verified(keeper, fork, agent)?;
     Lodging::take(agent, &described, &keeper.state().lodging())?;
     let worktree = control.observed().worktree;
-    let prompt = assignment::frame(request, fork, &source, worktree.as_ref(), conflicts);
+    let prompt = assignment::frame(request, fork, guarded, &source, worktree.as_ref(), conflicts);
     files::replace(&run_dir.prompt(), prompt.as_bytes(), Durability::Atomic)?;
 
     worker.logs.transcribe(&format!("[assignment]\n{}", agent::transcript::indented(&fork.prompt)));
     worker.logs.flush(control);
 
+    let command_line = command_line(keeper, fork, guarded)?;
+    note_command_line(run_dir, &command_line);
     let program = Path::new(&command_line[0]);
-    let mut command = keeper.command(command_line, policy)?;
+    // On this system, an agent's own sandbox cannot start inside the guard.
+    let is_delegated = matches!(guarded.told, agent::Confinement::Guard { is_delegated: true, .. });
+    let mut command =
+        keeper.command(&command_line, guarded.confinement.filter(|_| !is_delegated))?;
     command.envs(agent.variables().iter().copied());
     let (inlet, input) = inlet::channel();
     if dialogue.borrow().is_driven() {
@@ -119,6 +163,19 @@ async fn try_run(
     let process = process.map_err(|cause| Error::io(&action, program, &cause))?;
     worker.finish();
     Ok(worker.conclude(&process, &source))
+}
+
+/// The launcher was written before the guard could add to the command.
+fn note_command_line(run_dir: RunDir, words: &[OsString]) {
+    let command: Vec<_> = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let launcher = files::read_json::<Launcher>(&run_dir.launcher()).ok();
+    if let Some(launcher) = launcher.filter(|launcher| launcher.command != command) {
+        let _ = files::replace_json(
+            &run_dir.launcher(),
+            &Launcher { command, ..launcher },
+            Durability::Atomic,
+        );
+    }
 }
 
 impl Worker<'_> {
@@ -196,12 +253,13 @@ impl Worker<'_> {
         let replies = if self.has_gap || output.report.is_empty() { fuller } else { &output };
         let claim = match replies.last_end {
             Some(ReplyEnd::Complete) if replies.last_has_text => {
-                claim::of(&replies.report, &self.keeper.request.task_id)
+                report::claim(&replies.report, &self.keeper.request.task_id)
             }
             _ => Claim::None,
         };
         self.save_report(replies.report.clone());
         self.logs.flush(control);
-        Conclusion { claim, ..process.conclude(ending) }
+        let commit_message = report::commit_message(&replies.report);
+        Conclusion { claim, commit_message, ..process.conclude(ending) }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     audit::Account,
-    claim,
+    report,
     splitter::{Line, Splitter},
 };
 use crate::agent::{
@@ -39,7 +39,7 @@ fn events_of(agent: &dyn Agent, bytes: &[u8]) {
         mode: Default::default(),
         tools: Vec::new(),
         has_own_tools: false,
-        is_confined: false,
+        confinement: <_>::default(),
         steerable: true,
     };
     let read = |chunk_bytes: usize| {
@@ -56,7 +56,8 @@ fn events_of(agent: &dyn Agent, bytes: &[u8]) {
             splitter.feed(chunk, |start| agent.is_chatter(start), &mut visit);
         }
         splitter.finish(&mut visit);
-        claim::of(&account.report, "T01");
+        report::claim(&account.report, "T01");
+        report::commit_message(&account.report);
         serde_json::from_str::<Usage>(&serde_json::to_string(&account.usage).unwrap()).unwrap();
         assert!(transcript.lines().all(|line| line.starts_with(['[', ' '])));
         format!("{account:?} {transcript}")

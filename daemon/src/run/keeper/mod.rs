@@ -3,17 +3,20 @@
 pub(super) mod assignment;
 mod audit;
 mod chore;
-mod claim;
 mod command;
+mod commit_hooks;
+mod confinement;
 mod control;
 mod fork;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 mod hold;
 mod inlet;
+mod integration;
 pub(super) mod link;
 pub(super) mod mailbox;
 mod output;
+mod report;
 mod script;
 mod site;
 mod source;
@@ -38,7 +41,6 @@ use crate::{
     checkout::redirects_git,
     logging,
     process::{self, marker::Marker, tree::Tree},
-    sandbox::Policy,
     socket,
     store::{
         FORMAT_VERSION,
@@ -46,6 +48,7 @@ use crate::{
         root::Root,
     },
 };
+use confinement::Confinement;
 use control::Control;
 use cwctl_protocol::{
     Environment, Error, RUN_ROOT_VARIABLE, Result, VERSION, endpoint,
@@ -81,6 +84,8 @@ struct Keeper {
 struct Conclusion {
     ending: Ending,
     claim: Claim,
+    /// As the report proposes it.
+    commit_message: Option<String>,
     exit: Option<Exit>,
     stray_processes: usize,
     violation: Option<String>,
@@ -95,6 +100,7 @@ impl From<Ending> for Conclusion {
         Self {
             ending,
             claim: Claim::None,
+            commit_message: None,
             exit,
             stray_processes: 0,
             violation,
@@ -138,7 +144,7 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
         Keeper { request: Arc::new(request), submitter: launch.submitter, marker, tree, control };
 
     let command = match &keeper.request.work {
-        Work::Agent(fork) => fork::command_line(&keeper, fork)?,
+        Work::Agent(fork) => fork::command_line(&keeper, fork, &<_>::default())?,
         Work::Wake { .. } => Vec::new(),
         Work::Hold { command } | Work::Command(CommandRequest { command, .. }) => {
             command.iter().map(Into::into).collect()
@@ -204,8 +210,8 @@ impl Keeper {
     }
 
     /// A step's process, in the run's folder and environment.
-    fn command(&self, words: &[OsString], policy: Option<&Policy>) -> Result<Command> {
-        let words = policy.map_or(Ok(words.to_vec()), |policy| policy.around(words))?;
+    fn command(&self, words: &[OsString], confinement: Option<&Confinement>) -> Result<Command> {
+        let words = confinement.map_or(Ok(words.to_vec()), |it| it.policy.around(words))?;
         let env = &self.submitter.env;
         let mut command = cli::command(words[0].as_ref(), env, &self.request.cwd).into_std();
         command.args(&words[1..]);
@@ -217,10 +223,7 @@ impl Keeper {
                 &self.control.observed().worktree.unwrap_or(isolated.info.clone()),
             ));
         }
-        if policy.is_some() {
-            let temp = self.state().temp();
-            command.envs(["TMPDIR", "TMP", "TEMP"].map(|name| (name, &temp)));
-        }
+        command.envs(confinement.into_iter().flat_map(|it| it.variables(env)));
         Ok(command)
     }
 
@@ -245,6 +248,7 @@ impl Keeper {
             parent_change,
             integration,
             refusal,
+            ..
         } = conclusion;
         if stray_processes > 0 {
             let plural = if stray_processes == 1 { "" } else { "es" };

@@ -1,47 +1,62 @@
-//! A setup or a check: a shell command of the user's, supervised as a worker is.
+//! A setup, a check or a Git hook: a shell command of the user's, supervised as a worker is.
 
 use super::{
-    Conclusion, Keeper, inlet,
+    Conclusion, Keeper,
+    confinement::Confinement,
+    inlet,
     output::ScriptLog,
     supervise::{Cause, Wiring, supervise},
 };
-use crate::{
-    run::state::{folder::RunDir, outcome::Ending},
-    sandbox::Policy,
-};
+use crate::run::state::{folder::RunDir, outcome::Ending};
 use cwctl_protocol::{
     Error, Result,
     run::Stream,
     status::{Failure, FailureKind, Phase},
 };
+use std::process::Command;
 
-/// `log` says which of the two it is.
+pub async fn setup(keeper: &Keeper, script: &str) -> Conclusion {
+    run(keeper, Phase::Setup, "the setup", shell(keeper, script, None)).await
+}
+
+pub async fn check(keeper: &Keeper, script: &str, confinement: Option<&Confinement>) -> Conclusion {
+    let script = match confinement.and_then(|it| it.command_to_copy(&keeper.request.cwd)) {
+        Some(copy) => format!("{copy} || exit\n{script}"),
+        None => script.to_owned(),
+    };
+    run(keeper, Phase::Check, "the check", shell(keeper, &script, confinement)).await
+}
+
+pub fn shell(keeper: &Keeper, script: &str, confinement: Option<&Confinement>) -> Result<Command> {
+    keeper.command(&["/bin/sh", "-c", script].map(Into::into), confinement)
+}
+
+/// `name` is for messages, as in "the check".
 pub async fn run(
     keeper: &Keeper,
-    log: Stream,
-    script: &str,
-    policy: Option<&Policy>,
+    phase: Phase,
+    name: &str,
+    command: Result<Command>,
 ) -> Conclusion {
-    let (phase, kind) = match log {
-        Stream::Setup => (Phase::Setup, FailureKind::Setup),
-        _ => (Phase::Check, FailureKind::Check),
+    let (log, kind) = match phase {
+        Phase::Setup => (Stream::Setup, FailureKind::Setup),
+        _ => (Stream::Check, FailureKind::Check),
     };
     let failed = |problem: String| Ending::Failed(Failure::new(kind, problem));
     let try_run = async || -> Result<Conclusion> {
         let mut log = ScriptLog::create(RunDir(&keeper.request.run_dir), log, &keeper.control)?;
-        let mut command = keeper.command(&["/bin/sh", "-c", script].map(Into::into), policy)?;
         let wiring = Wiring::Pipes { input: inlet::channel().1, listener: &mut log };
-        let process = supervise(keeper, phase, &mut command, wiring).await;
+        let process = supervise(keeper, phase, &mut command?, wiring).await;
         let process =
             process.map_err(|cause| Error::io("start a shell in", &keeper.request.cwd, &cause))?;
         let timeout = keeper.request.timeout_seconds.unwrap_or_default();
         let ending = match (process.cause, process.exit.code) {
             (Some(Cause::Stop), _) => Ending::Stopped,
             (Some(_), _) => {
-                failed(format!("the {phase} did not end within {timeout}s{}", log.last_words()))
+                failed(format!("{name} did not end within {timeout}s{}", log.last_words()))
             }
             (None, Some(0)) => Ending::Finished,
-            _ => failed(format!("the {phase} ended with {}{}", process.exit, log.last_words())),
+            _ => failed(format!("{name} ended with {}{}", process.exit, log.last_words())),
         };
         Ok(process.conclude(ending))
     };

@@ -1,20 +1,24 @@
-//! The order of a run's steps: worktree, setup, worker, check, evidence.
+//! The order of a run's steps: worktree, setup, worker, the user's Git hooks, check, evidence.
 
-use super::{Conclusion, Keeper, command, fork, hold, script, site::Site};
+use super::{
+    Conclusion, Keeper, command,
+    commit_hooks::{HookRun, Passed},
+    confinement::Confinement,
+    fork, hold, script,
+    site::Site,
+};
 use crate::{
     agent, blocking, checkpoint,
     run::state::{folder::RunDir, outcome::Ending, request::Work},
-    sandbox::Policy,
-    store::{files, root::Root},
+    store::root::Root,
 };
 use cwctl_protocol::{
     Error, Result,
-    run::Stream,
-    status::{Failure, FailureKind, Mode, Phase},
+    status::{Failure, FailureKind, Phase},
 };
 use std::{
     ffi::OsString,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 use tokio_util::sync::CancellationToken;
@@ -36,13 +40,12 @@ pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
         control.clone(),
     );
     let steps = Steps { keeper, site: Arc::new(Mutex::new(site)) };
-    let (mut conclusion, has_checked) = match steps.prepare().await {
-        Ok(()) => steps.work(command_line).await,
-        Err(ending) => (ending.into(), false),
+    let mut conclusion = match steps.prepare().await {
+        Ok(confinement) => steps.work(command_line, confinement.as_ref()).await,
+        Err(ending) => ending.into(),
     };
     steps.enter(Phase::Evidence);
-    conclusion.parent_change =
-        steps.on_site(WINDING_UP, move |site| site.conclude(has_checked)).await;
+    conclusion.parent_change = steps.on_site(WINDING_UP, Site::conclude).await;
     conclusion
 }
 
@@ -74,7 +77,7 @@ impl Steps<'_> {
     ) -> T {
         // There may be a thousand such keepers, and each thread costs memory.
         if !self.keeper.request.is_watched() {
-            return work(&mut self.site.lock().unwrap_or_else(PoisonError::into_inner));
+            return work(&mut self.site());
         }
         let site = self.site.clone();
         let work = move |cancel| {
@@ -94,6 +97,9 @@ impl Steps<'_> {
     fn failed(&self, kind: FailureKind, error: Error) -> Ending {
         match self.keeper.control.stop.is_cancelled() {
             true => Ending::Stopped,
+            false if kind == FailureKind::SandboxUnavailable => {
+                Ending::Failed(Failure::new(kind, format!("{}. {}", error.message, error.hint)))
+            }
             false => Ending::Failed(Failure::new(kind, error.message)),
         }
     }
@@ -102,7 +108,11 @@ impl Steps<'_> {
         if self.keeper.control.stop.is_cancelled() { Err(Ending::Stopped) } else { Ok(()) }
     }
 
-    async fn prepare(&self) -> Result<(), Ending> {
+    fn site(&self) -> MutexGuard<'_, Site> {
+        self.site.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn prepare(&self) -> Result<Option<Confinement>, Ending> {
         let request = &self.keeper.request;
         let failed = |error| self.failed(FailureKind::Worktree, error);
         self.go_on()?;
@@ -111,7 +121,7 @@ impl Steps<'_> {
             let is_new =
                 self.on_site(Duration::ZERO, Site::enter_worktree).await.map_err(failed)?;
             if let Some(setup) = isolated.setup.as_ref().filter(|_| is_new) {
-                let ending = script::run(self.keeper, Stream::Setup, setup, None).await.ending;
+                let ending = script::setup(self.keeper, setup).await.ending;
                 self.on_site(WINDING_UP, Site::after_setup).await.map_err(failed)?;
                 if ending != Ending::Finished {
                     self.on_site(WINDING_UP, Site::abandon_bootstrap).await;
@@ -126,73 +136,132 @@ impl Steps<'_> {
             site.begin()
         };
         self.on_site(patience, begin).await.map_err(failed)?;
+        self.go_on()?;
+        self.confinement()
+            .await
+            .map_err(|error| self.failed(FailureKind::SandboxUnavailable, error))
+    }
+
+    async fn confinement(&self) -> Result<Option<Confinement>> {
+        let Keeper { request, submitter, .. } = self.keeper;
+        if request.sandbox.is_none() {
+            return Ok(None);
+        }
+        let mut agent_folders = Vec::new();
+        if let Some(fork) = request.fork() {
+            let agent = agent::named(&fork.requested.agent)?;
+            agent_folders.push(RunDir(&request.run_dir).sessions());
+            agent_folders.extend(agent.state_dir(&submitter.env, &fork.cli, &request.cwd));
+        }
+        let temp = self.keeper.state().temp();
+        self.on_site(Duration::ZERO, move |site| site.confinement(temp, agent_folders)).await
+    }
+
+    /// For a confined program, gives Git in the worktree refs and a stash of its own.
+    async fn lend(&self, confinement: Option<&Confinement>) -> Result<(), Ending> {
+        if confinement.is_some_and(|it| it.lends_worktree) {
+            let lent = self.on_site(WINDING_UP, Site::lend_worktree).await;
+            lent.map_err(|error| self.failed(FailureKind::Worktree, error))?;
+        }
         self.go_on()
     }
 
-    /// Also returns whether the check ran.
-    async fn work(&self, command_line: &[OsString]) -> (Conclusion, bool) {
-        let Keeper { request, control, .. } = self.keeper;
-        let policy = match self.policy().await {
-            Ok(policy) => policy,
-            Err(error) => {
-                return (self.failed(FailureKind::SandboxUnavailable, error).into(), false);
+    async fn work(
+        &self,
+        command_line: &[OsString],
+        confinement: Option<&Confinement>,
+    ) -> Conclusion {
+        let mut conclusion = match self.run_worker(command_line, confinement).await {
+            Ok(conclusion) if conclusion.exit.is_some() && self.keeper.request.slot().is_some() => {
+                conclusion
             }
+            Ok(conclusion) => return conclusion,
+            Err(ending) => return ending.into(),
         };
-        let conflicts = self.site.lock().unwrap_or_else(PoisonError::into_inner).conflicts().paths;
-        let mut conclusion = match &request.work {
-            Work::Agent(fork) => {
-                fork::run(self.keeper, fork, command_line, policy.as_ref(), &conflicts).await
-            }
-            Work::Command(run) => {
-                command::run(self.keeper, run, command_line, policy.as_ref()).await
-            }
-            _ => return (hold::run(self.keeper, command_line).await, false),
-        };
-        if conclusion.exit.is_none() {
-            return (conclusion, false);
-        }
         self.enter(Phase::Evidence);
-        let has_finished = conclusion.ending == Ending::Finished;
+        let (has_finished, proposed) =
+            (conclusion.ending == Ending::Finished, conclusion.commit_message.take());
         conclusion.violation =
-            self.on_site(WINDING_UP, move |site| site.after_worker(has_finished)).await;
-        let Some(check) = request.check.as_ref().filter(|_| has_finished) else {
-            return (conclusion, false);
-        };
-        if let Err(stopped) = self.go_on() {
-            return (Conclusion { ending: stopped, ..conclusion }, false);
+            self.on_site(WINDING_UP, move |site| site.after_worker(has_finished, proposed)).await;
+        if has_finished {
+            let checked = async {
+                self.run_commit_hooks(confinement).await?;
+                self.run_check(confinement, &mut conclusion.stray_processes).await
+            };
+            conclusion.ending = checked.await.err().unwrap_or(Ending::Finished);
         }
-        let checked = script::run(self.keeper, Stream::Check, check, policy.as_ref()).await;
-        let passed =
-            (checked.ending != Ending::Stopped).then_some(checked.ending == Ending::Finished);
-        control.observe(|seen| seen.check = Some((passed, checked.exit)));
-        conclusion.stray_processes += checked.stray_processes;
-        (Conclusion { ending: checked.ending, ..conclusion }, true)
+        conclusion
     }
 
-    /// None for a run that is not to be confined.
-    async fn policy(&self) -> Result<Option<Policy>> {
-        let Keeper { request, submitter, .. } = self.keeper;
-        let Some(sandboxed) = &request.sandbox else { return Ok(None) };
-        let mut own = vec![self.keeper.state().temp()];
-        if let Some(fork) = request.fork() {
-            own.push(RunDir(&request.run_dir).sessions());
-            own.extend(agent::named(&fork.requested.agent)?.state_dir(
-                &submitter.env,
-                &fork.cli,
-                &request.cwd,
-            ));
-        }
-        let mut policy = Policy::default();
-        for folder in own {
-            files::create_dirs(&folder)?;
-            policy.writable.push(folder);
-        }
-        policy.writable.extend_from_slice(&sandboxed.writable);
-        let top = (request.mode == Mode::Write).then(|| request.top().to_owned());
-        let finish = move |site: &mut Site| {
-            top.iter().for_each(|top| policy.allow_checkout(top, site.repo().as_ref()));
-            policy.probe().map(|()| Some(policy))
+    async fn run_worker(
+        &self,
+        command_line: &[OsString],
+        confinement: Option<&Confinement>,
+    ) -> Result<Conclusion, Ending> {
+        Ok(match &self.keeper.request.work {
+            Work::Agent(fork) => {
+                let guarded = fork::guarded(self.keeper, fork, confinement)
+                    .map_err(|error| self.failed(FailureKind::SandboxUnavailable, error))?;
+                // An agent's own sandbox keeps it from committing, wherever its Git data is.
+                self.lend(confinement.filter(|_| !guarded.has_own_sandbox)).await?;
+                let conflicts = self.site().conflicts().paths;
+                fork::run(self.keeper, fork, &guarded, &conflicts).await
+            }
+            Work::Command(run) => {
+                self.lend(confinement).await?;
+                command::run(self.keeper, run, command_line, confinement).await
+            }
+            _ => hold::run(self.keeper, command_line).await,
+        })
+    }
+
+    async fn run_commit_hooks(&self, confinement: Option<&Confinement>) -> Result<(), Ending> {
+        let (keeper, failed) = (self.keeper, |error| self.failed(FailureKind::Check, error));
+        let index = keeper.state().temp().join("index");
+        let Some((hooks, stage, mut end)) = self.site().work_for_hooks(index) else {
+            return Ok(());
         };
-        self.on_site(Duration::ZERO, finish).await
+        let message = keeper.control.observed().commit_message.unwrap_or_default();
+        let keeps_commits = keeper.request.keep_commits;
+        let run =
+            HookRun { keeper, confinement, hooks: &hooks, stage: Arc::new(stage), keeps_commits };
+        let mut is_first_round = true;
+        loop {
+            self.go_on()?;
+            let judged = run.judge(&end, &message, &Passed::default()).await.map_err(failed)?;
+            end = self
+                .on_site(WINDING_UP, |site| site.after_hooks(judged.after))
+                .await
+                .map_err(failed)?;
+            match judged.message {
+                Ok(message) => {
+                    keeper.control.observe(|seen| seen.commit_message = Some(message.clone()));
+                    Passed { tree: end.tree, message }
+                        .save(&self.site().store(), &keeper.request.id);
+                    return Ok(());
+                }
+                // Many formatters refuse the commit that they have mended.
+                Err(Ending::Failed(_)) if judged.has_edited && is_first_round => {
+                    is_first_round = false
+                }
+                Err(refusal) => return Err(refusal),
+            }
+        }
+    }
+
+    async fn run_check(
+        &self,
+        confinement: Option<&Confinement>,
+        stray_processes: &mut usize,
+    ) -> Result<(), Ending> {
+        let Some(check) = &self.keeper.request.check else { return Ok(()) };
+        self.on_site(WINDING_UP, Site::before_check).await;
+        self.lend(confinement).await?;
+        let checked = script::check(self.keeper, check, confinement).await;
+        let passed =
+            (checked.ending != Ending::Stopped).then_some(checked.ending == Ending::Finished);
+        self.keeper.control.observe(|seen| seen.check = Some((passed, checked.exit)));
+        *stray_processes += checked.stray_processes;
+        if passed == Some(true) { Ok(()) } else { Err(checked.ending) }
     }
 }

@@ -143,7 +143,7 @@ impl Supervisor {
     }
 
     pub fn is_sandboxed(&self, run: &RunId) -> bool {
-        self.record(run).is_ok_and(|record| record.status.sandbox != Sandbox::None)
+        self.record(run).is_ok_and(|record| record.status.sandbox == Sandbox::Workspace)
     }
 
     /// Blocks, and reads a whole folder. Lowest first.

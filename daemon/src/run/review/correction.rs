@@ -7,11 +7,24 @@ use crate::{
 use cwctl_protocol::{
     evidence::Changes,
     run::Stream,
-    status::{Status, Warning},
+    status::{FailureKind, Status, Warning},
     text::{count, printable_line},
 };
 use std::path::Path;
 
+/// The warnings that a worker can do something about.
+const ABOUT_WORK: [&str; 10] = [
+    "no-changes",
+    "outside-owned-files",
+    "conflict-unresolved",
+    "check-changed",
+    "hooks-changed",
+    "test-deleted",
+    "new-ignored-files",
+    "ignored-left-out",
+    "not-in-diff",
+    "work-set-aside",
+];
 const LISTED_FILES: usize = 50;
 const CHECK_BYTES: u64 = 8 << 10;
 const REPORT_BYTES: u64 = 4 << 10;
@@ -24,10 +37,10 @@ pub fn write(last: &Status, changes: Option<&Changes>, note: Option<String>) -> 
     let mut text = format!("The last attempt, {}, ended as {state}{decision}.\n", last.id);
     let (run_dir, check) =
         (RunDir(&last.run_dir), last.check.as_ref().filter(|it| it.passed.is_some()));
+    let is_refused_by_hook =
+        check.is_none() && last.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Check);
     let tail = |path: &Path, bytes| capped_log::tail(path, bytes).unwrap_or_default();
-    let is_about_work = |it: &&Warning| {
-        ["no-changes", "outside-owned-files", "conflict-unresolved"].contains(&&*it.kind)
-    };
+    let is_about_work = |it: &&Warning| ABOUT_WORK.contains(&&*it.kind);
     let parts = [
         ("The reviewer's note", verdict.and_then(|it| it.note.clone())),
         ("What to do differently this time", note),
@@ -53,6 +66,11 @@ pub fn write(last: &Status, changes: Option<&Changes>, note: Option<String>) -> 
                 format!("$ {}\n{}", it.command, tail(&run_dir.log(Stream::Check), CHECK_BYTES))
             }),
         ),
+        (
+            "What the repository's Git hooks said",
+            is_refused_by_hook.then(|| tail(&run_dir.log(Stream::Check), CHECK_BYTES)),
+        ),
+        ("The commit message so far", last.commit_message.clone().filter(|_| is_refused_by_hook)),
         ("Its report", Some(tail(&run_dir.report(), REPORT_BYTES))),
     ];
     for (heading, body) in parts {

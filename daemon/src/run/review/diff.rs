@@ -3,23 +3,25 @@
 use crate::{
     blocking,
     checkout::{
-        Git, changes,
+        Git,
+        changes::{self, Shown},
         snapshot::{Budget, Snapshot},
         some_paths,
         store::{BASELINE, Span, Store},
         trees,
+        work::{Reviewed, Work, squashed},
     },
     run::{
         Supervisor, evidence,
         state::{folder::StateDir, record::Record, request::Request},
     },
     store::files,
-    worktree::{self, Conflicts, Stage},
+    worktree::{self, Conflicts, Stage, Worktree},
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, ObjectId, Result, build,
     evidence::{Changes, Diff, GetDiff},
-    status::{Kind, Mode, Warning},
+    status::{Kind, Mode, State, Warning},
     worktree::WorktreeState,
 };
 use std::sync::Arc;
@@ -40,6 +42,23 @@ impl View {
     pub fn changes(&self) -> Result<Changes> {
         changes::between(&self.git, &self.span.start, &self.end)
     }
+
+    fn work(&self) -> Work<'_> {
+        Work { start: &self.span.start, end: &self.end }
+    }
+
+    /// Commits that are to land as they are get a patch each.
+    fn shown(&self, kept: Option<Reviewed>) -> Result<Shown> {
+        Ok(match kept {
+            Some(Reviewed { base, own_commits: Some(head), tree, .. }) => {
+                Shown { trees: [self.git.tree_of(Some(&head))?, tree], commits: Some([base, head]) }
+            }
+            _ => Shown {
+                commits: None,
+                trees: [self.span.start.tree.clone(), self.end.tree.clone()],
+            },
+        })
+    }
 }
 
 impl Supervisor {
@@ -47,11 +66,11 @@ impl Supervisor {
         let (record, this) = (self.find(call.run.clone()).await?, self.clone());
         blocking(move || {
             let mut diff = build!(Diff { run: record.id().clone() });
-            let (git, from, to, offset) = match &call.cursor {
+            let (git, shown, offset) = match &call.cursor {
                 Some(cursor) => {
-                    let (from, to, offset) = parse_cursor(cursor)?;
+                    let (shown, offset) = parse_cursor(cursor)?;
                     let span = this.recorded_span(&record)?.ok_or_else(|| no_evidence(&record))?;
-                    (this.objects(&record, &span, &env)?, from, to, offset)
+                    (this.objects(&record, &span, &env)?, shown, offset)
                 }
                 None => {
                     let view = this
@@ -59,17 +78,47 @@ impl Supervisor {
                         .ok_or_else(|| no_evidence(&record))?;
                     diff.changes = view.changes()?;
                     diff.warnings = this.notable(&record, &view, &diff.changes)?;
-                    (view.git, view.span.start.tree, view.end.tree, 0)
+                    let verdict = record.status.verdict.as_ref();
+                    diff.commit_message = verdict
+                        .and_then(|it| it.message.clone())
+                        .or(record.status.commit_message.clone());
+                    let (kept, warning) = this.kept_commits(&record, &view.git, view.work())?;
+                    diff.warnings.extend(warning);
+                    let shown = view.shown(kept)?;
+                    (view.git, shown, 0)
                 }
             };
             if !call.stat {
-                let (page, has_more) = changes::patch(&git, [&from, &to], offset, PAGE_BYTES)?;
-                diff.cursor = has_more.then(|| format!("{from}:{to}:{}", offset + page.len()));
+                let (page, has_more) = changes::patch(&git, &shown, offset, PAGE_BYTES)?;
+                diff.cursor = has_more.then(|| cursor(&shown, offset + page.len()));
                 diff.patch = String::from_utf8_lossy(&page).into_owned();
             }
             Ok(diff)
         })
         .await
+    }
+
+    /// Blocks. The work if the worker's own commits are to land, or else why they will not.
+    pub(super) fn kept_commits(
+        &self,
+        record: &Record,
+        git: &Git,
+        work: Work,
+    ) -> Result<(Option<Reviewed>, Option<Warning>)> {
+        if work.start.head == work.end.head || !self.request(record)?.keep_commits {
+            return Ok((None, None));
+        }
+        let earlier = |run: &Record| self.record(run.status.retry_of.as_ref()?).ok();
+        let mut attempts = std::iter::successors(earlier(record), |run| earlier(run));
+        if attempts.any(|run| run.status.state == State::Rejected) {
+            return Ok((None, Some(squashed("an earlier attempt was rejected"))));
+        }
+        Ok(match work.reviewed(git, None)? {
+            reviewed if reviewed.own_commits.is_some() => (Some(reviewed), None),
+            _ => {
+                (None, Some(squashed("they rewrite the base, or hold files that are not its work")))
+            }
+        })
     }
 
     pub(in crate::run) fn store(&self, record: &Record) -> Store {
@@ -151,6 +200,7 @@ impl Supervisor {
                 format!("{path} is gone, so this is how the run left it"),
             ));
         }
+        warnings.extend(tree.as_ref().filter(|_| is_latest).and_then(Worktree::set_aside_warning));
         let conflicts = tree.filter(|_| is_latest).map(|it| it.conflicts).unwrap_or_default();
         Ok(Some(View { git, span, end, warnings, conflicts }))
     }
@@ -173,13 +223,20 @@ impl Supervisor {
     }
 }
 
-fn parse_cursor(cursor: &str) -> Result<(ObjectId, ObjectId, usize)> {
-    let mut parts = cursor.split(':');
-    let mut parse = || {
+fn cursor(Shown { commits, trees }: &Shown, offset: usize) -> String {
+    let ids: String =
+        trees.iter().chain(commits.iter().flatten()).map(|id| format!("{id}:")).collect();
+    format!("{ids}{offset}")
+}
+
+fn parse_cursor(cursor: &str) -> Result<(Shown, usize)> {
+    let parse = || {
+        let (ids, offset) = cursor.rsplit_once(':')?;
+        let ids: Vec<_> = ids.split(':').map(ObjectId::parse).collect::<Option<_>>()?;
+        let (trees, commits) = ids.split_first_chunk::<2>()?;
         Some((
-            ObjectId::parse(parts.next()?)?,
-            ObjectId::parse(parts.next()?)?,
-            parts.next()?.parse().ok()?,
+            Shown { trees: trees.clone(), commits: commits.first_chunk().cloned() },
+            offset.parse().ok()?,
         ))
     };
     parse().ok_or_else(|| {

@@ -1,13 +1,13 @@
-//! `run.integrate`: checks that the work is still what was accepted, and has a chore merge it.
+//! `run.integrate`: checks that the work is still what was accepted, and has a chore commit it.
 
 use super::{chores, verdict};
 use crate::{
-    checkout::{Git, Repo, Scope, some_paths, store::Span, trees},
+    checkout::{Git, Repo, Scope, some_paths, store::Span, trees, work::Work},
     run::{
         Submitter, Supervisor,
         state::{
             record::Record,
-            request::{Request, Task},
+            request::{Integrating, Request, Task},
         },
         validate,
     },
@@ -18,7 +18,6 @@ use cwctl_protocol::{
     input::suggest,
     review::Integrate,
     status::{Mode, State, Status},
-    text::{excerpt, printable_line},
     worktree::Worktree,
 };
 use std::{path::PathBuf, sync::Arc};
@@ -31,6 +30,7 @@ impl Supervisor {
     ) -> Result<Status> {
         call.into.as_deref().map(|branch| validate::name("into", branch)).transpose()?;
         call.message.as_deref().map(|text| validate::text("message", text)).transpose()?;
+        self.recover_own_runs(&submitter).await?;
         let record = self.find(call.run.clone()).await?;
         let examine = move |this: &Self, record: &Arc<Record>, submitter: &Submitter| {
             this.examine_integration(record, &call, submitter)
@@ -65,20 +65,28 @@ impl Supervisor {
             );
             Error::invalid(problem, "Name one with --into.")
         })?;
-        let (branch, tip) = existing_branch(&git, branch, status.worktree.as_ref())?;
+        // A handoff's branch is the user's to push, and any other is only the run's scratch space.
+        let scratch =
+            status.worktree.as_ref().filter(|_| tree.as_ref().is_none_or(|it| !it.is_handed));
+        let (branch, tip) = existing_branch(&git, branch, scratch)?;
         if let Some(done) = status.integration.as_ref().filter(|done| done.branch == branch)
             && git.is_ancestor(&done.commit, &tip).unwrap_or(false)
         {
             return Ok(None);
         }
         let (checkout, scope) = place_of(&git, &branch)?;
-        let message = match &call.message {
-            Some(message) => message.clone(),
-            None => default_message(&self.request(record)?),
-        };
-        let time = status.verdict.as_ref().map(|it| it.time).unwrap_or_default();
-        let began_on_target =
-            usual.as_ref() == Some(&branch) && tree.as_ref().is_none_or(|it| it.began_on_target);
+        let verdict = status.verdict.clone().unwrap_or_default();
+        let message =
+            match call.message.clone().or(verdict.message).or(status.commit_message.clone()) {
+                Some(message) => message,
+                None => self.request(record)?.default_commit_message(),
+            };
+        let work = Work { start: &span.start, end: span.end.as_ref().unwrap_or(&span.start) };
+        let (kept, warning) = self.kept_commits(record, &self.store(record).open(&git)?, work)?;
+        let is_own_branch = tree
+            .as_ref()
+            .is_some_and(|it| checkout.as_ref() == Some(&it.info.path) && it.info.branch == branch);
+        let is_in_place = tree.is_none();
         let remedy = match tree {
             Some(_) => {
                 let onto = shlex::try_quote(&branch).unwrap_or_default();
@@ -88,15 +96,18 @@ impl Supervisor {
             }
             None => "The work is in your checkout: commit and merge it with Git.".to_owned(),
         };
-        let task = Task::Integrate {
-            began_on_target,
-            span: Box::new(span),
+        let task = Task::Integrate(Box::new(Integrating {
+            span,
             branch,
             checkout,
             message,
-            time,
             remedy,
-        };
+            keeps_commits: kept.is_some(),
+            skips_hooks: verdict.no_verify,
+            is_in_place,
+            is_own_branch,
+            warnings: Vec::from_iter(warning),
+        }));
         Ok(Some(chores::request(record, scope, task)))
     }
 
@@ -135,7 +146,10 @@ impl Supervisor {
             self.view(record, false, &submitter.env)?.zip(span.end.as_ref())
         {
             let files = trees::changed_paths(&now.git, &accepted.tree, &now.end.tree)?;
-            if !files.is_empty() || now.end.head != accepted.head {
+            let landed = worktree::Record::load(&self.root, &worktree.id)?.landed;
+            let has_moved =
+                now.end.head != accepted.head && (landed.is_none() || now.end.head != landed);
+            if !files.is_empty() || has_moved {
                 return Err(changed(if files.is_empty() {
                     "its HEAD has moved".to_owned()
                 } else {
@@ -173,19 +187,4 @@ pub fn existing_branch(
     let hint = suggest(branch, known.lines())
         .unwrap_or_else(|| "Name a local branch, or make it with `git branch`.".to_owned());
     Err(Error::new(ErrorKind::NotFound, format!("there is no branch `{branch}`"), hint))
-}
-
-fn default_message(request: &Request) -> String {
-    let own = Some(request.assignment());
-    let prompt =
-        request.retry.as_ref().map(|it| it.first_prompt.clone()).or(own).unwrap_or_default();
-    let line = prompt
-        .lines()
-        .map(|line| line.trim_start_matches(['#', ' ']))
-        .find(|line| !line.trim().is_empty());
-    let task = Some(&request.task_id)
-        .filter(|it| *it != crate::run::submit::start::UNNAMED)
-        .map(|it| format!("{it}: "));
-    let subject = excerpt(&format!("{}{}", task.unwrap_or_default(), line.unwrap_or_default()), 72);
-    format!("{}\n\nCwctl-Run: {}", printable_line(&subject), request.id)
 }

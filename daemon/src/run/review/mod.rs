@@ -4,8 +4,9 @@ pub mod attempts;
 pub mod chores;
 pub mod correction;
 pub mod diff;
-
 pub mod integrate;
+pub mod leftovers;
+pub mod restore;
 pub mod retry;
 pub mod verdict;
 pub mod worktrees;

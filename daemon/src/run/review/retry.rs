@@ -2,22 +2,29 @@
 
 use super::correction;
 use crate::{
-    checkout::Git,
+    checkout::{Git, work::squashed},
     run::{
         Submitter, Supervisor,
         state::{
             record::Record,
             request::{ForkRequest, Onto, Purpose, Request, Retried, Work},
         },
-        submit::start::{self, Examined, Origin},
+        submit::{
+            start::{self, Examined, Origin},
+            workplace,
+        },
         validate,
     },
+    sandbox::Policy,
     store::input,
     worktree,
 };
 use cwctl_protocol::{
-    CheckpointId, Error, ErrorKind, Result, build, checkpoint::Checkpoint, review::Retry,
-    run::Start, status::Status,
+    CheckpointId, Error, ErrorKind, Result, build,
+    checkpoint::Checkpoint,
+    review::Retry,
+    run::Start,
+    status::{Sandbox, State, Status},
 };
 use std::{
     path::{Path, PathBuf},
@@ -89,7 +96,16 @@ impl Supervisor {
         // Evidence that cannot be read is no reason to refuse another try.
         let view = self.view(record, false, &submitter.env).ok().flatten();
         let changes = view.and_then(|view| view.changes().ok());
+        let (status, is_corrected) = (&record.status, note.is_some() || onto.is_some());
+        request.keep_commits =
+            last.keep_commits && !is_corrected && status.state != State::Rejected;
+        if last.keep_commits && !request.keep_commits {
+            request.warnings.push(squashed("an earlier attempt's must not land as they were"));
+        }
+        let accepted = status.verdict.as_ref().filter(|_| status.state == State::Accepted);
         request.retry = Some(Retried {
+            commit_message: accepted
+                .and_then(|it| it.message.clone().or(status.commit_message.clone())),
             of: run.clone(),
             attempt: record.status.attempt.max(1) + 1,
             first_prompt: last
@@ -120,8 +136,10 @@ impl Supervisor {
         if setup_of(&request) != last_setup {
             request.retry.iter_mut().for_each(|retry| retry.sets_up_again = true);
         }
-        if request.sandbox.is_some() {
-            crate::sandbox::Policy::default().probe()?;
+        match request.sandbox_kind() {
+            Sandbox::Guard => workplace::require_guard()?,
+            Sandbox::Workspace => Policy::default().probe()?,
+            _ => {}
         }
         Ok(request.into())
     }
@@ -143,6 +161,8 @@ impl Supervisor {
         (start.grace_seconds, start.budget) =
             (Some(last.grace_seconds), retry.budget.or(last.budget));
         start.queue = retry.queue || last.queue;
+        // It gets the last attempt's.
+        start.sandbox = Some(Sandbox::None);
         let has_prompt = retry.prompt.is_some() || retry.prompt_file.is_some();
         let is_same_choice = [&retry.candidate, &retry.model, &retry.provider, &retry.thinking]
             .iter()

@@ -36,6 +36,7 @@ impl Supervisor {
             );
             return Err(Error::invalid("`tree` is too short", hint));
         }
+        self.recover_own_runs(&submitter).await?;
         let status = self.judge(State::Accepted, accept, submitter.env.clone(), None).await?;
         self.integrate_if_on_board(status, submitter).await
     }
@@ -59,12 +60,21 @@ impl Supervisor {
         only_from: Option<State>,
     ) -> Result<Status> {
         let note = call.note.as_deref().map(|note| validate::text("note", note)).transpose()?;
+        let message =
+            call.message.as_deref().map(|text| validate::text("message", text)).transpose()?;
         let (record, this) = (self.find(call.run.clone()).await?, self.clone());
         blocking(move || {
             this.require_judgeable(&record, decision)?;
             let ended_as =
                 record.status.verdict.as_ref().map_or(record.status.state, |it| it.ended_as);
-            let mut verdict = build!(Verdict { decision, ended_as, note, time: Timestamp::now() });
+            let mut verdict = build!(Verdict {
+                decision,
+                ended_as,
+                note,
+                message,
+                no_verify: call.no_verify,
+                time: Timestamp::now()
+            });
             let examined = match this.examine_work(&record, &call, &mut verdict, &env) {
                 // Work that cannot even be read can still be turned down.
                 Err(_) if decision == State::Rejected => None,

@@ -11,7 +11,7 @@ use crate::{checkout::Scope, store::FORMAT_VERSION};
 use cwctl_protocol::{
     RunId, build,
     evidence::CheckResult,
-    status::{Claim, Kind, Sandbox, State, Status, Warning},
+    status::{Claim, Kind, State, Status, Warning},
     text::excerpt,
 };
 use jiff::Timestamp;
@@ -92,7 +92,7 @@ fn first_status(request: &Request) -> Status {
         kind: request.kind(),
         worktree: request.worktree.as_ref().map(|it| it.info.clone()),
         check: request.check.clone().map(|command| build!(CheckResult { command })),
-        sandbox: if request.sandbox.is_some() { Sandbox::Workspace } else { Sandbox::None },
+        sandbox: request.sandbox_kind(),
         attempt: request.retry.as_ref().map_or(1, |retry| retry.attempt),
         retry_of: request.retry.as_ref().map(|retry| retry.of.clone()),
         timeout_seconds: request.timeout_seconds,

@@ -1,6 +1,6 @@
 //! The two folders of a run, and the files in them.
 
-use crate::store::root::Root;
+use crate::{checkout::store::Store, store::root::Root};
 use cwctl_protocol::{RunId, run::Stream};
 use std::path::{Path, PathBuf};
 
@@ -106,7 +106,7 @@ impl StateDir {
         self.0.join(format!("message-{id}.json"))
     }
 
-    /// A sandboxed run's `TMPDIR`.
+    /// For the temporary files of a run that is confined, or whose Git hooks run.
     pub fn temp(&self) -> PathBuf {
         self.0.join("tmp")
     }
@@ -125,4 +125,9 @@ impl StateDir {
     pub fn record(&self) -> PathBuf {
         self.0.join("record.json")
     }
+}
+
+/// The record of what a writer in place discarded.
+pub fn discarded_file(store: &Store, run: &RunId) -> PathBuf {
+    store.file(&format!("{run}.discarded"))
 }

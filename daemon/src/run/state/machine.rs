@@ -325,6 +325,7 @@ fn observe(run: &mut Record, seen: Observed) {
     status.response_model = seen.response_model;
     (status.usage, status.progress) = (seen.usage, seen.progress);
     status.changes = seen.changes;
+    status.commit_message = seen.commit_message;
     status.worktree = seen.worktree.or(status.worktree.take());
     if let Some((check, result)) = status.check.as_mut().zip(seen.check) {
         (check.passed, check.exit) = result;

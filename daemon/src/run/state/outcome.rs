@@ -47,6 +47,7 @@ pub struct Observed {
     /// What has become of the worktree, in order.
     pub news: Vec<News>,
     pub changes: Option<Changes>,
+    pub commit_message: Option<String>,
     pub progress: Progress,
     /// The latest of each.
     pub notices: VecDeque<Notice>,

@@ -13,7 +13,8 @@ use cwctl_protocol::{
     CheckpointId, Environment, ObjectId, Result, RunId, Sha256,
     budget::Budget,
     role::Role,
-    status::{Kind, Mode, Selection, Warning},
+    status::{Kind, Mode, Sandbox, Selection, Warning},
+    text::{excerpt, printable_line},
     worktree::Worktree,
 };
 use jiff::Timestamp;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
 pub const GRACE_SECONDS: f64 = 5.0;
+pub const UNNAMED: &str = "unnamed";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,6 +47,8 @@ pub struct Request {
     pub worktree: Option<Isolated>,
     pub sandbox: Option<Sandboxed>,
     pub check: Option<String>,
+    #[serde(default)]
+    pub keep_commits: bool,
     /// From the top of the checkout.
     #[serde(default)]
     pub owned_files: Vec<String>,
@@ -85,6 +89,8 @@ pub struct Retried {
     /// The setup is a new one, and runs even in a worktree that was kept.
     #[serde(default)]
     pub sets_up_again: bool,
+    /// That of an attempt that was accepted, for a worker that proposes none.
+    pub commit_message: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,8 +114,12 @@ pub struct Isolated {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Sandboxed {
     pub writable: Vec<PathBuf>,
+    /// Else it is the sandbox `workspace`.
+    #[serde(default)]
+    pub is_guard: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -122,16 +132,7 @@ pub struct Chore {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Task {
-    Integrate {
-        span: Box<Span>,
-        branch: String,
-        checkout: Option<PathBuf>,
-        message: String,
-        time: Timestamp,
-        began_on_target: bool,
-        /// What to do about a conflict.
-        remedy: String,
-    },
+    Integrate(Box<Integrating>),
     /// Moves a branch from exactly one commit to exactly another.
     Land {
         span: Box<Span>,
@@ -146,6 +147,31 @@ pub enum Task {
     Archive,
     Discard,
     Restore,
+    /// Of what a writer in place discarded.
+    BringBack,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Integrating {
+    /// Its repository is the user's checkout.
+    pub span: Span,
+    pub branch: String,
+    pub checkout: Option<PathBuf>,
+    pub message: String,
+    /// What to do about a conflict.
+    pub remedy: String,
+    #[serde(default)]
+    pub keeps_commits: bool,
+    #[serde(default)]
+    pub skips_hooks: bool,
+    #[serde(default)]
+    pub is_in_place: bool,
+    /// The branch is the one that the run's worktree is on.
+    #[serde(default)]
+    pub is_own_branch: bool,
+    /// For its result.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
 }
 
 impl Chore {
@@ -153,12 +179,13 @@ impl Chore {
     pub fn words(&self) -> Vec<String> {
         let run = self.of.as_str();
         let words: &[&str] = match &self.task {
-            Task::Integrate { branch, .. } => &["integrate", run, "--into", branch],
+            Task::Integrate(task) => &["integrate", run, "--into", &task.branch],
             Task::Land { branch, .. } => &["plan", "finish", run, "--into", branch],
             Task::Remove { .. } => &["worktree", "remove", run],
             Task::Archive => &["worktree", "remove", run, "--archive"],
             Task::Discard => &["worktree", "remove", run, "--discard"],
             Task::Restore => &["worktree", "restore", run],
+            Task::BringBack => &["restore", run],
         };
         words.iter().map(|&word| word.to_owned()).collect()
     }
@@ -286,6 +313,7 @@ impl Request {
             worktree: None,
             sandbox: None,
             check: None,
+            keep_commits: false,
             owned_files: Vec::new(),
             group: None,
             schedule: None,
@@ -317,6 +345,25 @@ impl Request {
                 run.command.join(" ").trim_start_matches("/bin/sh -c ").to_owned()
             }
             _ => String::new(),
+        }
+    }
+
+    /// For work whose worker has proposed none.
+    pub fn default_commit_message(&self) -> String {
+        let prompt =
+            self.retry.as_ref().map_or_else(|| self.assignment(), |it| it.first_prompt.clone());
+        let mut lines = prompt.lines().map(|line| line.trim_start_matches(['#', ' ']));
+        let line = lines.find(|line| !line.trim().is_empty()).unwrap_or_default();
+        let task = Some(&self.task_id).filter(|it| *it != UNNAMED).map(|it| format!("{it}: "));
+        let subject = excerpt(&format!("{}{line}", task.unwrap_or_default()), 72);
+        format!("{}\n\nCwctl-Run: {}", printable_line(&subject), self.id)
+    }
+
+    pub fn sandbox_kind(&self) -> Sandbox {
+        match &self.sandbox {
+            Some(sandboxed) if sandboxed.is_guard => Sandbox::Guard,
+            Some(_) => Sandbox::Workspace,
+            None => Sandbox::None,
         }
     }
 

@@ -13,6 +13,7 @@ pub fn judge(run: &Record, outcome: &mut Outcome) -> Vec<Warning> {
     let own = outcome.violation.take().and_then(|changed| {
         let excuse = match (&run.status.worktree, run.status.sandbox) {
             (None, _) if run.is_shared => "a writer held it meanwhile",
+            (None, Sandbox::Guard) => "the guard kept the worker from doing that",
             (_, Sandbox::Workspace) => "the sandbox kept the worker from doing that",
             _ => {
                 let message = format!("the run is read-only, and its checkout changed: {changed}");

@@ -52,6 +52,7 @@ impl Supervisor {
         agent::Lodging::offer(&crate::run::state::folder::StateDir::of(&self.root, run).lodging())?;
         let words = [program.into()].into_iter().chain(agent.attach_arguments(
             &fork.cli,
+            &submitter.env,
             saved,
             &fork.requested,
         ));

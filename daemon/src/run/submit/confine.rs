@@ -13,8 +13,9 @@ use std::{
     sync::Arc,
 };
 
-/// Each runs a command, or writes, outside the sandbox. `env` could choose the programs.
-const UNCONFINED_FIELDS: [&str; 5] = ["setup", "writable", "runDir", "dest", "env"];
+/// Each runs a command, or writes, outside the sandbox. `env` could choose the programs, and
+/// `noVerify` passes over the user's hooks.
+const UNCONFINED_FIELDS: [&str; 6] = ["setup", "writable", "runDir", "dest", "env", "noVerify"];
 
 /// What a method that changes something does.
 #[derive(PartialEq)]
@@ -59,8 +60,9 @@ impl Supervisor {
         }
         let effect = effect_of(method)
             .ok_or_else(|| refusal(format!("`{method}` is not for a confined caller")))?;
-        if let Some(field) =
-            UNCONFINED_FIELDS.iter().find(|it| params.get(**it).is_some_and(|it| !it.is_null()))
+        if let Some(field) = UNCONFINED_FIELDS
+            .iter()
+            .find(|it| params.get(**it).is_some_and(|it| !it.is_null() && it != false))
         {
             return Err(refusal(format!("`{field}` would reach outside the sandbox")));
         }

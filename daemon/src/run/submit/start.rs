@@ -14,7 +14,7 @@ use crate::{
     run::{
         Submitter, Supervisor,
         state::request::{
-            ForkRequest, GRACE_SECONDS, Handed, Idempotency, Request, Work, originals_for,
+            ForkRequest, GRACE_SECONDS, Handed, Idempotency, Request, UNNAMED, Work, originals_for,
         },
         validate,
     },
@@ -33,8 +33,6 @@ use serde::Serialize;
 use std::{path::PathBuf, sync::Arc};
 
 const MOST_GRACE_SECONDS: f64 = 600.0;
-
-pub const UNNAMED: &str = "unnamed";
 
 /// A request as it will be carried out, but for its id and what probing its CLI will tell.
 pub struct Examined {
@@ -260,6 +258,7 @@ impl Supervisor {
             budget: start.budget.map(validate::budget).transpose()?.flatten(),
             group: start.group.clone(),
             queue: start.queue,
+            keep_commits: start.keep_commits,
             ..Request::plain(role, Scope::of(&cwd), work)
         };
         if request.scope.is_git && request.run_dir.starts_with(&request.scope.path) {

@@ -16,7 +16,10 @@ use cwctl_protocol::{
     run::Start,
     status::{Isolation, Mode, Sandbox},
 };
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 /// Blocks. Fills in `request`, whose `cwd` and `scope` are still the submitter's.
 pub fn arrange(
@@ -30,6 +33,7 @@ pub fn arrange(
     for (field, is_given, needs, is_met) in [
         ("base", start.base.is_some(), "isolation worktree", is_isolated),
         ("carry", start.carry, "isolation worktree", is_isolated),
+        ("keepCommits", start.keep_commits, "isolation worktree", is_isolated),
         ("setup", start.setup.is_some(), "isolation worktree", is_isolated),
         (
             "writable",
@@ -77,10 +81,35 @@ pub fn arrange(
         let writable =
             writable.iter().map(|path| listed_path(path, &guarded)).collect::<Result<_>>()?;
         probe(request, &top, is_isolated)?;
-        request.sandbox = Some(Sandboxed { writable });
+        request.sandbox = Some(Sandboxed { writable, is_guard: false });
+    } else if is_guarded(start, request, is_isolated)? {
+        require_guard()?;
+        request.sandbox = Some(Sandboxed { writable: Vec::new(), is_guard: true });
     }
     request.warnings.extend(reservation.iter().flat_map(|it| it.warnings.clone()));
     Ok(reservation)
+}
+
+fn is_guarded(start: &Start, request: &Request, is_isolated: bool) -> Result<bool> {
+    let can_be = is_isolated || request.mode == Mode::ReadOnly;
+    match start.sandbox {
+        None => Ok(can_be && request.fork().is_some()),
+        Some(Sandbox::Guard) if !can_be => Err(Error::invalid(
+            "the guard keeps a run from writing to your checkout, and this one is to write there",
+            "Give it a worktree, or use `--sandbox workspace`, which confines it to the checkout.",
+        )),
+        Some(sandbox) => Ok(sandbox == Sandbox::Guard),
+    }
+}
+
+/// Blocks. One success stands for the daemon's life, since each keeper tries its own guard again.
+pub fn require_guard() -> Result<()> {
+    static WORKS: AtomicBool = AtomicBool::new(false);
+    if !WORKS.load(Ordering::Relaxed) {
+        Policy::empty_guard()?;
+        WORKS.store(true, Ordering::Relaxed);
+    }
+    Ok(())
 }
 
 /// Gives a request that has just got its id the worktree that was reserved for it.

@@ -1,5 +1,6 @@
 //! What a board or a handoff knows of a part's latest run, even once that is archived or pruned.
 
+use super::doubt::Doubt;
 use crate::run::state::{outcome::is_login_failure, record::Record};
 use cwctl_protocol::{
     CheckpointId, ObjectId, RunId,
@@ -28,8 +29,8 @@ pub struct Attempt {
     /// Where it was integrated.
     pub commit: Option<ObjectId>,
     pub has_worktree: bool,
-    /// It changed files that it does not own.
-    pub has_strayed: bool,
+    /// Once it has finished. None also in the record of an earlier release.
+    doubts: Option<Vec<Doubt>>,
     is_idle: bool,
     /// How many attempts in a row before it changed nothing.
     idle_before: u32,
@@ -56,15 +57,21 @@ impl Attempt {
         if (self.state, self.judged_at) != (status.state, judged_at) {
             (self.state, self.judged_at, self.seq) = (status.state, judged_at, status.seq);
         }
-        let has_warning = |kind| status.warnings.iter().any(|it| it.kind == kind);
-        (self.is_idle, self.has_strayed) =
-            (has_warning("no-changes"), has_warning("outside-owned-files"));
+        self.is_idle = status.warnings.iter().any(|it| it.kind == "no-changes");
+        self.doubts = (status.state == State::FinishedUnreviewed).then(|| Doubt::all(status));
         (self.is_stopping, self.claim, self.failure) =
             (record.stop_requested, status.claim, status.failure.clone());
         self.tree = status.changes.as_ref().map(|it| it.tree.clone());
         self.commit = status.integration.as_ref().map(|it| it.commit.clone());
         self.has_worktree = status.worktree.as_ref().is_some_and(|it| !it.removed);
         self.usage = status.usage.clone();
+    }
+
+    /// Why its finished work needs a person's review, in words. A verifier can stand in for a check.
+    pub fn doubts(&self, needs_check: bool) -> Option<String> {
+        let doubts = self.doubts.as_deref().unwrap_or(&[Doubt::Unexamined]).iter();
+        let doubts = doubts.filter(|doubt| needs_check || **doubt != Doubt::NotChecked);
+        doubts.map(ToString::to_string).reduce(|all, next| format!("{all}; {next}"))
     }
 
     /// With that of the attempts before it.

@@ -4,6 +4,7 @@
 mod attempt;
 mod board;
 mod calls;
+mod doubt;
 mod drive;
 mod handoff;
 mod registry;

@@ -18,8 +18,9 @@ use crate::{
     },
 };
 use cwctl_protocol::{
-    CheckpointId, Error, ErrorKind, Result, RunId, budget::Budget, build, event::Event,
-    handoff::HandoffState, input::suggest, plan::PlanState, text::some_of,
+    CheckpointId, Environment, Error, ErrorKind, Result, RunId, budget::Budget, build,
+    event::Event, handoff::HandoffState, input::suggest, plan::PlanState, status::Warning,
+    text::some_of,
 };
 use jiff::Timestamp;
 use std::{fs, path::PathBuf, sync::Arc};
@@ -284,13 +285,26 @@ impl Supervisor {
     }
 
     /// A closed one goes with its last run.
-    pub(in crate::run) fn prune_workflows(&self, cutoff: Timestamp) -> Result<()> {
+    pub(in crate::run) fn prune_workflows(
+        &self,
+        cutoff: Timestamp,
+        env: &Environment,
+    ) -> Result<Vec<Warning>> {
+        let mut warnings = Vec::new();
         let goes = |it: &Workflow| {
             it.is_closed
                 && it.changed_at <= cutoff
                 && it.attempts.values().all(|it| self.record(&it.run).is_err())
         };
         for workflow in self.workflows().iter().filter(|it| goes(it)) {
+            if let Err(error) = workflow.clear_branch(env) {
+                let message = format!(
+                    "the board {} and its branch stay: {error}. {}",
+                    workflow.id, error.hint
+                );
+                warnings.push(Warning::new("branch-kept", message));
+                continue;
+            }
             let (id, mut writer) = (&workflow.id, self.ledger.writer());
             if self.workflow(id).is_ok_and(|it| goes(&it)) {
                 let folder = self.root.workflow(id);
@@ -299,7 +313,7 @@ impl Supervisor {
                 writer.commit(&kind, id, Event::default(), Change::WorkflowPruned(id.clone()))?;
             }
         }
-        Ok(())
+        Ok(warnings)
     }
 }
 

@@ -10,7 +10,7 @@
  * @typedef {{kind: string, subject: string, tier: string, state: string, usage?: Usage, branch?: string, needs?: string[],
  *   tasks?: Task[], run?: Run, problem?: string, feedback: {link: string, tier: string, text: string, time: string}[]}} View
  * @typedef {{patch: string, tree?: string, isCut?: boolean, warnings: string[], fileCount?: number,
- *   files?: {path: string, change: string}[]}} Diff
+ *   files?: {path: string, change: string}[], commitMessage?: string | null}} Diff
  * @typedef {{view?: View, plan?: string, diff?: Diff, log?: {text: string, droppedBytes: number},
  *   ended?: {reason: string, onward?: string}, error?: Refusal}} News
  */
@@ -158,7 +158,7 @@ function drawRun(run) {
 }
 
 /** @param {Diff} diff */
-function drawDiff({ patch, tree, isCut, warnings, files = [], fileCount }) {
+function drawDiff({ patch, tree, isCut, warnings, files = [], fileCount, commitMessage }) {
   const start = patch.split("\n", DIFF_LINES).join("\n");
   const all = files.map((it) => `\n  ${it.change} ${it.path}`).join("");
   const cut =
@@ -167,6 +167,7 @@ function drawDiff({ patch, tree, isCut, warnings, files = [], fileCount }) {
   const tones = { "+": "good", "-": "bad", "@": "faint", d: "strong" };
   part("diff").replaceChildren(
     lines(warnings.map((it) => `${it}\n`).join("") + cut, () => "notable"),
+    lines(commitMessage ? `Commit message: ${commitMessage}\n` : "", () => ""),
     lines(start, (line) => tones[line[0]] ?? ""),
     lines(cut, () => "notable"),
   );

@@ -1,8 +1,20 @@
-//! Notices that someone has moved or deleted a board's branch.
+//! A board's branch: notices that someone has moved it or added to it, and clears it away.
 
 use super::Task;
-use crate::{checkout::Git, run::workflow::Workflow};
-use cwctl_protocol::{Error, ErrorKind, ObjectId, Result, text::some_of};
+use crate::{
+    checkout::{Git, branch},
+    run::{Supervisor, workflow::Workflow},
+};
+use cwctl_protocol::{
+    Environment, Error, ErrorKind, ObjectId, Result,
+    text::{count, some_of},
+};
+use std::collections::HashSet;
+
+/// How much of their patches goes with the refusal of unreviewed commits.
+const SHOWN_BYTES: usize = 16 << 10;
+/// A shorter prefix would match other commits too easily.
+const LEAST_DIGITS: usize = 7;
 
 /// The branch's tip, if it has the work of all `tasks` that were integrated.
 pub(super) fn tip_with<'a>(
@@ -38,4 +50,106 @@ pub(super) fn tip_with<'a>(
         format!("`{}` no longer has the work of {}", board.branch, some_of(lost, 20)),
         "Put the branch back where it was, which `git reflog` knows, or `cwctl integrate` each of those runs again.",
     ))
+}
+
+impl Supervisor {
+    /// Blocks. Refuses the commits up to `tip` that no integration made and that would be new to
+    /// `into`, unless `reviewed` names that very tip.
+    pub(super) fn require_reviewed(
+        &self,
+        git: &Git,
+        workflow: &Workflow,
+        tip: &ObjectId,
+        into: &str,
+        reviewed: Option<&str>,
+    ) -> Result<()> {
+        if reviewed.is_some_and(|id| {
+            id.len() >= LEAST_DIGITS && tip.as_str().starts_with(&id.to_lowercase())
+        }) {
+            return Ok(());
+        }
+        let board = workflow.the_board();
+        let users = if into == board.branch { board.target_branch.as_deref() } else { Some(into) };
+        let call = git.call("rev-list --ignore-missing --reverse --topo-order --parents").arg(tip);
+        let call = call
+            .arg(format!("^{}", board.base_revision))
+            .args(users.map(|it| format!("^refs/heads/{it}")));
+        let listed = call.arg("--").text()?;
+        let (lines, mut made): (HashSet<_>, _) = (listed.lines().collect(), HashSet::new());
+        for attempt in workflow.attempts.values() {
+            let Some(commit) = &attempt.commit else { continue };
+            let done = self.record(&attempt.run).ok().and_then(|it| it.status.integration.clone());
+            match done.map(|done| done.before) {
+                Some(before) if !lines.contains(&*format!("{commit} {before}")) => {
+                    let range = git
+                        .call("rev-list")
+                        .arg(commit)
+                        .arg(format!("^{before}"))
+                        .arg("--")
+                        .text()?;
+                    made.extend(range.lines().map(str::to_owned));
+                }
+                _ => drop(made.insert(commit.to_string())),
+            }
+        }
+        let commits = listed.lines().filter_map(|line| line.split(' ').next());
+        let foreign: Vec<_> = commits.filter(|commit| !made.contains(*commit)).collect();
+        if foreign.is_empty() {
+            return Ok(());
+        }
+        let call = git.call(
+            "diff-tree --stdin --always --pretty -r --cc --stat -p --no-ext-diff --no-textconv",
+        );
+        let mut shown = call.input(foreign.join("\n") + "\n").text().unwrap_or_default();
+        shown.truncate(shown.floor_char_boundary(SHOWN_BYTES));
+        let short = some_of(foreign.iter().map(|commit| &commit[..12]), 10);
+        Err(Error::new(
+            ErrorKind::UnreviewedCommits,
+            format!("`{}` has {} that no accepted task made: {short}", board.branch, count(foreign.len(), "commit", "commits")),
+            format!(
+                "Nothing was landed. `git show` has each in full. To land them, finish again with `--reviewed {}`.",
+                tip.short()
+            ),
+        )
+        .with_output(Some(shown)))
+    }
+}
+
+impl Workflow {
+    /// Blocks. For a board that is being pruned. Its branch goes, unless the user named it. It is an
+    /// error if the branch has commits that no other has.
+    pub(in crate::run) fn clear_branch(&self, env: &Environment) -> Result<()> {
+        let Some(board) = self.board().filter(|board| board.has_branch && !board.is_branch_named)
+        else {
+            return Ok(());
+        };
+        if !board.repo.common_dir.exists() {
+            return Ok(());
+        }
+        let git = Git::new(board.repo.shared(), env)?;
+        let Some(tip) = git.branch_tip(&board.branch)? else { return Ok(()) };
+        let call =
+            git.call("rev-list -1").arg(&tip).arg(format!("^{}", board.base_revision)).arg("--not");
+        let call = call.arg(format!("--exclude={}", board.branch));
+        let only_here =
+            call.args(["--exclude=cwctl/*", "--branches", "--tags", "--remotes", "--"]).text()?;
+        if only_here.is_empty() || board.is_finished && board.has_landed_tip(&tip) {
+            return branch::delete(&git, &board.branch, &tip);
+        }
+        Err(Error::new(
+            ErrorKind::WouldLoseWork,
+            format!("`{}` has accepted work that no other branch has", board.branch),
+            format!(
+                "Merge it, or delete it with `git branch -D {}`, and prune again.",
+                board.branch
+            ),
+        ))
+    }
+}
+
+impl super::Board {
+    fn has_landed_tip(&self, tip: &ObjectId) -> bool {
+        let end = self.finish.as_ref().and_then(|finish| finish.span.end.as_ref());
+        end.is_some_and(|end| end.head.as_ref() == Some(tip))
+    }
 }

@@ -3,7 +3,7 @@
 use super::{FINISH, Finish, Task, branch};
 use crate::{
     blocking,
-    checkout::{Git, integrate::Work, snapshot::Snapshot, store::Span},
+    checkout::{Git, integrate::Commits, snapshot::Snapshot, store::Span},
     run::{
         Submitter, Supervisor,
         review::integrate::{existing_branch, place_of},
@@ -18,7 +18,6 @@ use cwctl_protocol::{
     status::Warning,
     text::some_of,
 };
-use jiff::Timestamp;
 use std::sync::Arc;
 
 impl Supervisor {
@@ -28,6 +27,7 @@ impl Supervisor {
         submitter: Submitter,
     ) -> Result<Plan> {
         call.into.as_deref().map(|branch| validate::name("into", branch)).transpose()?;
+        self.recover_own_runs(&submitter).await?;
         let workflow =
             self.named(Subject::plan(call.plan.clone(), call.caller_dir.clone())).await?;
         let now = match &workflow.the_board().finish {
@@ -114,12 +114,13 @@ impl Supervisor {
             )
         })?;
         let (into, before) = existing_branch(&git, into, None)?;
-        if into == board.branch {
+        if into == board.branch && !board.is_branch_named {
             return Err(Error::invalid(
                 format!("`{into}` is the board's own branch"),
                 "Name the branch to land it on.",
             ));
         }
+        self.require_reviewed(&git, workflow, &source, &into, call.reviewed.as_deref())?;
         self.require_unleased(&place_of(&git, &into)?.1, &RunId::default())?;
         let at = |commit: &ObjectId| {
             git.tree_of(Some(commit)).map(|tree| Snapshot {
@@ -132,9 +133,8 @@ impl Supervisor {
         let message =
             &format!("Plan {}: {}", workflow.id, some_of(landed.iter().map(|it| &it.id), 8));
         let began_on_target = board.began_on_target && board.target_branch.as_ref() == Some(&into);
-        let work =
-            Work { start: &start, end: &end, message, time: Timestamp::now(), began_on_target };
-        let (commit, merged) = work.merged(&git, &into, &before).map_err(|error| match error.kind {
+        let commits = Commits { base: &board.base_revision, head: &source, began_on_target };
+        let (commit, mut warnings) = commits.merged(&git, message, &into, &before).map_err(|error| match error.kind {
             ErrorKind::Conflict => error.with_hint(format!("Nothing was changed. Check out `{}`, merge `{into}` into it, and finish again.", board.branch)),
             _ => error,
         })?;
@@ -142,7 +142,6 @@ impl Supervisor {
             Some(check) => validate::command("check", check)?,
             None => all_checks(workflow, &landed)?,
         };
-        let mut warnings = merged.warnings;
         warnings.extend(check.is_none().then(|| {
             Warning::new("not-checked", "the merged tree was not checked, for lack of a check")
         }));

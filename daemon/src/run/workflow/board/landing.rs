@@ -18,7 +18,7 @@ use cwctl_protocol::{
     Error, ErrorKind, ObjectId, Result, build,
     exec::Exec,
     plan::Landed,
-    status::{FailureKind, Isolation, State, Warning},
+    status::{FailureKind, Isolation, Sandbox, State, Warning},
     worktree::Remove,
 };
 use std::{path::PathBuf, sync::Arc};
@@ -106,6 +106,9 @@ impl Driving {
                 (None, vec![Warning::new("not-ticked", message)])
             }
         };
+        let id = self.workflow.id.clone();
+        let is_ours = move |run: &Record| run.status.part_of.as_ref() == Some(&id);
+        self.runs.discard_scratch_worktrees(Submitter::clone(&self.submitter), is_ours).await;
         for attempt in self.workflow.attempts.values().filter(|it| it.has_worktree) {
             let call = build!(Remove { run: attempt.run.to_string() });
             if let Err(error) =
@@ -161,6 +164,8 @@ impl Supervisor {
     ) -> Result<Examined> {
         let mut start = workflow.start(name);
         (start.isolation, start.base) = (Some(Isolation::Worktree), Some(commit.to_string()));
+        // The check runs what workers wrote.
+        start.sandbox.get_or_insert(Sandbox::Guard);
         (start.check, start.group, start.idle_seconds) = (check, None, None);
         let exec = build!(Exec { command: vec![":".to_owned()], shell: true, close_stdin: true })
             .with_options(start);

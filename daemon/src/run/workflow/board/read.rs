@@ -24,6 +24,7 @@ use cwctl_protocol::{
     Error, Result,
     checkpoint::Checkpoint,
     run::Start,
+    status::Sandbox,
     status::{Isolation, Mode, Selection, Warning},
     text::{excerpt, some_of},
 };
@@ -206,7 +207,9 @@ impl Supervisor {
             )?;
         }
         let staffed = (start.candidate.clone(), role.mode.unwrap_or_default());
-        (start.isolation, start.setup, start.sandbox, start.writable) = (None, None, None, None);
+        (start.isolation, start.setup, start.writable, start.keep_commits) =
+            (None, None, None, false);
+        start.sandbox = Some(Sandbox::None);
         self.examine_fork(start, checkpoint.clone().into(), None, submitter)?;
         Ok((staffed, slip))
     }

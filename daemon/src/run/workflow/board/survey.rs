@@ -189,6 +189,8 @@ impl Board {
                 return if may_retry { retry(true) } else { Want::Parent(need) };
             } else if trouble.error.kind == ErrorKind::TreeChanged {
                 need.remedy = review;
+            } else if trouble.error.kind == ErrorKind::CheckFailed {
+                need.remedy.clone_from(&trouble.error.hint);
             }
             return Want::Parent(need);
         }
@@ -208,12 +210,10 @@ impl Board {
             State::FinishedUnreviewed if attempt.claim != Claim::Ready => {
                 parent("review", "its report does not claim to be ready", review)
             }
-            State::FinishedUnreviewed if attempt.has_strayed => {
-                parent("review", "it changed files that it does not own", review)
-            }
-            State::FinishedUnreviewed => {
-                Want::Move(Action::Accept { run: run.clone(), tree: attempt.tree.clone() })
-            }
+            State::FinishedUnreviewed => match attempt.doubts(true) {
+                Some(doubts) => parent("review", &doubts, review),
+                None => Want::Move(Action::Accept { run: run.clone(), tree: attempt.tree.clone() }),
+            },
             _ if was_interrupted(attempt) && attempt.seq < workflow.resumed_seq => retry(false),
             _ if attempt.failure_kind() == Some(FailureKind::PlanChanged)
                 && attempt.checkpoint.as_ref() != Some(&workflow.checkpoint.id) =>

@@ -133,7 +133,11 @@ impl Supervisor {
                 let reason = match (unjudged, run_of(VERIFIER)) {
                     (None, _) => "you accepted its work",
                     (_, Some(_)) => "its verifier agrees",
-                    _ if workflow.options.check.is_some() => "its check passed",
+                    (Some(turn), _)
+                        if turn.check.as_ref().is_some_and(|it| it.passed == Some(true)) =>
+                    {
+                        "its check passed"
+                    }
                     _ => "its worker has finished",
                 };
                 (

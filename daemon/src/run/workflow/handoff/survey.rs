@@ -106,10 +106,19 @@ impl Handoff {
                 Some(turn.need("budget-spent", "the goal has spent its budget", remedy)),
             )
         };
+        // None if it is to take another turn, because the user has resumed it in spite of its doubts.
+        let complete = |since: &Attempt| match turn.doubts(workflow.options.check.is_some()) {
+            None => Some(Rest(HandoffState::Complete, None)),
+            Some(_) if since.seq < workflow.resumed_seq => None,
+            Some(doubts) => {
+                let remedy = format!("cwctl diff {run}, then accept it, or {resume} --note TEXT");
+                Some(blocked(turn.need("review", doubts, remedy)))
+            }
+        };
         match turn.state {
             State::Accepted => return Rest(HandoffState::Complete, None),
             State::Rejected if !is_resumed => {
-                return blocked(turn.need("rejected", turn.ending(), resume));
+                return blocked(turn.need("rejected", turn.ending(), resume.clone()));
             }
             State::Rejected => {}
             _ if turn.claim == Claim::Blocked && turn.state.has_ended() => {
@@ -124,7 +133,9 @@ impl Handoff {
             State::FinishedUnreviewed
                 if workflow.options.check.is_some() && self.verifier_model.is_none() =>
             {
-                return Rest(HandoffState::Complete, None);
+                if let Some(course) = complete(turn) {
+                    return course;
+                }
             }
             State::FinishedUnreviewed => {
                 let verifier =
@@ -135,7 +146,9 @@ impl Handoff {
                 ) {
                     (Some(course), _) => return course,
                     (_, Some(verifier)) if verifier.claim == Claim::Ready => {
-                        return Rest(HandoffState::Complete, None);
+                        if let Some(course) = complete(verifier) {
+                            return course;
+                        }
                     }
                     (_, Some(_)) => {}
                     _ if workflow.is_spent(live) => return out_of_budget(),

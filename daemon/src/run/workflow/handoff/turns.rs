@@ -28,7 +28,7 @@ use cwctl_protocol::{
     handoff::{Context, Location},
     review::Retry,
     run::Start,
-    status::{Isolation, Mode, Selection, State},
+    status::{Isolation, Mode, Sandbox, Selection, State},
     text::{excerpt, printable_line},
 };
 
@@ -64,6 +64,7 @@ impl Workflow {
         let Start { cwd, owner, timeout_seconds, idle_seconds, grace_seconds, .. } =
             self.options.clone();
         let mut start = build!(Start { cwd, owner, timeout_seconds, idle_seconds, grace_seconds });
+        start.sandbox = self.options.sandbox.filter(|sandbox| *sandbox == Sandbox::None);
         (start.task_id, start.role, start.mode) =
             (Some(role.to_owned()), Some(role.to_owned()), Some(Mode::ReadOnly));
         (start.prompt, start.agent) =

@@ -184,7 +184,7 @@ impl Supervisor {
         start.prompt = Some(format!("{SPLIT}{plan}{later}{}", String::from_iter(more)));
         start.mode = Some(Mode::ReadOnly);
         start.budget = workflow.options.budget;
-        (start.group, start.setup, start.check) = (None, None, None);
+        (start.group, start.setup, start.check, start.keep_commits) = (None, None, None, false);
         (start.sandbox, start.writable) =
             (workflow.options.sandbox, workflow.options.writable.clone());
         let history =

@@ -1,5 +1,7 @@
 //! What a reviewer should notice in a run's changes. Keeper and daemon both ask.
 
+pub mod check_inputs;
+
 use crate::{
     checkout::{
         Git, changes,
@@ -12,16 +14,22 @@ use crate::{
 };
 use cwctl_protocol::{
     Error, Result,
-    evidence::{Change, Changes},
+    evidence::{Change, ChangedFile, Changes},
     status::{Mode, Warning},
 };
-use std::path::{Component, Path, PathBuf};
+use regex::Regex;
+use std::{
+    collections::HashSet,
+    path::{Component, Path, PathBuf},
+    sync::LazyLock,
+};
 
 /// A status is in the journal at each transition. `run.diff` has all files.
 pub const LISTED_FILES: usize = 200;
 
 pub fn abridged(mut changes: Changes) -> Changes {
     changes.files.truncate(LISTED_FILES);
+    changes.ignored_files.truncate(LISTED_FILES);
     changes
 }
 
@@ -53,6 +61,10 @@ pub fn warnings(
     let opaque = changes.files.iter().filter(|file| file.change == Change::Opaque);
     let mut left = unresolved(git, end, conflicts)?;
     left.extend(changes::with_conflict_markers(git, &end.tree, &conflicts.paths)?);
+    let writes = request.mode == Mode::Write && changes.file_count > 0;
+    if writes {
+        left.extend(changes::with_new_markers(git, [&start.tree, &end.tree])?);
+    }
     left.sort_unstable();
     left.dedup();
     // Git counts a submodule's commit as one line.
@@ -64,7 +76,26 @@ pub fn warnings(
     let is_over_dirt =
         request.mode == Mode::Write && start.dirty_paths > 0 && start.tree != end.tree;
     let entangled = is_over_dirt.then(|| disentangle(git, start, &end.tree).ok()).flatten();
+    let folder = request.cwd.strip_prefix(request.top()).unwrap_or(Path::new(""));
+    let check = request.check.as_ref().filter(|_| writes);
+    let check_inputs = check.map(|check| check_inputs::of_check(git, check, folder, changes));
     let found = [
+        (
+            "check-changed",
+            "it changed what its check runs",
+            unless_listed(git, request, changes, check_inputs.unwrap_or_default())?,
+        ),
+        ("test-deleted", "it deleted or emptied tests", deleted_tests(git, changes)),
+        (
+            "new-ignored-files",
+            "it made files that Git ignores, which will not land, though its check may need them",
+            end.new_ignored.clone(),
+        ),
+        (
+            "ignored-left-out",
+            "it staged or stopped ignoring files that were ignored when it began, and they are left out of its work",
+            end.withheld.clone(),
+        ),
         (
             "outside-owned-files",
             "files outside `ownedFiles` were changed",
@@ -82,25 +113,70 @@ pub fn warnings(
             opaque.map(|file| file.path.clone()).collect(),
         ),
     ];
-    let found = found.into_iter().filter(|(_, _, paths)| !paths.is_empty());
-    Ok(found
-        .map(|(kind, what, paths)| Warning::new(kind, format!("{what}: {}", some_paths(paths))))
-        .chain(entangled.and_then(|it| disentangle::warning(&it.entangled)))
-        .collect())
+    let found = found.into_iter().filter_map(|(kind, what, paths)| about(kind, what, paths));
+    Ok(found.chain(entangled.and_then(|it| disentangle::warning(&it.entangled))).collect())
+}
+
+/// None if there is no path to warn of.
+pub fn about(kind: &str, what: &str, paths: Vec<String>) -> Option<Warning> {
+    (!paths.is_empty()).then(|| Warning::new(kind, format!("{what}: {}", some_paths(paths))))
+}
+
+/// A test that was only moved to another folder is still a test.
+fn deleted_tests(git: &Git, changes: &Changes) -> Vec<String> {
+    static TEST: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(^|/)((?i:tests?|specs?|__tests__|e2e)/|(?i:tests?|specs?)[._-][^/]*$)|[._-](?i:tests?|specs?)\.[^/]*$|(Tests?|Spec)\.\w+$|\.(bats|feature)$";
+        Regex::new(pattern).expect("the pattern is fixed")
+    });
+    let tests = || changes.files.iter().filter(|file| TEST.is_match(&file.path));
+    let name = |file: &ChangedFile| Path::new(&file.path).file_name().map(ToOwned::to_owned);
+    let added: HashSet<_> = tests().filter(|file| file.change == Change::Added).map(name).collect();
+    let is_gone = |file: &&ChangedFile| match file.change {
+        Change::Deleted => !added.contains(&name(file)),
+        Change::Modified if file.added_lines == Some(0) => {
+            trees::file(git, &changes.tree, file.path.as_ref())
+                .is_ok_and(|it| it.trim_ascii().is_empty())
+        }
+        _ => false,
+    };
+    tests().filter(is_gone).map(|file| file.path.clone()).collect()
 }
 
 fn unowned(git: &Git, request: &Request, changes: &Changes) -> Result<Vec<String>> {
     if request.owned_files.is_empty() {
         return Ok(Vec::new());
     }
+    let files = changes.files.iter().filter(|file| file.change != Change::Opaque);
+    unmatched(git, request.owned_files.iter(), changes, files.map(|it| it.path.clone()).collect())
+}
+
+/// Those of the changed `paths` that `ownedFiles` does not list. To own all files is to list none.
+pub fn unless_listed(
+    git: &Git,
+    request: &Request,
+    changes: &Changes,
+    paths: Vec<String>,
+) -> Result<Vec<String>> {
+    let names_something = |glob: &&String| glob.contains(|it| it != '*' && it != '/');
+    unmatched(git, request.owned_files.iter().filter(names_something), changes, paths)
+}
+
+fn unmatched<'a>(
+    git: &Git,
+    globs: impl Iterator<Item = &'a String>,
+    changes: &Changes,
+    mut paths: Vec<String>,
+) -> Result<Vec<String>> {
     // `app/[id].ts` is as likely a name as a pattern.
     let forms = |glob| [format!(":(top,glob){glob}"), format!(":(top,literal){glob}")];
-    let pathspecs: Vec<_> = request.owned_files.iter().flat_map(forms).collect();
-    let owned = trees::matching_differences(git, &changes.base_tree, &changes.tree, &pathspecs)?;
-    let owned: std::collections::HashSet<_> =
-        owned.iter().map(|it| it.path.to_string_lossy()).collect();
-    let files = changes.files.iter().filter(|file| file.change != Change::Opaque);
-    Ok(files.filter(|file| !owned.contains(&*file.path)).map(|file| file.path.clone()).collect())
+    let pathspecs: Vec<_> = globs.flat_map(forms).collect();
+    if !paths.is_empty() && !pathspecs.is_empty() {
+        let matched =
+            trees::matching_differences(git, &changes.base_tree, &changes.tree, &pathspecs)?;
+        let matched: HashSet<_> = matched.iter().map(|it| it.path.to_string_lossy()).collect();
+        paths.retain(|path| !matched.contains(&**path));
+    }
+    Ok(paths)
 }
 
 /// A glob of `ownedFiles`, from the top of the checkout in place of `cwd`.

@@ -1,22 +1,22 @@
-//! Where a run works: makes it ready, and afterwards records what was done there. All of it blocks.
+//! Where a run works: makes it ready, and afterwards clears it. All of it blocks.
 
-use super::control::Control;
+mod record;
+
+use super::{
+    confinement::{Confinement, Surroundings},
+    control::Control,
+};
 use crate::{
     checkout::{
-        Git, Repo, changes,
-        fingerprint::{self, Fingerprints},
+        Git,
+        discarded::Found,
+        fingerprint::Fingerprints,
+        hooks::{Hooks, HooksBefore},
+        listing::Listing,
         snapshot::{Budget, Snapshot},
-        some_paths,
         store::{BASELINE, Span, Store},
-        trees,
     },
-    run::{
-        evidence,
-        state::{
-            outcome::{News, ParentChange},
-            request::Request,
-        },
-    },
+    run::state::{outcome::News, request::Request},
     store::root::Root,
     worktree::{BeforeSetup, Conflicts, Proof, Stage, Worktree},
 };
@@ -25,10 +25,7 @@ use cwctl_protocol::{
     status::{Mode, Warning},
     worktree::WorktreeState,
 };
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 use tokio_util::sync::CancellationToken;
 
 pub struct Site {
@@ -43,6 +40,11 @@ pub struct Site {
     watched: Option<Watched>,
     /// The checkout that the worktree was made from, as the worker's start found it.
     parent: Option<(Git, Snapshot)>,
+    /// What a writer in place could discard.
+    found: Option<Found>,
+    /// The user's Git hooks.
+    hooks: Option<Hooks>,
+    hooks_before: Option<HooksBefore>,
     unseen_before_check: Option<Fingerprints>,
     before_setup: Option<BeforeSetup>,
 }
@@ -52,24 +54,34 @@ struct Watched {
     /// At the first attempt's start.
     baseline: Snapshot,
     start: Snapshot,
+    /// With what the user's Git hooks then changed.
     after_worker: Option<Snapshot>,
+    /// The worker's new ignored files. None unless the check has begun.
+    ignored_before_check: Option<Fingerprints>,
+}
+
+impl Watched {
+    fn new(git: Git, baseline: Snapshot, start: Snapshot) -> Self {
+        Self { git, baseline, start, after_worker: None, ignored_before_check: None }
+    }
 }
 
 impl Site {
     pub fn new(request: Arc<Request>, root: Root, env: Environment, control: Control) -> Self {
-        let cancel = CancellationToken::new();
-        let (todo, worktree, watched, parent, unseen_before_check) = Default::default();
         Self {
             request,
             root,
             env,
             control,
-            cancel,
-            todo,
-            worktree,
-            watched,
-            parent,
-            unseen_before_check,
+            cancel: CancellationToken::new(),
+            todo: None,
+            worktree: None,
+            watched: None,
+            parent: None,
+            found: None,
+            hooks: None,
+            hooks_before: None,
+            unseen_before_check: None,
             before_setup: None,
         }
     }
@@ -85,13 +97,27 @@ impl Site {
         self.cancel = cancel;
     }
 
-    fn store(&self) -> Store {
+    pub fn store(&self) -> Store {
         Store(self.root.snapshots(self.request.first_attempt()))
     }
 
-    pub fn repo(&self) -> Option<Repo> {
-        let found = || Repo::at(self.request.top()).ok();
-        self.watched.as_ref().map(|it| it.git.repo.clone()).or_else(found)
+    /// `agent_folders` are where the agent writes on its own account.
+    pub fn confinement(
+        &self,
+        temp: PathBuf,
+        agent_folders: Vec<PathBuf>,
+    ) -> Result<Option<Confinement>> {
+        let Self { request, root, env, .. } = self;
+        let (worktree, hooks) = (self.worktree.as_ref(), self.hooks.as_ref().map(|it| &*it.folder));
+        Surroundings { request, root, env, worktree, hooks, temp, agent_folders }.confinement()
+    }
+
+    pub fn lend_worktree(&mut self) -> Result<()> {
+        self.worktree.as_mut().map_or(Ok(()), Worktree::lend)
+    }
+
+    fn take_back_worktree(&mut self) -> Result<()> {
+        self.worktree.as_mut().map_or(Ok(()), Worktree::take_back)
     }
 
     pub fn conflicts(&self) -> Conflicts {
@@ -105,6 +131,8 @@ impl Site {
         worktree.record.require_usable(&self.request.id)?;
         worktree.record.last_run =
             self.request.attached_to.as_ref().unwrap_or(&self.request.id).clone();
+        // The last keeper may have been lost while it was lent.
+        worktree.take_back()?;
         let worktree = self.worktree.insert(worktree);
         if !matches!(worktree.record.stage, Stage::Ready | Stage::Bootstrapping) {
             worktree.create()?.into_iter().for_each(|warning| self.control.warn(warning));
@@ -159,8 +187,13 @@ impl Site {
         // What changed between a reader's attempts is not its doing.
         let earlier =
             store.load(BASELINE)?.filter(|_| self.request.mode == Mode::Write).map(|it| it.start);
-        let budget = if earlier.is_some() { Budget::WORK } else { Budget::BACKGROUND };
-        let start = Snapshot::take(&git, budget, earlier.as_ref())?;
+        let start = match (&earlier, self.request.mode) {
+            (Some(earlier), _) => Snapshot::take(&git, Budget::WORK, Some(earlier))?,
+            (None, Mode::Write) => {
+                Snapshot::begin(&git, &Listing::with_ignored(&git)?, Budget::BACKGROUND, [])?
+            }
+            (None, _) => Snapshot::take(&git, Budget::BACKGROUND, None)?,
+        };
         let last =
             self.request.retry.as_ref().map(|retry| store.load(retry.of.as_str())).transpose()?;
         let baseline = match (earlier, last.flatten().and_then(|span| span.end)) {
@@ -168,7 +201,25 @@ impl Site {
             (earlier, _) => earlier.unwrap_or(start.clone()),
         };
         store.save(BASELINE, &Span::new(&git.repo, &baseline, None))?;
-        self.watched = Some(Watched { git, baseline, start, after_worker: None });
+        self.watched = Some(Watched::new(git.clone(), baseline.clone(), start));
+        // In a hold, the user is the one who writes.
+        if self.request.mode == Mode::Write && self.request.slot().is_some() {
+            self.found = Some(Found::note(&git, &baseline)?);
+            self.find_hooks(&git)?;
+        }
+        Ok(())
+    }
+
+    /// `git` is in the user's own checkout.
+    fn find_hooks(&mut self, git: &Git) -> Result<()> {
+        if self.request.fork().is_none() && self.request.sandbox.is_none() {
+            return Ok(());
+        }
+        let hooks = Hooks::of(git, &self.env, &self.store())?;
+        if self.request.sandbox.is_none() || self.worktree.is_none() {
+            self.hooks_before = hooks.copy_before_worker(&self.store())?;
+        }
+        self.hooks = Some(hooks);
         Ok(())
     }
 
@@ -176,6 +227,7 @@ impl Site {
         let Some(worktree) = &mut self.worktree else { return Ok(()) };
         // A confined worker cannot write there, and a parent that cannot be read is no reason to fail.
         let parent = Git::discover(&worktree.record.parent.top, &self.env).ok();
+        let users = parent.clone();
         let parent = parent.filter(|_| self.request.sandbox.is_none());
         let look =
             |git: Git| Some((git.clone(), Snapshot::take(&git, Budget::NOTHING, None).ok()?));
@@ -185,7 +237,7 @@ impl Site {
             (watch(worktree, &self.request, &self.control), parent.join().ok().flatten())
         });
         (self.watched, self.parent) = (Some(watched?), parent);
-        Ok(())
+        users.map_or(Ok(()), |git| self.find_hooks(&git))
     }
 
     /// No worker has been there, so all that is there is the bootstrap's.
@@ -195,93 +247,6 @@ impl Site {
         {
             worktree.record.stage = Stage::Removing;
         }
-    }
-
-    /// Returns what a read-only run changed.
-    pub fn after_worker(&mut self, has_finished: bool) -> Option<String> {
-        let judged = self.judge_worker(has_finished);
-        let is_check_next = has_finished && self.request.check.is_some();
-        if let Some(worktree) = self.worktree.as_ref().filter(|_| is_check_next) {
-            self.unseen_before_check = worktree.unseen().ok();
-        }
-        self.warn_if_unknown(judged).flatten()
-    }
-
-    fn judge_worker(&mut self, has_finished: bool) -> Result<Option<String>> {
-        let Some(Watched { git, baseline, start, after_worker }) = &mut self.watched else {
-            return Ok(None);
-        };
-        let end = &*after_worker.insert(Snapshot::take(git, Budget::WORK, Some(baseline))?);
-        let mut changed = changed_paths(git, start, end)?;
-        let has_moved = (&start.head, &start.branch) != (&end.head, &end.branch);
-        if self.request.mode == Mode::Write {
-            let is_aside = self.request.part.as_ref().is_some_and(|it| it.is_aside);
-            if changed.is_empty() && !has_moved && has_finished && !is_aside {
-                let whose = if self.request.retry.is_some() {
-                    "this attempt"
-                } else if self.request.fork().is_some() {
-                    "the worker"
-                } else {
-                    "the command"
-                };
-                let message = format!("{whose} changed no file that Git sees, and made no commit");
-                self.control.warn(Warning::new("no-changes", message));
-            }
-            return Ok(None);
-        }
-        changed.retain(|path| Some(git.repo.top.join(path)) != self.todo);
-        Ok(match changed.is_empty() {
-            false => Some(some_paths(changed)),
-            true => has_moved.then(|| "its HEAD".to_owned()),
-        })
-    }
-
-    /// Records the evidence, and removes a worktree that is untouched.
-    pub fn conclude(&mut self, has_checked: bool) -> Option<ParentChange> {
-        let recorded = self.record_changes(has_checked);
-        self.warn_if_unknown(recorded);
-        if let Err(error) = self.settle_worktree() {
-            self.control.warn(Warning::new("worktree-unsettled", error.message));
-        }
-        let (git, before) = self.parent.as_ref()?;
-        let now = Snapshot::take(git, Budget::NOTHING, None).ok()?;
-        let mut changed = fingerprint::differing(&before.opaque, &now.opaque);
-        changed.retain(|&path| Some(git.repo.top.join(path)) != self.todo);
-        let has_moved = (&before.head, &before.branch) != (&now.head, &now.branch);
-        Some(ParentChange { files: (!changed.is_empty()).then(|| some_paths(changed)), has_moved })
-    }
-
-    fn record_changes(&mut self, has_checked: bool) -> Result<()> {
-        let Some(Watched { git, baseline, after_worker, .. }) = &self.watched else {
-            return Ok(());
-        };
-        let end = match after_worker {
-            Some(end) if !has_checked => end.clone(),
-            _ => Snapshot::take(git, Budget::WORK, Some(baseline))?,
-        };
-        self.store().save(self.request.id.as_str(), &Span::new(&git.repo, baseline, Some(&end)))?;
-        let objects = git.without_checkout();
-        let changes = changes::between(&objects, baseline, &end)?;
-        let by_check =
-            after_worker.as_ref().map(|before| changed_paths(git, before, &end)).transpose()?;
-        if let Some(paths) = by_check.filter(|paths| !paths.is_empty()) {
-            let message = format!(
-                "the check changed files, which now count as the run's: {}",
-                some_paths(paths)
-            );
-            self.control.warn(Warning::new("check-changed-files", message));
-        }
-        let warnings = evidence::warnings(
-            &objects,
-            &self.request,
-            [baseline, &end],
-            &changes,
-            &self.conflicts(),
-        )?;
-        warnings.into_iter().for_each(|warning| self.control.warn(warning));
-        self.control.observe(|seen| seen.changes = Some(evidence::abridged(changes)));
-        self.worktree.iter_mut().for_each(|it| it.record.info.status.clone_from(&end.status));
-        Ok(())
     }
 
     fn settle_worktree(&mut self) -> Result<()> {
@@ -307,14 +272,6 @@ impl Site {
         });
         settled
     }
-
-    fn warn_if_unknown<T>(&self, result: Result<T>) -> Option<T> {
-        let warn = |error: &Error| {
-            let message = format!("the state of the checkout was not recorded: {error}");
-            self.control.warn(Warning::new("checkout-unknown", message));
-        };
-        result.inspect_err(warn).ok()
-    }
 }
 
 fn watch(worktree: &mut Worktree, request: &Request, control: &Control) -> Result<Watched> {
@@ -323,11 +280,7 @@ fn watch(worktree: &mut Worktree, request: &Request, control: &Control) -> Resul
         .then(|| worktree.finish_bootstrap())
         .transpose()?;
     if let Some(onto) = request.retry.as_ref().and_then(|retry| retry.onto.as_ref()) {
-        let message = format!("{}: work before merging {}", request.task_id, onto.branch);
-        worktree
-            .move_onto(&onto.branch, &onto.tip, &message)?
-            .into_iter()
-            .for_each(|it| control.warn(it));
+        worktree.move_onto(&onto.branch, &onto.tip)?.into_iter().for_each(|it| control.warn(it));
         let mut info = worktree.record.describe();
         (info.state, info.kept_because, fresh) = (WorktreeState::Active, None, None);
         control.observe(|seen| seen.worktree = Some(info));
@@ -340,15 +293,5 @@ fn watch(worktree: &mut Worktree, request: &Request, control: &Control) -> Resul
             (baseline.clone(), Snapshot::take(&git, Budget::WORK, Some(&baseline))?)
         }
     };
-    Ok(Watched { git, baseline, start, after_worker: None })
-}
-
-fn changed_paths(git: &Git, start: &Snapshot, end: &Snapshot) -> Result<trees::Paths> {
-    let mut paths = trees::changed_paths(git, &start.tree, &end.tree)?;
-    paths.extend(
-        fingerprint::differing(&start.opaque, &end.opaque)
-            .into_iter()
-            .map(|it| Path::new(it).into()),
-    );
-    Ok(paths)
+    Ok(Watched::new(git, baseline, start))
 }

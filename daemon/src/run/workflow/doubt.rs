@@ -1,0 +1,102 @@
+//! Why a run's work may not be taken without a person's review.
+//!
+//! This lists what is safe, and all else is a doubt. So a warning that a later change adds holds work
+//! up until someone puts it on the list.
+
+use cwctl_protocol::{
+    evidence::Change,
+    status::{Mode, Status, Warning},
+    text::excerpt,
+};
+use serde::{Deserialize, Serialize, de::IntoDeserializer};
+use std::fmt;
+
+/// The warnings that say nothing against the work, by their `kind`.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Harmless {
+    // Of what the agent can prove.
+    ResponseModel,
+    ModelUnverified,
+    ThinkingUnverified,
+    ToolsUnverified,
+    AgentWarning,
+    Compacted,
+    // Of time, spending and processes.
+    SlowTool,
+    BudgetWarning,
+    BudgetExceeded,
+    BudgetUnpriced,
+    StrayProcesses,
+    WorkerLingered,
+    // Of how the run was set up, which the user was told at the start.
+    NotCarried,
+    NotIncluded,
+    ProjectUntrusted,
+    OtherCli,
+    UnknownRole,
+    PlanModifiedAfterTurn,
+    TodoNotesChanged,
+    ProposalEdited,
+    TornLine,
+    HistoryBroken,
+    SessionFolderMissing,
+    /// Of one attempt. Whether all of them changed nothing is asked apart.
+    NoChanges,
+    /// It makes less land, never more.
+    CommitsSquashed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Doubt {
+    /// Its changes were not recorded, or an earlier release did not weigh them.
+    Unexamined,
+    NoChange,
+    NotChecked,
+    Warned(Warning),
+}
+
+impl Doubt {
+    /// Of a run that has finished. A reader needs neither a change nor a check.
+    pub fn all(status: &Status) -> Vec<Self> {
+        let mut doubts = Vec::new();
+        if status.mode == Mode::Write {
+            match &status.changes {
+                // Outside Git there is never a record.
+                None if status.worktree.is_none() && status.checkout.is_none() => {}
+                None => doubts.push(Self::Unexamined),
+                Some(changes) if changes.files.iter().any(|it| it.change != Change::Opaque) => {}
+                Some(_) => doubts.push(Self::NoChange),
+            }
+            if !status
+                .check
+                .as_ref()
+                .is_some_and(|check| check.passed == Some(true) && !check.stale)
+            {
+                doubts.push(Self::NotChecked);
+            }
+        }
+        let warnings = status.warnings.iter().filter(|warning| !is_harmless(warning));
+        let shortened =
+            |it: &Warning| Self::Warned(Warning::new(&it.kind, excerpt(&it.message, 300)));
+        doubts.extend(warnings.map(shortened));
+        doubts
+    }
+}
+
+fn is_harmless(warning: &Warning) -> bool {
+    let kind = IntoDeserializer::<serde::de::value::Error>::into_deserializer(&*warning.kind);
+    Harmless::deserialize(kind).is_ok()
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Unexamined => "its changes were not examined",
+            Self::NoChange => "it changed nothing that a diff shows",
+            Self::NotChecked => "no check ran on its work",
+            Self::Warned(warning) => &warning.message,
+        })
+    }
+}

@@ -11,8 +11,9 @@ fn assert_works(sandbox: &str, prepare: impl Fn(&World), script: &str) {
         let world = lived_in();
         let _daemon = system.daemon(&world);
         prepare(&world);
-        let start =
-            world.isolated(&format!("(set -e; {script}) >&2 && finish")).env("PATH", path(&world));
+        let start = world
+            .isolated(&format!("(set -e; {script}) >&2; (($? == 0)) && finish"))
+            .env("PATH", path(&world));
         let run = start.args(["--sandbox", sandbox, "--wait", "--json"]).run().json();
         assert_eq!(
             run.ending(),

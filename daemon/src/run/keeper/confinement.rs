@@ -1,5 +1,6 @@
 //! What a run's guard or sandbox lets its programs write. All of it blocks.
 
+use super::pnpm;
 use crate::{
     checkout::{Repo, Scope},
     run::state::request::{Request, Sandboxed},
@@ -135,16 +136,21 @@ impl Surroundings<'_> {
 }
 
 impl Confinement {
-    /// The variables that lead to the run's own temporary folder, where the usual one is closed.
-    pub fn variables(&self, env: &Environment) -> Vec<(&'static str, PathBuf)> {
+    /// The variables with which tools work as they do unconfined.
+    pub fn variables(&self, env: &Environment, cwd: &Path) -> Vec<(&'static str, PathBuf)> {
+        let mut variables = Vec::new();
         let usual = env.path("TMPDIR").unwrap_or("/tmp".into());
-        let usual = usual.canonicalize().unwrap_or(usual);
-        if self.policy.allows_new_files_in(&usual) {
-            return Vec::new();
+        if !self.policy.allows_new_files_in(&usual.canonicalize().unwrap_or(usual)) {
+            variables.extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name, self.temp.clone())));
         }
-        let folders = ["TMPDIR", "TMP", "TEMP"].map(|name| (name, self.temp.clone()));
-        // zsh puts its here-documents there.
-        folders.into_iter().chain([("TMPPREFIX", self.temp.join("zsh"))]).collect()
+        // zsh puts its here-documents in /tmp, whatever TMPDIR says.
+        if !self.policy.allows_new_files_in("/tmp".as_ref()) {
+            variables.push(("TMPPREFIX", self.temp.join("zsh")));
+        }
+        if self.policy.means == Means::Mounts {
+            variables.extend(pnpm::variables(env, cwd).into_iter().flatten());
+        }
+        variables
     }
 
     /// For a reader that cannot write to its checkout: a shell command that copies the checkout, and

@@ -16,6 +16,7 @@ mod integration;
 pub(super) mod link;
 pub(super) mod mailbox;
 mod output;
+mod pnpm;
 mod report;
 mod script;
 mod site;
@@ -223,7 +224,7 @@ impl Keeper {
                 &self.control.observed().worktree.unwrap_or(isolated.info.clone()),
             ));
         }
-        command.envs(confinement.into_iter().flat_map(|it| it.variables(env)));
+        command.envs(confinement.into_iter().flat_map(|it| it.variables(env, &self.request.cwd)));
         Ok(command)
     }
 

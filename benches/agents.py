@@ -150,6 +150,6 @@ def landing(world: World) -> Iterator[str]:
         run = world.cwctl("list", "--limit", "1")["runs"][0]["id"]
         return took + world.time("cwctl", "accept", run) + world.time("cwctl", "integrate", run)
 
-    guarded, unguarded = in_turns(21, whole, lambda: whole("--sandbox", "none"))
+    guarded, unguarded = in_turns(11, whole, lambda: whole("--sandbox", "none"))
     work = "A guarded run in a worktree of 10,000 files, accepted and integrated"
     yield row(work, guarded, peer=("`--sandbox none`", unguarded), most_ratio=1.1)

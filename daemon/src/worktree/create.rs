@@ -3,8 +3,9 @@
 use super::{Stage, Worktree, include, loss, reserve::numbered};
 use crate::{
     checkout::{
-        Repo, branch, ignored, is_top,
+        Git, Repo, branch, ignored, is_top,
         listing::Listing,
+        path_of, records,
         snapshot::{Budget, Snapshot},
     },
     store::{faults::crash_point, files, root::Root},
@@ -14,6 +15,7 @@ use std::{
     collections::HashSet,
     fs,
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 impl Worktree {
@@ -28,6 +30,7 @@ impl Worktree {
         let git = self.git()?;
         self.copy_filter_keys()?;
         git.without_store().call("-c checkout.workers=0 read-tree -u --reset HEAD").run()?;
+        backdate_files(&git)?;
         self.write_carried_files(&git)?;
         let warnings = include::copy(&self.record.parent.top, &info.path, &self.included()?)?;
         (self.record.conflicts, self.record.info.kept_because) = Default::default();
@@ -37,7 +40,8 @@ impl Worktree {
     /// From here on, whatever differs is somebody's work.
     pub fn finish_bootstrap(&mut self) -> Result<Snapshot> {
         let git = self.git()?;
-        let listing = Listing::with_ignored(&git)?;
+        // This one `git status` may write the index, so that later ones need not read every file.
+        let listing = Listing::with_ignored(&git.clone().with_variable("GIT_OPTIONAL_LOCKS", "1"))?;
         // The parent may ignore a copied file by a rule that is not committed.
         let mut copies = self.record.parent_ignored.clone();
         if !listing.entries.is_empty() && self.record.parent.top.exists() {
@@ -103,6 +107,21 @@ impl Worktree {
         let place = self.record.info.path.parent()?;
         fs::read(place.join(".gitignore")).is_ok_and(|it| it == b"*\n").then(|| place.to_owned())
     }
+}
+
+/// Git doubts a file that is no older, in seconds, than the index. Every `git status` would read all
+/// such files, and a guarded `git add` would store them all again. A file that is missed only costs that.
+fn backdate_files(git: &Git) -> Result<()> {
+    let earlier = SystemTime::now() - Duration::from_secs(2);
+    for name in records(&git.call("ls-files -z").bytes()?) {
+        let path = git.repo.top.join(path_of(name));
+        let is_recent =
+            |file: fs::Metadata| file.is_file() && file.modified().is_ok_and(|time| time > earlier);
+        if path.symlink_metadata().is_ok_and(is_recent) {
+            let _ = fs::File::open(path).and_then(|file| file.set_modified(earlier));
+        }
+    }
+    Ok(())
 }
 
 /// The settings may put it inside a checkout, which it must not make dirty.

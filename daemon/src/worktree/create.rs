@@ -5,17 +5,21 @@ use crate::{
     checkout::{
         Git, Repo, branch, ignored, is_top,
         listing::Listing,
-        path_of, records,
+        records,
         snapshot::{Budget, Snapshot},
     },
     store::{faults::crash_point, files, root::Root},
 };
 use cwctl_protocol::{Error, ErrorKind, ObjectId, Result, status::Warning};
+use jiff::Timestamp;
+use nix::sys::{
+    stat::{UtimensatFlags, utimensat},
+    time::TimeSpec,
+};
 use std::{
     collections::HashSet,
     fs,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
 };
 
 impl Worktree {
@@ -112,14 +116,11 @@ impl Worktree {
 /// Git doubts a file that is no older, in seconds, than the index. Every `git status` would read all
 /// such files, and a guarded `git add` would store them all again. A file that is missed only costs that.
 fn backdate_files(git: &Git) -> Result<()> {
-    let earlier = SystemTime::now() - Duration::from_secs(2);
+    let earlier = TimeSpec::new(Timestamp::now().as_second() - 2, 0);
+    let top = &git.repo.top;
+    let folder = fs::File::open(top).map_err(|cause| Error::io("open", top, &cause))?;
     for name in records(&git.call("ls-files -z").bytes()?) {
-        let path = git.repo.top.join(path_of(name));
-        let is_recent =
-            |file: fs::Metadata| file.is_file() && file.modified().is_ok_and(|time| time > earlier);
-        if path.symlink_metadata().is_ok_and(is_recent) {
-            let _ = fs::File::open(path).and_then(|file| file.set_modified(earlier));
-        }
+        let _ = utimensat(&folder, name, &earlier, &earlier, UtimensatFlags::NoFollowSymlink);
     }
     Ok(())
 }

@@ -142,7 +142,9 @@ def worktree(world: World) -> Iterator[str]:
 def landing(world: World) -> Iterator[str]:
     """A whole run whose worker changes 20 files and commits half of them, its acceptance and its integration."""
     start = large_checkout(world)
-    script = "for it in $(ls d1/s1/* | head -10); do echo $$ >> $it; done; git commit -qam Half; touch $$-{0..9}; finish"
+    script = (
+        "for it in $(ls d1/s1/* | head -10); do echo $$ >> $it; done; git commit -qam Half; touch $$-{0..9}; finish"
+    )
 
     def whole(*flags: str) -> float:
         os.sync()

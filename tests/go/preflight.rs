@@ -64,3 +64,24 @@ fn a_caller_that_leaves_during_the_preflight_starts_nothing() {
     let board = world.say("go --yes --setup true").json();
     assert_eq!(world.say("plan list").json().each("plans", "id"), [board.id()]);
 }
+
+#[test]
+fn a_hook_that_needs_the_installed_packages_is_tried_too() {
+    let world = World::with_plan(PLAN);
+    world.commit(&[(".gitignore", "node_modules\n"), ("package-lock.json", "{}")]);
+    world.write("repo/node_modules/linter", "");
+    world.script("repo/.git/hooks/pre-commit", "cat node_modules/linter");
+    let refusal = world.say("go --yes").refused(3, "preflight-failed");
+    assert_has(&refusal, "the pre-commit hook fails in a fresh worktree");
+    assert_has(&refusal, "--setup 'npm ci'");
+    assert_eq!(world.workers(), 0);
+    world.script("repo/.git/hooks/pre-commit", "true");
+    assert!(world.say("go --yes").json()["source"]["preflightRun"].is_string());
+}
+
+#[test]
+fn a_task_that_awaits_review_comes_with_what_is_wrong_with_it() {
+    let world = World::with_plan("- [ ] One\n  finish");
+    let board = world.say("go --yes --wait").json_exiting(3);
+    assert_has(&board["attention"][0]["message"], "it changed nothing");
+}

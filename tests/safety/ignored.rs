@@ -45,6 +45,14 @@ fn nor_is_a_copy_that_the_worker_took_or_that_only_an_uncommitted_rule_ignores()
 }
 
 #[test]
+fn a_rule_that_the_users_secret_needs_is_missed_though_the_worktree_lacks_the_file() {
+    let world = lived_in();
+    assert_has(world.work("echo node_modules > .gitignore").warning("no-longer-ignored"), ".env");
+    let harmless = world.work("echo dist >> .gitignore");
+    assert_lacks(&harmless["warnings"], "no-longer-ignored");
+}
+
+#[test]
 fn an_integration_never_deletes_one_that_a_writer_in_place_has_committed() {
     let world = lived_in();
     let run = world.run("git add -f .env; git commit -qm Oops; touch new; finish");

@@ -1,6 +1,7 @@
 //! Ignored files: those that were there before some work, and those that it made.
 
-use super::listing::is_cwctls;
+use super::{Git, listing::is_cwctls, path_list, path_of, records};
+use cwctl_protocol::Result;
 use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeSet,
@@ -42,6 +43,16 @@ impl Ignored {
         let files = unknown.flat_map(|path| files_in(top, path));
         files.filter(|path| !is_known(path) && !is_generated(top, path)).map(name).collect()
     }
+}
+
+/// Those of `paths` that the checkout's rules do not ignore, whether they are there or not.
+pub fn not_ignored(git: &Git, paths: &[String]) -> Result<Vec<String>> {
+    // `check-ignore` would take a leading colon for magic.
+    let literal = |path: &String| Path::new(".").join(path);
+    let asked = path_list(paths.iter().map(literal));
+    let (_, answer) = git.call("check-ignore --no-index -z --stdin").input(asked).answer()?;
+    let ignored: BTreeSet<PathBuf> = records(&answer).map(|path| path_of(path).into()).collect();
+    Ok(paths.iter().filter(|path| !ignored.contains(&literal(path))).cloned().collect())
 }
 
 fn holds(paths: &BTreeSet<String>, path: &Path) -> bool {

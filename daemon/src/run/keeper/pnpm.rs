@@ -15,8 +15,10 @@ const VARIABLES: [&str; 2] = ["npm_config_store_dir", "pnpm_config_store_dir"];
 /// None if pnpm is not in use, or if the user has chosen a store. `cwd` is where the program starts.
 pub fn variables(env: &Environment, cwd: &Path) -> Option<[(&'static str, PathBuf); 2]> {
     let home = env.path("HOME")?;
-    let is_in_use = env::split_paths(env.get("PATH")?).any(|folder| folder.join("pnpm").exists())
-        || cwd.ancestors().any(|folder| folder.join("pnpm-lock.yaml").exists());
+    let has = |name: &str| cwd.ancestors().any(|folder| folder.join(name).exists());
+    let is_installed = env::split_paths(env.get("PATH")?).any(|it| it.join("pnpm").exists());
+    // npm warns of the variable, so a project of npm's goes without.
+    let is_in_use = has("pnpm-lock.yaml") || is_installed && !has("package-lock.json");
     if !is_in_use || is_store_chosen(env, &home, cwd) {
         return None;
     }

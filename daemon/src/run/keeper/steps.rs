@@ -244,6 +244,16 @@ impl Steps<'_> {
                 Err(Ending::Failed(_)) if judged.has_edited && is_first_round => {
                     is_first_round = false
                 }
+                Err(Ending::Failed(mut refusal))
+                    if refusal.message.starts_with("the commit-msg hook")
+                        && message == keeper.request.default_commit_message() =>
+                {
+                    refusal.message.insert_str(
+                        0,
+                        "the worker proposed no commit message, and on cwctl's own ",
+                    );
+                    return Err(Ending::Failed(refusal));
+                }
                 Err(refusal) => return Err(refusal),
             }
         }

@@ -13,7 +13,7 @@ use cwctl_protocol::{
 use std::path::Path;
 
 /// The warnings that a worker can do something about.
-const ABOUT_WORK: [&str; 10] = [
+const ABOUT_WORK: [&str; 11] = [
     "no-changes",
     "outside-owned-files",
     "conflict-unresolved",
@@ -22,6 +22,7 @@ const ABOUT_WORK: [&str; 10] = [
     "test-deleted",
     "new-ignored-files",
     "ignored-left-out",
+    "no-longer-ignored",
     "not-in-diff",
     "work-set-aside",
 ];

@@ -49,6 +49,9 @@ pub struct Request {
     pub check: Option<String>,
     #[serde(default)]
     pub keep_commits: bool,
+    /// The user's `pre-commit` hook runs with nothing staged, to show that it can run at all.
+    #[serde(default)]
+    pub tries_hooks: bool,
     /// From the top of the checkout.
     #[serde(default)]
     pub owned_files: Vec<String>,
@@ -314,6 +317,7 @@ impl Request {
             sandbox: None,
             check: None,
             keep_commits: false,
+            tries_hooks: false,
             owned_files: Vec::new(),
             group: None,
             schedule: None,

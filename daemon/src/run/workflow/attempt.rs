@@ -74,6 +74,11 @@ impl Attempt {
         doubts.map(ToString::to_string).reduce(|all, next| format!("{all}; {next}"))
     }
 
+    /// What a person who reviews its work should know first.
+    pub fn known_doubts(&self) -> Option<String> {
+        self.doubts.as_ref().and(self.doubts(false))
+    }
+
     /// With that of the attempts before it.
     pub fn total_usage(&self) -> Usage {
         let mut sum = self.earlier_usage.clone();

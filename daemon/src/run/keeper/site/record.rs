@@ -7,6 +7,7 @@ use crate::{
         Git, changes,
         fingerprint::{self, Fingerprints},
         hooks::Hooks,
+        ignored,
         snapshot::{Budget, Snapshot},
         some_paths,
         store::{BASELINE, Span},
@@ -115,12 +116,14 @@ impl Site {
 
     /// None if there is no hook or no work. `index` is a file that the hooks may write.
     pub fn work_for_hooks(&self, index: PathBuf) -> Option<(Hooks, Stage, Snapshot)> {
-        let hooks = self
-            .hooks
-            .clone()
-            .filter(|hooks| !hooks.is_empty() && self.request.fork().is_some())?;
-        let (Watched { git, baseline, .. }, end) =
-            self.work().filter(|(_, end)| end.head.is_some())?;
+        let hooks = self.hooks.clone().filter(|hooks| !hooks.is_empty())?;
+        let judged = match &self.watched {
+            Some(watched) if self.request.tries_hooks => {
+                watched.after_worker.as_ref().map(|end| (watched, end))
+            }
+            _ => self.request.fork().and(self.work()),
+        };
+        let (Watched { git, baseline, .. }, end) = judged.filter(|(_, end)| end.head.is_some())?;
         let stage = Stage {
             git: git.clone(),
             start: Some(baseline.clone()).filter(|start| start.head.is_some())?,
@@ -234,6 +237,13 @@ impl Site {
             evidence::about("hooks-changed", "it changed what your Git hooks run", changed)
                 .into_iter()
                 .for_each(warn);
+        }
+        let changes_rules = changes.files.iter().any(|file| file.path.ends_with(".gitignore"));
+        if let Some(worktree) = self.worktree.as_ref().filter(|_| changes_rules) {
+            let mut exposed = ignored::not_ignored(git, &worktree.record.parent_ignored)?;
+            exposed.retain(|path| !end.withheld.contains(path));
+            let what = "your checkout ignores these files, and its `.gitignore` does not, so your next `git add` could commit them";
+            evidence::about("no-longer-ignored", what, exposed).into_iter().for_each(warn);
         }
         self.worktree
             .iter()

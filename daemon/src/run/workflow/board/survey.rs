@@ -205,7 +205,12 @@ impl Board {
                 format!("cwctl report {run}, then retry it with --prompt, or attach"),
             ),
             State::FinishedUnreviewed if !self.accept_on_check => {
-                parent("review", "it awaits your review", review)
+                let doubts = attempt.known_doubts().map(|doubts| format!(": {doubts}"));
+                parent(
+                    "review",
+                    &format!("it awaits your review{}", doubts.unwrap_or_default()),
+                    review,
+                )
             }
             State::FinishedUnreviewed if attempt.claim != Claim::Ready => {
                 parent("review", "its report does not claim to be ready", review)

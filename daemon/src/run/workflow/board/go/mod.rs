@@ -64,11 +64,16 @@ impl Supervisor {
             blocking(move || todo::read(&plan, order, &env)).await?;
         }
         let setup = self.setup_of(&workflow, &submitter).await?;
-        let has_commands = setup.is_some() || workflow.options.check.is_some();
+        let (root, repo, env) =
+            (self.root.clone(), workflow.the_board().repo.clone(), submitter.env.clone());
+        let tries_hooks = setup.is_none()
+            && blocking(move || preflight::may_hooks_lack_packages(&root, &repo, &env)).await?;
+        let has_commands = setup.is_some() || workflow.options.check.is_some() || tries_hooks;
         let mut preflight_run = None;
         if has_commands && (call.preflight || !call.dry_run) && !call.no_preflight {
-            preflight_run =
-                Some(self.preflight(&workflow, idempotency.as_ref(), &submitter).await?);
+            preflight_run = Some(
+                self.preflight(&workflow, tries_hooks, idempotency.as_ref(), &submitter).await?,
+            );
         }
         // Whoever presses Ctrl-C during one of the long steps means the next not to be paid for.
         let require_caller = || match caller_gone.is_cancelled() {

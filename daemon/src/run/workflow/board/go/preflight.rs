@@ -2,7 +2,13 @@
 
 use crate::{
     blocking,
-    checkout::{Git, Repo, listing::Listing, some_paths, store::Store},
+    checkout::{
+        Git, Repo,
+        hooks::{Hooks, PRE_COMMIT},
+        listing::Listing,
+        some_paths,
+        store::Store,
+    },
     run::{
         Submitter, Supervisor,
         state::{folder::RunDir, request::Idempotency},
@@ -38,6 +44,7 @@ impl Supervisor {
     pub(super) async fn preflight(
         self: &Arc<Self>,
         workflow: &Workflow,
+        tries_hooks: bool,
         of_call: Option<&Idempotency>,
         submitter: &Submitter,
     ) -> Result<RunId> {
@@ -51,6 +58,7 @@ impl Supervisor {
             let (commit, check) = (&board.the_board().base_revision, board.options.check.clone());
             let mut examined =
                 this.examine_check_of(&board, "preflight", commit, check, submitter)?;
+            examined.request.tries_hooks = tries_hooks;
             examined.request.part = board.part("preflight", true);
             Ok(examined)
         };
@@ -83,8 +91,10 @@ impl Supervisor {
 
     fn explain_preflight(&self, status: &Status, repo: Repo, env: &Environment) -> Error {
         let (run, failure) = (&status.id, status.failure.as_ref());
+        let is_of_hook = failure.is_some_and(|it| it.message.starts_with("the pre-commit hook"));
         let (step, stream) = match failure.map(|failure| failure.kind) {
             Some(FailureKind::Setup) => ("setup", Stream::Setup),
+            Some(FailureKind::Check) if is_of_hook => ("pre-commit hook", Stream::Check),
             Some(FailureKind::Check) => ("check", Stream::Check),
             _ => {
                 let cause =
@@ -108,11 +118,23 @@ impl Supervisor {
         let settings = settings::path(&self.root, env);
         let mut hint = fixes(&repo, &lacking, &settings.to_string_lossy(), stream == Stream::Setup);
         hint += &format!(
-            "`cwctl logs {run} --stream {step}` has all of the output. To go on anyway, add --no-preflight."
+            "`cwctl logs {run} --stream {}` has all of the output. To go on anyway, add --no-preflight.",
+            if stream == Stream::Setup { "setup" } else { "check" }
         );
         let output = capped_log::tail(&RunDir(&status.run_dir).log(stream), OUTPUT_BYTES).ok();
         Error::new(ErrorKind::PreflightFailed, problem, hint).with_output(output)
     }
+}
+
+/// Blocks. Whether the user has commit hooks, and installed packages that those may need.
+pub(super) fn may_hooks_lack_packages(root: &Root, repo: &Repo, env: &Environment) -> Result<bool> {
+    let is_there = |name: &str| repo.top.join(name).exists();
+    if !INSTALLED.iter().any(|(folder, mark, _)| is_there(folder) && is_there(mark)) {
+        return Ok(false);
+    }
+    let scratch = files::scratch_dir(&root.staging())?;
+    let hooks = Hooks::of(&Git::new(repo.clone(), env)?, env, &Store(scratch.path().to_owned()))?;
+    Ok(!hooks.scripts(PRE_COMMIT).is_empty())
 }
 
 /// The checkout's ignored files and folders that `.worktreeinclude` does not copy.

@@ -85,3 +85,9 @@ fn the_claim_is_the_reports_and_leaves_the_state_alone() {
         assert_eq!([run.str("/claim"), run.str("/state")], [claim, state], "{script}");
     }
 }
+
+#[test]
+fn a_reply_that_was_saved_before_its_stop_reason_came_is_borne_out() {
+    let run = World::new().run("save Done. none; emit Done.; settle");
+    assert_eq!(run.ending(), "finished-unreviewed");
+}

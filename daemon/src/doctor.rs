@@ -50,6 +50,10 @@ async fn version_of(program: &Path, env: &Environment, cwd: &Path) -> Option<Str
     answer.succeeded.then(|| excerpt(&String::from_utf8_lossy(&answer.stdout), 60))
 }
 
+fn version_numbers(said: &str) -> Vec<u32> {
+    said.split([' ', '.', '-']).filter_map(|word| word.parse().ok()).take(3).collect()
+}
+
 async fn git(env: &Environment, cwd: &Path) -> Check {
     let fix = format!("Install Git {}.{} or later on your PATH.", OLDEST_GIT[0], OLDEST_GIT[1]);
     let Some(path) = process::on_path(env, "git") else {
@@ -61,9 +65,8 @@ async fn git(env: &Environment, cwd: &Path) -> Check {
         .fix(fix);
     };
     let said = version_of(&path, env, cwd).await.unwrap_or_else(|| "it does not run".to_owned());
-    let numbers: Vec<u32> = said.split([' ', '.']).filter_map(|word| word.parse().ok()).collect();
     let message = format!("{said} ({})", path.display());
-    match numbers[..] >= OLDEST_GIT[..] {
+    match version_numbers(&said)[..] >= OLDEST_GIT[..] {
         true => Check::new("git", Health::Ok, message),
         false => Check::new(
             "git",
@@ -95,6 +98,8 @@ async fn agent_clis(
     let mut checks = Vec::new();
     for program in programs {
         let (name, path) = (format!("agent {}", program.agent), program.path.clone());
+        // Selesai numbers its releases apart from Pi.
+        let is_tested_program = program.agent == agent.names()[0];
         let if_broken = if checks.is_empty() { Health::Problem } else { Health::Warning };
         let catalog = async {
             cli::catalog(agent, runs.probes.check(agent, program, env, cwd).await?, env, cwd).await
@@ -112,6 +117,16 @@ async fn agent_clis(
                 match models {
                     0 => Check::new(&name, Health::Warning, message)
                         .fix("Log in with it, or set a provider's key."),
+                    _ if is_tested_program
+                        && version_numbers(&version) > version_numbers(tested) =>
+                    {
+                        Check::new(
+                            &name,
+                            Health::Warning,
+                            message + "; it is newer than any tested",
+                        )
+                        .fix("Run `cwctl doctor --live` to try it, for a few cents.")
+                    }
                     _ => Check::new(&name, Health::Ok, message),
                 }
             }

@@ -17,7 +17,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const FIELDS: [&str; 5] = ["name", "description", "mode", "tools", "candidate"];
+const FIELDS: [&str; 6] = ["name", "description", "mode", "tools", "mcpServers", "candidate"];
 const EXAMPLE: &str = "A role file begins with a `---` line, lines such as `mode: read-only` and `tools: read, grep`, and another `---` line.";
 
 /// Each one's names, mode, description and instructions.
@@ -45,18 +45,29 @@ pub struct FrontMatter {
     mode: Option<Mode>,
     // Present and empty must not pass for absent, which means all base tools.
     #[serde(default, deserialize_with = "present")]
-    tools: Option<Option<Tools>>,
+    tools: Option<Option<Names>>,
+    #[serde(rename = "mcpServers")]
+    mcp_servers: Option<Names>,
     candidate: Option<String>,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
-#[serde(untagged, expecting = "a list of tools, or their names with commas between them")]
-enum Tools {
+#[serde(untagged, expecting = "a list of names, or names with commas between them")]
+enum Names {
     List(Vec<String>),
     Text(String),
 }
 
-fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Option<Tools>>, D::Error> {
+impl Names {
+    fn into_list(self) -> Vec<String> {
+        match self {
+            Self::List(names) => names,
+            Self::Text(text) => text.split(',').map(|name| name.trim().to_owned()).collect(),
+        }
+    }
+}
+
+fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Option<Names>>, D::Error> {
     Option::deserialize(value).map(Some)
 }
 
@@ -151,11 +162,7 @@ fn parse(name: &str, text: &str) -> Result<Role> {
             "A role is named by its file. Rename one of the two.",
         ));
     }
-    let tools = front.tools.map(|tools| match tools {
-        Some(Tools::List(names)) => names,
-        Some(Tools::Text(text)) => text.split(',').map(|name| name.trim().to_owned()).collect(),
-        None => Vec::new(),
-    });
+    let tools = front.tools.map(|names| names.map(Names::into_list).unwrap_or_default());
     let is_name = |it: &String| {
         it.starts_with(|it: char| it.is_ascii_alphabetic())
             && it.chars().all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it))
@@ -171,6 +178,7 @@ fn parse(name: &str, text: &str) -> Result<Role> {
         description: front.description.unwrap_or_default(),
         mode: Some(mode),
         tools,
+        mcp_servers: front.mcp_servers.map(Names::into_list).unwrap_or_default(),
         candidate: front.candidate,
         instructions: lines[close + 1..].join("\n").trim().to_owned(),
     }))

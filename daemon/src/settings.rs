@@ -5,6 +5,7 @@ use cwctl_protocol::{
     Environment, Error, Result, endpoint,
     input::{expand_home, suggest},
     limits,
+    status::Login,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,9 @@ pub struct File {
     hooks: Hooks,
     sandbox: SandboxSettings,
     mcp: McpSettings,
+    workers: WorkerSettings,
+    /// For a model's name, such as a deployment's, the names under which its provider answers.
+    models: BTreeMap<String, ServedAs>,
     /// For runs in these folders.
     projects: BTreeMap<PathBuf, Settings>,
 }
@@ -38,6 +42,36 @@ pub struct Settings {
     pub hooks: Hooks,
     pub sandbox: SandboxSettings,
     pub mcp: McpSettings,
+    pub workers: WorkerSettings,
+    pub models: BTreeMap<String, ServedAs>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct WorkerSettings {
+    /// The kind of login that workers are to have, whichever their parent had.
+    pub login: Option<Login>,
+    /// Your agent's MCP servers that every worker gets.
+    pub mcp_servers: Vec<String>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "a model's name in quotes, or a list of names; quote a key that has a dot"
+)]
+pub enum ServedAs {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl ServedAs {
+    pub fn names(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Several(names) => names,
+        }
+    }
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -114,9 +148,10 @@ impl Settings {
     }
 
     fn parse(text: &str, home: Option<&Path>, cwd: &Path) -> Result<Self> {
-        let File { check, worktree, hooks, sandbox, mcp, projects } =
+        let File { check, worktree, hooks, sandbox, mcp, workers, models, projects } =
             toml::from_str(text).map_err(|error| explain(&error, text))?;
-        let mut settings = Self { check, worktree, hooks, sandbox, mcp }.checked(home)?;
+        let mut settings =
+            Self { check, worktree, hooks, sandbox, mcp, workers, models }.checked(home)?;
         let mut applying = Vec::new();
         for (folder, project) in projects {
             let folder = input::settle("the project", &expand_home(&folder, home))?;
@@ -124,7 +159,7 @@ impl Settings {
             applying.extend(cwd.starts_with(&folder).then_some((folder, project)));
         }
         applying.sort_by_key(|(folder, _)| folder.components().count());
-        for (_, Self { check, worktree, hooks, sandbox, mcp }) in applying {
+        for (_, Self { check, worktree, hooks, sandbox, mcp, workers, models }) in applying {
             settings.check = check.or(settings.check);
             settings.worktree.dir = worktree.dir.or(settings.worktree.dir);
             settings.worktree.setup = worktree.setup.or(settings.worktree.setup);
@@ -135,6 +170,9 @@ impl Settings {
                 hooks.timeout_seconds.or(settings.hooks.timeout_seconds);
             settings.sandbox.writable.extend(sandbox.writable);
             settings.mcp.sandbox = mcp.sandbox.or(settings.mcp.sandbox);
+            settings.workers.login = workers.login.or(settings.workers.login);
+            settings.workers.mcp_servers.extend(workers.mcp_servers);
+            settings.models.extend(models);
         }
         // An empty command turns off the one that it overrides.
         for command in [
@@ -154,6 +192,10 @@ impl Settings {
         if !(seconds > 0.0 && seconds <= limits::WAIT_SECONDS) {
             let hint = format!("Give more than 0 seconds, and up to {}.", limits::WAIT_SECONDS);
             return Err(Error::invalid(format!("`hooks.timeoutSeconds` is {seconds}"), hint));
+        }
+        if self.workers.login == Some(Login::Unrecognized) {
+            let hint = format!("Use one of: {}.", Login::WORDS.join(", "));
+            return Err(Error::invalid("`workers.login` is no kind of login", hint));
         }
         for path in self.worktree.dir.iter_mut().chain(&mut self.sandbox.writable) {
             let text = path.to_string_lossy();

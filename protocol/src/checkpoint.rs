@@ -68,6 +68,9 @@ pub struct Checkpoint {
     pub source: PathBuf,
     pub chosen_by: ChosenBy,
     pub session_id: String,
+    /// How the parent was logged in, where its session records that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub login: Option<crate::status::Login>,
     /// The length and digest of the source as it was read.
     pub source_bytes: Option<u64>,
     pub source_sha256: Option<Sha256>,

@@ -14,6 +14,20 @@ pub struct Doctor {
 }
 call!("daemon.doctor", Doctor => Checks, changes_state: false);
 
+/// Plans one line with a real agent in a scratch repository, and has a worker carry that out. The
+/// user's provider bills the few requests.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Trial {
+    pub agent: Option<String>,
+    /// By default that of the newest conversation in `callerDir`, or else the agent's first.
+    pub model: Option<String>,
+    pub caller_dir: Option<PathBuf>,
+    pub env: Option<Environment>,
+}
+call!("daemon.trial", Trial => Checks, changes_state: true);
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]

@@ -54,6 +54,10 @@ words! {
         SigningFailed = "signing-failed",
         /// A board's branch has commits that no integration made. Nothing was landed.
         UnreviewedCommits = "unreviewed-commits",
+        /// A worker would have another login than its parent, or none.
+        LoginUnavailable = "login-unavailable",
+        /// A setting by which the user restricts their agent would not bind a worker.
+        SettingNotKept = "setting-not-kept",
     }
 }
 
@@ -67,7 +71,8 @@ impl ErrorKind {
             SessionIncomplete | CheckpointChanged | PlanChanged | LeaseHeld | NestedLaunch
             | WrongState | CursorExpired | UnsafeRoot | Io | WouldLoseWork | SandboxUnavailable
             | Conflict | TreeChanged | Git | BudgetSpent | Confined | Forbidden
-            | PreflightFailed | SigningFailed | UnreviewedCommits | Unrecognized => 3,
+            | PreflightFailed | SigningFailed | UnreviewedCommits | LoginUnavailable
+            | SettingNotKept | Unrecognized => 3,
             NoDaemon => 4,
             CheckFailed => 1,
         }

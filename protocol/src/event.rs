@@ -2,7 +2,7 @@
 
 use crate::{
     RunId,
-    status::{Claim, Failure, Progress, State, Usage},
+    status::{Claim, Failure, Progress, State, Usage, Warning},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,9 @@ pub struct Event {
     pub claim: Option<Claim>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// Those of a run that has ended, such as `tools-denied`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
     /// The conversation that submitted the run, the board or the handoff.

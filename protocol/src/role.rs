@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Role {
     pub name: String,
@@ -17,6 +17,8 @@ pub struct Role {
     pub mode: Option<Mode>,
     /// None for the agent's base set.
     pub tools: Option<Vec<String>>,
+    /// The user's MCP servers that it gets, besides those that the settings grant.
+    pub mcp_servers: Vec<String>,
     /// Taken from the request's pool, unless the request names another.
     pub candidate: Option<String>,
     /// For the worker.

@@ -23,12 +23,8 @@ fn another_model_is_noticed(world: AgentWorld) {
 
     let other = world.agent.planner();
     let run = world.ended(&world.fork(&checkpoint, "", &format!("@@ served-by {other}")).json());
-    // Pi's providers name their models as they like.
-    assert_eq!(
-        run.ending(),
-        world.agent.pick(["finished-unreviewed", "failed model-mismatch", "failed model-mismatch"])
-    );
-    assert_has(&run[world.agent.pick(["responseModel", "failure", "failure"])], other);
+    assert_eq!(run.ending(), "failed model-mismatch");
+    assert_has(&run["failure"], other);
 }
 
 fn a_level_that_the_model_lacks_fails_before_any_token_is_spent(world: AgentWorld) {

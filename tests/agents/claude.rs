@@ -3,7 +3,7 @@
 use crate::support::{agents::*, *};
 
 #[test]
-fn no_hook_mcp_server_or_subagent_runs_and_an_untrusted_project_is_not_heeded() {
+fn no_notifying_hook_mcp_server_or_subagent_runs_and_an_untrusted_project_is_not_heeded() {
     let world = AgentWorld::new(Agent::Claude);
     let checkpoint = world.planned();
     let touch = |name: &str| format!("touch {}", world.path(name).display());
@@ -163,4 +163,34 @@ fn a_fork_of_a_conversation_in_plan_mode_may_write() {
     world.fork(&world.pin_turn(&world.last_turn()), "--wait", "@@ write made text").json();
     assert_has(world.model.last_request(), "Exited Plan Mode");
     assert!(world.repo.join("made").exists());
+}
+
+#[test]
+fn a_command_may_take_a_day_unless_the_user_has_set_a_limit() {
+    let world = AgentWorld::new(Agent::Claude);
+    let checkpoint = world.planned();
+    world.fork(&checkpoint, "--wait", "Go.").json();
+    assert_has(&world.model.last_request()["tools"][0], "timeout after 86400000ms");
+    world.fork(&checkpoint, "--wait", "Go.").env("BASH_DEFAULT_TIMEOUT_MS", "5000").json();
+    assert_has(&world.model.last_request()["tools"][0], "timeout after 5000ms");
+}
+
+#[test]
+fn its_file_tools_refuse_the_files_that_it_protects_and_the_ending_says_so() {
+    let world = AgentWorld::new(Agent::Claude);
+    let script = "@@ write .npmrc a\n@@ write .husky/pre-commit a\n@@ write plain a";
+    let run = world.fork(&world.planned(), "--wait", script).json();
+    assert_eq!(run["changes"].each("files", "path"), ["plain"]);
+    let events = world.say("events").json()["events"].take();
+    let ended = events.as_array().unwrap().iter().find(|it| it["type"] == "run.ended").unwrap();
+    assert_has(ended.warning("tools-denied"), "2 tool calls");
+}
+
+#[test]
+fn the_level_that_was_asked_for_wins_over_one_in_the_settings() {
+    let world = AgentWorld::new(Agent::Claude);
+    let checkpoint = world.planned();
+    world.claude_settings(json!({"env": {"CLAUDE_CODE_EFFORT_LEVEL": "high"}}));
+    world.fork(&checkpoint, "--wait --thinking low", "Go.").json();
+    assert_eq!(world.model.last_request().str("/output_config/effort"), "low");
 }

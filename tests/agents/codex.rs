@@ -89,8 +89,9 @@ fn no_mcp_server_notifier_or_subagent_runs() {
 #[test]
 fn a_provider_that_is_not_set_up_is_named() {
     let world = AgentWorld::new(Agent::Codex);
-    let run =
-        world.fork(&world.planned(), "--wait --model nowhere/gpt-6-luna", "Go.").json_exiting(1);
+    let run = world
+        .fork(&world.planned(), "--wait --provider nowhere --model gpt-6-luna", "Go.")
+        .json_exiting(1);
     assert_eq!(run.ending(), "failed model-mismatch");
     assert_has(&run["failure"], "no provider `nowhere`");
 }
@@ -128,4 +129,14 @@ fn in_codexs_sandbox_the_client_says_what_keeps_it_from_the_daemon() {
         .stdin(format!("@@ bash {CWCTL} list"))
         .text();
     assert_has(world.model.last_request(), "A sandbox keeps this shell from the socket");
+}
+
+#[test]
+fn a_partial_answer_is_part_of_the_report() {
+    let world = AgentWorld::new(Agent::Codex);
+    let run =
+        world.fork(&world.planned(), "--wait --json", "@@ parts Result: blocked ;; That is all.");
+    let run = run.run().json();
+    assert_eq!((&*run.ending(), run.str("/claim")), ("finished-unreviewed", "blocked"));
+    assert_eq!(world.on("report", &run).text(), "Result: blocked\n\nThat is all.\n");
 }

@@ -138,3 +138,33 @@ fn a_denied_tool_makes_unattended_work_wait() {
     let plan = world.say("go todo.md --yes --accept-on-check --check true --wait").json_exiting(3);
     assert_has(&plan["attention"][0]["message"], "the agent refused 1 tool call");
 }
+
+#[test]
+fn an_agents_own_sandbox_keeps_its_limits_and_takes_those_of_the_workspace() {
+    let of_claude = with_claudes_sandbox(json!({"enabled": true}));
+    for world in [of_claude, AgentWorld::new(Agent::Codex)] {
+        world.commit(&[("file", "committed\n")]);
+        world.within(world.path(""), "mkdir listed");
+        let (listed, port) =
+            (world.path("listed"), world.model.origin().rsplit(':').next().unwrap().to_owned());
+        let script = format!(
+            "@@ bash touch made $TMPDIR/scratch && touch {0}/a; touch ~/unlisted {1}/stray; bash -c ': </dev/tcp/127.0.0.1/{port}' && touch {0}/online",
+            listed.display(),
+            world.repo.display()
+        );
+        let start = world.fork(
+            &world.planned(),
+            "--wait --isolation worktree --sandbox workspace",
+            &script,
+        );
+        let run = start.flag("--writable", &listed).json();
+        assert_eq!(
+            run["changes"].each("files", "path"),
+            ["made"],
+            "{}",
+            world.on("logs", &run).text()
+        );
+        assert_eq!(tree(&listed), [listed.join("a")]);
+        assert!(!world.path("home/unlisted").exists() && !world.repo.join("stray").exists());
+    }
+}

@@ -207,6 +207,31 @@ fn claude_code_pins_its_turn_and_hands_the_plan_off() {
 }
 
 #[test]
+fn the_server_acts_for_the_conversation_that_claude_code_has_open_now() {
+    let world = AgentWorld::new(Agent::Claude);
+    world.say("integrations install claude --yes").text();
+    world.begin("An earlier conversation.\n@@ say Earlier.");
+    let earlier = world.session();
+    let streams = "--print --verbose --input-format stream-json --output-format stream-json";
+    for flags in ["", "--continue", &format!("--resume {}", earlier.id())] {
+        let mut claude =
+            world.cli(&format!("{streams} --allowedTools mcp__cwctl {flags}")).converse();
+        let mut tell = |text: &str| {
+            let prompt = json!({"type": "user", "message": {"role": "user", "content": text}});
+            claude.ask(prompt, r#""type":"result""#)["session_id"].take()
+        };
+        for _ in ["as it started", "after /clear"] {
+            let session = tell(r#"@@ call mcp__cwctl__find {"action": "turns"}"#);
+            let said = conversation(&world.model.last_request());
+            let (_, found) = said.iter().rfind(|(role, _)| *role == "result").unwrap();
+            assert_has(found, session.as_str().unwrap());
+            assert_ne!(tell("/clear"), session);
+        }
+        claude.finish();
+    }
+}
+
+#[test]
 fn codex_does_so_from_within_its_sandbox() {
     plans_and_starts_a_worker(Agent::Codex);
 }

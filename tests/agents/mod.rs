@@ -1,5 +1,5 @@
-//! The real Pi, Claude Code and Codex. `audit`, `history`, `plans` and `worker` are the conformance
-//! suite, whose every test runs on each of the three.
+//! The real Pi, Claude Code and Codex. This is the conformance suite. A test that `conformance!`
+//! lists runs on each of the three.
 
 /// Makes three tests of each function, which gets a world in which that agent plans.
 macro_rules! conformance {
@@ -20,11 +20,18 @@ macro_rules! conformance {
 mod audit;
 mod claude;
 mod codex;
+mod comparison;
+mod doctor;
 mod extension;
 mod go;
 mod guard;
 mod history;
+mod inheritance;
+mod logins;
 mod mcp;
 mod plans;
+mod providers;
+mod restrictions;
 mod together;
+mod trust;
 mod worker;

@@ -48,9 +48,11 @@ fn the_sandbox_holds_a_worker_to_its_worktree(world: AgentWorld) {
     let run = world
         .fork(&world.planned(), "--wait --isolation worktree --sandbox workspace", &script)
         .json();
+    assert_eq!(run["changes"].each("files", "path"), ["made"]);
+    // Codex's own sandbox keeps it from committing.
     assert_eq!(
         (&run["changes"]["commitCount"], world.repo.join("stray").exists()),
-        (&json!(1), false)
+        (&json!(world.agent.pick([1, 1, 0])), false)
     );
 }
 

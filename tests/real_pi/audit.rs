@@ -78,10 +78,13 @@ fn an_error_that_the_agent_recovers_from_is_no_failure() {
 }
 
 #[test]
-fn an_unknown_provider_fails_with_the_agents_own_words() {
-    let run = fork(&PiWorld::new(), "--model nowhere/writer", "Go.");
-    assert_eq!(run.ending(), "failed exit-status");
-    assert_has(&run["failure"], "Unknown provider");
+fn an_unknown_provider_is_refused() {
+    let world = PiWorld::new();
+    let start = world.cwctl(["start", "--checkpoint", &world.plan(), "--prompt", "Go."]);
+    assert_has(
+        start.flag("--model", "nowhere/writer").refused(3, "login-unavailable"),
+        "`nowhere`",
+    );
 }
 
 #[test]

@@ -78,8 +78,8 @@ fn the_trust_warning_comes_exactly_when_pi_skips_the_projects_settings() {
     world.commit(&[(".pi/APPEND_SYSTEM.md", "The project's own rule.")]);
     let worktrees = world.root.join("worktrees");
     for (trusted, settings, is_loaded) in [
-        (&world.repo, "", false),
-        (&worktrees, "", true),
+        (&world.repo, "", true),
+        (&worktrees, "", false),
         (&world.repo, "worktree.dir = '.worktrees'", true),
     ] {
         world.settings_file(settings);
@@ -94,7 +94,7 @@ fn the_trust_warning_comes_exactly_when_pi_skips_the_projects_settings() {
             true => assert_eq!(run["warnings"], json!([])),
             false => assert_has(
                 run.warning("project-untrusted"),
-                &format!("in {} and use /trust", worktrees.display()),
+                &format!("in {} and use /trust", world.repo.display()),
             ),
         }
     }

@@ -41,7 +41,8 @@ fn nor_is_a_copy_that_the_worker_took_or_that_only_an_uncommitted_rule_ignores()
     world.within(&world.repo, "echo local.json >> .gitignore; echo s3cret > local.json; echo local.json > .worktreeinclude");
     let run = world.work("cp $CWCTL_PARENT/.env .; echo more >> local.json; : > .gitignore");
     assert_eq!(run["changes"].each("files", "path"), [".gitignore"]);
-    assert_has(run.warning("ignored-left-out"), ".env, local.json");
+    assert_has(run.warning("ignored-left-out"), ".env");
+    assert_has(run.warning("copy-changed"), "local.json");
 }
 
 #[test]

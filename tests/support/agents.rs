@@ -82,7 +82,18 @@ impl AgentWorld {
     }
 
     pub fn claude_settings(&self, mut more: Value) {
-        more["env"] = json!({"ANTHROPIC_BASE_URL": self.model.origin(), "ANTHROPIC_API_KEY": "SECRET-KEY", "CLAUDE_CODE_MAX_RETRIES": "0"});
+        let origin = self.model.origin();
+        for (name, usual) in [
+            ("ANTHROPIC_BASE_URL", &*origin),
+            ("ANTHROPIC_API_KEY", "SECRET-KEY"),
+            ("CLAUDE_CODE_MAX_RETRIES", "0"),
+        ] {
+            if more["env"].get(name).is_none() {
+                more["env"][name] = usual.into();
+            }
+        }
+        // A null leaves a usual variable out.
+        more["env"].as_object_mut().unwrap().retain(|_, value| !value.is_null());
         self.write("home/.claude/settings.json", more.to_string());
     }
 
@@ -92,6 +103,44 @@ impl AgentWorld {
             self.model.url()
         );
         self.write("home/.codex/config.toml", format!("{CODEX_SETTINGS}{provider}\n{more}"));
+    }
+
+    /// Logs Claude Code in with a subscription of this kind, and takes its key away.
+    pub fn subscribe(&self, plan: &str) {
+        let login = json!({
+            "accessToken": "SUBSCRIPTION", "refreshToken": "none", "expiresAt": 4e12,
+            "scopes": ["user:inference", "user:profile"], "subscriptionType": plan,
+        });
+        self.write("home/.claude/.credentials.json", json!({"claudeAiOauth": login}).to_string());
+        self.claude_settings(json!({"env": {"ANTHROPIC_API_KEY": null}}));
+    }
+
+    /// Records the user's trust in `folder` alone, as the agent would.
+    pub fn trust(&self, folder: &std::path::Path) {
+        let name = folder.to_str().unwrap();
+        match self.agent {
+            Agent::Pi => {
+                drop(self.write("home/.pi/agent/trust.json", json!({name: true}).to_string()))
+            }
+            Agent::Claude => {
+                let projects = json!({"projects": {name: {"hasTrustDialogAccepted": true}}});
+                self.write("home/.claude.json", projects.to_string());
+            }
+            Agent::Codex => {
+                self.codex_settings(&format!("projects.{}.trust_level = 'trusted'\n", json!(name)))
+            }
+        }
+    }
+
+    /// Has Codex's server answer one call.
+    pub fn ask_codex(&self, method: &str, params: Value) -> Value {
+        let mut server: Running = self.cli("app-server").converse();
+        let hello = json!({"clientInfo": {"name": "test", "version": "1"}, "capabilities": {"experimentalApi": true}});
+        server.ask(json!({"id": 1, "method": "initialize", "params": hello}), "\"id\":1");
+        let mut answer = server
+            .ask(json!({"id": "last", "method": method, "params": params}), "\"id\":\"last\"");
+        server.finish();
+        answer["result"].take()
     }
 
     pub fn cli(&self, words: &str) -> Cmd {

@@ -1,6 +1,6 @@
 //! Finds an agent's CLI, and learns once per build what it can do.
 
-use super::Agent;
+use super::{Agent, Fork, Setup};
 use crate::process::capture::{self, Answer};
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, build, session::Catalog, status::Warning, text::excerpt,
@@ -32,6 +32,12 @@ pub struct Program {
 pub struct Cli {
     pub program: Program,
     pub optional_flags: Vec<String>,
+}
+
+impl Cli {
+    pub fn has(&self, optional_flag: &str) -> bool {
+        self.optional_flags.iter().any(|flag| flag == optional_flag)
+    }
 }
 
 /// The submitter's environment, less the parent's identity, and nothing of the daemon's.
@@ -104,6 +110,16 @@ pub async fn catalog(
     }
     let Program { path, warning, .. } = cli.program;
     Ok(build!(Catalog { cli: path, models, warnings: warning.into_iter().collect() }))
+}
+
+/// How a worker would be set up. An agent that does not answer says what is wrong when it is started.
+pub async fn setup(agent: &dyn Agent, fork: &Fork<'_>) -> Setup {
+    let Some((arguments, input)) = agent.setup_query(fork) else { return Setup::default() };
+    let mut command = command(&fork.cli.program.path, fork.env, fork.cwd);
+    command.args(arguments).envs(agent.variables(fork));
+    let is_answered = |output: &[u8]| agent.read_setup(fork, output).is_some();
+    let answer = capture::ask(&mut command, &input, is_answered).await;
+    answer.ok().and_then(|answer| agent.read_setup(fork, &answer.stdout)).unwrap_or_default()
 }
 
 async fn ask(

@@ -50,13 +50,14 @@ impl Lodging {
     /// Writes `record`, and then plants the history.
     pub fn take(agent: &dyn Agent, fork: &Fork, record: &Path) -> Result<()> {
         let Some(store) = agent.store() else { return Ok(()) };
-        let home = agent.state_dir(fork.env, fork.cli, fork.cwd).ok_or_else(|| {
-            Error::new(
-                ErrorKind::AgentMissing,
-                "the agent has no folder, since HOME is not set",
-                "",
-            )
-        })?;
+        let home =
+            agent.state_dirs(fork.env, fork.cli, fork.cwd).into_iter().next().ok_or_else(|| {
+                Error::new(
+                    ErrorKind::AgentMissing,
+                    "the agent has no folder, since HOME is not set",
+                    "",
+                )
+            })?;
         let this = Self {
             format_version: FORMAT_VERSION,
             agent: agent.names()[0].to_owned(),

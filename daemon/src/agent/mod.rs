@@ -6,19 +6,26 @@ mod codex;
 mod cut;
 mod dialogue;
 pub mod find;
+mod fork;
+mod inherit;
 mod json;
 mod lodging;
+pub mod model_name;
 mod observation;
 mod pi;
 mod planning;
+mod provider_error;
 mod session;
 pub mod transcript;
 
 pub use cut::Cut;
 pub use dialogue::*;
+pub use fork::*;
+pub use inherit::{Inherit, LoginState, PROJECT_SETTINGS, Setup};
 pub use lodging::{Lodging, is_worker_id};
 pub use observation::*;
 pub use planning::*;
+pub use provider_error::ProviderError;
 pub use session::{Edit, OpenTurn, SessionHeader, TurnCursor, TurnProgress, Turns};
 
 use crate::{process::Entry, store::eager::Eager};
@@ -41,6 +48,10 @@ pub trait Sessions: Sync {
     fn recognises(&self, line: &json::Object) -> bool;
     /// The conversation from whose tool `env` comes.
     fn calling_session_id(&self, env: &Environment) -> Option<String>;
+    /// The variables that name the calling conversation, where the process `caller` has outdated ones.
+    fn current_identity(&self, _: &Environment, _caller: i32) -> Vec<(OsString, OsString)> {
+        Vec::new()
+    }
     fn calling_session(&self, env: &Environment) -> Option<PathBuf> {
         self.session_by_id(env, Path::new("/"), &self.calling_session_id(env)?)
     }
@@ -90,11 +101,15 @@ pub trait ReadSaved {
 }
 
 /// Runs an agent's CLI.
-pub trait Agent: Sessions + ReadTurns + FollowTurn + ReadSaved {
+pub trait Agent: Sessions + ReadTurns + FollowTurn + ReadSaved + Inherit {
     /// The values of `agent` that mean this one. The first is recorded in its checkpoints.
     fn names(&self) -> &'static [&'static str];
     /// The release that the tests drive.
-    fn tested_version(&self) -> &'static str;
+    fn tested_version(&self) -> &'static str {
+        let mut lines = include_str!("../../../tested-agents.txt").lines();
+        let own = lines.find(|line| line.split(' ').next() == Some(self.names()[0]));
+        own.and_then(|line| line.rsplit(' ').next()).unwrap_or_default()
+    }
 
     /// Finds the CLI, preferring the one called `name`.
     fn find_cli(&self, env: &Environment, _name: Option<&str>) -> Result<cli::Program> {
@@ -110,6 +125,8 @@ pub trait Agent: Sessions + ReadTurns + FollowTurn + ReadSaved {
     /// None until the output holds the answer.
     fn read_catalog(&self, output: &[u8]) -> Option<Result<Vec<Model>, String>>;
 
+    /// Whether `--model PREFIX/REST` names one of its providers. Else all of that is a model's id.
+    fn names_provider(&self, env: &Environment, prefix: &str, rest: &str) -> bool;
     fn check_selection(&self, selection: &Selection) -> Result<()>;
     /// Whether a variable would pass the parent's identity on to a worker.
     fn is_identity(&self, variable: &str) -> bool;
@@ -127,11 +144,15 @@ pub trait Agent: Sessions + ReadTurns + FollowTurn + ReadSaved {
         Ok(())
     }
     /// Set for a worker, over the submitter's.
-    fn variables(&self) -> &'static [(&'static str, &'static str)] {
-        &[]
+    fn variables(&self, _: &Fork) -> Vec<(String, OsString)> {
+        Vec::new()
     }
-    /// Where the agent writes on its own account, as to refresh a login.
-    fn state_dir(&self, env: &Environment, cli: &cli::Cli, cwd: &Path) -> Option<PathBuf>;
+    /// The files that its command line names, each with its content.
+    fn files(&self, _: &Fork) -> Vec<(PathBuf, String)> {
+        Vec::new()
+    }
+    /// Where the agent writes on its own account, as to refresh a login. Its store is the first.
+    fn state_dirs(&self, env: &Environment, cli: &cli::Cli, cwd: &Path) -> Vec<PathBuf>;
     /// None if a worker leaves nothing there.
     fn store(&self) -> Option<&dyn lodging::Store> {
         None
@@ -202,6 +223,15 @@ pub fn is_identity(variable: &str) -> bool {
     ALL.iter().any(|agent| agent.is_identity(variable))
 }
 
+/// `env`, with the conversation that the process `caller` acts for now.
+pub fn with_current_identity(env: Environment, caller: i32) -> Environment {
+    let current: Vec<_> = ALL.iter().flat_map(|it| it.current_identity(&env, caller)).collect();
+    if current.is_empty() {
+        return env;
+    }
+    env.iter().map(|(name, value)| (name.into(), value.into())).chain(current).collect()
+}
+
 pub fn calling_session_id(env: &Environment) -> Option<String> {
     ALL.iter().find_map(|agent| agent.calling_session_id(env))
 }
@@ -211,49 +241,6 @@ pub fn base_tools(mode: Mode) -> &'static [&'static str] {
     match mode {
         Mode::Write => &["read", "bash", "edit", "write", "grep", "find", "ls"],
         _ => &["read", "bash", "grep", "find", "ls"],
-    }
-}
-
-/// What cwctl does to confine a worker.
-#[derive(Clone, Default, PartialEq)]
-pub enum Confinement {
-    #[default]
-    None,
-    /// Only its workspace can be written.
-    Workspace,
-    /// Writes to the `protected` paths are denied.
-    Guard {
-        protected: Vec<PathBuf>,
-        /// Nothing is around the agent, so its own sandbox has to deny them.
-        is_delegated: bool,
-    },
-}
-
-pub struct Fork<'a> {
-    pub cli: &'a cli::Cli,
-    pub env: &'a Environment,
-    /// None for a new conversation.
-    pub history: Option<PathBuf>,
-    /// The run's folder for its session.
-    pub sessions: PathBuf,
-    pub session_id: String,
-    pub task_id: &'a str,
-    pub selection: &'a Selection,
-    pub cwd: &'a Path,
-    /// The top of its worktree, and of the checkout that this was made from.
-    pub worktree: Option<(&'a Path, &'a Path)>,
-    pub mode: Mode,
-    pub tools: Vec<String>,
-    /// Its role names them.
-    pub has_own_tools: bool,
-    pub confinement: Confinement,
-    pub steerable: bool,
-}
-
-impl Fork<'_> {
-    /// For an agent that does not name the file itself.
-    fn session_file(&self) -> PathBuf {
-        self.sessions.join(format!("{}.jsonl", self.session_id))
     }
 }
 

@@ -1,8 +1,10 @@
 //! What the audit learns of a worker, from its output or from its saved session.
 
-use cwctl_protocol::status::{Failure, Usage, Warning};
-use regex::Regex;
-use std::sync::LazyLock;
+use super::ProviderError;
+use cwctl_protocol::{
+    status::{Failure, Login, Usage, Warning},
+    text::excerpt,
+};
 
 #[derive(Debug)]
 pub enum Observation {
@@ -10,6 +12,8 @@ pub enum Observation {
     Working,
     /// Who would answer, before anything is spent.
     Settings(Author),
+    /// How the agent is logged in. None if it is not.
+    LoggedIn(Option<Login>),
     ReplyBegan(Author),
     Reply(Reply),
     /// The turn ended like this, in place of a reply.
@@ -54,13 +58,21 @@ pub struct Reply {
 pub enum ReplyEnd {
     Complete,
     OutputLimit,
-    Error(String),
+    Error(ProviderError),
     /// Aborted, waiting for a tool, or anything else, in the agent's own word.
     Other(String),
 }
 
 impl ReplyEnd {
     pub(super) const TOOL_USE: &str = "toolUse";
+
+    pub(super) const UNRECORDED: &str = "none";
+
+    /// Whether a saved reply that ends like this bears out the end that was `heard` in the output.
+    /// Under load, Claude Code may save a reply before it has learnt the stop reason.
+    pub fn bears_out(&self, heard: &Self) -> bool {
+        self == heard || *self == Self::Other(Self::UNRECORDED.to_owned())
+    }
 
     /// Why a reply that ended like this is no answer.
     pub(super) fn fault(&self) -> String {
@@ -75,13 +87,7 @@ impl ReplyEnd {
 }
 
 impl Author {
-    /// Another of the maker's own models is a substitute. Any other name may be a proxy's or a
-    /// snapshot's for the same one.
     pub(super) fn served_by(mut self, served: &str) -> Self {
-        if plain_name(&self.model).zip(plain_name(served)).is_some_and(|(asked, got)| asked != got)
-        {
-            served.clone_into(&mut self.model);
-        }
         // `[1m]` is the agent's own note of a context size.
         let is_as_asked = self.model.split_once('[').is_some_and(|(name, _)| name == served);
         self.response_model = Some(served.to_owned()).filter(|it| !it.is_empty() && !is_as_asked);
@@ -89,63 +95,13 @@ impl Author {
     }
 }
 
-/// Without a cloud's prefix, a date or a revision. None unless it is a Claude or a GPT.
-fn plain_name(model: &str) -> Option<String> {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        let suffixes = r"(?:-0|-latest|-[0-9]{8}|-[0-9]{4}-[0-9]{2}-[0-9]{2}|-v[0-9]+)*";
-        Regex::new(&format!(r"((?:claude|gpt)-[a-z0-9-]+?){suffixes}(?:[\[@:].*)?$"))
-            .expect("the pattern is fixed")
-    });
-    Some(NAME.captures(&model.to_lowercase().replace('.', "-"))?[1].to_owned())
-}
-
-/// Whether an error says that the provider will turn every other run away too.
-pub fn is_login_failure(said: &str) -> bool {
-    const PHRASES: [&str; 14] = [
-        "unauthorized",
-        "unauthenticated",
-        "authentication",
-        "api key",
-        "api_key",
-        "x-api-key",
-        "oauth",
-        "/login",
-        "not logged in",
-        "token expired",
-        "token has expired",
-        "insufficient_quota",
-        "credit balance",
-        "usage limit",
-    ];
-    let said = said.to_lowercase();
-    let status = said
-        .split(|it: char| !it.is_ascii_alphanumeric())
-        .take(6)
-        .find(|it| it.len() == 3 && it.parse::<u16>().is_ok());
-    matches!(status, Some("401" | "402" | "403"))
-        || PHRASES.iter().any(|phrase| said.contains(phrase))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_snapshot_or_a_proxys_name_is_no_substitute() {
-        for (asked, served, is_substitute) in [
-            ("claude-haiku-4-5", "claude-haiku-4-5-20251001", false),
-            ("claude-sonnet-4-0", "claude-sonnet-4-20250514", false),
-            ("claude-sonnet-4-6[1m]", "claude-sonnet-4-6", false),
-            ("us.anthropic.claude-opus-4-1-20250805-v1:0", "claude-opus-4-1-20250805", false),
-            ("claude-opus-4-1@20250805", "anthropic/claude-opus-4.1", false),
-            ("claude-sonnet-4-6", "local-coder", false),
-            ("gpt-5.5", "gpt-5.5-2026-04-23", false),
-            ("claude-opus-4-1", "claude-opus-4-20250514", true),
-            ("claude-sonnet-4-6", "claude-haiku-4-5", true),
-            ("gpt-5.5", "gpt-5.5-mini", true),
-        ] {
-            let author = Author { model: asked.into(), ..Author::default() }.served_by(served);
-            assert_eq!(author.model != asked, is_substitute, "{asked} {served}");
-        }
+impl Observation {
+    /// One of the user's hooks gave no verdict on a tool call, and the agent let the call through.
+    pub(super) fn guard_failed(said: &str) -> Self {
+        let message = format!(
+            "one of your PreToolUse hooks failed, so a tool call went unjudged: {}",
+            excerpt(said, 300)
+        );
+        Self::Caveat(Warning::new("guard-hook-failed", message))
     }
 }

@@ -4,10 +4,12 @@ use super::{
     ReplyEnd,
     json::{Object, decode},
 };
+use crate::agent::ProviderError;
 use crate::store::{
     input,
     lines::{Line, LineReader},
 };
+use cwctl_protocol::status::Login;
 use cwctl_protocol::{
     Error, ErrorKind, Result, limits, session::Turn, status::Warning, text::excerpt,
 };
@@ -51,6 +53,8 @@ impl Turns {
 pub struct SessionHeader {
     pub id: String,
     pub cwd: Option<PathBuf>,
+    /// That of its latest request, where the agent records it.
+    pub login: Option<Login>,
 }
 
 pub struct OpenTurn {
@@ -219,7 +223,7 @@ pub fn find_at_start<T>(path: &Path, mut find: impl FnMut(&Object) -> Option<T>)
 /// A reply's first words, after what kept it from being an answer.
 pub fn preview(text: &str, end: &ReplyEnd, tools: &[String]) -> String {
     let remark = match end {
-        ReplyEnd::Error(said) => format!("[error: {}] ", excerpt(said, 80)),
+        ReplyEnd::Error(ProviderError { said, .. }) => format!("[error: {}] ", excerpt(said, 80)),
         ReplyEnd::OutputLimit => "[cut short] ".to_owned(),
         ReplyEnd::Other(reason) if reason != ReplyEnd::TOOL_USE => format!("[{reason}] "),
         _ if !tools.is_empty() => format!("[calls {}] ", tools.join(", ")),

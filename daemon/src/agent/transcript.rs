@@ -2,6 +2,7 @@
 //! can pass for one.
 
 use super::{Reading, ReplyEnd, Signal, dialogue::message_in, json::Field};
+use crate::agent::ProviderError;
 use cwctl_protocol::text::excerpt;
 
 const LINE_CHARACTERS: usize = 300;
@@ -82,7 +83,7 @@ impl Reading {
 
     pub(super) fn ended(&mut self, end: &ReplyEnd) {
         match end {
-            ReplyEnd::Error(said) => {
+            ReplyEnd::Error(ProviderError { said, .. }) => {
                 self.transcript += &format!("[provider error] {}\n", excerpt(said, 1000))
             }
             ReplyEnd::OutputLimit => self.transcript += "[cut short at the output limit]\n",

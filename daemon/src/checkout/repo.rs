@@ -27,6 +27,16 @@ impl Repo {
         folder.ancestors().find(|top| super::scope::is_top(top))
     }
 
+    /// The repository's main checkout, which a linked worktree is not. For a bare repository, its folder.
+    pub fn main_checkout_of(folder: &Path) -> Option<PathBuf> {
+        let top = Self::top_of(folder)?;
+        let Some(repo) = Self::at(top).ok().filter(Self::is_linked) else {
+            return Some(top.to_owned());
+        };
+        let main = repo.common_dir.parent().filter(|_| repo.common_dir.ends_with(".git"));
+        Some(main.unwrap_or(&repo.common_dir).to_owned())
+    }
+
     pub fn at(top: &Path) -> Result<Self> {
         let dot_git = top.join(".git");
         let broken = || {

@@ -34,7 +34,8 @@ pub struct Snapshot {
     /// Ignored files that are new since the start, and that no tool makes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub new_ignored: Vec<String>,
-    /// Ignored at the start, and since staged or no longer ignored. They are not in `tree`.
+    /// Ignored at the start, and since staged or no longer ignored. They are not in `tree`. At a start,
+    /// these are the bootstrap's copies that no rule ignores.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
 }
@@ -77,7 +78,7 @@ impl Snapshot {
         let ignored = Some(Ignored { before, ..Ignored::default() });
         let rules = Self { head: listing.head.clone(), ignored, ..Self::default() };
         let start = Self::of(git, listing, budget, Some(&rules))?;
-        Ok(Self { ignored: rules.ignored, withheld: Vec::new(), ..start })
+        Ok(Self { ignored: rules.ignored, ..start })
     }
 
     /// What was opaque in `baseline` stays so, or it would look new. What was ignored stays out.

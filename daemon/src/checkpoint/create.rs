@@ -96,6 +96,7 @@ impl Draft {
     pub fn adopt(&mut self, header: SessionHeader) -> Result<()> {
         let checkpoint = &mut self.checkpoint;
         checkpoint.session_id = header.id;
+        checkpoint.login = header.login;
         if checkpoint.cwd.is_absolute() {
             return Ok(());
         }
@@ -222,11 +223,12 @@ pub fn pin_again(
 }
 
 fn id_of_content(checkpoint: &Checkpoint) -> CheckpointId {
-    let Checkpoint { agent, cwd, plan, todo, branch, source, warnings, said_after, .. } =
+    let Checkpoint { agent, cwd, plan, todo, branch, source, warnings, said_after, login, .. } =
         checkpoint;
     let digests = (&checkpoint.checkpoint_sha256, &checkpoint.plan_sha256, &checkpoint.todo_sha256);
-    let content =
-        serde_json::json!([agent, cwd, plan, todo, branch, source, warnings, said_after, digests]);
+    let content = serde_json::json!([
+        agent, cwd, plan, todo, branch, source, warnings, said_after, digests, login
+    ]);
     let letter = |digit: char| Some(char::from(b"bcdfghjkmnpqrstv"[digit.to_digit(16)? as usize]));
     let digest = digest::of(content.to_string());
     CheckpointId::new(&digest.as_str().chars().filter_map(letter).take(12).collect::<String>())

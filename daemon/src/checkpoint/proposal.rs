@@ -2,11 +2,11 @@
 
 use super::{HISTORY, PLAN, TODO, verify::require_unchanged};
 use crate::{
-    agent::{self, Observation, Reply},
+    agent::{self, Agent, Author, Observation, Reply},
     store::input,
 };
 use cwctl_protocol::{Error, ErrorKind, Result, build, checkpoint::Checkpoint, status::Selection};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// That of its `plan.md`, or else of its reply.
 pub fn plan_text(checkpoint: &Checkpoint) -> Result<String> {
@@ -33,32 +33,35 @@ pub fn planner(checkpoint: &Checkpoint) -> Result<Option<Selection>> {
     if !checkpoint.has_conversation() {
         return Ok(None);
     }
-    let author = last_reply(checkpoint)?.author;
-    let planner = build!(Selection {
-        agent: checkpoint.agent.clone(),
+    Ok(selection_of(&checkpoint.agent, last_reply(checkpoint)?.author))
+}
+
+pub fn selection_of(agent: &str, author: Author) -> Option<Selection> {
+    let selection = build!(Selection {
+        agent: agent.to_owned(),
         provider: author.provider.filter(|provider| !provider.is_empty()),
         model: author.model,
         thinking: author.thinking.filter(|_| !author.thinking_is_inferred),
     });
-    Ok(Some(planner).filter(|planner| !planner.model.is_empty()))
+    Some(selection).filter(|selection| !selection.model.is_empty())
 }
 
 pub fn last_reply(checkpoint: &Checkpoint) -> Result<Reply> {
-    let mut last = None;
-    agent::named(&checkpoint.agent)?.read_saved(
-        &history(checkpoint)?,
-        None,
-        &mut |observation| {
-            if let Observation::Reply(reply) = observation {
-                last = Some(reply);
-            }
-        },
-    )?;
-    last.ok_or_else(|| {
+    last_reply_in(agent::named(&checkpoint.agent)?, &history(checkpoint)?)?.ok_or_else(|| {
         Error::new(
             ErrorKind::CheckpointChanged,
             "the checkpoint has no reply",
             "Pin the turn again.",
         )
     })
+}
+
+pub fn last_reply_in(agent: &dyn Agent, session: &Path) -> Result<Option<Reply>> {
+    let mut last = None;
+    agent.read_saved(session, None, &mut |observation| {
+        if let Observation::Reply(reply) = observation {
+            last = Some(reply);
+        }
+    })?;
+    Ok(last)
 }

@@ -41,7 +41,7 @@ impl Pending {
         draft.adopt(turn.header)?;
         let checkpoint = draft.checkpoint;
         let agent_process = caller.and_then(|pid| {
-            let env = process::environment(pid)?;
+            let env = agent::with_current_identity(process::environment(pid)?, pid);
             agent
                 .calling_session(&env)?
                 .canonicalize()

@@ -12,7 +12,7 @@ use crate::{
 use cwctl_protocol::{
     Result, VERSION, build, checkpoint,
     daemon::{Daemon, GetDaemon, StopDaemon},
-    doctor::Doctor,
+    doctor::{Doctor, Trial},
     endpoint, event,
     evidence::GetDiff,
     lease,
@@ -102,6 +102,10 @@ pub fn all(server: Arc<Server>) -> Methods {
     api.add(async |cx, call: Doctor| {
         let (env, cwd) = surroundings(&cx, call.env, call.caller_dir).await?;
         doctor::examine(cx.runs, env, &cwd).await
+    });
+    api.add(async |cx, mut call: Trial| {
+        let submitter = cx.submitter(call.env.take()).await?;
+        cx.runs.trial(call, submitter).await
     });
     api.add(async |cx, _: GetDaemon| Ok(describe(&cx.server)));
     api.add(stop_daemon);

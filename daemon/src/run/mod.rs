@@ -15,6 +15,7 @@ mod submit;
 mod submitter;
 mod supervisor;
 mod tend;
+mod trial;
 mod workflow;
 
 pub use background::vault;

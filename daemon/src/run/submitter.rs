@@ -1,7 +1,7 @@
 //! What a run inherits from whoever submitted it. But for a few variables, this never reaches a
 //! disk or a log.
 
-use crate::process;
+use crate::{agent, process};
 use cwctl_protocol::{Environment, Error, Result, text::excerpt};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,7 @@ impl Submitter {
                 "A name is not empty and holds no `=`, and nothing holds a NUL.",
             ));
         }
+        let env = caller.into_iter().fold(env, agent::with_current_identity);
         Ok(Self { env, umask: caller.and_then(process::umask) })
     }
 }

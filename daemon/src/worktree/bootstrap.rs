@@ -55,7 +55,14 @@ impl Worktree {
     }
 
     pub(super) fn included(&self) -> Result<Vec<PathBuf>> {
-        include::listed(&self.store.open(&self.shared.at(self.record.parent.clone()))?)
+        let parent = self.store.open(&self.shared.at(self.record.parent.clone()))?;
+        let mut files = include::listed(&parent)?;
+        // What is carried is part of the worktree's start already.
+        let has_untracked = self.record.info.carried && !self.record.is_handed;
+        files.extend(include::agent_settings(&parent, &self.record.origin, has_untracked)?);
+        files.sort_unstable();
+        files.dedup();
+        Ok(files)
     }
 
     /// Copies in what `.worktreeinclude` has listed since, and renews each copy that nobody has changed.

@@ -1,6 +1,8 @@
-//! Copies the ignored files that `.worktreeinclude` lists, such as `.env`, into a new worktree.
+//! Copies the ignored files that `.worktreeinclude` lists, such as `.env`, into a new worktree. The
+//! agents' own settings that Git does not track go with them.
 
 use crate::{
+    agent::PROJECT_SETTINGS,
     checkout::{Git, path_list, path_of, records, some_paths},
     store::{files, input},
 };
@@ -35,6 +37,26 @@ pub fn listed(parent: &Git) -> Result<Vec<PathBuf>> {
         .collect())
 }
 
+/// The agents' settings for `folder` that Git does not track, or with `only_ignored` those that it ignores.
+pub fn agent_settings(parent: &Git, folder: &Path, only_ignored: bool) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for folder in folder.ancestors().take_while(|folder| folder.starts_with(&parent.repo.top)) {
+        for (agents, names) in PROJECT_SETTINGS {
+            paths.extend(names.iter().map(|name| folder.join(agents).join(name)));
+        }
+    }
+    paths.retain(|path| path.exists());
+    if paths.is_empty() {
+        return Ok(paths);
+    }
+    let mut call = parent.call("--literal-pathspecs ls-files -z --others");
+    if only_ignored {
+        call = call.arg("--ignored").arg("--exclude-standard");
+    }
+    let listed = paths.into_iter().fold(call.arg("--"), |call, path| call.arg(path)).bytes()?;
+    Ok(records(&listed).map(|path| path_of(path).into()).collect())
+}
+
 /// Copies `paths` from the top of a checkout, over nothing that the worktree has.
 pub fn copy(top: &Path, worktree: &Path, paths: &[PathBuf]) -> Result<Vec<Warning>> {
     let mut left_out = Vec::new();
@@ -48,8 +70,10 @@ pub fn copy(top: &Path, worktree: &Path, paths: &[PathBuf]) -> Result<Vec<Warnin
         }
         copy_file(&from, &to).map_err(|cause| Error::io("copy", &from, &cause))?;
     }
-    let message =
-        format!("{LIST} lists these, and they were not copied: {}", some_paths(&left_out));
+    let message = format!(
+        "these were not copied, though {LIST} lists them or an agent reads them: {}",
+        some_paths(&left_out)
+    );
     Ok((!left_out.is_empty()).then(|| Warning::new("not-included", message)).into_iter().collect())
 }
 

@@ -11,6 +11,8 @@
 //! | `say TEXT` | the final answer, with `\n` for a line break |
 //! | `served-by MODEL` | a final answer from another model |
 //! | `http CODE` | that error |
+//! | `error CODE JSON` | that error, with the `error` and the `headers` of the JSON |
+//! | `parts TEXT ;; TEXT` | a partial answer and then the final one, for Codex |
 //! | `flaky TEXT` | an error the first time, and then `TEXT` |
 //! | `silence` | none, ever |
 //! | `cut-short` | an answer that hits the output limit |
@@ -33,6 +35,7 @@ use wire::{Api, Reply};
 pub struct Model {
     server: Arc<Server>,
     requests: Arc<Mutex<Vec<Value>>>,
+    unscripted: Arc<Mutex<String>>,
 }
 
 impl Model {
@@ -40,15 +43,23 @@ impl Model {
         let model = Self {
             server: Arc::new(Server::http("127.0.0.1:0").unwrap()),
             requests: Arc::default(),
+            unscripted: Arc::default(),
         };
+        let unscripted = model.unscripted.clone();
         let (server, requests) = (model.server.clone(), model.requests.clone());
         thread::spawn(move || {
             let mut unanswered = Vec::new();
-            server
-                .incoming_requests()
-                .for_each(|request| answer(request, &requests, &mut unanswered))
+            server.incoming_requests().for_each(|request| {
+                let script = unscripted.lock().unwrap().clone();
+                answer(request, &requests, &script, &mut unanswered)
+            })
         });
         model
+    }
+
+    /// The script for the prompts that have none.
+    pub fn script(&self, lines: &str) {
+        lines.clone_into(&mut self.unscripted.lock().unwrap());
     }
 
     pub fn origin(&self) -> String {
@@ -59,7 +70,7 @@ impl Model {
         self.origin() + "/v1"
     }
 
-    /// The bodies of all requests so far.
+    /// The bodies of all requests so far, each with the `credential` that it came with.
     pub fn requests(&self) -> Vec<Value> {
         self.requests.lock().unwrap().clone()
     }
@@ -76,7 +87,7 @@ impl Drop for Model {
 }
 
 /// The line of the script that is due.
-fn next_line(said: &[(&str, String)]) -> String {
+fn next_line(said: &[(&str, String)], unscripted: &str) -> String {
     let newest = said.iter().rposition(|(role, _)| *role == "user").unwrap_or_default();
     let done = said[newest..]
         .iter()
@@ -90,6 +101,7 @@ fn next_line(said: &[(&str, String)]) -> String {
         }
         _ => (prompt, "@@ ".to_owned()),
     };
+    let script = if script.contains(&marker) { &script } else { unscripted };
     script
         .lines()
         .filter_map(|line| line.strip_prefix(&marker))
@@ -104,13 +116,23 @@ fn with_checkpoint(line: String, said: &[(&str, String)]) -> String {
     id.map_or(line.clone(), |id| line.replace("CHECKPOINT", id))
 }
 
-fn answer(mut request: Request, requests: &Mutex<Vec<Value>>, unanswered: &mut Vec<Request>) {
+fn answer(
+    mut request: Request,
+    requests: &Mutex<Vec<Value>>,
+    unscripted: &str,
+    unanswered: &mut Vec<Request>,
+) {
     let Some(api) = Api::of(request.url()) else {
         return drop(request.respond(Response::empty(404)));
     };
-    let Ok(body) = serde_json::from_reader::<_, Value>(request.as_reader()) else { return };
+    let Ok(mut body) = serde_json::from_reader::<_, Value>(request.as_reader()) else { return };
+    let is_credential =
+        |it: &&Header| it.field.equiv("x-api-key") || it.field.equiv("authorization");
+    body["credential"] =
+        request.headers().iter().find(is_credential).map(|it| it.value.as_str()).into();
+    let mut refusal = json!({});
     let (said, mut requests) = (conversation(&body), requests.lock().unwrap());
-    let line = with_checkpoint(next_line(&said), &said);
+    let line = with_checkpoint(next_line(&said, unscripted), &said);
     let (verb, rest) = line.split_once(' ').unwrap_or((&line, ""));
     let is_first_try = || requests.iter().all(|earlier| conversation(earlier) != said);
     let mut reply =
@@ -121,6 +143,15 @@ fn answer(mut request: Request, requests: &Mutex<Vec<Value>>, unanswered: &mut V
         "write" => reply.calls = vec![api.write(first, others)],
         "call" => reply.calls = vec![(first.to_owned(), others.to_owned())],
         "http" => status = rest.parse().unwrap(),
+        "error" => {
+            status = first.parse().unwrap();
+            refusal = serde_json::from_str(others).unwrap();
+        }
+        "parts" => {
+            let (partial, last) = rest.split_once(" ;; ").unwrap();
+            reply.partial = Some(partial.to_owned());
+            reply.text = last.to_owned();
+        }
         "flaky" if is_first_try() => status = 503,
         "say" | "flaky" => reply.text = rest.replace("\\n", "\n"),
         "served-by" => (reply.model, reply.text) = (rest.to_owned(), "Done.".to_owned()),
@@ -136,9 +167,14 @@ fn answer(mut request: Request, requests: &Mutex<Vec<Value>>, unanswered: &mut V
         200 => Response::from_string(api.stream(&reply))
             .with_header(header("Content-Type", "text/event-stream"))
             .with_header(header("OpenAI-Model", &reply.model)),
-        _ => Response::from_string(
-            json!({"error": {"message": format!("the script says {status}")}}).to_string(),
-        )
-        .with_status_code(status),
+        _ => {
+            let usual = json!({"message": format!("the script says {status}")});
+            let body = json!({"type": "error", "error": refusal.get("error").unwrap_or(&usual)});
+            let mut response = Response::from_string(body.to_string()).with_status_code(status);
+            for (name, value) in refusal["headers"].as_object().into_iter().flatten() {
+                response.add_header(header(name, value.as_str().unwrap()));
+            }
+            response
+        }
     });
 }

@@ -17,6 +17,8 @@ pub struct Reply {
     pub id: usize,
     pub model: String,
     pub text: String,
+    /// A part of the answer that comes before `text`.
+    pub partial: Option<String>,
     /// Each tool's name and input.
     pub calls: Vec<(String, String)>,
     pub is_cut_short: bool,
@@ -142,11 +144,17 @@ fn messages(reply: &Reply) -> Vec<Value> {
 
 fn responses(reply: &Reply) -> Vec<Value> {
     let call = |(_, id, name, input)| json!({"type": "custom_tool_call", "id": format!("ctc_{id}"), "call_id": id, "name": name, "input": input});
-    let items = match reply.calls[..] {
-        [] => vec![json!({
-            "type": "message", "id": format!("msg_{}", reply.id), "role": "assistant", "phase": "final_answer",
-            "content": [{"type": "output_text", "text": reply.text}],
-        })],
+    let message = |phase: &str, text: &str| {
+        json!({
+            "type": "message", "id": format!("msg_{}_{phase}", reply.id), "role": "assistant", "phase": phase,
+            "content": [{"type": "output_text", "text": text}],
+        })
+    };
+    let items: Vec<Value> = match reply.calls[..] {
+        [] => {
+            let partial = reply.partial.iter().map(|text| message("partial_answer", text));
+            partial.chain([message("final_answer", &reply.text)]).collect()
+        }
         _ => reply.calls().map(call).collect(),
     };
     let response = json!({

@@ -8,14 +8,40 @@ use crate::{
 };
 use cwctl_protocol::{
     Error, Result, VERSION, build,
-    doctor::{Check, Checks, Doctor, Health},
+    doctor::{Check, Checks, Doctor, Health, Trial},
     endpoint,
 };
 
-pub async fn run(cx: &mut Context) -> Result<Exit> {
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also have your agent plan one line and a worker carry it out, in a scratch repository; costs a few cents
+    #[arg(long)]
+    live: bool,
+    /// By default that of this folder's newest conversation
+    #[arg(long, requires = "live")]
+    model: Option<String>,
+    /// pi, sai, claude or codex
+    #[arg(long, requires = "live")]
+    agent: Option<String>,
+}
+
+pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
     let (mut checks, out) = (Vec::new(), cx.out);
     if let Err(failed) = examine(cx, &mut checks).await {
         checks.push(failed);
+    } else if flags.live {
+        let call = build!(Trial {
+            agent: flags.agent,
+            model: flags.model,
+            caller_dir: Base::here().folder(),
+            env: files::environment(),
+        });
+        match cx.daemon.call(&call).await {
+            Ok(tried) => checks.extend(tried.value.checks),
+            Err(error) => {
+                checks.push(Check::new("plan", Health::Problem, error.message).fix(error.hint))
+            }
+        }
     }
     let found = build!(Checks { checks });
     out.own_reply(&found, || {

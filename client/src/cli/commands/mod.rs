@@ -138,7 +138,7 @@ pub enum Command {
     /// Write the man pages into a folder
     Man { folder: std::path::PathBuf },
     /// Check the installation, with a fix for each fault
-    Doctor,
+    Doctor(doctor::Arguments),
     /// Watch a sample plan go through the real daemon; needs no agent, key or network
     Demo,
     // Unknown to clap, whose completions would offer even a hidden verb.
@@ -219,7 +219,7 @@ impl Command {
                 Ok(())
             }
             Self::Man { folder } => reference::man(cx.out, &folder),
-            Self::Doctor => return doctor::run(cx).await,
+            Self::Doctor(flags) => return doctor::run(cx, flags).await,
             Self::Daemon(command) => return daemon::run(cx, command).await,
             Self::Demo => demo::run(cx.out).await,
             Self::StandIn { arguments } => demo::stand_in::run(cx.out, &arguments),

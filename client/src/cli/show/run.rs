@@ -216,6 +216,7 @@ fn outline(out: Output, status: &Status) {
         (Some(asked), None) => field(out, "asked for", asked),
         (None, None) => {}
     }
+    status.login.into_iter().for_each(|login| field(out, "login", login));
     let used: Vec<_> = spent(&status.usage).into_iter().chain(elapsed(status)).collect();
     if !used.is_empty() {
         field(out, "used", used.join(", "));
@@ -294,9 +295,7 @@ fn next_command(status: &Status) -> Option<String> {
     let worktree = status.worktree.as_ref().filter(|it| it.state != WorktreeState::Removed);
     let failure = status.failure.as_ref().map(|it| it.kind);
     Some(match (status.state, &status.retried_by, worktree, failure) {
-        _ if status.held_for == Some(HeldFor::Login) => {
-            "mend that, then cwctl resume --all".to_owned()
-        }
+        _ if status.held_for == Some(HeldFor::Login) => "after that, cwctl resume --all".to_owned(),
         _ if needs_resume(status) => format!("cwctl resume {id}"),
         _ if status.held_for == Some(HeldFor::Checkpoint) => {
             format!("end that turn if it is yours; then cwctl wait {id}")
@@ -309,6 +308,9 @@ fn next_command(status: &Status) -> Option<String> {
             if status.integration.is_some() && status.part_of.is_some() =>
         {
             status.worktree.as_ref()?.next_action.clone()
+        }
+        (State::Failed, ..) if status.failure.as_ref().is_some_and(|it| it.class.is_some()) => {
+            status.failure.as_ref()?.remedy(&format!("cwctl retry {id}"))
         }
         (_, _, Some(worktree), _) => worktree.next_action.clone(),
         (State::Rejected, ..) if status.kind == Kind::Agent => format!("cwctl retry {id}"),

@@ -1,8 +1,8 @@
 //! Claude Code's command line and environment.
 
-use super::{sandbox, trust};
+use super::{hooks, login, mcp, sandbox, settings, trust};
 use crate::agent::{
-    Confinement, Fork,
+    Fork, HookUse,
     cli::{Flag, given},
     json::whole_lines,
 };
@@ -16,12 +16,12 @@ use std::{ffi::OsString, path::Path};
 
 pub const REQUIRED_FLAGS: &str = "--resume --session-id --model --effort --tools --allowedTools --permission-mode \
     --permission-prompts --strict-mcp-config --settings --setting-sources --input-format --replay-user-messages \
-    --include-partial-messages --system-prompt-snapshot";
+    --include-partial-messages --system-prompt-snapshot --include-hook-events --plugin-dir --mcp-config";
 /// The level of a model that has none.
 pub const OFF: &str = "off";
 pub const LEVELS: [&str; 6] = [OFF, "low", "medium", "high", "xhigh", "max"];
 
-pub const VARIABLES: [(&str, &str); 4] = [
+const VARIABLES: [(&str, &str); 4] = [
     ("CLAUDE_CODE_NO_MODEL_FALLBACK", "1"),
     ("CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP", "1"),
     // The end of such a task would start a turn after the report.
@@ -29,12 +29,46 @@ pub const VARIABLES: [(&str, &str); 4] = [
     // That memory is the user's.
     ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
 ];
+/// With no background to move it to, Claude Code would kill a command after two minutes.
+const COMMAND_LIMITS: [&str; 2] = ["BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"];
+const DAY_IN_MILLISECONDS: &str = "86400000";
+const PROVIDERS: [&str; 5] = ["anthropic", "bedrock", "vertex", "foundry", "mantle"];
 
-/// Without the last flag and the setting, `--print` runs even an untrusted project's MCP servers and hooks.
-fn headless(mut settings: Value) -> Vec<OsString> {
+pub fn variables(fork: &Fork) -> Vec<(String, OsString)> {
+    let unset = COMMAND_LIMITS.into_iter().filter(|name| fork.env.get(name).is_none());
+    let own = unset.map(|name| (name, DAY_IN_MILLISECONDS)).chain(VARIABLES);
+    let missed = settings::missed_variables(fork).into_iter().map(|(name, it)| (name, it.into()));
+    (own.map(|(name, value)| (name.to_owned(), value.into())))
+        .chain(missed)
+        .chain(login::variables(fork))
+        .collect()
+}
+
+/// Without the last flag, `--print` runs even an untrusted project's MCP servers.
+fn headless(settings: &Value) -> Vec<OsString> {
     const FLAGS: &str = "--print --verbose --input-format stream-json --output-format stream-json --permission-prompts none --strict-mcp-config";
-    settings["disableAllHooks"] = true.into();
     FLAGS.split(' ').chain(["--settings", &settings.to_string()]).map(Into::into).collect()
+}
+
+/// A gateway's ids begin with `anthropic/` too, but only they have a dot in the version.
+pub fn names_provider(prefix: &str, rest: &str) -> bool {
+    let is_gateways = prefix == "anthropic" && rest.contains('.') && !rest.contains('/');
+    PROVIDERS.contains(&prefix) && !is_gateways
+}
+
+/// Says where the project's settings and instructions come from.
+fn project_arguments(fork: &Fork) -> Vec<OsString> {
+    match fork.origin {
+        _ if !trust::is_given(fork) => vec!["--setting-sources".into(), "user".into()],
+        Some(origin) => vec![
+            "--checkout-stand-in".into(),
+            origin.worktree.into(),
+            origin.checkout.into(),
+            "--project-config-root".into(),
+            fork.users_cwd().into(),
+        ],
+        None => Vec::new(),
+    }
 }
 
 pub fn is_identity(variable: &str) -> bool {
@@ -62,7 +96,9 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
     let writes = fork.mode == Mode::Write;
     // The permission mode keeps edits to the working directory, and a reader's shell to reading.
     let is_free = |tool: &&str| !["Edit", "Write"].contains(tool) && (writes || *tool != "Bash");
-    let allowed = Vec::from_iter(tools.iter().copied().filter(is_free)).join(",");
+    let free_tools = tools.iter().copied().filter(is_free).map(str::to_owned);
+    let servers = fork.inherited.mcp_servers.iter().map(|server| mcp::rule(server));
+    let allowed = Vec::from_iter(free_tools.chain(servers)).join(",");
     let session = match fork.history {
         Some(_) => ("--resume", Some(fork.session_file().into())),
         None => ("--session-id", Some(fork.session_id.clone().into())),
@@ -74,17 +110,29 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
         ("--permission-mode", Some(if writes { "acceptEdits" } else { "dontAsk" }.into())),
         // Else the model is shown the parent's tools, which it does not have.
         ("--system-prompt-snapshot", Some("off".into())),
-        ("--setting-sources", (!trust::is_given(fork)).then(|| "user".into())),
+        ("--plugin-dir", hooks::mod_folder(fork).map(Into::into)),
+        ("--mcp-config", mcp::config_file(fork).map(|(file, _)| file.into())),
     ];
-    let mut settings = json!({});
-    if let Confinement::Guard { protected, is_delegated: true } = &fork.confinement {
-        sandbox::add_denials(&mut settings, fork, protected);
+    let mut settings = settings::for_worker(fork);
+    if fork.inherited.hooks == HookUse::None {
+        settings["disableAllHooks"] = true.into();
     }
-    let last = ["--replay-user-messages", "--include-partial-messages"].map(Into::into);
+    if fork.confinement.is_delegated() {
+        sandbox::add_limits(&mut settings, fork);
+    }
+    let last = ["--replay-user-messages", "--include-partial-messages", "--include-hook-events"];
     given(options.into_iter().chain(choosing(fork.selection)))
-        .chain(headless(settings))
-        .chain(last)
+        .chain(project_arguments(fork))
+        .chain(headless(&settings))
+        .chain(last.map(Into::into))
         .collect()
+}
+
+/// For questions about a worker's settings. It runs no hook, and saves no session.
+pub fn setup_query(fork: &Fork) -> Vec<OsString> {
+    let mut settings = settings::for_worker(fork);
+    settings["disableAllHooks"] = true.into();
+    [project_arguments(fork), headless(&settings), vec!["--no-session-persistence".into()]].concat()
 }
 
 /// It goes on in that very file.
@@ -101,7 +149,7 @@ fn choosing(Selection { model, thinking, .. }: &Selection) -> [Flag; 2] {
 
 pub fn catalog() -> Vec<OsString> {
     let last = ["--no-session-persistence", "--setting-sources", "user"];
-    headless(json!({})).into_iter().chain(last.map(Into::into)).collect()
+    headless(&json!({"disableAllHooks": true})).into_iter().chain(last.map(Into::into)).collect()
 }
 
 pub fn provider(api_provider: &str) -> String {

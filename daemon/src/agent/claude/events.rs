@@ -1,13 +1,13 @@
 //! The dialogue of `--input-format stream-json` and `--output-format stream-json`.
 
 use super::{
-    command,
+    command, hooks, login,
     reply::{self, Blocks, Cost},
 };
 use crate::{
     agent::{
-        ASSIGNMENT, Author, Dialogue, Observation, Reading, Receipt, ReplyEnd, Signal, Utterance,
-        json::Object, lodging::worker_id, transcript::Call,
+        ASSIGNMENT, Author, Dialogue, Fork, Observation, ProviderError, Reading, Receipt, ReplyEnd,
+        Signal, Utterance, json::Object, lodging::worker_id, transcript::Call,
     },
     store::digest,
 };
@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 #[derive(Default)]
 pub struct Events {
     session_id: String,
+    granted_servers: Vec<String>,
     asked: Author,
     /// The reply that is coming in, and whether it has been reported.
     reply: Blocks,
@@ -37,7 +38,8 @@ pub fn request(kind: &str) -> Value {
 impl Dialogue for Events {
     fn say(&mut self, utterance: Utterance) -> Vec<Value> {
         vec![match utterance {
-            Utterance::AskSettings => request("get_settings"),
+            // Its answer leads to the question for the settings.
+            Utterance::AskSettings => request("initialize"),
             Utterance::AskCost => request("get_usage"),
             Utterance::Prompt { id, text } => {
                 let uuid = worker_id(&digest::of(format!("{} {id}", self.session_id)));
@@ -71,6 +73,7 @@ impl Dialogue for Events {
             ("assistant", _) => self.on_block(&event, &mut reading),
             ("user", _) => self.on_user(&event, &mut reading),
             ("result", _) => self.on_result(&event, &mut reading),
+            ("system", "hook_response") => reading.observations.extend(hooks::failed_guard(&event)),
             ("system", "api_retry") => {
                 reading.retried(event.get("attempt"), event.get("max_retries"))
             }
@@ -88,8 +91,13 @@ impl Dialogue for Events {
 }
 
 impl Events {
-    pub fn new(session_id: &str) -> Self {
-        Self { session_id: session_id.to_owned(), is_reported: true, ..Self::default() }
+    pub fn new(fork: &Fork) -> Self {
+        Self {
+            session_id: fork.session_id.clone(),
+            granted_servers: fork.inherited.mcp_servers.clone(),
+            is_reported: true,
+            ..Self::default()
+        }
     }
 
     fn on_response(&mut self, response: &Object, reading: &mut Reading) {
@@ -97,9 +105,19 @@ impl Events {
         reading.is_unlogged = true;
         let answer = response.get("response").object();
         reading.observations.extend(self.cost.rise_to(answer.get("session").get("total_cost_usd")));
+        if response.get("request_id").is("initialize") {
+            let account = answer.get("account").parse::<Value>();
+            reading
+                .observations
+                .extend(account.map(|it| Observation::LoggedIn(login::of_account(&it))));
+            reading.answers.push(request("get_settings"));
+        }
         if !response.get("request_id").is("get_settings") {
             return;
         }
+        let unserved =
+            hooks::guard_without_server(&answer.get("effective").object(), &self.granted_servers);
+        reading.observations.extend(unserved.map(Observation::Unfit));
         let applied = answer.get("applied").object();
         let Some(model) = applied.get("model").string() else {
             let said = format!(
@@ -199,7 +217,7 @@ impl Events {
             && (event.get("is_error").is_true() || reason != "completed")
         {
             let end = if event.get("is_error").is_true() {
-                ReplyEnd::Error(said.clone())
+                ReplyEnd::Error(ProviderError::from_words(said.clone()))
             } else {
                 ReplyEnd::Other(reason)
             };

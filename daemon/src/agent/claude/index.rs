@@ -250,6 +250,7 @@ impl Index {
 pub fn note_header(header: &mut SessionHeader, line: &Object) -> Result<()> {
     header.id = line.get("sessionId").string().unwrap_or(std::mem::take(&mut header.id));
     header.cwd = header.cwd.take().or_else(|| line.get("cwd").string().map(Into::into));
+    header.login = super::login::recorded(line).or(header.login);
     let version = line.get("version").words();
     if !line.has("uuid") || !line.has("message") || version.starts_with(MAJOR_VERSION) {
         return Ok(());

@@ -1,19 +1,25 @@
 //! Claude Code.
 
 mod command;
+mod errors;
 mod events;
+mod hooks;
 mod index;
+mod inherit;
+mod login;
+mod mcp;
 mod open_turn;
 mod planning;
 mod reply;
 mod sandbox;
 mod saved;
 mod session;
+mod settings;
 mod store;
 mod trust;
 
 use super::{Agent, Dialogue, Fork, Sessions, cli::Cli, json::Object, lodging::Store};
-use crate::process::Entry;
+use crate::process::{self, Entry};
 use cwctl_protocol::{
     Environment, Result,
     session::Model,
@@ -35,6 +41,22 @@ impl Sessions for Claude {
         Some(env.get("CLAUDE_CODE_SESSION_ID")?.to_string_lossy().into_owned())
     }
 
+    /// An MCP server keeps the variables of its start, through `/clear` and `/resume`.
+    fn current_identity(&self, env: &Environment, caller: i32) -> Vec<(OsString, OsString)> {
+        let Some(home) = self.calling_session_id(env).and(store::home(env)) else {
+            return Vec::new();
+        };
+        let claude = process::lineage(caller)
+            .find_map(|ancestor| Some((store::session_of_process(&home, ancestor.pid)?, ancestor)));
+        match claude {
+            Some((session, claude)) if !self.is_calling_process(&claude, env) => vec![
+                ("CLAUDE_CODE_SESSION_ID".into(), session.into()),
+                ("CLAUDE_PID".into(), claude.pid.to_string().into()),
+            ],
+            _ => Vec::new(),
+        }
+    }
+
     fn is_calling_process(&self, ancestor: &Entry, caller: &Environment) -> bool {
         caller.get("CLAUDE_PID").is_some_and(|pid| *pid == *ancestor.pid.to_string())
     }
@@ -53,10 +75,6 @@ impl Agent for Claude {
         &["claude"]
     }
 
-    fn tested_version(&self) -> &'static str {
-        "2.1.358"
-    }
-
     fn flags(&self) -> (&'static str, &'static str) {
         (command::REQUIRED_FLAGS, "")
     }
@@ -67,6 +85,10 @@ impl Agent for Claude {
 
     fn read_catalog(&self, output: &[u8]) -> Option<Result<Vec<Model>, String>> {
         command::read_catalog(output)
+    }
+
+    fn names_provider(&self, _: &Environment, prefix: &str, rest: &str) -> bool {
+        command::names_provider(prefix, rest)
     }
 
     fn check_selection(&self, selection: &Selection) -> Result<()> {
@@ -89,12 +111,19 @@ impl Agent for Claude {
         sandbox::require_no_way_around(fork)
     }
 
-    fn variables(&self) -> &'static [(&'static str, &'static str)] {
-        &command::VARIABLES
+    fn variables(&self, fork: &Fork) -> Vec<(String, OsString)> {
+        command::variables(fork)
     }
 
-    fn state_dir(&self, env: &Environment, _: &Cli, _: &Path) -> Option<PathBuf> {
-        store::home(env)
+    fn files(&self, fork: &Fork) -> Vec<(PathBuf, String)> {
+        let others = [mcp::config_file(fork), login::shell_file(fork)];
+        hooks::mod_files(fork).into_iter().chain(others.into_iter().flatten()).collect()
+    }
+
+    /// On macOS, a login that it refreshes and cannot save to the keychain is lost to the user too.
+    fn state_dirs(&self, env: &Environment, _: &Cli, _: &Path) -> Vec<PathBuf> {
+        let home = env.path("HOME").filter(|_| cfg!(target_os = "macos"));
+        store::home(env).into_iter().chain(home.map(|it| it.join("Library/Keychains"))).collect()
     }
 
     fn store(&self) -> Option<&dyn Store> {
@@ -102,11 +131,13 @@ impl Agent for Claude {
     }
 
     fn caveats(&self, fork: &Fork) -> Vec<Warning> {
-        Vec::from_iter(trust::warning(fork))
+        let servers = mcp::granted(fork);
+        let unknown = fork.inherited.unknown_servers(|name| servers.contains_key(name));
+        [trust::warning(fork), hooks::caveat(fork), unknown].into_iter().flatten().collect()
     }
 
     fn dialogue(&self, fork: &Fork) -> Box<dyn Dialogue> {
-        Box::new(events::Events::new(&fork.session_id))
+        Box::new(events::Events::new(fork))
     }
 
     fn is_chatter(&self, line_start: &[u8]) -> bool {

@@ -8,6 +8,7 @@ use super::{
     index::note_header,
     reply::{self, Blocks},
 };
+use crate::agent::ProviderError;
 use crate::{
     agent::{
         FollowTurn, OpenTurn, ReplyEnd, SessionHeader, TurnCursor, TurnProgress,
@@ -90,7 +91,7 @@ fn ending(line: &Object) -> Option<TurnProgress> {
     let mut reply = Blocks::default();
     reply.add(line);
     match reply.end() {
-        ReplyEnd::Error(said) => {
+        ReplyEnd::Error(ProviderError { said, .. }) => {
             Some(TurnProgress::Abandoned(format!("the provider failed: {}", excerpt(&said, 300))))
         }
         _ => reply.is_answer().then(|| TurnProgress::Completed { entry: line.get("uuid").words() }),

@@ -1,5 +1,6 @@
 //! A reply, which comes as one entry for each of its blocks.
 
+use super::errors::ErrorCodes;
 use crate::agent::{
     Author, Observation, Reply, ReplyEnd,
     json::{Field, Object},
@@ -23,8 +24,8 @@ pub struct Blocks {
     pub plan: Option<String>,
     pub plan_file: Option<String>,
     pub stop_reason: Option<String>,
-    /// The kind of an error that stands in for a reply.
-    error: Option<String>,
+    /// An error that stands in for a reply.
+    error: Option<ErrorCodes>,
     usage: Usage,
 }
 
@@ -48,7 +49,7 @@ impl Blocks {
             }
         }
         if entry.has("error") || entry.get("isApiErrorMessage").is_true() {
-            self.error = Some(entry.get("error").words());
+            self.error = Some(ErrorCodes::of(entry));
         }
         self.update(message.get("stop_reason"), message.get("usage"));
     }
@@ -72,13 +73,13 @@ impl Blocks {
     }
 
     pub fn end(&self) -> ReplyEnd {
-        match (self.error.as_deref(), self.stop_reason.as_deref()) {
-            (Some("max_output_tokens"), _) | (None, Some("max_tokens")) => ReplyEnd::OutputLimit,
-            (Some(_), _) => ReplyEnd::Error(self.text()),
+        match (&self.error, self.stop_reason.as_deref()) {
+            (Some(codes), _) => codes.end(self.text()),
+            (None, Some("max_tokens")) => ReplyEnd::OutputLimit,
             _ if self.served.is_empty() => ReplyEnd::Other("not from the model".to_owned()),
             _ if !self.tools.is_empty() => ReplyEnd::Other(ReplyEnd::TOOL_USE.to_owned()),
             (_, Some("end_turn" | "stop_sequence")) => ReplyEnd::Complete,
-            (_, other) => ReplyEnd::Other(other.unwrap_or("none").to_owned()),
+            (_, other) => ReplyEnd::Other(other.unwrap_or(ReplyEnd::UNRECORDED).to_owned()),
         }
     }
 

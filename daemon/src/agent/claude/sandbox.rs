@@ -1,45 +1,27 @@
-//! Claude Code's own sandbox for its shell, where that has to carry the guard's denials.
+//! Claude Code's own sandbox for its shell, where that has to keep cwctl's limits.
 
-use super::{store, trust};
+use super::settings::{self, Layer, append, entry};
 use crate::{agent::Fork, store::paths::all_but};
-use cwctl_protocol::{Error, ErrorKind, Result, input};
-use serde_json::{Value, json};
+use cwctl_protocol::{Error, ErrorKind, Result, status::Mode};
+use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-const MANAGED: &str = match cfg!(target_os = "macos") {
-    true => "/Library/Application Support/ClaudeCode/managed-settings.json",
-    false => "/etc/claude-code/managed-settings.json",
-};
-
-/// The `sandbox` of each file of settings. A later one wins.
-fn layers(fork: &Fork) -> Vec<(PathBuf, Value)> {
-    let mut files = Vec::from_iter(store::home(fork.env).map(|home| home.join("settings.json")));
-    if trust::is_given(fork) {
-        let folder = fork.cwd.join(".claude");
-        files.extend([folder.join("settings.json"), folder.join("settings.local.json")]);
-    }
-    files.push(MANAGED.into());
-    let read = |file: PathBuf| {
-        let text = input::decode(&std::fs::read(&file).ok()?).ok()?;
-        Some((file, serde_json::from_str::<Value>(&text).ok()?.get_mut("sandbox")?.take()))
-    };
-    files.into_iter().filter_map(read).collect()
-}
-
 pub fn is_on(fork: &Fork) -> bool {
-    layers(fork).iter().rev().find_map(|(_, sandbox)| sandbox["enabled"].as_bool()).unwrap_or(false)
+    let layers = settings::layers(fork);
+    layers.iter().rev().find_map(|it| it.settings["sandbox"]["enabled"].as_bool()).unwrap_or(false)
 }
 
-/// A command that the user has excluded from the sandbox would run with no guard at all.
+/// A command that the user has excluded from the sandbox would not be confined at all.
 pub fn require_no_way_around(fork: &Fork) -> Result<()> {
-    for (file, sandbox) in layers(fork) {
+    for Layer { file, settings, .. } in settings::layers(fork) {
+        let sandbox = &settings["sandbox"];
         let excludes = sandbox["excludedCommands"].as_array().is_some_and(|all| !all.is_empty());
         if excludes || sandbox["filesystem"]["disabled"] == true {
             let setting = if excludes { "excludedCommands" } else { "filesystem.disabled" };
             return Err(Error::new(
                 ErrorKind::SandboxUnavailable,
                 format!(
-                    "on this system the guard has to work through Claude Code's own sandbox, and `sandbox.{setting}` in {} \
+                    "here cwctl has to confine the worker through Claude Code's own sandbox, and `sandbox.{setting}` in {} \
                      leads around that",
                     file.display()
                 ),
@@ -51,16 +33,27 @@ pub fn require_no_way_around(fork: &Fork) -> Result<()> {
 }
 
 /// Its denials have no exceptions, so a folder that holds the worktree is denied entry by entry.
-pub fn add_denials(settings: &mut Value, fork: &Fork, protected: &[PathBuf]) {
-    let own = Vec::from_iter(fork.worktree.map(|(top, _)| top));
-    let denied: Vec<PathBuf> = protected.iter().flat_map(|path| all_but(path, &own)).collect();
-    settings["sandbox"] = json!({
-        "enabled": true, "failIfUnavailable": true, "allowUnsandboxedCommands": false,
-        "filesystem": {"denyWrite": denied},
-    });
+pub fn add_limits(settings: &mut Value, fork: &Fork) {
+    let listed = fork.confinement.only_writable.as_deref();
+    let mut own: Vec<&Path> = listed.into_iter().flatten().map(PathBuf::as_path).collect();
+    own.extend(fork.origin.filter(|_| fork.mode == Mode::Write).map(|origin| origin.worktree));
+    let protected = fork.confinement.protected.iter();
+    let denied: Vec<PathBuf> = protected.flat_map(|path| all_but(path, &own)).collect();
+    for (name, is_set) in
+        [("enabled", true), ("failIfUnavailable", true), ("allowUnsandboxedCommands", false)]
+    {
+        *entry(settings, &["sandbox", name]) = is_set.into();
+    }
+    let text = |path: &PathBuf| path.display().to_string();
+    append(settings, &["sandbox", "filesystem", "denyWrite"], denied.iter().map(text));
+    append(
+        settings,
+        &["sandbox", "filesystem", "allowWrite"],
+        listed.into_iter().flatten().map(text),
+    );
     // Its own tools for files run outside the sandbox.
-    let rule = |path: &Path| {
+    let rule = |path: &PathBuf| {
         format!("Edit(/{}{})", path.display(), if path.is_dir() { "/**" } else { "" })
     };
-    settings["permissions"] = json!({"deny": Vec::from_iter(denied.iter().map(|path| rule(path)))});
+    append(settings, &["permissions", "deny"], denied.iter().map(rule));
 }

@@ -5,12 +5,14 @@ use crate::{
     agent::{
         Fork, Lodging,
         find::{files_in, newest_in},
+        inherit::read_json,
         lodging::Store,
         session::{find_at_start, read_objects},
     },
     store::{files, input},
 };
 use cwctl_protocol::{Environment, Error, Result};
+use serde_json::Value;
 use std::{
     io,
     path::{Path, PathBuf},
@@ -21,6 +23,17 @@ const NAME_LENGTH: usize = 200;
 
 pub fn home(env: &Environment) -> Option<PathBuf> {
     env.path("CLAUDE_CONFIG_DIR").or_else(|| Some(env.path("HOME")?.join(".claude")))
+}
+
+/// What Claude Code remembers: the trusted projects, the MCP servers, and the answers about keys.
+pub fn state(env: &Environment) -> Value {
+    let folder = env.path("CLAUDE_CONFIG_DIR").or_else(|| env.path("HOME"));
+    folder.map(|folder| read_json(&folder.join(".claude.json"))).unwrap_or_default()
+}
+
+/// The conversation that a running Claude Code has open.
+pub fn session_of_process(home: &Path, pid: i32) -> Option<String> {
+    Some(read_json(&home.join(format!("sessions/{pid}.json")))["sessionId"].as_str()?.to_owned())
 }
 
 pub fn by_id(home: &Path, id: &str) -> Option<PathBuf> {

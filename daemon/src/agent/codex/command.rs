@@ -1,5 +1,6 @@
 //! Codex's command line, and the questions that need no thread.
 
+use super::config::provider;
 use crate::agent::{
     cli::{Cli, given},
     json::whole_lines,
@@ -15,15 +16,15 @@ pub const NO_DAEMON: &str = "--no-daemon";
 /// The ids of the questions.
 pub const MODELS: &str = "models";
 pub const CONFIG: &str = "config";
+pub const ACCOUNT: &str = "account";
+pub const HOOKS: &str = "hooks";
 
 /// `--disable` would fail on a feature that this build does not know.
-const OVERRIDES: [&str; 11] = [
+const OVERRIDES: [&str; 9] = [
     "agents.enabled=false",
     "notify=[]",
     "features.multi_agent=false",
     "features.multi_agent_v2=false",
-    "features.hooks=false",
-    "features.plugins=false",
     "features.apps=false",
     "features.memories=false",
     // A message would leave the command under way behind.
@@ -33,11 +34,11 @@ const OVERRIDES: [&str; 11] = [
     "features.unbounded_connection_retries=false",
 ];
 
-pub fn server() -> Vec<OsString> {
-    ["app-server".into()]
-        .into_iter()
-        .chain(given(OVERRIDES.map(|it| ("--config", Some(it.into())))))
-        .collect()
+/// A worker's server has plugins only to learn whether one of them has a guard hook.
+pub fn server(has_plugins: bool) -> Vec<OsString> {
+    let settings = OVERRIDES.into_iter().chain((!has_plugins).then_some("features.plugins=false"));
+    let options = settings.map(|setting| ("--config", Some(setting.into())));
+    ["app-server".into()].into_iter().chain(given(options)).collect()
 }
 
 pub fn attach(cli: &Cli, saved: &Path, selection: &Selection, sandbox: &str) -> Vec<OsString> {
@@ -61,7 +62,7 @@ pub fn call(id: impl Into<Value>, method: &str, params: Value) -> Value {
     json!({"id": id.into(), "method": method, "params": params})
 }
 
-/// Asks for the models, and then for the settings that hold in `cwd`.
+/// Asks for the models, the login, and the settings that hold in `cwd`.
 pub fn greeting(cwd: Option<&Path>) -> Vec<Value> {
     let client = json!({"name": "cwctl", "version": env!("CARGO_PKG_VERSION")});
     // Leaving Plan mode counts as experimental.
@@ -70,12 +71,9 @@ pub fn greeting(cwd: Option<&Path>) -> Vec<Value> {
         call("hello", "initialize", hello),
         json!({"method": "initialized"}),
         call(MODELS, "model/list", json!({"limit": 1000})),
+        call(ACCOUNT, "account/read", json!({})),
         call(CONFIG, "config/read", json!({"cwd": cwd})),
     ]
-}
-
-pub fn provider(config: &Value) -> &str {
-    config["model_provider"].as_str().unwrap_or("openai")
 }
 
 pub fn models(answer: &Value) -> Vec<Model> {

@@ -85,6 +85,7 @@ impl History {
     pub fn header(&self) -> SessionHeader {
         let text = |name: &str| self.meta["payload"][name].as_str();
         SessionHeader {
+            login: None,
             id: text("id").unwrap_or_default().to_owned(),
             cwd: text("cwd").map(Into::into),
         }

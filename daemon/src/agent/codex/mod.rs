@@ -1,7 +1,12 @@
 //! Codex. A worker is its `app-server`, since only that takes follow-ups and says what would answer.
 
 mod command;
+mod config;
+mod errors;
 mod history;
+mod hooks;
+mod inherit;
+mod resumption;
 mod sandbox;
 mod saved;
 mod server;
@@ -53,20 +58,20 @@ impl Agent for Codex {
         &["codex"]
     }
 
-    fn tested_version(&self) -> &'static str {
-        "0.177.3"
-    }
-
     fn flags(&self) -> (&'static str, &'static str) {
         ("app-server resume delete migrate-rollouts --config", command::NO_DAEMON)
     }
 
     fn catalog_query(&self, _: &Cli) -> (Vec<OsString>, Vec<u8>) {
-        (command::server(), super::json_lines(&command::greeting(None)))
+        (command::server(false), super::json_lines(&command::greeting(None)))
     }
 
     fn read_catalog(&self, output: &[u8]) -> Option<Result<Vec<Model>, String>> {
         command::read_catalog(output)
+    }
+
+    fn names_provider(&self, env: &Environment, prefix: &str, _: &str) -> bool {
+        config::is_provider(env, prefix)
     }
 
     fn check_selection(&self, selection: &Selection) -> Result<()> {
@@ -79,15 +84,16 @@ impl Agent for Codex {
     }
 
     fn fork_arguments(&self, fork: &Fork) -> Vec<OsString> {
-        [command::server(), sandbox::trust_arguments(fork)].concat()
+        let has_plugins = config::layers(fork).iter().any(|layer| layer["plugins"].is_object());
+        [command::server(has_plugins), config::trust_arguments(fork)].concat()
     }
 
     fn has_own_sandbox(&self, fork: &Fork) -> bool {
         sandbox::is_on(fork)
     }
 
-    fn state_dir(&self, env: &Environment, _: &Cli, _: &Path) -> Option<PathBuf> {
-        store::home(env)
+    fn state_dirs(&self, env: &Environment, _: &Cli, _: &Path) -> Vec<PathBuf> {
+        Vec::from_iter(store::home(env))
     }
 
     fn store(&self) -> Option<&dyn Store> {

@@ -120,7 +120,7 @@ fn refusal(output: &str) -> Option<String> {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [
             r#"^Script failed|^patch rejected|"exit_code":[1-9]|exited with code [1-9]|Exit code: [1-9]"#,
-            r#"[^"\n]{0,120}(?:Read-only file system|Operation not permitted|rejected by user approval settings)"#,
+            r#"[^"\n]{0,120}(?:Read-only file system|Operation not permitted|rejected by user approval settings|blocked by PreToolUse hook|rejected: policy forbids|approval required by policy)"#,
         ]
         .map(|it| Regex::new(it).expect("the pattern is fixed"))
     });

@@ -1,8 +1,9 @@
 //! The dialogue with `codex app-server`.
 
 use super::{
-    command::{self, CONFIG, MODELS, call},
-    sandbox::Bounds,
+    command::{self, CONFIG, HOOKS, MODELS, call},
+    errors, hooks,
+    resumption::{QUESTIONS, Resumption},
     turn::{self, Said},
 };
 use crate::agent::{
@@ -11,25 +12,25 @@ use crate::agent::{
 };
 use cwctl_protocol::{
     session::Model,
-    status::{Failure, FailureKind, Warning},
+    status::{Failure, FailureClass, FailureKind, Warning},
     text::excerpt,
 };
+use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
-use std::{collections::BTreeMap, path::PathBuf};
+use std::collections::BTreeMap;
 
 const RESUME: &str = "resume";
 
 #[derive(Default)]
 pub struct Server {
     thread: String,
-    cwd: PathBuf,
-    /// The parameters of `thread/resume`, until the settings complete them.
-    resume: Value,
-    is_new: bool,
-    bounds: Bounds,
-    /// The answers that the resumption waits for.
-    models: Option<Vec<Model>>,
-    config: Option<Value>,
+    /// None once the thread is being resumed.
+    resumption: Option<Resumption>,
+    models: Vec<Model>,
+    /// The worker's, in which Codex words a time.
+    time_zone: Option<TimeZone>,
+    /// When the usage limit that is used up ends.
+    resets_at: Option<Timestamp>,
     author: Author,
     said: Said,
     /// The commands that have not ended, by id. Codex lets the model go on beside a slow one.
@@ -44,7 +45,9 @@ pub struct Server {
 impl Dialogue for Server {
     fn say(&mut self, utterance: Utterance) -> Vec<Value> {
         match utterance {
-            Utterance::AskSettings => command::greeting(Some(&self.cwd)),
+            Utterance::AskSettings => {
+                self.resumption.as_ref().map(|it| it.requests.clone()).unwrap_or_default()
+            }
             // In the middle of a turn, this steers it.
             Utterance::Prompt { id, text } => {
                 let mut params =
@@ -84,17 +87,13 @@ impl Dialogue for Server {
 
 impl Server {
     pub fn new(fork: &Fork) -> Self {
-        let mut resume = json!({
-            "threadId": fork.session_id, "cwd": fork.cwd, "runtimeWorkspaceRoots": [fork.worktree.map_or(fork.cwd, |it| it.0)],
-            "model": fork.selection.model, "modelProvider": fork.selection.provider,
-            "approvalPolicy": "never", "excludeTurns": true, "config": {},
-        });
-        if let Some(level) = &fork.selection.thinking {
-            resume["config"]["model_reasoning_effort"] = json!(level);
+        let named_zone = fork.env.get("TZ").and_then(|name| TimeZone::get(name.to_str()?).ok());
+        Self {
+            thread: fork.session_id.clone(),
+            resumption: Some(Resumption::new(fork)),
+            time_zone: named_zone,
+            ..Self::default()
         }
-        let (thread, cwd, is_new) =
-            (fork.session_id.clone(), fork.cwd.to_owned(), fork.history.is_none());
-        Self { thread, cwd, resume, is_new, bounds: Bounds::of(fork), ..Self::default() }
     }
 
     fn on_response(&mut self, id: &Value, response: &Object, reading: &mut Reading) {
@@ -121,36 +120,30 @@ impl Server {
                     refusal.unwrap_or(if is_over { Receipt::Queued } else { Receipt::Started });
                 reading.signals.push(Signal::Receipt(id, receipt));
             }
-            (_, Some(MODELS), _) => {
-                self.models = Some(command::models(&result.parse().unwrap_or_default()))
-            }
-            (_, Some(CONFIG | RESUME | "hello"), Some(refusal)) => {
+            // Without these answers, the user's restrictions would not be known.
+            (_, Some(CONFIG | HOOKS | RESUME | "hello"), Some(refusal)) => {
                 reading.signals.push(Signal::Receipt(ASSIGNMENT, refusal))
             }
-            (_, Some(CONFIG), _) => {
-                self.config = Some(result.get("config").parse().unwrap_or_default())
-            }
             (_, Some(RESUME), _) => self.on_resumed(&result.object(), reading),
+            (_, Some(question), _) if QUESTIONS.contains(&question) => {
+                self.on_answer(question, result.parse().unwrap_or_default(), reading)
+            }
             _ => {}
-        }
-        if let Some(config) =
-            self.config.take_if(|_| self.models.is_some() && self.resume.is_object())
-        {
-            reading.answers.push(call(RESUME, "thread/resume", self.resumption(&config)));
         }
     }
 
-    /// MCP servers can only be turned off one by one.
-    fn resumption(&mut self, config: &Value) -> Value {
-        let mut resume = self.resume.take();
-        for name in config["mcp_servers"].as_object().into_iter().flat_map(|it| it.keys()) {
-            resume["config"]["mcp_servers"][name] = json!({"enabled": false});
+    fn on_answer(&mut self, question: &str, result: Value, reading: &mut Reading) {
+        if question == MODELS {
+            self.models = command::models(&result);
         }
-        self.bounds.apply(&mut resume, config);
-        if self.is_new && resume["modelProvider"].is_null() {
-            resume["modelProvider"] = command::provider(config).into();
+        if let Some(resumption) = &mut self.resumption {
+            resumption.note_answer(question, result);
         }
-        resume
+        if let Some(resumption) = self.resumption.take_if(|it| it.has_all_answers()) {
+            let (parameters, observations) = resumption.finish();
+            reading.observations.extend(observations);
+            reading.answers.push(call(RESUME, "thread/resume", parameters));
+        }
     }
 
     fn on_resumed(&mut self, thread: &Object, reading: &mut Reading) {
@@ -158,8 +151,7 @@ impl Server {
         let (model, thinking) =
             (thread.get("model").words(), thread.get("reasoningEffort").string());
         // Codex would send any level, and the provider would do with it what it likes.
-        let levels =
-            self.models.iter().flatten().find(|it| it.model == model).map(|it| &it.thinking_levels);
+        let levels = self.models.iter().find(|it| it.model == model).map(|it| &it.thinking_levels);
         let unlisted = format!(
             "Codex does not list the model `{model}`, so neither it nor its level could be checked first"
         );
@@ -197,6 +189,17 @@ impl Server {
             "turn/completed" => self.on_completed(&params.get("turn").object(), reading),
             "item/started" => self.on_started(&params.get("item").object(), reading),
             "item/completed" => self.on_item(&params.get("item").object(), reading),
+            "account/rateLimits/updated" => {
+                self.resets_at = errors::reset_of_limits(params.get("rateLimits"))
+            }
+            "hook/completed" => {
+                let hook = params.get("run").object();
+                if hook.get("eventName").is(hooks::GUARD_EVENT) && hook.get("status").is("failed") {
+                    let entries = hook.get("entries").objects();
+                    let said: String = entries.iter().map(|it| it.get("text").words()).collect();
+                    reading.observations.push(Observation::guard_failed(&said));
+                }
+            }
             "model/rerouted" => {
                 self.author = self.author.clone().served_by(&params.get("toModel").words());
                 reading.observations.push(Observation::ReplyBegan(self.author.clone()));
@@ -249,10 +252,17 @@ impl Server {
 
     fn on_completed(&mut self, completed: &Object, reading: &mut Reading) {
         let status = completed.get("status").words();
-        let end = turn::failure(completed.get("error")).unwrap_or(match &*status {
+        let mut end = errors::end(completed.get("error")).unwrap_or(match &*status {
             "completed" => ReplyEnd::Complete,
             other => ReplyEnd::Other(other.to_owned()),
         });
+        if let ReplyEnd::Error(error) = &mut end
+            && error.class == Some(FailureClass::UsageLimit)
+        {
+            let zone = self.time_zone.clone().unwrap_or_else(TimeZone::system);
+            let in_words = || errors::reset_in_words(&error.said, &zone);
+            error.resets_at = self.resets_at.or_else(in_words);
+        }
         reading.ended(&end);
         if let Some((_, call)) = self.unfinished.pop_first().filter(|_| end == ReplyEnd::Complete) {
             let message =

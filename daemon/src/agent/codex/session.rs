@@ -5,6 +5,7 @@ use super::{
     history::{History, event},
     turn::{self, Said},
 };
+use crate::agent::ProviderError;
 use crate::agent::{
     Cut, Fate, FollowTurn, LastReply, OpenTurn, Planning, Proposal, ReadTurns, ReplyEnd,
     TurnCursor, TurnProgress, Turns,
@@ -43,9 +44,9 @@ fn scan(history: &History, wanted: &dyn Fn(&str) -> bool) -> Result<(Vec<Found>,
         if let Some(end) = turn::ending(&event) {
             let (text, turn) = (said.answer(), &mut open.turn);
             turn.complete = end == ReplyEnd::Complete && !text.trim().is_empty();
-            (turn.timestamp, turn.preview) = (timestamp, session::preview(text, &end, &[]));
+            (turn.timestamp, turn.preview) = (timestamp, session::preview(&text, &end, &[]));
             turn.proposal = turn.complete && said.has_plan();
-            (open.end, open.line, open.is_wanted) = (Some(end), span.line, wanted(text));
+            (open.end, open.line, open.is_wanted) = (Some(end), span.line, wanted(&text));
         }
         Ok(())
     })?;
@@ -161,7 +162,7 @@ impl FollowTurn for Codex {
             }
             match turn::ending(&event)? {
                 ReplyEnd::Complete => Some(TurnProgress::Completed { entry: cursor.entry.clone() }),
-                ReplyEnd::Error(said) => {
+                ReplyEnd::Error(ProviderError { said, .. }) => {
                     abandoned(format!("the provider failed: {}", excerpt(&said, 300)))
                 }
                 other => abandoned(other.fault()),

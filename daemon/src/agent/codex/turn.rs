@@ -1,14 +1,21 @@
 //! What a turn has said. The saved session and the server tell of it in much the same words.
 
+use super::errors;
 use crate::agent::{
     Author, Observation, Reply, ReplyEnd,
     json::{Field, Object},
 };
 use cwctl_protocol::{build, status::Usage};
 
+const PARTIAL: &str = "partial_answer";
+
 #[derive(Default)]
 pub struct Said {
     message: String,
+    /// The latest message is a part of the answer, which a later one goes on from.
+    is_partial: bool,
+    /// The parts of the answer before the latest message.
+    earlier_parts: String,
     /// A turn in Plan mode may have this, and no message.
     plan: Option<String>,
 }
@@ -23,6 +30,9 @@ impl Said {
         };
         match &*item.kind() {
             "agentMessage" | "AgentMessage" => {
+                if std::mem::replace(&mut self.is_partial, item.get("phase").is(PARTIAL)) {
+                    self.earlier_parts += &format!("{}\n\n", self.message);
+                }
                 self.message = text();
                 Some(&self.message)
             }
@@ -35,15 +45,15 @@ impl Said {
         self.plan.is_some()
     }
 
-    pub fn answer(&self) -> &str {
-        self.plan.as_ref().unwrap_or(&self.message)
+    pub fn answer(&self) -> String {
+        self.plan.clone().unwrap_or_else(|| format!("{}{}", self.earlier_parts, self.message))
     }
 
     /// Ends the turn.
     pub fn conclude(&mut self, end: ReplyEnd, author: &Author) -> Observation {
         let said = std::mem::take(self);
         match end {
-            ReplyEnd::Complete => reply(said.answer(), end, author),
+            ReplyEnd::Complete => reply(&said.answer(), end, author),
             _ => Observation::Ended(end),
         }
     }
@@ -61,26 +71,16 @@ pub fn reply(text: &str, end: ReplyEnd, author: &Author) -> Observation {
 
 /// How a message ends, until its turn does.
 pub fn end_of_message(item: &Object) -> ReplyEnd {
-    if item.get("phase").is("commentary") {
-        ReplyEnd::Other("commentary".to_owned())
-    } else {
-        ReplyEnd::Complete
+    match item.get("phase").string() {
+        Some(phase) if phase == "commentary" || phase == PARTIAL => ReplyEnd::Other(phase),
+        _ => ReplyEnd::Complete,
     }
-}
-
-pub fn failure(error: Field) -> Option<ReplyEnd> {
-    let said = error.json().map(|json| error.get("message").string().unwrap_or(json.to_owned()))?;
-    Some(if said.contains("reason: max_output_tokens") {
-        ReplyEnd::OutputLimit
-    } else {
-        ReplyEnd::Error(said)
-    })
 }
 
 /// Some if this event of the saved session ends its turn.
 pub fn ending(event: &Object) -> Option<ReplyEnd> {
     match &*event.kind() {
-        "task_complete" => Some(failure(event.get("error")).unwrap_or(ReplyEnd::Complete)),
+        "task_complete" => Some(errors::end(event.get("error")).unwrap_or(ReplyEnd::Complete)),
         "turn_aborted" => Some(ReplyEnd::Other("aborted".to_owned())),
         _ => None,
     }

@@ -1,6 +1,6 @@
 //! Pi's command line and environment.
 
-use super::THINKING_LEVELS;
+use super::{THINKING_LEVELS, trust};
 use crate::{
     agent::{
         Fork,
@@ -24,7 +24,8 @@ const PROGRAMS: [(&str, &str); 3] = [("sai", "sai"), ("selesai", "sai"), ("pi", 
 pub const REQUIRED_FLAGS: &str =
     "--fork --session-id --session-dir --name --provider --model --thinking --tools --mode --print";
 /// Builds from before Pi had MCP reject this flag.
-pub const NO_MCP: &str = "--no-mcp";
+const NO_MCP: &str = "--no-mcp";
+pub const OPTIONAL_FLAGS: &str = "--no-mcp --approve --no-approve";
 
 pub fn find(env: &Environment, wanted: Option<&str>) -> Result<Program> {
     if let Some(path) = env.path(OVERRIDE_VARIABLE) {
@@ -87,9 +88,9 @@ pub fn is_identity(variable: &str) -> bool {
     NAMES.contains(&variable) || PREFIXES.iter().any(|prefix| variable.starts_with(prefix))
 }
 
-/// The flags of every invocation, then `last`. Trust is the user's to give: never `--approve`.
+/// For an invocation with no MCP server.
 pub fn arguments(cli: &Cli, last: &[&str]) -> Vec<OsString> {
-    cli.optional_flags.iter().map(Into::into).chain(last.iter().map(Into::into)).collect()
+    cli.has(NO_MCP).then_some(&NO_MCP).into_iter().chain(last).map(Into::into).collect()
 }
 
 pub fn fork(fork: &Fork) -> Vec<OsString> {
@@ -99,11 +100,19 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
         ("--session-dir", Some(fork.sessions.clone().into())),
         ("--name", Some(format!("implement-plan {}", printable_line(fork.task_id)).into())),
     ];
-    let tools = [("--tools", Some(fork.tools.join(",").into()))];
+    let (mut tools, servers) = (fork.tools.clone(), &fork.inherited.mcp_servers);
+    // Pi starts all servers or none. Its model reaches their tools by a script, or by a search.
+    tools.extend(servers.iter().map(|server| format!("mcp__{}__*", server.replace('-', "_"))));
+    if !servers.is_empty() {
+        tools.extend(["codemode", "tool_search"].map(str::to_owned));
+    }
+    let tools = [("--tools", Some(tools.join(",").into()))];
     let options = session.into_iter().chain(choosing(fork.selection)).chain(tools);
     let mode: &[&str] =
         if fork.steerable { &["--mode", "rpc"] } else { &["--mode", "json", "--print"] };
-    given(options).chain(arguments(fork.cli, mode)).collect()
+    let flags = [servers.is_empty().then_some(NO_MCP), trust::flag(fork)];
+    let flags = flags.into_iter().flatten().filter(|flag| fork.cli.has(flag));
+    given(options).chain(flags.chain(mode.iter().copied()).map(Into::into)).collect()
 }
 
 pub fn attach(saved: &Path, selection: &Selection) -> Vec<OsString> {

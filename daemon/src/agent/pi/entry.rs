@@ -1,6 +1,6 @@
 //! The few fields of Pi's entries and messages that matter here. The rest is skipped unread.
 
-use crate::agent::{Author, Observation, Reply, ReplyEnd, json::Field};
+use crate::agent::{Author, Observation, ProviderError, Reply, ReplyEnd, json::Field};
 use cwctl_protocol::{build, status::Usage};
 use serde::Deserialize;
 
@@ -135,7 +135,7 @@ impl<'a> Message<'a> {
             }
             Some("stop") => ReplyEnd::Complete,
             Some("length") => ReplyEnd::OutputLimit,
-            Some("error") => ReplyEnd::Error(self.error_message.string().unwrap_or_default()),
+            Some("error") => ReplyEnd::Error(ProviderError::from_words(self.error_message.words())),
             other => ReplyEnd::Other(other.unwrap_or("none").to_owned()),
         }
     }

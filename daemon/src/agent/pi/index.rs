@@ -75,7 +75,7 @@ pub fn read_header(line: &[u8], is_terminated: bool) -> Result<SessionHeader> {
             "The agent migrates an older session when it opens it. A newer one needs a newer cwctl.",
         ));
     }
-    Ok(SessionHeader { id, cwd: entry.cwd.string().map(Into::into) })
+    Ok(SessionHeader { id, cwd: entry.cwd.string().map(Into::into), login: None })
 }
 
 impl Index {

@@ -6,6 +6,7 @@ mod edits;
 mod entry;
 mod events;
 mod index;
+mod inherit;
 mod locate;
 mod open_turn;
 mod rpc;
@@ -28,6 +29,8 @@ use std::{
     ffi::OsString,
     path::{Path, PathBuf},
 };
+
+pub(super) use trust::NEEDS_TRUST;
 
 const THINKING_LEVELS: [&str; 7] = ["off", "minimal", "low", "medium", "high", "xhigh", "max"];
 
@@ -64,10 +67,6 @@ impl Agent for Pi {
         &["pi", "sai"]
     }
 
-    fn tested_version(&self) -> &'static str {
-        "1.10.0"
-    }
-
     fn find_cli(&self, env: &Environment, name: Option<&str>) -> Result<Program> {
         command::find(env, name)
     }
@@ -77,7 +76,7 @@ impl Agent for Pi {
     }
 
     fn flags(&self) -> (&'static str, &'static str) {
-        (command::REQUIRED_FLAGS, command::NO_MCP)
+        (command::REQUIRED_FLAGS, command::OPTIONAL_FLAGS)
     }
 
     fn catalog_query(&self, cli: &Cli) -> (Vec<OsString>, Vec<u8>) {
@@ -86,6 +85,11 @@ impl Agent for Pi {
 
     fn read_catalog(&self, output: &[u8]) -> Option<Result<Vec<Model>, String>> {
         catalog::read(output)
+    }
+
+    /// Pi needs a provider, and no provider's name has a colon as an ARN does.
+    fn names_provider(&self, _: &Environment, prefix: &str, _: &str) -> bool {
+        !prefix.contains(':')
     }
 
     fn check_selection(&self, selection: &Selection) -> Result<()> {
@@ -104,13 +108,12 @@ impl Agent for Pi {
         command::fork(fork)
     }
 
-    fn state_dir(&self, env: &Environment, cli: &Cli, cwd: &Path) -> Option<PathBuf> {
-        locate::agent_dir(env, trust::family(&cli.program.agent), cwd)
+    fn state_dirs(&self, env: &Environment, cli: &Cli, cwd: &Path) -> Vec<PathBuf> {
+        Vec::from_iter(locate::agent_dir(env, trust::family(&cli.program.agent), cwd))
     }
 
     fn caveats(&self, fork: &Fork) -> Vec<Warning> {
-        let untrusted = |(top, _)| trust::warning(fork.env, &fork.cli.program.agent, fork.cwd, top);
-        Vec::from_iter(fork.worktree.and_then(untrusted))
+        [trust::warning(fork), inherit::unknown_servers(fork)].into_iter().flatten().collect()
     }
 
     fn dialogue(&self, fork: &Fork) -> Box<dyn Dialogue> {

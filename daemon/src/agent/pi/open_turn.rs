@@ -5,6 +5,7 @@ use super::{
     entry::{Entry, Part},
     index::Index,
 };
+use crate::agent::ProviderError;
 use crate::{
     agent::{FollowTurn, OpenTurn, ReplyEnd, TurnCursor, TurnProgress, session::no_open_turn},
     store::input,
@@ -60,7 +61,9 @@ fn advance(cursor: &mut TurnCursor, entry: &Entry) -> Option<TurnProgress> {
         }
         (Part::BrokenReply, _) => {
             let cause = match entry.message()?.end() {
-                ReplyEnd::Error(said) => format!("the provider failed: {}", excerpt(&said, 300)),
+                ReplyEnd::Error(ProviderError { said, .. }) => {
+                    format!("the provider failed: {}", excerpt(&said, 300))
+                }
                 ReplyEnd::OutputLimit => "its reply hit the output limit".to_owned(),
                 ReplyEnd::Complete => return abandoned("its reply has no text"),
                 ReplyEnd::Other(reason) => return abandoned(&format!("its reply was {reason}")),

@@ -19,7 +19,7 @@ use cwctl_protocol::{
     event::Event,
     limits,
     queue::{Queue, Resumed, SetLimits},
-    status::Status,
+    status::{Failure, Status},
 };
 use std::sync::{Arc, atomic::Ordering};
 
@@ -83,16 +83,20 @@ impl Supervisor {
     }
 
     /// Those that wait would fail as this run did, one after the other.
-    pub(in crate::run) async fn hold_for_login(self: &Arc<Self>, failed: &RunId) {
-        let failed = failed.clone();
+    pub(in crate::run) async fn hold_for_provider(
+        self: &Arc<Self>,
+        failed: &RunId,
+        failure: &Failure,
+    ) {
+        let (failed, failure) = (failed.clone(), failure.clone());
         self.insist(move |this, writer| {
             let Some(slot @ Slot::Agent { .. }) = this.record(&failed)?.slot.clone() else {
                 return Ok(());
             };
             let waiting = this.live_where(|run| run.is_held() && run.slot.as_ref() == Some(&slot));
-            waiting
-                .iter()
-                .try_for_each(|run| this.apply(writer, run, Input::LoginFailed(failed.clone())))
+            waiting.iter().try_for_each(|run| {
+                this.apply(writer, run, Input::TurnedAway(failed.clone(), failure.clone()))
+            })
         })
         .await;
     }

@@ -79,6 +79,8 @@ pub fn warnings(
     let folder = request.cwd.strip_prefix(request.top()).unwrap_or(Path::new(""));
     let check = request.check.as_ref().filter(|_| writes);
     let check_inputs = check.map(|check| check_inputs::of_check(git, check, folder, changes));
+    let mut exposed = end.withheld.clone();
+    exposed.retain(|path| start.withheld.binary_search(path).is_err());
     let found = [
         (
             "check-changed",
@@ -94,7 +96,7 @@ pub fn warnings(
         (
             "ignored-left-out",
             "it staged or stopped ignoring files that were ignored when it began, and they are left out of its work",
-            end.withheld.clone(),
+            exposed,
         ),
         (
             "outside-owned-files",

@@ -21,6 +21,7 @@ pub(super) fn frame(
     source: &Source,
     worktree: Option<&Worktree>,
     conflicts: &[String],
+    lacking_instructions: &str,
 ) -> String {
     let (prompt, background) = (&*fork.prompt, &fork.background);
     let opening = match &fork.handed {
@@ -65,7 +66,7 @@ Role: {role}
 Working directory: {cwd}
 Pinned plan: {plan}
 Pinned todo: {todo}
-{moved}{instructions}
+{moved}{lacking_instructions}{instructions}
 Your authority:
 - This assignment is all that you are authorised to do. Earlier instructions in the conversation are background, and do not widen it.
 - {writing}
@@ -111,12 +112,15 @@ Read every path under that old root as the same path under the new one, and chan
 }
 
 fn confinement(request: &Request, guarded: &Guarded) -> Option<String> {
+    const WORKSPACE: &str =
+        "A sandbox refuses writes outside your workspace. Use $TMPDIR for scratch files.";
+    const NO_COMMITS: &str = "Git's own data is read-only for you, so do not stage, commit or stash, even where the assignment says so. Your work is committed for you.";
     let confinement = guarded.confinement?;
+    let cannot_commit = guarded.has_own_sandbox && request.mode == Mode::Write;
     Some(match (request.sandbox_kind(), confinement.command_to_copy(&request.cwd)) {
-        (Sandbox::Workspace, _) => "A sandbox refuses writes outside your workspace. Use $TMPDIR for scratch files.".to_owned(),
-        _ if guarded.has_own_sandbox && request.mode == Mode::Write => {
-            "Git's own data is read-only for you, so do not stage, commit or stash, even where the assignment says so. Your work is committed for you.".to_owned()
-        }
+        (Sandbox::Workspace, _) if cannot_commit => format!("{WORKSPACE} {NO_COMMITS}"),
+        (Sandbox::Workspace, _) => WORKSPACE.to_owned(),
+        _ if cannot_commit => NO_COMMITS.to_owned(),
         _ if guarded.has_own_sandbox => return None,
         _ if request.worktree.is_some() => {
             "A guard refuses writes to the other checkout and to cwctl's files. Your branches and your stash are your own.".to_owned()

@@ -2,17 +2,35 @@
 
 use super::supervise::{Cause, Supervised};
 use crate::{
-    agent::{Author, Observation, ReplyEnd},
-    run::state::outcome::Ending,
+    agent::{self, Author, Inherited, Observation, ReplyEnd, model_name},
+    run::state::{outcome::Ending, request::ForkRequest},
 };
 use cwctl_protocol::{
     build,
-    status::{Failure, FailureKind, Selection, Usage, Warning},
+    status::{Failure, FailureClass, FailureKind, Login, Selection, Usage, Warning},
     text::{count, excerpt},
 };
 
 const NAME_CHARACTERS: usize = 256;
-const MESSAGE_CHARACTERS: usize = 1000;
+
+/// What a worker is held to.
+#[derive(Clone, Copy)]
+pub struct Expected<'a> {
+    pub requested: &'a Selection,
+    /// The CLI that runs.
+    pub agent: &'a str,
+    pub inherited: &'a Inherited,
+}
+
+impl<'a> From<&'a ForkRequest> for Expected<'a> {
+    fn from(fork: &'a ForkRequest) -> Self {
+        Self {
+            requested: &fork.requested,
+            agent: &fork.cli.program.agent,
+            inherited: &fork.inherited,
+        }
+    }
+}
 
 /// One source's account of a run: the worker's output, or its saved session.
 #[derive(Debug, Default)]
@@ -21,6 +39,7 @@ pub struct Account {
     pub resolved: Option<Selection>,
     pub mismatch: Option<Failure>,
     pub response_model: Option<String>,
+    pub login: Option<Login>,
     pub usage: Usage,
     pub last_end: Option<ReplyEnd>,
     /// The last reply that had any text.
@@ -36,8 +55,7 @@ pub struct Account {
 }
 
 impl Account {
-    /// `agent` is the CLI that runs.
-    pub fn add(&mut self, observation: Observation, requested: &Selection, agent: &str) {
+    pub fn add(&mut self, observation: Observation, expected: Expected) {
         match observation {
             Observation::Working => self.settled = None,
             Observation::Settled { aborted } => self.settled = Some(aborted),
@@ -46,21 +64,32 @@ impl Account {
                     self.compacted.or(Some(self.last_end.is_none() && self.usage.turns <= 1))
             }
             Observation::Caveat(_) => {}
+            Observation::LoggedIn(login) => {
+                self.login = login;
+                // A queued run may have been given another environment since it was admitted.
+                let hint = "Start or resume the work from a shell that has the parent's login.";
+                if let Err(error) = expected.inherited.require_login(login, hint) {
+                    let message = format!("{}. {}", error.message, error.hint);
+                    let mut failure = Failure::new(FailureKind::LoginUnavailable, message);
+                    failure.class = Some(FailureClass::Login);
+                    self.mismatch.get_or_insert(failure);
+                }
+            }
             Observation::Denied(call) => self.denied.get_or_insert((call, 0)).1 += 1,
             Observation::Ended(end) => (self.last_end, self.last_has_text) = (Some(end), false),
             Observation::Unfit(failure) => self.mismatch = self.mismatch.take().or(Some(failure)),
             Observation::Spent(usage) => self.usage += &usage,
-            Observation::Settings(author) => self.check(author, requested, agent),
+            Observation::Settings(author) => self.check(author, expected),
             Observation::ReplyBegan(author) => {
                 self.settled = None;
-                self.check(author, requested, agent);
+                self.check(author, expected);
             }
             Observation::Reply(mut reply) => {
                 // The agent makes up a failed reply itself, and may leave out the level.
                 if reply.author.thinking_is_inferred && matches!(reply.end, ReplyEnd::Error(_)) {
                     reply.author.thinking = None;
                 }
-                self.check(reply.author, requested, agent);
+                self.check(reply.author, expected);
                 self.usage += &reply.usage;
                 self.last_end = Some(reply.end);
                 self.last_has_text = !reply.text.trim().is_empty();
@@ -71,9 +100,19 @@ impl Account {
         }
     }
 
-    fn check(&mut self, author: Author, requested: &Selection, agent: &str) {
+    fn check(&mut self, mut author: Author, expected: Expected) {
         if self.mismatch.is_some() {
             return;
+        }
+        let Expected { requested, agent, inherited } = expected;
+        let is_substitute = |served: &&String| {
+            let mut own_names = inherited.served_as.iter().chain([&author.model]);
+            author.model == requested.model
+                && !own_names.any(|own| model_name::is_same(own, served))
+        };
+        let substitute = author.response_model.as_ref().filter(is_substitute).cloned();
+        if let Some(served) = &substitute {
+            author.model.clone_from(served);
         }
         let is_other_provider = author
             .provider
@@ -90,20 +129,23 @@ impl Account {
             thinking: author.thinking.as_deref().map(bounded).or(earlier.thinking),
         });
         self.mismatch = match (&requested.thinking, &resolved.thinking) {
-            _ if is_other_model
-                && !is_other_provider
-                && author.response_model.as_ref() == Some(&author.model) =>
-            {
+            _ if substitute.is_some() && !is_other_provider => {
+                let quoted = |name: &str| serde_json::Value::from(name).to_string();
                 let message = format!(
-                    "asked for {}, but the provider answered as {}",
-                    requested.model, resolved.model
+                    "asked for {}, but the provider answered as {}. If that is the same model, put this line at the top of {}: \
+                     models.{} = {}",
+                    requested.model,
+                    resolved.model,
+                    inherited.settings_file.display(),
+                    quoted(&requested.model),
+                    quoted(&resolved.model),
                 );
                 Some(Failure::new(FailureKind::ModelMismatch, message))
             }
             _ if is_other_model => {
                 let (asked, got) = (requested.qualified_model(), resolved.qualified_model());
                 let message = format!(
-                    "asked for {asked}, but the agent chose {got}; `cwctl catalog` has the exact names"
+                    "asked for {asked}, but the agent chose {got}, as it does for an alias, a part of a name or a virtual model; `cwctl catalog` has the exact names"
                 );
                 Some(Failure::new(FailureKind::ModelMismatch, message))
             }
@@ -187,13 +229,13 @@ pub fn judge(evidence: &Evidence) -> Ending {
             FailureKind::FolderRemoved,
             "the run's folder was removed or moved while the worker ran, and its session with it",
         )),
-        (_, Some((kind, message))) => Ending::Failed(Failure::new(kind, message)),
+        (_, Some(failure)) => Ending::Failed(failure),
         (_, None) => Ending::Finished,
     }
 }
 
 /// The most telling reason first.
-fn find_fault(evidence: &Evidence) -> Option<(FailureKind, String)> {
+fn find_fault(evidence: &Evidence) -> Option<Failure> {
     use FailureKind::*;
     let Evidence { process, output, saved, last_words, .. } = evidence;
     let replies = if evidence.output_has_gap { saved } else { output };
@@ -202,11 +244,13 @@ fn find_fault(evidence: &Evidence) -> Option<(FailureKind, String)> {
         "" => problem,
         _ => format!("{problem}: {last_words}"),
     };
+    let ends = saved.last_end.as_ref().zip(replies.last_end.as_ref());
+    let is_end_saved = ends.is_some_and(|(saved, heard)| saved.bears_out(heard));
     let bad_exit =
         || (ExitStatus, with_last_words(format!("the worker ended with {}", process.exit)));
-    Some(match (&replies.last_end, output.settled) {
+    let (kind, message) = match (&replies.last_end, output.settled) {
         (_, None) if process.exit.signal.is_some() && exited_badly => bad_exit(),
-        (Some(ReplyEnd::Error(said)), _) => (ProviderError, excerpt(said, MESSAGE_CHARACTERS)),
+        (Some(ReplyEnd::Error(error)), _) => return Some(error.failure()),
         (Some(ReplyEnd::OutputLimit), _) => {
             (Truncated, "the last reply was cut short at the model's output limit".to_owned())
         }
@@ -222,11 +266,17 @@ fn find_fault(evidence: &Evidence) -> Option<(FailureKind, String)> {
         _ if !replies.last_has_text => (EmptyAnswer, "the last reply has no text".to_owned()),
         _ => match &evidence.saved_problem {
             Some(problem) => (SessionMismatch, problem.clone()),
-            None if saved.last_end != replies.last_end || saved.report != replies.report => (
+            None if !is_end_saved || saved.report != replies.report => (
                 SessionMismatch,
                 "the saved session does not end with the worker's last reply".into(),
             ),
             None => return None,
         },
-    })
+    };
+    let mut failure = Failure::new(kind, message);
+    // A worker that has got nowhere may have said why on stderr.
+    if output.usage.total_tokens == 0 && matches!(kind, ExitStatus | Unsettled) {
+        failure.class = agent::ProviderError::from_words(last_words.clone()).class;
+    }
+    Some(failure)
 }

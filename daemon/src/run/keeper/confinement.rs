@@ -22,6 +22,9 @@ const HOME_FOLDERS: [&str; 5] = [".cache", ".config", ".local/share", ".npm", ".
 #[derive(Clone)]
 pub struct Confinement {
     pub policy: Policy,
+    /// For an agent's own sandbox that stands in for `--sandbox workspace`: the control root, and the
+    /// checkout and the Git data that the run is not to write.
+    pub outside_workspace: Vec<PathBuf>,
     /// The run's own folder for temporary files.
     pub temp: PathBuf,
     /// Git works in a private repository while a confined program runs.
@@ -64,8 +67,14 @@ impl Surroundings<'_> {
         let reads_in_place = sandboxed.is_guard && self.worktree.is_none();
         let read_only_checkout =
             (reads_in_place && policy.overlaid.is_none()).then(|| Scope::of(&self.request.cwd));
+        let mut outside_workspace = vec![self.root.path().to_owned()];
+        if let Some(parent) = self.worktree.map(|worktree| &worktree.record.parent) {
+            outside_workspace.extend([parent.top.clone(), parent.common_dir.clone()]);
+        }
+        outside_workspace.extend((!may_write).then(|| self.request.top().to_owned()));
         Ok(Some(Confinement {
             policy,
+            outside_workspace,
             temp: self.temp,
             lends_worktree: worktree.is_some(),
             read_only_checkout: read_only_checkout.filter(|it| it.is_git).map(|it| it.path),

@@ -4,7 +4,7 @@ use super::{
     Conclusion, Keeper, assignment,
     audit::{self, Account, Evidence},
     confinement::Confinement,
-    inlet,
+    inlet, instructions,
     output::Logs,
     report,
     source::Source,
@@ -34,7 +34,7 @@ use std::{cell::RefCell, ffi::OsString, fs, os::unix::fs::PermissionsExt, path::
 #[derive(Default)]
 pub struct Guarded<'a> {
     pub confinement: Option<&'a Confinement>,
-    told: agent::Confinement,
+    limits: agent::Confinement,
     /// Beside the guard, the agent confines its own shell.
     pub has_own_sandbox: bool,
 }
@@ -44,44 +44,32 @@ pub fn guarded<'a>(
     fork: &ForkRequest,
     confinement: Option<&'a Confinement>,
 ) -> Result<Guarded<'a>> {
-    let Some(policy) = confinement.map(|it| &it.policy) else { return Ok(Guarded::default()) };
-    if policy.means == Means::AllowList {
-        return Ok(Guarded {
-            confinement,
-            told: agent::Confinement::Workspace,
-            has_own_sandbox: false,
-        });
+    let Some(own) = confinement else { return Ok(Guarded::default()) };
+    let mut limits = agent::Confinement {
+        is_around: true,
+        protected: own.policy.protected.clone(),
+        only_writable: None,
+    };
+    if own.policy.means == Means::AllowList {
+        let listed = keeper.request.sandbox.iter().flat_map(|sandbox| sandbox.writable.clone());
+        limits.only_writable = Some(listed.chain([own.temp.clone()]).collect());
+        limits.protected.clone_from(&own.outside_workspace);
     }
-    let (agent, described) =
-        (agent::named(&fork.requested.agent)?, describe(keeper, fork, &Guarded::default()));
-    let has_own_sandbox = agent.has_own_sandbox(&described);
-    let is_delegated = has_own_sandbox && policy.means != Means::Mounts;
-    if is_delegated {
-        agent.require_tight_sandbox(&described)?;
+    let mut guarded = Guarded { confinement, limits, has_own_sandbox: false };
+    let (agent, worker) = (agent::named(&fork.requested.agent)?, describe(keeper, fork, &guarded));
+    guarded.has_own_sandbox = agent.has_own_sandbox(&worker);
+    // Only under mounts can an agent start a sandbox of its own.
+    if guarded.has_own_sandbox && own.policy.means != Means::Mounts {
+        agent.require_tight_sandbox(&worker)?;
+        guarded.limits.is_around = false;
     }
-    let told = agent::Confinement::Guard { protected: policy.protected.clone(), is_delegated };
-    Ok(Guarded { confinement, told, has_own_sandbox })
+    Ok(guarded)
 }
 
 fn describe<'a>(keeper: &'a Keeper, fork: &'a ForkRequest, guarded: &Guarded) -> Fork<'a> {
-    let request = &*keeper.request;
-    let base = || agent::base_tools(request.mode).iter().map(|&tool| tool.to_owned()).collect();
-    Fork {
-        cli: &fork.cli,
-        env: &keeper.submitter.env,
-        history: fork.history(),
-        sessions: RunDir(&request.run_dir).sessions(),
-        session_id: request.session_id(),
-        task_id: &request.task_id,
-        selection: &fork.requested,
-        cwd: &request.cwd,
-        worktree: request.worktree.as_ref().map(|it| (&*it.info.path, &*it.info.parent)),
-        mode: request.mode,
-        tools: if fork.tools.is_empty() { base() } else { fork.tools.clone() },
-        has_own_tools: fork.role.tools.is_some(),
-        confinement: guarded.told.clone(),
-        steerable: fork.steerable,
-    }
+    let scratch = keeper.state().agent_files();
+    let worker = keeper.request.describe_worker(fork, &keeper.submitter.env, scratch);
+    Fork { confinement: guarded.limits.clone(), ..worker }
 }
 
 /// The program, then its arguments.
@@ -106,6 +94,10 @@ pub async fn run(
         let kind = match error.kind {
             ErrorKind::CheckpointChanged => FailureKind::CheckpointChanged,
             ErrorKind::PlanChanged => FailureKind::PlanChanged,
+            ErrorKind::SettingNotKept => {
+                let message = format!("{}. {}", error.message, error.hint);
+                return Ending::Failed(Failure::new(FailureKind::SettingNotKept, message)).into();
+            }
             _ => FailureKind::Spawn,
         };
         Ending::Failed(Failure::new(kind, error.message)).into()
@@ -123,6 +115,8 @@ async fn try_run(
     let run_dir = RunDir(&request.run_dir);
     let (agent, described) =
         (agent::named(&fork.requested.agent)?, describe(keeper, fork, guarded));
+    agent.require_settings_kept(&described)?;
+    control.progress(|seen| seen.login = agent.assumed_login(&described));
     let dialogue = RefCell::new(agent.dialogue(&described));
     let mut worker = Worker::new(keeper, fork, agent, &dialogue, Logs::create(run_dir)?);
     files::create_dirs(&run_dir.sessions())?;
@@ -131,7 +125,9 @@ async fn try_run(
     let source = Source::verified(keeper, fork, agent)?;
     Lodging::take(agent, &described, &keeper.state().lodging())?;
     let worktree = control.observed().worktree;
-    let prompt = assignment::frame(request, fork, guarded, &source, worktree.as_ref(), conflicts);
+    let lacking = instructions::lacking(agent, &described)?;
+    let prompt =
+        assignment::frame(request, fork, guarded, &source, worktree.as_ref(), conflicts, &lacking);
     files::replace(&run_dir.prompt(), prompt.as_bytes(), Durability::Atomic)?;
 
     worker.logs.transcribe(&format!("[assignment]\n{}", agent::transcript::indented(&fork.prompt)));
@@ -140,11 +136,16 @@ async fn try_run(
     let command_line = command_line(keeper, fork, guarded)?;
     note_command_line(run_dir, &command_line);
     let program = Path::new(&command_line[0]);
-    // On this system, an agent's own sandbox cannot start inside the guard.
-    let is_delegated = matches!(guarded.told, agent::Confinement::Guard { is_delegated: true, .. });
-    let mut command =
-        keeper.command(&command_line, guarded.confinement.filter(|_| !is_delegated))?;
-    command.envs(agent.variables().iter().copied());
+    let around = guarded.confinement.filter(|_| guarded.limits.is_around);
+    let mut command = keeper.command(&command_line, around)?;
+    if let Some(own) = guarded.confinement.filter(|_| guarded.limits.only_writable.is_some()) {
+        command.envs(own.variables(described.env, &request.cwd));
+    }
+    command.envs(agent.variables(&described));
+    for (file, content) in agent.files(&described) {
+        files::create_dirs(file.parent().unwrap_or(&file))?;
+        files::replace(&file, content.as_bytes(), Durability::Atomic)?;
+    }
     let (inlet, input) = inlet::channel();
     if dialogue.borrow().is_driven() {
         worker.steering = Some(Steering::open(keeper, &dialogue, inlet, prompt));
@@ -193,7 +194,7 @@ impl Worker<'_> {
         };
         let _ = fs::set_permissions(&file, fs::Permissions::from_mode(0o600));
         let read = self.agent.read_saved(&file, inherited, &mut |observation| {
-            saved.add(observation, &fork.requested, &fork.cli.program.agent);
+            saved.add(observation, fork.into());
         });
         (saved, read.err().map(|error| error.message))
     }
@@ -232,7 +233,9 @@ impl Worker<'_> {
                 .warn(Warning::new("budget-exceeded", format!("it finished, and {overspending}")));
         }
         // The session also knows of spending outside replies, but a killed worker's may lag.
-        let fuller = if saved.usage.turns >= output.usage.turns.max(1) { &saved } else { &output };
+        let is_saved_whole = saved.usage.turns >= output.usage.turns.max(1)
+            && saved.usage.total_tokens >= output.usage.total_tokens;
+        let fuller = if is_saved_whole { &saved } else { &output };
         self.publish(fuller);
         if let Some(account) = [&output, &saved].into_iter().find(|it| it.mismatch.is_some()) {
             control.observe(|seen| seen.resolved.clone_from(&account.resolved));

@@ -1,7 +1,7 @@
 #![allow(clippy::unwrap_used)]
 
 use super::{
-    audit::Account,
+    audit::{Account, Expected},
     report,
     splitter::{Line, Splitter},
 };
@@ -35,13 +35,16 @@ fn events_of(agent: &dyn Agent, bytes: &[u8]) {
         task_id: "T01",
         selection: &requested,
         cwd: "/".as_ref(),
-        worktree: None,
+        origin: None,
+        scratch: Default::default(),
+        inherited: &Default::default(),
         mode: Default::default(),
         tools: Vec::new(),
         has_own_tools: false,
         confinement: <_>::default(),
         steerable: true,
     };
+    let expected = Expected { requested: &requested, agent: "pi", inherited: fork.inherited };
     let read = |chunk_bytes: usize| {
         let mut dialogue = agent.dialogue(&fork);
         let (mut splitter, mut account, mut transcript) =
@@ -50,7 +53,7 @@ fn events_of(agent: &dyn Agent, bytes: &[u8]) {
             let Line::Whole(line) = line else { return };
             let reading = dialogue.read(&String::from_utf8_lossy(line)).unwrap_or_default();
             transcript += &reading.transcript;
-            reading.observations.into_iter().for_each(|it| account.add(it, &requested, "pi"));
+            reading.observations.into_iter().for_each(|it| account.add(it, expected));
         };
         for chunk in bytes.chunks(chunk_bytes) {
             splitter.feed(chunk, |start| agent.is_chatter(start), &mut visit);

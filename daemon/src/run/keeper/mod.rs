@@ -12,6 +12,7 @@ mod fork;
 pub mod fuzzing;
 mod hold;
 mod inlet;
+mod instructions;
 mod integration;
 pub(super) mod link;
 pub(super) mod mailbox;
@@ -175,7 +176,9 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
         None => steps::run(&keeper, &command).await,
     };
     keeper.end_leftovers().await;
-    let _ = files::remove_all(&state.temp());
+    for folder in [state.temp(), state.agent_files()] {
+        let _ = files::remove_all(&folder);
+    }
     let status = conclusion.exit.and_then(Exit::shell_status);
     keeper.record(&state, &folder, conclusion).await;
     Ok(status.unwrap_or(1))

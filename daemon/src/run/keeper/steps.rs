@@ -151,7 +151,7 @@ impl Steps<'_> {
         if let Some(fork) = request.fork() {
             let agent = agent::named(&fork.requested.agent)?;
             agent_folders.push(RunDir(&request.run_dir).sessions());
-            agent_folders.extend(agent.state_dir(&submitter.env, &fork.cli, &request.cwd));
+            agent_folders.extend(agent.state_dirs(&submitter.env, &fork.cli, &request.cwd));
         }
         let temp = self.keeper.state().temp();
         self.on_site(Duration::ZERO, move |site| site.confinement(temp, agent_folders)).await

@@ -168,7 +168,7 @@ impl<'a> Worker<'a> {
         if matches!(observation, Observation::ReplyBegan(_)) || self.has_answered {
             self.tools.clear();
         }
-        self.account.add(observation, &self.fork.requested, &self.fork.cli.program.agent);
+        self.account.add(observation, self.fork.into());
         self.publish(&self.account);
         self.watch_spending(is_reply);
         if let Some(steering) = &mut self.steering {
@@ -227,6 +227,7 @@ impl<'a> Worker<'a> {
         control.progress(|seen| {
             seen.resolved.clone_from(&account.resolved);
             seen.response_model.clone_from(&account.response_model);
+            seen.login = account.login.or(seen.login);
             seen.usage.clone_from(&account.usage);
             seen.progress.text =
                 Some(excerpt(&account.report, PROGRESS_CHARACTERS)).filter(|it| !it.is_empty());

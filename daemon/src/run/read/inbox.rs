@@ -2,7 +2,7 @@
 //! from what boards and handoffs need now, so nothing is stored for a consumer that never reads.
 
 use crate::{
-    agent, blocking, process,
+    agent, blocking,
     run::{
         Submitter, Supervisor,
         state::{live::Change, record::Record},
@@ -88,7 +88,9 @@ impl Supervisor {
 
     /// Call it with the runs that a wait or a stop is about to return.
     pub fn note_seen<'a>(&self, runs: impl IntoIterator<Item = &'a Status>, caller: Option<i32>) {
-        let session = LazyCell::new(|| agent::calling_session_id(&process::environment(caller?)?));
+        let session = LazyCell::new(|| {
+            agent::calling_session_id(&Submitter::identify(None, caller).ok()?.env)
+        });
         let is_own =
             |run: &&Status| run.state.has_ended() && run.owner.is_some() && run.owner == *session;
         for run in runs.into_iter().filter(is_own) {

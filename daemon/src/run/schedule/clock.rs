@@ -161,7 +161,10 @@ impl Supervisor {
         let id = schedule.id.clone();
         let examine =
             move |this: &Self, submitter: &Submitter| this.examine_action(schedule, submitter);
-        let mut examined = self.prepare(submitter.clone().unwrap_or(minimal), examine).await?;
+        let mut examined = match submitter.clone() {
+            Some(submitter) => self.prepare(submitter, examine).await?,
+            None => self.prepare_but_login(minimal, examine).await?,
+        };
         // Nobody is there to try again, or to write to its stdin.
         (examined.request.queue, examined.request.schedule) = (true, Some(id));
         if let Work::Command(command) = &mut examined.request.work {

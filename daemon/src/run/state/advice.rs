@@ -12,6 +12,8 @@ use cwctl_protocol::{
 /// Brings the worktree's state and `nextAction` in line with the run's state.
 pub fn give(status: &mut Status) {
     let Status { id, state, kind, part_of, worktree: Some(worktree), .. } = status else { return };
+    let by_provider = status.failure.as_ref().filter(|failure| failure.class.is_some());
+    let by_provider = by_provider.map(|failure| failure.remedy(&format!("cwctl retry {id}")));
     // A keeper that was lost may have made it without saying so.
     let was_lost = *state == State::Unknown
         || status.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Lost);
@@ -29,6 +31,7 @@ pub fn give(status: &mut Status) {
         (_, State::Unknown, _) => format!("cwctl recover {id}"),
         _ if *kind == Kind::Hold => "cwctl worktree list".to_owned(),
         (_, _, WorktreeState::Archived) => format!("to bring it back: cwctl worktree restore {id}"),
+        (_, State::Failed, _) if by_provider.is_some() => by_provider.unwrap_or_default(),
         (_, State::Accepted, _) if board.is_some() && status.integration.is_some() => {
             format!("cwctl plan status {}", board.unwrap_or_default())
         }
@@ -51,9 +54,9 @@ pub fn give(status: &mut Status) {
 pub fn why_held(run: &Record) -> Option<(HeldFor, String)> {
     let id = run.id();
     if let Some(other) = &run.login_failure {
-        let why = format!(
-            "its provider turned run {other} away; mend the login or the quota, then `cwctl resume --all`"
-        );
+        let remedy =
+            run.provider_failure.clone().unwrap_or_default().remedy("`cwctl resume --all`");
+        let why = format!("its provider turned run {other} away; {remedy}");
         return Some((HeldFor::Login, why));
     }
     if run.lacks_environment {

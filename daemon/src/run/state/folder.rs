@@ -106,6 +106,11 @@ impl StateDir {
         self.0.join(format!("message-{id}.json"))
     }
 
+    /// For the files that an agent's command line names. The worker cannot change them.
+    pub fn agent_files(&self) -> PathBuf {
+        self.0.join("agent")
+    }
+
     /// For the temporary files of a run that is confined, or whose Git hooks run.
     pub fn temp(&self) -> PathBuf {
         self.0.join("tmp")

@@ -236,6 +236,7 @@ impl Writer<'_> {
             state,
             claim: ended.then_some(status.claim),
             failure: status.failure.clone().filter(|_| ended),
+            warnings: if ended { status.warnings.clone() } else { Vec::new() },
             owner: status.owner.clone(),
             group: status.group.clone(),
             text: step.text,

@@ -30,7 +30,7 @@ pub enum Input {
     EnvironmentLost,
     EnvironmentSupplied(Token),
     /// Another run of its provider has failed to log in.
-    LoginFailed(RunId),
+    TurnedAway(RunId, Failure),
     LeaseGranted,
     SlotGranted,
     SlotRefused(Full),
@@ -139,8 +139,9 @@ pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
             run.awaits_slot = Some(full);
             (None, None)
         }
-        (Held, LoginFailed(other)) if !before.lacks_environment => {
+        (Held, TurnedAway(other, failure)) if !before.lacks_environment => {
             (run.lacks_environment, run.login_failure, run.environment) = (true, Some(other), None);
+            run.provider_failure = Some(failure);
             (Some("run.held"), None)
         }
         (Held, BudgetSpent(cause)) => (end(run, failed(FailureKind::Budget, cause), moment), None),
@@ -323,6 +324,7 @@ fn observe(run: &mut Record, seen: Observed) {
     status.session_file = seen.session_file;
     status.resolved = seen.resolved;
     status.response_model = seen.response_model;
+    status.login = seen.login;
     (status.usage, status.progress) = (seen.usage, seen.progress);
     status.changes = seen.changes;
     status.commit_message = seen.commit_message;

@@ -85,7 +85,7 @@ fn any_input() -> impl Strategy<Value = Input> {
         Input::StopRequested,
         Input::SlotGranted,
         Input::SlotRefused(Full::Provider),
-        Input::LoginFailed(RunId::default()),
+        Input::TurnedAway(RunId::default(), Default::default()),
         Input::BudgetSpent("all".into()),
         Input::Observed(Box::default()),
         started(),

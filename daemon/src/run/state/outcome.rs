@@ -6,8 +6,7 @@ use cwctl_protocol::{
     evidence::Changes,
     review::Integration,
     status::{
-        Checkout, Claim, Exit, Failure, FailureKind, Phase, Process, Progress, Selection, Usage,
-        Warning,
+        Checkout, Claim, Exit, Failure, Login, Phase, Process, Progress, Selection, Usage, Warning,
     },
     worktree::Worktree,
 };
@@ -41,6 +40,7 @@ pub struct Observed {
     pub session_file: Option<PathBuf>,
     pub resolved: Option<Selection>,
     pub response_model: Option<String>,
+    pub login: Option<Login>,
     pub usage: Usage,
     pub warnings: Vec<Warning>,
     pub worktree: Option<Worktree>,
@@ -134,17 +134,4 @@ pub struct Outcome {
     /// A chore's result, or why it has none.
     pub integration: Option<Integration>,
     pub refusal: Option<Error>,
-}
-
-impl Outcome {
-    pub fn is_login_failure(&self) -> bool {
-        matches!(&self.ending, Ending::Failed(failure) if is_login_failure(failure, &self.observed.usage))
-    }
-}
-
-pub fn is_login_failure(Failure { kind, message, .. }: &Failure, usage: &Usage) -> bool {
-    // A worker that has got nowhere may have said it on stderr.
-    let is_at_start =
-        usage.total_tokens == 0 && matches!(kind, FailureKind::ExitStatus | FailureKind::Unsettled);
-    (*kind == FailureKind::ProviderError || is_at_start) && crate::agent::is_login_failure(message)
 }

@@ -26,8 +26,11 @@ pub struct Record {
     /// The pending checkpoint that it waits for.
     pub awaits: Option<CheckpointId>,
     pub lacks_environment: bool,
-    /// The run whose failed login is the reason that it needs a new one.
+    /// The run that its provider turned away, which is why this one is held.
     pub login_failure: Option<RunId>,
+    /// How that run failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider_failure: Option<cwctl_protocol::status::Failure>,
     /// Names its environment in the vault, until it has started.
     pub environment: Option<Token>,
     /// What it counts as under the limits, until no process of it is left.

@@ -1,8 +1,8 @@
 //! `request.json`: all that was settled when a run was admitted. It holds no environment.
 
-use super::{group::BOARD_PREFIX, hooks, slots::Slot};
+use super::{folder::RunDir, group::BOARD_PREFIX, hooks, slots::Slot};
 use crate::{
-    agent::cli::Cli,
+    agent::{self, Confinement, Fork, Inherited, Origin, cli::Cli},
     checkout::{Repo, Scope, store::Span},
     checkpoint::{HISTORY, verify::Originals},
     settings::Settings,
@@ -241,6 +241,8 @@ pub struct ForkRequest {
     /// The checkpoint has no conversation.
     #[serde(default)]
     pub is_fresh: bool,
+    #[serde(default)]
+    pub inherited: Inherited,
 }
 
 /// What a handoff's run starts from, in place of the checkpoint's files.
@@ -441,10 +443,50 @@ impl Request {
         }
     }
 
+    /// Its worker, as its agent's module is told of it. Nothing confines it yet.
+    pub fn describe_worker<'a>(
+        &'a self,
+        fork: &'a ForkRequest,
+        env: &'a Environment,
+        scratch: PathBuf,
+    ) -> Fork<'a> {
+        let base = || agent::base_tools(self.mode).iter().map(|&tool| tool.to_owned()).collect();
+        Fork {
+            cli: &fork.cli,
+            env,
+            history: fork.history(),
+            sessions: RunDir(&self.run_dir).sessions(),
+            scratch,
+            session_id: self.session_id(),
+            task_id: &self.task_id,
+            selection: &fork.requested,
+            cwd: &self.cwd,
+            origin: self.origin(fork),
+            mode: self.mode,
+            tools: if fork.tools.is_empty() { base() } else { fork.tools.clone() },
+            has_own_tools: fork.role.tools.is_some(),
+            inherited: &fork.inherited,
+            confinement: Confinement::default(),
+            steerable: fork.steerable,
+        }
+    }
+
+    /// Its worktree, once that has a path.
+    pub fn placed_worktree(&self) -> Option<&Worktree> {
+        self.worktree.as_ref().map(|isolated| &isolated.info).filter(|it| it.path.is_absolute())
+    }
+
+    fn origin<'a>(&'a self, fork: &'a ForkRequest) -> Option<Origin<'a>> {
+        let own = self.placed_worktree();
+        let worktree = own.map(|own| &*own.path).or_else(|| Repo::top_of(&self.cwd))?;
+        let checkout = fork.inherited.checkout.as_ref().or(own.map(|own| &own.parent))?;
+        (checkout != worktree && checkout.exists()).then_some(Origin { worktree, checkout })
+    }
+
     pub fn session_id(&self) -> String {
         let name = format!("implement-{}", self.id);
         let unique = crate::store::digest::of(format!("{name} {}", self.created_at));
-        let agent = self.fork().and_then(|it| crate::agent::named(&it.requested.agent).ok());
+        let agent = self.fork().and_then(|it| agent::named(&it.requested.agent).ok());
         agent.map(|it| it.session_id(&name, &unique)).unwrap_or(name)
     }
 }

@@ -5,6 +5,7 @@ pub mod attach;
 pub mod checkpoints;
 pub mod confine;
 pub mod exec;
+mod inherit;
 pub mod leases;
 pub mod pool;
 pub mod routing;

@@ -1,8 +1,9 @@
 //! Who does the work: a candidate from an approved pool, or a model that the request names.
 
-use crate::{agent, run::validate, store::input};
+use crate::{agent, checkpoint::proposal::planner, run::validate, store::input};
 use cwctl_protocol::{
-    Error, ErrorKind, Result, build,
+    Environment, Error, ErrorKind, Result, build,
+    checkpoint::Checkpoint,
     input::suggest,
     role::Role,
     run::Start,
@@ -31,6 +32,22 @@ struct Candidate {
     tools: Vec<String>,
 }
 
+/// The conversation that a worker is forked from, and the submitter's environment.
+#[derive(Clone, Copy)]
+pub struct Parent<'a> {
+    pub checkpoint: &'a Checkpoint,
+    pub env: &'a Environment,
+}
+
+impl Parent<'_> {
+    /// Whether all of `id` is what the planner's agent sent as its model. Only Claude Code records no
+    /// provider beside that, and the history is long to read.
+    fn has_bare_model(self, id: &str) -> bool {
+        self.checkpoint.agent == "claude"
+            && planner(self.checkpoint).ok().flatten().is_some_and(|planner| planner.model == id)
+    }
+}
+
 pub struct Choice {
     pub candidate: Option<String>,
     /// Its `agent` is empty where the checkpoint decides.
@@ -38,7 +55,7 @@ pub struct Choice {
     pub grants: Vec<String>,
 }
 
-pub fn choose(request: &Start, role: &str, checkpoint_agent: &str) -> Result<Choice> {
+pub fn choose(request: &Start, role: &str, parent: Parent) -> Result<Choice> {
     let own_fields = [&request.agent, &request.provider, &request.model, &request.thinking];
     match (&request.pool, &request.model) {
         (Some(_), _) if own_fields.iter().any(|field| field.is_some()) => Err(Error::invalid(
@@ -47,7 +64,7 @@ pub fn choose(request: &Start, role: &str, checkpoint_agent: &str) -> Result<Cho
         )),
         (Some(path), _) => {
             let pool: Pool = input::read_json("the pool", path)?;
-            let choice = pool.choose(request.candidate.as_deref(), role, checkpoint_agent);
+            let choice = pool.choose(request.candidate.as_deref(), role, parent);
             choice.map_err(|error| error.at(path.display()))
         }
         (None, _) if request.candidate.is_some() => Err(Error::invalid(
@@ -64,11 +81,7 @@ pub fn choose(request: &Start, role: &str, checkpoint_agent: &str) -> Result<Cho
                 roles: None,
                 tools: Vec::new(),
             };
-            Ok(Choice {
-                candidate: None,
-                selection: named.selection(checkpoint_agent)?,
-                grants: Vec::new(),
-            })
+            Ok(Choice { candidate: None, selection: named.selection(parent)?, grants: Vec::new() })
         }
         (None, None) => Err(Error::invalid(
             "no model was chosen",
@@ -134,7 +147,7 @@ pub fn tools(role: &Role, mode: Mode, grants: &[String]) -> Result<Vec<String>> 
 }
 
 impl Pool {
-    fn choose(&self, wanted: Option<&str>, role: &str, checkpoint_agent: &str) -> Result<Choice> {
+    fn choose(&self, wanted: Option<&str>, role: &str, parent: Parent) -> Result<Choice> {
         let candidates = &self.candidates;
         let ids = || candidates.iter().map(|candidate| candidate.id.as_str());
         let mut seen = std::collections::HashSet::new();
@@ -170,7 +183,7 @@ impl Pool {
                 format!("the candidate `{wanted}` may not take the role `{role}`, only [{roles}]");
             return Err(Error::new(ErrorKind::RoleNotAllowed, problem, hint));
         }
-        let selection = candidate.selection(checkpoint_agent);
+        let selection = candidate.selection(parent);
         let selection =
             selection.map_err(|error| error.at(format_args!("candidate `{wanted}`")))?;
         Ok(Choice {
@@ -186,10 +199,16 @@ impl Candidate {
         self.roles.as_ref().is_none_or(|roles| roles.iter().any(|allowed| allowed == role))
     }
 
-    fn selection(&self, checkpoint_agent: &str) -> Result<Selection> {
-        // Model ids may hold slashes too, so one is split only where no provider is named.
+    fn selection(&self, parent: Parent) -> Result<Selection> {
+        let agent = agent::named(self.agent.as_deref().unwrap_or(&parent.checkpoint.agent))?;
+        // Model ids hold slashes too.
         let (provider, model) = match (&self.provider, self.model.split_once('/')) {
-            (None, Some((provider, model))) => (Some(provider), model),
+            (None, Some((provider, model)))
+                if agent.names_provider(parent.env, provider, model)
+                    && !parent.has_bare_model(&self.model) =>
+            {
+                (Some(provider), model)
+            }
             (provider, _) => (provider.as_deref(), &*self.model),
         };
         provider.map(|provider| validate::argument("provider", provider)).transpose()?;
@@ -200,8 +219,7 @@ impl Candidate {
             model: model.to_owned(),
             thinking: self.thinking.clone(),
         });
-        agent::named(self.agent.as_deref().unwrap_or(checkpoint_agent))?
-            .check_selection(&selection)?;
+        agent.check_selection(&selection)?;
         Ok(selection)
     }
 }

@@ -2,11 +2,12 @@
 
 use super::{
     admit::require_pinnable,
-    pool::{self, Choice},
+    inherit,
+    pool::{self, Choice, Parent},
     routing, workplace,
 };
 use crate::{
-    agent::{self, cli::Cli},
+    agent::{self, Inherited, cli::Cli},
     blocking,
     checkout::Scope,
     checkpoint::verify::verify,
@@ -100,8 +101,24 @@ impl Supervisor {
         self.write(|this, writer| this.admit(writer, examined, Some(submitter))).await
     }
 
-    /// Examines a request, and probes its CLI.
+    /// Examines a request, probes its CLI, and checks the login that its worker would have.
     pub(in crate::run) async fn prepare(
+        self: &Arc<Self>,
+        submitter: Arc<Submitter>,
+        examine: impl FnOnce(&Self, &Submitter) -> Result<Examined> + Send + 'static,
+    ) -> Result<Examined> {
+        let mut examined = self.prepare_but_login(submitter.clone(), examine).await?;
+        let request = &mut examined.request;
+        let Some(fork) = request.fork() else { return Ok(examined) };
+        let inherited = inherit::ask_agent(request, fork, &submitter.env).await?;
+        if let Work::Agent(fork) = &mut request.work {
+            fork.inherited = inherited;
+        }
+        Ok(examined)
+    }
+
+    /// For a run whose environment is yet to be supplied.
+    pub(in crate::run) async fn prepare_but_login(
         self: &Arc<Self>,
         submitter: Arc<Submitter>,
         examine: impl FnOnce(&Self, &Submitter) -> Result<Examined> + Send + 'static,
@@ -159,8 +176,11 @@ impl Supervisor {
         let mode = mode(start.mode, &role)?;
         start.candidate =
             start.candidate.or(role.candidate.clone().filter(|_| start.pool.is_some()));
-        let Choice { candidate, mut selection, mut grants } =
-            pool::choose(&start, &role_name, &checkpoint.agent)?;
+        let Choice { candidate, mut selection, mut grants } = pool::choose(
+            &start,
+            &role_name,
+            Parent { checkpoint: &checkpoint, env: &submitter.env },
+        )?;
         if let Some(receipt) = &start.routing {
             routing::check(receipt, candidate.as_deref())?;
         }
@@ -193,6 +213,8 @@ impl Supervisor {
         if checkpoint.state == CheckpointState::Pinned && handed.is_none() {
             warnings.extend(verify(&checkpoint, originals_for(start.group.as_deref()))?);
         }
+        let parents_login =
+            checkpoint.login.filter(|_| agent.names().contains(&&*checkpoint.agent));
         let fork = ForkRequest {
             checkpoint: checkpoint.dir,
             checkpoint_id: checkpoint.id,
@@ -210,6 +232,7 @@ impl Supervisor {
             background: last.map(|it| it.background.clone()).unwrap_or_default(),
             handed,
             is_fresh,
+            inherited: Inherited::default(),
         };
         let mut examined = self.examine_options(
             &start,
@@ -219,6 +242,9 @@ impl Supervisor {
             submitter,
         )?;
         examined.request.warnings.splice(..0, warnings);
+        // A retry's worktree is there already.
+        let carries = start.carry || last.is_some();
+        inherit::settle(&self.root, &mut examined.request, parents_login, carries, &submitter.env)?;
         Ok(examined)
     }
 

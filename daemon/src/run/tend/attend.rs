@@ -1,5 +1,6 @@
 //! The daemon's side of a keeper: listens to it, and learns what became of it.
 
+use crate::run::state::outcome::Ending;
 use crate::{
     process::{self, lock},
     run::{
@@ -64,8 +65,10 @@ impl Supervisor {
                 }
                 self.hear_notices(run, &outcome.observed).await;
                 self.draw_consequences(run, &outcome).await;
-                if outcome.is_login_failure() {
-                    self.hold_for_login(run).await;
+                if let Ending::Failed(failure) = &outcome.ending
+                    && failure.holds_queue()
+                {
+                    self.hold_for_provider(run, failure).await;
                 }
                 Input::Ended(Box::new(outcome))
             }

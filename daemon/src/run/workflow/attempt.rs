@@ -1,10 +1,10 @@
 //! What a board or a handoff knows of a part's latest run, even once that is archived or pruned.
 
 use super::doubt::Doubt;
-use crate::run::state::{outcome::is_login_failure, record::Record};
+use crate::run::state::record::Record;
 use cwctl_protocol::{
     CheckpointId, ObjectId, RunId,
-    status::{Claim, Failure, FailureKind, State, Usage},
+    status::{Claim, Failure, FailureClass, FailureKind, State, Usage},
     text::excerpt,
     workflow::Need,
 };
@@ -95,9 +95,18 @@ impl Attempt {
         self.failure.as_ref().map(|it| it.kind)
     }
 
-    pub fn is_login_failure(&self) -> bool {
-        self.state == State::Failed
-            && self.failure.as_ref().is_some_and(|it| is_login_failure(it, &self.usage))
+    /// Whether its provider would turn other workers away too.
+    pub fn holds_queue(&self) -> bool {
+        self.state == State::Failed && self.failure.as_ref().is_some_and(Failure::holds_queue)
+    }
+
+    pub fn failure_class(&self) -> Option<FailureClass> {
+        self.failure.as_ref()?.class
+    }
+
+    /// `command`, after whatever its failure calls for.
+    pub fn remedy(&self, command: &str) -> String {
+        self.failure.as_ref().map_or(command.to_owned(), |failure| failure.remedy(command))
     }
 
     /// As in "run r1-kfz failed (check): …".

@@ -33,6 +33,8 @@ enum Harmless {
     NotCarried,
     NotIncluded,
     ProjectUntrusted,
+    McpServerUnknown,
+    AllHooksRun,
     OtherCli,
     UnknownRole,
     PlanModifiedAfterTurn,

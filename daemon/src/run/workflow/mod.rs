@@ -14,7 +14,8 @@ pub use attempt::Attempt;
 pub use drive::Driving;
 pub use registry::{Snapshot, Subject, is_workflow_id};
 pub use request::{
-    default_to_planner, new_branch, settle_options, stand_in_for_planner, uncommitted,
+    default_to_planner, has_stand_in_provider, new_branch, settle_options, stand_in_for_planner,
+    uncommitted,
 };
 
 use self::{board::Board, handoff::Handoff};

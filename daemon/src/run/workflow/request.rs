@@ -39,10 +39,17 @@ pub fn default_to_planner(options: &mut Start, planner: Option<&Selection>) {
     }
 }
 
+const STAND_IN: &str = "the/planner";
+
+/// No agent has a login for the provider of the stand-in.
+pub fn has_stand_in_provider(selection: &Selection) -> bool {
+    selection.provider.is_some() && selection.qualified_model() == STAND_IN
+}
+
 /// For trying the other options. Who wrote a plan is not known before it is written.
 pub fn stand_in_for_planner(options: &mut Start) {
     if options.pool.is_none() {
-        options.model.get_or_insert_with(|| "the/planner".to_owned());
+        options.model.get_or_insert_with(|| STAND_IN.to_owned());
     }
 }
 

@@ -238,6 +238,16 @@ impl Site {
                 .into_iter()
                 .for_each(warn);
         }
+        if let Some(worktree) = &self.worktree {
+            let read = |top: &Path, path: &String| std::fs::read(top.join(path)).ok();
+            let mut edited = baseline.withheld.clone();
+            edited.retain(|path| {
+                read(&git.repo.top, path) != read(&worktree.record.parent.top, path)
+            });
+            let what =
+                "its copies of untracked files of yours differ from those, and will not land";
+            evidence::about("copy-changed", what, edited).into_iter().for_each(warn);
+        }
         let changes_rules = changes.files.iter().any(|file| file.path.ends_with(".gitignore"));
         if let Some(worktree) = self.worktree.as_ref().filter(|_| changes_rules) {
             let mut exposed = ignored::not_ignored(git, &worktree.record.parent_ignored)?;

@@ -8,7 +8,7 @@ use crate::run::{
 use cwctl_protocol::{
     Error, ErrorKind, ObjectId, RunId,
     plan::{PlanState, TaskState},
-    status::{Claim, FailureKind, State},
+    status::{Claim, FailureClass, FailureKind, State},
     workflow::Need,
 };
 
@@ -40,7 +40,10 @@ impl Move {
     pub fn blame(&self, workflow: &mut Workflow, error: &Error) -> String {
         let is_shared = matches!(
             error.kind,
-            ErrorKind::PlanChanged | ErrorKind::CheckpointChanged | ErrorKind::AgentMissing
+            ErrorKind::PlanChanged
+                | ErrorKind::CheckpointChanged
+                | ErrorKind::AgentMissing
+                | ErrorKind::LoginUnavailable
         );
         match self {
             Self::Task { part, action, .. } if *action != Action::Start && !is_shared => {
@@ -225,12 +228,15 @@ impl Board {
             {
                 retry(false)
             }
-            _ if attempt.is_login_failure() => parent(
+            _ if attempt.holds_queue() => parent(
                 "login-failed",
                 &attempt.ending(),
-                format!("mend the login or the quota, then {}", workflow.command("resume")),
+                attempt.remedy(&workflow.command("resume")),
             ),
             _ if may_retry && may_go_better(attempt) => retry(false),
+            _ if attempt.failure_class().is_some() => {
+                parent("failed", &attempt.ending(), attempt.remedy(&workflow.command("resume")))
+            }
             State::Stopped => parent(
                 "stopped",
                 &attempt.ending(),
@@ -270,13 +276,26 @@ impl Board {
 fn was_interrupted(attempt: &Attempt) -> bool {
     use FailureKind::*;
     attempt.state == State::Stopped
-        || attempt.is_login_failure()
-        || matches!(attempt.failure_kind(), Some(Lost | Budget | PlanChanged | Spawn))
+        || attempt.failure_class().is_some()
+        || matches!(
+            attempt.failure_kind(),
+            Some(
+                Lost | Budget
+                    | PlanChanged
+                    | Spawn
+                    | ProviderError
+                    | ModelMismatch
+                    | SettingNotKept
+            )
+        )
 }
 
 /// A wrong model or a broken setup would only fail again.
 fn may_go_better(attempt: &Attempt) -> bool {
     use FailureKind::*;
+    if attempt.failure_class() == Some(FailureClass::ContextTooLong) {
+        return false;
+    }
     attempt.state == State::TimedOut
         || matches!(
             attempt.failure_kind(),

@@ -204,7 +204,7 @@ fn direct(turn: &Attempt) -> Course {
         State::Stopped => Rest(HandoffState::Stopped, None),
         _ => Rest(
             HandoffState::Failed,
-            Some(turn.need("failed", turn.ending(), format!("cwctl retry {run}"))),
+            Some(turn.need("failed", turn.ending(), turn.remedy(&format!("cwctl retry {run}")))),
         ),
     }
 }
@@ -223,7 +223,7 @@ fn held_up_by(workflow: &Workflow, attempt: &Attempt, what: &str) -> Option<Cour
         _ => Some(blocked(attempt.need(
             "failed",
             format!("{what} did not finish: {}", attempt.ending()),
-            workflow.command("resume"),
+            attempt.remedy(&workflow.command("resume")),
         ))),
     }
 }

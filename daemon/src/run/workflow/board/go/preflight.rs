@@ -78,7 +78,7 @@ impl Supervisor {
     }
 
     /// The status of a run once it has ended. A client repeats its call on the next daemon.
-    pub(super) async fn ending_of(&self, run: &RunId) -> Result<Status> {
+    pub(in crate::run) async fn ending_of(&self, run: &RunId) -> Result<Status> {
         let ended = self.status_when(run, |record| record.status.state.has_ended());
         self.leaving.run_until_cancelled(ended).await.unwrap_or_else(|| {
             Err(Error::new(

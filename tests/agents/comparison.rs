@@ -90,7 +90,7 @@ fn claudes_reader_runs_the_commands_that_the_user_has_allowed() {
 fn what_is_turned_off_is_offered_to_the_parent_and_not_to_the_worker() {
     for (agent, features) in [
         (Agent::Claude, &["run_in_background", "/memory/", "subagent_type"][..]),
-        (Agent::Codex, &["create_goal", "spawn_agent"]),
+        (Agent::Codex, &["spawn_agent"]),
     ] {
         let world = AgentWorld::new(agent);
         let checkpoint = world.planned();

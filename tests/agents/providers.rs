@@ -77,11 +77,15 @@ fn each_kind_of_refusal_has_its_class_and_its_hint(world: AgentWorld) {
 
 fn a_usage_limit_holds_the_board_until_one_resume(world: AgentWorld) {
     world.subscribe("max");
-    world.planned();
-    world.say("queue --agents 2").json();
+    // This worker has the only slot until three tasks are queued, so that none fails before that.
+    let gate = world.gate();
+    let placeholder = world.fork(&world.planned(), "", &format!("@@ bash {gate}")).json();
+    let _arrival = gate.arrival();
+    world.say("queue --agents 1").json();
     world.model.script(&usage_limit(world.agent));
     world.write("repo/todo.md", "- [ ] A1 One\n- [ ] A2 Two\n- [ ] A3 Three\n- [ ] A4 Four\n");
     world.say("go todo.md --yes --side-by-side --parallel 3").json();
+    world.say("queue --agents 3").json();
     let failed = ["A1", "A2"]
         .map(|task| world.say(&format!("wait {task}")).json_exiting(1)["runs"][0].take());
     for failure in failed.iter().map(|run| &run["failure"]) {
@@ -99,6 +103,7 @@ fn a_usage_limit_holds_the_board_until_one_resume(world: AgentWorld) {
     assert_has(&board["attention"][0]["remedy"], "2030-01-01 00:00 UTC");
     assert_has(&world.say("status A3").json()["held"], "2030-01-01 00:00 UTC");
 
+    world.on("stop", &placeholder).json();
     world.model.script("@@ say Done.");
     world.say("plan resume").json();
     world.say("wait --all A1 A2 A3").json();

@@ -55,10 +55,8 @@ fn a_provider_at_its_limit_holds_up_no_other() {
     let second = world.start_reader("finish");
     assert_has(second.str("/held"), "agents of the provider mock");
     let other = "start --model other/writer --mode read-only --prompt hang";
-    assert_eq!(
-        world.say(other).flag("--checkpoint", world.checkpoint()).json()["state"],
-        "running"
-    );
+    let other = world.say(other).env("FAKE_MORE_MODELS", r#",{"provider":"other","id":"writer"}"#);
+    assert_eq!(other.flag("--checkpoint", world.checkpoint()).json()["state"], "running");
     world.say("queue --provider mock=none").json();
     assert_eq!(world.ended(&second).ending(), "finished-unreviewed");
 }

@@ -9,7 +9,7 @@ if [[ $1 == --help ]]; then
 fi
 
 if [[ $* == *"--mode rpc"* || $1 == --version ]]; then
-  echo '{"type":"response","command":"get_available_models","data":{"models":[{"provider":"mock","id":"writer"}]}}'
+  echo '{"type":"response","command":"get_available_models","data":{"models":[{"provider":"mock","id":"writer"}'"${FAKE_MORE_MODELS:-}"']}}'
   exit
 fi
 

@@ -45,9 +45,7 @@ fn a_root_that_others_could_enter_is_refused_with_the_fix() {
 
 #[test]
 fn a_peer_of_another_user_is_turned_away() {
-    if !nix::unistd::geteuid().is_root() {
-        return eprintln!("skipped: only root can be two users");
-    }
+    assert!(nix::unistd::geteuid().is_root(), "only root can be two users");
     let world = World::new();
     fs::set_permissions(world.path(""), Permissions::from_mode(0o755)).unwrap();
     fs::set_permissions(world.path("tmp"), Permissions::from_mode(0o777)).unwrap();

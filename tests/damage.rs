@@ -105,13 +105,14 @@ fn a_zeroed_archive_shows_that_one_run_as_damaged() {
 struct SmallDisk(std::path::PathBuf);
 
 impl SmallDisk {
-    fn mount(path: std::path::PathBuf) -> Option<Self> {
+    fn mount(path: std::path::PathBuf) -> Self {
         fs::create_dir(&path).unwrap();
         let mounted = Command::new("mount")
             .args(["-t", "tmpfs", "-o", "size=2m", "tmpfs"])
             .arg(&path)
             .output();
-        mounted.is_ok_and(|it| it.status.success()).then_some(Self(path))
+        assert!(mounted.unwrap().status.success(), "only root can mount a small disk");
+        Self(path)
     }
 
     fn fill(&self) {
@@ -131,9 +132,7 @@ impl Drop for SmallDisk {
 #[test]
 fn on_a_full_disk_nothing_is_lost_and_the_truth_is_recorded_once_there_is_room() {
     let mut world = World::new();
-    let Some(disk) = SmallDisk::mount(world.path("disk")) else {
-        return eprintln!("skipped: only root can mount a small disk");
-    };
+    let disk = SmallDisk::mount(world.path("disk"));
     world.root = disk.0.join("root");
     let (gate, earlier) = (world.gate(), world.run("exit 1"));
     let run =

@@ -25,7 +25,6 @@ mod hooks;
 mod hosts;
 mod inputs;
 mod integrate;
-mod layers;
 mod leases;
 mod lost;
 mod output;

@@ -2,7 +2,7 @@
 //! and nothing is left that is not on record. Only debug builds have the hook.
 
 use crate::{
-    crash_points::{DyingKeepers, at_each_point},
+    crash_points::{DyingKeepers, at_each_point, sweep},
     support::*,
 };
 
@@ -30,7 +30,7 @@ fn with_dying_keepers<T>(
         world.assert_no_worktree();
         died
     };
-    (1..).take_while(dies_at).count()
+    sweep(dies_at)
 }
 
 #[track_caller]

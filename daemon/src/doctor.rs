@@ -1,20 +1,23 @@
 //! The checks of `cwctl doctor` that need the daemon.
 
 use crate::{
-    agent::{self, Agent, cli},
-    blocking,
-    process::{self, capture},
     run::Supervisor,
     sandbox::Policy,
     settings::{self, Settings},
-    store::{root::Root, usage},
 };
+use cwctl_agents::{self as agent, Agent, cli};
 use cwctl_protocol::{
     Environment, Result, build,
     doctor::{Check, Checks, Health},
     run::List,
     status::State,
     text::{excerpt, size, some_of},
+};
+use cwctl_system::{
+    blocking,
+    process::{self, capture},
+    root::Root,
+    usage,
 };
 use std::{path::Path, sync::Arc};
 

@@ -4,10 +4,10 @@
 
 pub use crate::{rpc::fuzzing::socket, run::keeper::fuzzing::events};
 
-use crate::{
-    agent,
-    store::{eager, journal},
-};
+use crate::store::journal;
+use cwctl_agents as agent;
+use cwctl_protocol::status::WarningKind;
+use cwctl_system::eager;
 use std::fs;
 
 /// Fuzzing spends most of its time on files unless they are in memory.
@@ -28,7 +28,8 @@ pub fn session(bytes: &[u8]) {
         agent.follow_turn(&source, &mut open.cursor).unwrap();
     }
     let Ok(turns) = agent.turns(&source, 3, &|_| true) else { return };
-    let is_torn = turns.warnings.iter().any(|warning| warning.kind == "session-incomplete");
+    let is_torn =
+        turns.warnings.iter().any(|warning| warning.kind == WarningKind::SessionIncomplete);
     for turn in turns.last {
         let cut_to = |from, to| {
             let file = fs::File::create(to).unwrap();

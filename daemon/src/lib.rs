@@ -2,15 +2,10 @@
 //!
 //! Folders depend one way: `rpc` on `doctor` and `share`, all three on `run`, and `run` on the parts that know nothing of runs.
 
-mod agent;
-mod checkout;
-mod checkpoint;
 mod doctor;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod logging;
-mod process;
 mod role;
 mod rpc;
 mod run;
@@ -18,14 +13,12 @@ mod sandbox;
 mod service;
 mod settings;
 mod share;
-mod socket;
 mod store;
-mod worktree;
 
 use clap::{Parser, Subcommand};
 use cwctl_protocol::{Error, text::printable};
+use cwctl_system::process;
 use std::{
-    any::Any,
     ffi::OsString,
     io::{self, Write},
     path::PathBuf,
@@ -117,13 +110,4 @@ pub fn main() -> ExitCode {
     let Error { kind, message, hint, .. } = error;
     let _ = writeln!(io::stderr(), "{}", printable(&format!("error: {message}\nhint: {hint}")));
     ExitCode::from(kind.exit_code())
-}
-
-/// Runs file work on another thread, so that it delays no other request.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    // Boxed, so that some 150 kinds of work share one copy of the runtime's task code.
-    let work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send> = Box::new(|| Box::new(work()));
-    let done = tokio::task::spawn_blocking(work).await;
-    let result = done.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
-    *result.downcast().expect("the work returns a T")
 }

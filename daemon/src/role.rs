@@ -1,16 +1,14 @@
 //! Roles: three built in, and the user's Markdown files beside the settings.
 
-use crate::{
-    settings,
-    store::{input, root::Root},
-};
+use crate::settings;
 use cwctl_protocol::{
     Environment, Error, Result, build,
     input::suggest,
     role::{Role, Roles},
-    status::{Mode, Warning},
+    status::{Mode, Warning, WarningKind},
     text::excerpt,
 };
+use cwctl_system::{input, root::Root};
 use serde::Deserialize;
 use std::{
     fs,
@@ -112,7 +110,7 @@ pub fn resolve(root: &Root, env: &Environment, name: &str) -> Result<(Role, Opti
     let slip = suggest(&key, names).filter(|_| known.is_none());
     let warning = slip.map(|it| {
         Warning::new(
-            "unknown-role",
+            WarningKind::UnknownRole,
             format!("the role `{name}` is not defined, so it is only a label. {it}"),
         )
     });
@@ -131,7 +129,7 @@ pub fn list(root: &Root, env: &Environment) -> Result<Roles> {
             Ok(role) => listed.roles.push(role),
             Err(error) => listed
                 .warnings
-                .push(Warning::new("role-malformed", format!("{error}. {}", error.hint))),
+                .push(Warning::new(WarningKind::RoleMalformed, format!("{error}. {}", error.hint))),
         }
     }
     Ok(listed)

@@ -1,18 +1,14 @@
 //! The daemon's life: one per control root, from taking the lock to the last reply.
 
-use crate::{
+use crate::{rpc::Server, run::Supervisor, share::Rooms};
+use cwctl_protocol::{Error, ErrorKind, Result, VERSION, endpoint, status::Process};
+use cwctl_system::{
+    files::{self, Durability},
     logging,
     process::{self, lock, marker},
-    rpc::Server,
-    run::Supervisor,
-    share::Rooms,
+    root::Root,
     socket,
-    store::{
-        files::{self, Durability},
-        root::Root,
-    },
 };
-use cwctl_protocol::{Error, ErrorKind, Result, VERSION, endpoint, status::Process};
 use nix::sys::signal::Signal;
 use sd_notify::NotifyState;
 use std::{

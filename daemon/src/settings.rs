@@ -1,12 +1,12 @@
 //! The user's `config.toml`. It is read at each submission, so an edit needs no restart.
 
-use crate::store::{input, root::Root};
 use cwctl_protocol::{
     Environment, Error, Result, endpoint,
     input::{expand_home, suggest},
     limits,
     status::Login,
 };
+use cwctl_system::{input, root::Root};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::{

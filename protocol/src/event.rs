@@ -1,5 +1,7 @@
 //! The journal's events.
 
+pub use crate::event_kind::EventKind;
+
 use crate::{
     RunId,
     status::{Claim, Failure, Progress, State, Usage, Warning},
@@ -25,7 +27,8 @@ pub struct Event {
     pub time: Timestamp,
     /// Such as `run.started`. Ignore those you do not know.
     #[serde(rename = "type")]
-    pub kind: String,
+    #[schemars(with = "String")]
+    pub kind: EventKind,
     /// The id of the run, checkpoint, worktree or schedule, or the name of the group.
     pub subject: String,
     #[serde(skip_serializing_if = "Option::is_none")]

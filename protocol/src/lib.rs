@@ -42,7 +42,9 @@ pub mod worktree;
 
 mod environment;
 mod error;
+mod event_kind;
 mod id;
+mod warning_kind;
 
 pub use environment::{Environment, RUN_ID_VARIABLE, RUN_ROOT_VARIABLE};
 pub use error::{Error, ErrorKind, Result};

@@ -1,5 +1,7 @@
 //! What is known of a run.
 
+pub use crate::warning_kind::WarningKind;
+
 use crate::{
     CheckpointId, RunId,
     budget::Budget,
@@ -359,13 +361,14 @@ impl Failure {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Warning {
-    pub kind: String,
+    #[schemars(with = "String")]
+    pub kind: WarningKind,
     pub message: String,
 }
 
 impl Warning {
-    pub fn new(kind: &str, message: impl Into<String>) -> Self {
-        Self { kind: kind.to_owned(), message: message.into() }
+    pub fn new(kind: WarningKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
     }
 }
 

@@ -102,6 +102,8 @@ impl World {
             .env("PATH", self.path("bin"))
             .env("TMPDIR", self.path("tmp"));
         command.env("CWCTL_ROOT", &self.root).env("PI_OFFLINE", "1").env("TZ", "UTC");
+        // Else Node.js would compile Pi anew in each world.
+        command.env("NODE_COMPILE_CACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/node"));
         command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
         Cmd::new(command)
     }

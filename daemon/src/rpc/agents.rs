@@ -1,16 +1,14 @@
 //! The methods that ask about the agents themselves.
 
 use super::api::{Api, Context, surroundings};
-use crate::{
-    agent::{self, Agent, cli, find},
-    blocking,
-    run::{Submitter, validate},
-};
+use crate::run::{Submitter, validate};
+use cwctl_agents::{self as agent, Agent, cli, find};
 use cwctl_protocol::{
     Environment, Result, build,
     session::{Catalog, Inspect, Inspection, ListModels, ListSessions, Sessions},
-    status::Warning,
+    status::{Warning, WarningKind},
 };
+use cwctl_system::blocking;
 use std::path::Path;
 
 pub(super) fn add_to(api: &mut Api) {
@@ -72,7 +70,9 @@ async fn catalog(cx: Context, call: ListModels) -> Result<Catalog> {
                 all.models.extend(catalog.models);
                 all.warnings.extend(catalog.warnings);
             }
-            Err(error) => all.warnings.push(Warning::new("agent-unusable", error.message)),
+            Err(error) => {
+                all.warnings.push(Warning::new(WarningKind::AgentUnusable, error.message))
+            }
         }
     }
     Ok(all)

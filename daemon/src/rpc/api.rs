@@ -1,13 +1,13 @@
 //! The rules that all methods share.
 
 use super::{Peer, Server, discover, dispatch::ABANDONED, names};
-use crate::{
-    blocking,
-    process::{self, marker},
-    run::{Submitter, Supervisor},
-    store::input::folder,
-};
+use crate::run::{Submitter, Supervisor};
 use cwctl_protocol::{Call, Environment, Error, ErrorKind, Result, input};
+use cwctl_system::{
+    blocking,
+    input::folder,
+    process::{self, marker},
+};
 use futures_util::future::BoxFuture;
 use jsonrpsee::{
     Extensions, RpcModule,

@@ -1,8 +1,9 @@
 //! The methods of commands, the queue, groups, messages, roles and schedules.
 
 use super::api::Api;
-use crate::{blocking, role, run::Submitter};
+use crate::{role, run::Submitter};
 use cwctl_protocol::{exec::Exec, group, message::SendMessage, queue, role::ListRoles, schedule};
+use cwctl_system::blocking;
 
 pub(super) fn add_to(api: &mut Api) {
     api.add(async |cx, call: Exec| {

@@ -6,7 +6,7 @@ use super::{
     dispatch::{self, Dispatcher},
     framing::{self, Frame, Framing},
 };
-use crate::process::readiness;
+use cwctl_system::process::readiness;
 use futures_util::StreamExt;
 use jsonrpsee::{BoundedSubscriptions, MethodSink, Methods};
 use std::{os::fd::AsFd, sync::Arc};

@@ -1,13 +1,14 @@
 //! The methods for parent hosts, and for rooms.
 
 use super::{api::Api, discover};
-use crate::{blocking, checkout::Scope, store::input::folder};
+use cwctl_git::Scope;
 use cwctl_protocol::{
     Error, ErrorKind, build,
     host::{Confine, Confinement, Discover, FindSubmission, Submission},
     inbox::{Acknowledge, ReadInbox},
     share::{ListRooms, OpenRoom, Revoke},
 };
+use cwctl_system::{blocking, input::folder};
 
 pub(super) fn add_to(api: &mut Api) {
     api.add(async |cx, call: ReadInbox| cx.runs.read_inbox(call, cx.caller).await);

@@ -6,7 +6,7 @@ use super::{
     background, hosts, plans,
 };
 use crate::{
-    blocking, doctor,
+    doctor,
     run::{EventFeed, Submitter},
 };
 use cwctl_protocol::{
@@ -20,12 +20,12 @@ use cwctl_protocol::{
     recover::Recover,
     review, run, worktree,
 };
+use cwctl_system::blocking;
 use jsonrpsee::{
     Extensions, Methods, PendingSubscriptionSink, RpcModule, SubscriptionSink,
     core::{SubscriptionError, SubscriptionResult},
     types::Params,
 };
-
 use serde_json::value::to_raw_value;
 use std::{sync::Arc, time::Duration};
 

@@ -1,8 +1,8 @@
 //! Puts a run's id in place of a short name such as `T01` or `r10`, in any call that names a run.
 
 use super::api::Context;
-use crate::{blocking, process};
 use cwctl_protocol::{Result, RunId};
+use cwctl_system::{blocking, process};
 use serde::Deserialize;
 use serde_json::Value;
 use std::path::PathBuf;

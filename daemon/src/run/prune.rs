@@ -12,19 +12,17 @@ use super::{
     },
     validate,
 };
-use crate::{
-    agent::Lodging,
-    blocking, checkpoint,
-    store::{files, staging, usage::bytes_under},
-    worktree,
-};
+use cwctl_agents::Lodging;
+use cwctl_checkpoint as checkpoint;
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId, build,
     event::Event,
     limits,
     prune::{Prune, Pruned, PrunedItem},
-    status::{Kind, State, Warning},
+    status::{Kind, State, Warning, WarningKind},
 };
+use cwctl_system::{blocking, files, staging, usage::bytes_under};
+use cwctl_worktree as worktree;
 use jiff::Timestamp;
 use std::{
     collections::HashSet,
@@ -177,7 +175,7 @@ impl Supervisor {
         if has_others {
             warn(
                 pruned,
-                "folder-kept",
+                WarningKind::FolderKept,
                 format!("{} stays, since it holds files that are not run {run}'s", dir.display()),
             );
         }
@@ -198,7 +196,7 @@ impl Supervisor {
             return Ok(());
         }
         if let Err(error) = Lodging::remove(&state.lodging()) {
-            warn(pruned, "agent-file-kept", error.message);
+            warn(pruned, WarningKind::AgentFileKept, error.message);
         }
         artifacts.iter().try_for_each(|path| files::remove_all(path))?;
         if !artifacts.is_empty() || dir.starts_with(self.root.runs()) {
@@ -278,7 +276,7 @@ impl Supervisor {
     }
 }
 
-fn warn(pruned: &mut Pruned, kind: &str, message: String) {
+fn warn(pruned: &mut Pruned, kind: WarningKind, message: String) {
     if pruned.warnings.len() < limits::PAGE_ITEMS {
         pruned.warnings.push(Warning::new(kind, message));
     }

@@ -1,8 +1,9 @@
 //! What a run inherits from whoever submitted it. But for a few variables, this never reaches a
 //! disk or a log.
 
-use crate::{agent, process};
+use cwctl_agents as agent;
 use cwctl_protocol::{Environment, Error, Result, text::excerpt};
+use cwctl_system::process;
 use serde::{Deserialize, Serialize};
 
 /// All that may be kept on disk of an environment.

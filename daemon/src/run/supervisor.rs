@@ -11,11 +11,12 @@ use super::{
     },
     tend::hooks,
 };
-use crate::{agent::cli::Probes, blocking, store::root::Root};
+use cwctl_agents::cli::Probes;
 use cwctl_protocol::{
     Result, RunId,
     status::{State, Status},
 };
+use cwctl_system::{blocking, root::Root};
 use std::{
     collections::{HashMap, HashSet},
     sync::{

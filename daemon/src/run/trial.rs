@@ -1,27 +1,23 @@
 //! `daemon.trial`: takes a one-line plan from its conversation to its commit, with the user's real agent.
 
 use super::{Submitter, Supervisor};
-use crate::{
-    agent::{self, cli, find},
-    blocking,
-    checkout::{Repo, redirects_git},
-    checkpoint::{
-        create::Draft,
-        proposal::{last_reply_in, selection_of},
-    },
-    process::capture,
-    store::files,
+use cwctl_agents::{self as agent, cli, find};
+use cwctl_checkpoint::{
+    create::Draft,
+    proposal::{last_reply_in, selection_of},
 };
+use cwctl_git::{Repo, redirects_git};
 use cwctl_protocol::{
     CheckpointId, Environment, Error, ErrorKind, Result, build,
     checkpoint::Create,
     doctor::{Check, Checks, Health, Trial},
     review::{Accept, Integrate},
     run::Start,
-    status::{Claim, Isolation, Mode, Selection, State, Status},
+    status::{Claim, Isolation, Mode, Selection, State, Status, WarningKind},
     text::{count, excerpt, some_of},
     worktree::Remove,
 };
+use cwctl_system::{blocking, files, process::capture};
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -237,7 +233,8 @@ impl Steps {
         let worker = self.run("fork", selection, start).await?;
         let changes = worker.changes.clone().unwrap_or_default();
         if changes.file_count == 0 {
-            let denied = worker.warnings.iter().find(|warning| warning.kind == "tools-denied");
+            let denied =
+                worker.warnings.iter().find(|warning| warning.kind == WarningKind::ToolsDenied);
             let cause = denied.map(|warning| format!(": {}", warning.message)).unwrap_or_default();
             let problem = format!("run {} changed no file{cause}", worker.id);
             return Err(Check::new("fork", Health::Problem, problem)

@@ -1,7 +1,7 @@
 //! Read-only mounts in a namespace of the program's own, and Landlock.
 
 use super::{Means, Policy};
-use crate::{process::set_mount_read_only, store::paths::all_but};
+use cwctl_system::{paths::all_but, process::set_mount_read_only};
 use landlock::{
     ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
     RulesetStatus, path_beneath_rules,

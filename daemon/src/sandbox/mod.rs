@@ -7,13 +7,13 @@
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
-use crate::{
-    checkout::Repo,
-    process::{self, exchange::exchange},
-    store::faults,
-};
 use clap::ValueEnum;
+use cwctl_git::Repo;
 use cwctl_protocol::{Error, ErrorKind, Result, text::excerpt};
+use cwctl_system::{
+    faults,
+    process::{self, exchange::exchange},
+};
 use std::{
     ffi::OsString,
     fs,

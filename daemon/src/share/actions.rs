@@ -8,6 +8,7 @@ use super::{
 use crate::run::validate;
 use cwctl_protocol::{
     Error, ErrorKind, Result, Sha256, build,
+    event::EventKind,
     handoff::{Implement, Location},
     message::SendMessage,
     review::{Accept, Reject},
@@ -171,7 +172,7 @@ impl Rooms {
             ));
         }
         let told = event(
-            "feedback",
+            EventKind::ShareFeedback,
             &room,
             Some(format!("a guest ({}, {}) says: {text}", link.tier, link.id)),
         );

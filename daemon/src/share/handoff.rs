@@ -1,7 +1,11 @@
 //! Takes a plan's guests along to the fork that it was handed to.
 
 use super::{Rooms, event, room::Room};
-use cwctl_protocol::{Result, event::Subscribe, handoff::Handoff};
+use cwctl_protocol::{
+    Result,
+    event::{EventKind, Subscribe},
+    handoff::Handoff,
+};
 use std::sync::Arc;
 
 impl Rooms {
@@ -40,7 +44,7 @@ impl Rooms {
             ));
             if plan.problem != problem {
                 plan.problem.clone_from(&problem);
-                let _ = self.runs.announce(event("failed", &plan, problem)).await;
+                let _ = self.runs.announce(event(EventKind::ShareFailed, &plan, problem)).await;
                 self.state().rooms.insert(plan.subject.clone(), plan);
                 self.changed.send_replace(());
             }
@@ -68,7 +72,9 @@ impl Rooms {
             }
         }
         self.save(fork.clone()).await?;
-        self.runs.deposit(event("opened", &fork, None), self.runs.deposited(&plan.subject)).await?;
+        self.runs
+            .deposit(event(EventKind::ShareOpened, &fork, None), self.runs.deposited(&plan.subject))
+            .await?;
         for (secret, seats) in onward {
             seats.iter().for_each(|seat| drop(seat.onward.set(secret.clone())));
         }

@@ -2,8 +2,8 @@
 //! page puts it in a header.
 
 use super::{Rooms, actions::Action};
-use crate::store::digest;
 use cwctl_protocol::{Error, ErrorKind, Result, input};
+use cwctl_system::digest;
 use http_body_util::{BodyExt, Full, Limited, StreamBody, combinators::BoxBody};
 use hyper::{
     Method, Request, Response, StatusCode,

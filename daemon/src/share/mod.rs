@@ -8,16 +8,14 @@ mod http;
 mod room;
 mod subject;
 
-use crate::{
-    agent, blocking,
-    run::{Submitter, Supervisor, storable},
-    store::files,
-};
+use crate::run::{Submitter, Supervisor, storable};
+use cwctl_agents as agent;
 use cwctl_protocol::{
     Error, ErrorKind, Result, Sha256, build,
-    event::Event,
+    event::{Event, EventKind},
     share::{self, OpenRoom, Revoke, Tier},
 };
+use cwctl_system::{blocking, files};
 use follow::Seat;
 use room::{Link, Room};
 use std::{
@@ -175,7 +173,7 @@ impl Rooms {
             .into_iter()
             .filter(|it| tier.is_none_or(|tier| tier == *it));
         let secrets = tiers.map(|tier| room.add_link(tier)).collect::<Result<Vec<_>>>()?;
-        self.runs.deposit(event("opened", &room, None), Some(submitter)).await?;
+        self.runs.deposit(event(EventKind::ShareOpened, &room, None), Some(submitter)).await?;
         self.save(room.clone()).await?;
         let mut described = self.state().describe(&room);
         for (link, secret) in described.links.iter_mut().rev().zip(secrets.iter().rev()) {
@@ -224,13 +222,13 @@ impl Rooms {
             ));
         }
         self.save(room.clone()).await?;
-        self.runs.announce(event("revoked", &room, None)).await?;
+        self.runs.announce(event(EventKind::ShareRevoked, &room, None)).await?;
         Ok(self.state().describe(&room))
     }
 
     async fn end(&self, mut room: Room, reason: String) -> Result<share::Room> {
         // The environment goes first, so that a crash cannot leave it kept for ever.
-        self.runs.deposit(event("closed", &room, Some(reason.clone())), None).await?;
+        self.runs.deposit(event(EventKind::ShareClosed, &room, Some(reason.clone())), None).await?;
         room.ended = Some(reason);
         self.save(room.clone()).await?;
         self.rest_if_empty();
@@ -279,11 +277,6 @@ impl Rooms {
     }
 }
 
-fn event(news: &str, room: &Room, text: Option<String>) -> Event {
-    build!(Event {
-        kind: format!("share.{news}"),
-        subject: room.subject.clone(),
-        owner: room.owner.clone(),
-        text
-    })
+fn event(kind: EventKind, room: &Room, text: Option<String>) -> Event {
+    build!(Event { kind, subject: room.subject.clone(), owner: room.owner.clone(), text })
 }

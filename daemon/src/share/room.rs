@@ -1,13 +1,13 @@
 //! A room's record. It has only the digests of its links, since workers can read it.
 
-use crate::store::{
-    FORMAT_VERSION, digest,
-    files::{self, Durability},
-    names::random_letters,
-};
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, Sha256,
     share::{Feedback, Tier},
+};
+use cwctl_system::{
+    digest,
+    files::{self, Durability, FORMAT_VERSION},
+    names::random_letters,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

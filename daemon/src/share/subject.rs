@@ -1,11 +1,7 @@
 //! What a room shows of its subject. That is chosen field by field, so nothing else gets out.
 
-use crate::{
-    blocking,
-    checkpoint::{MANIFEST, TODO, proposal::plan_text},
-    run::{BOARD_PREFIX, HANDOFF_PREFIX, Subject, Supervisor},
-    store::input,
-};
+use crate::run::{BOARD_PREFIX, HANDOFF_PREFIX, Subject, Supervisor};
+use cwctl_checkpoint::{MANIFEST, TODO, proposal::plan_text};
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId,
     checkpoint::CheckpointState,
@@ -15,6 +11,7 @@ use cwctl_protocol::{
     status::{State, Status},
     workflow::Need,
 };
+use cwctl_system::{blocking, input};
 use serde_json::{Value, json};
 use std::{path::Path, sync::Arc};
 

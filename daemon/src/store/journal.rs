@@ -4,14 +4,15 @@
 //! that is live, and each later line holds an event with the change it made. So start-up reads one
 //! segment, however many runs there have been.
 
-use super::{
-    FORMAT_VERSION,
-    files::{self, Durability},
+use cwctl_protocol::{Error, ErrorKind, Result, build, event::Event};
+use cwctl_system::{
+    files::{self, Durability, FORMAT_VERSION},
     lines::LineReader,
 };
-use cwctl_protocol::{Error, ErrorKind, Result, build, event::Event};
-use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
-
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use std::{
     fs::{self, File},
     io,
@@ -133,7 +134,7 @@ impl Journal {
         let unreadable = |cause| Error::io("read the journal", &path, &cause);
         let file = File::options().read(true).write(true).open(&path).map_err(unreadable)?;
         let mut lines = LineReader::new(&file, LINE_BYTES);
-        let header = lines.next().map_err(unreadable)?.map_or(&[][..], |line| line.text);
+        let header = lines.next_line().map_err(unreadable)?.map_or(&[][..], |line| line.text);
         files::require_known_format(header, &path)?;
         let mut state = match (parse::<Header<S>>(header), earlier) {
             (Some(header), _) => header.snapshot,
@@ -151,7 +152,7 @@ impl Journal {
         let (mut numbering, mut length) = (Numbering::from(first_seq), 0);
         // An unfinished last line was never synced, so nobody has heard of it. A zeroed one may have
         // been, and keeps its number.
-        while let Some(line) = lines.next().map_err(unreadable)?
+        while let Some(line) = lines.next_line().map_err(unreadable)?
             && (line.is_terminated || line.text.ends_with(&[0]))
         {
             match numbering.read(line.text).1 {
@@ -268,7 +269,7 @@ pub fn read(dir: &Path, after: u64, last: u64) -> Result<Vec<Event>> {
     let damaged = |seq| build!(Event { seq, kind: "journal.damaged".into() });
     let (mut events, mut wanted) = (Vec::new(), after + 1);
     while wanted <= last
-        && let Some(line) = lines.next().map_err(unreadable)?
+        && let Some(line) = lines.next_line().map_err(unreadable)?
     {
         if let Some(event) =
             numbering.read::<IgnoredAny>(line.text).0.filter(|it| (wanted..=last).contains(&it.seq))

@@ -6,13 +6,16 @@ fn open(dir: &Path) -> (Journal, Vec<u64>) {
 
 fn append(journal: &mut Journal, changes: &[u64]) {
     for change in changes {
-        let event = build!(Event { seq: journal.next_seq(), kind: format!("set.{change}") });
+        let event = build!(Event {
+            seq: journal.next_seq(),
+            kind: format!("set.{change}").as_str().into()
+        });
         journal.append(&event, change).unwrap();
     }
 }
 
 fn kinds(dir: &Path, after: u64, last: u64) -> Vec<String> {
-    read(dir, after, last).unwrap().into_iter().map(|event| event.kind).collect()
+    read(dir, after, last).unwrap().into_iter().map(|event| event.kind.to_string()).collect()
 }
 
 fn zero_line(path: &Path, index: usize) {

@@ -14,6 +14,7 @@ use cwctl_protocol::{
     checkpoint::THIS_TURN,
     go::Go,
     plan::{Plan, PlanState},
+    status::WarningKind,
 };
 use serde_json::json;
 use std::path::PathBuf;
@@ -149,7 +150,8 @@ async fn ask_and_start(cx: &mut Context, mut call: Go) -> Result<Option<Reply<Pl
         match go_on(cx, &mut call, &shown, is_split_next).await {
             Ok(reply) if !is_split_next => return Ok(Some(reply)),
             Ok(split) => {
-                let cost = split.value.warnings.iter().filter(|it| it.kind == "plan-split");
+                let cost =
+                    split.value.warnings.iter().filter(|it| it.kind == WarningKind::PlanSplit);
                 cost.for_each(|warning| cx.out.note(&warning.message));
             }
             Err(error) if error.kind == ErrorKind::PlanChanged => cx.out.warn(&error.message),

@@ -8,7 +8,7 @@ use crate::cli::{
 use cwctl_protocol::{
     Result, build,
     handoff::{self as api, Execution, HandoffState, Implement, Location, Step, WaitForHandoff},
-    status::Mode,
+    status::{Mode, WarningKind},
     workflow::RunOptions,
 };
 
@@ -89,7 +89,11 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
     if begun.step == Step::Requested {
         submit::warn_of_own_turn(out);
     }
-    begun.warnings.iter().filter(|it| it.kind == "repeated").for_each(|it| out.warn(&it.message));
+    begun
+        .warnings
+        .iter()
+        .filter(|it| it.kind == WarningKind::Repeated)
+        .for_each(|it| out.warn(&it.message));
     let call = |timeout_seconds| {
         build!(WaitForHandoff { handoff: Some(begun.id.clone()), timeout_seconds })
     };

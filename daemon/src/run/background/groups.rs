@@ -1,20 +1,16 @@
 //! Groups: their completion, their budgets, and the calls about them.
 
-use crate::{
-    blocking,
-    run::{
-        Supervisor,
-        state::{
-            group::{Group, Terms},
-            ledger::Writer,
-            live::Change,
-            machine::Input,
-            record::Record,
-            request::Request,
-        },
-        validate,
+use crate::run::{
+    Supervisor,
+    state::{
+        group::{Group, Terms},
+        ledger::Writer,
+        live::Change,
+        machine::Input,
+        record::Record,
+        request::Request,
     },
-    store::files,
+    validate,
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result,
@@ -26,6 +22,7 @@ use cwctl_protocol::{
     status::{Kind, Usage},
     text::count,
 };
+use cwctl_system::{blocking, files};
 use std::{collections::BTreeMap, fs, sync::Arc};
 
 impl Supervisor {

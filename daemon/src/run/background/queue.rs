@@ -1,18 +1,15 @@
 //! Moves the queue on, and serves the calls about it.
 
-use crate::{
-    blocking,
-    run::{
-        Submitter, Supervisor,
-        state::{
-            ledger::Writer,
-            live::Change,
-            machine::Input,
-            record::Record,
-            slots::{self, Slot},
-        },
-        validate,
+use crate::run::{
+    Submitter, Supervisor,
+    state::{
+        ledger::Writer,
+        live::Change,
+        machine::Input,
+        record::Record,
+        slots::{self, Slot},
     },
+    validate,
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build,
@@ -21,6 +18,7 @@ use cwctl_protocol::{
     queue::{Queue, Resumed, SetLimits},
     status::{Failure, Status},
 };
+use cwctl_system::blocking;
 use std::sync::{Arc, atomic::Ordering};
 
 impl Supervisor {

@@ -3,13 +3,15 @@
 //! They must stay off the disk, so a small process of its own holds them in memory. It exists only
 //! while there are any. Records name them by tokens that say nothing of their content.
 
-use crate::{
-    process::{self, marker},
-    run::{Submitter, state::record::Token},
-    socket,
-    store::{digest, names::random_letters, root::Root},
-};
+use crate::run::{Submitter, state::record::Token};
 use cwctl_protocol::{Sha256, endpoint};
+use cwctl_system::{
+    digest,
+    names::random_letters,
+    process::{self, marker},
+    root::Root,
+    socket,
+};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::{
     collections::{HashMap, HashSet},

@@ -4,7 +4,7 @@
 //! A shell command is read only roughly, and a file is matched by the end of its path. Both err
 //! toward naming a file, which only makes the work wait for a review.
 
-use crate::checkout::{Git, trees};
+use cwctl_git::{Git, trees};
 use cwctl_protocol::{ObjectId, evidence::Changes};
 use serde_json::Value;
 use std::{

@@ -2,21 +2,19 @@
 
 pub mod check_inputs;
 
-use crate::{
-    checkout::{
-        Git, changes,
-        disentangle::{self, disentangle},
-        snapshot::Snapshot,
-        some_paths, trees,
-    },
-    run::state::request::Request,
-    worktree::Conflicts,
+use crate::run::state::request::Request;
+use cwctl_git::{
+    Git, changes,
+    disentangle::{self, disentangle},
+    snapshot::Snapshot,
+    some_paths, trees,
 };
 use cwctl_protocol::{
     Error, Result,
     evidence::{Change, ChangedFile, Changes},
-    status::{Mode, Warning},
+    status::{Mode, Warning, WarningKind},
 };
+use cwctl_worktree::Conflicts;
 use regex::Regex;
 use std::{
     collections::HashSet,
@@ -83,34 +81,34 @@ pub fn warnings(
     exposed.retain(|path| start.withheld.binary_search(path).is_err());
     let found = [
         (
-            "check-changed",
+            WarningKind::CheckChanged,
             "it changed what its check runs",
             unless_listed(git, request, changes, check_inputs.unwrap_or_default())?,
         ),
-        ("test-deleted", "it deleted or emptied tests", deleted_tests(git, changes)),
+        (WarningKind::TestDeleted, "it deleted or emptied tests", deleted_tests(git, changes)),
         (
-            "new-ignored-files",
+            WarningKind::NewIgnoredFiles,
             "it made files that Git ignores, which will not land, though its check may need them",
             end.new_ignored.clone(),
         ),
         (
-            "ignored-left-out",
+            WarningKind::IgnoredLeftOut,
             "it staged or stopped ignoring files that were ignored when it began, and they are left out of its work",
             exposed,
         ),
         (
-            "outside-owned-files",
+            WarningKind::OutsideOwnedFiles,
             "files outside `ownedFiles` were changed",
             unowned(git, request, changes)?,
         ),
-        ("conflict-unresolved", "conflicts are left in", left),
+        (WarningKind::ConflictUnresolved, "conflicts are left in", left),
         (
-            "submodule-moved",
+            WarningKind::SubmoduleMoved,
             "the commit of a submodule may exist only in the worktree, so push it before you integrate",
             links.map(|it| it.path.to_string_lossy().into_owned()).collect(),
         ),
         (
-            "not-in-diff",
+            WarningKind::NotInDiff,
             "other repositories or huge files were changed, which no diff, verdict or integration covers",
             opaque.map(|file| file.path.clone()).collect(),
         ),
@@ -120,7 +118,7 @@ pub fn warnings(
 }
 
 /// None if there is no path to warn of.
-pub fn about(kind: &str, what: &str, paths: Vec<String>) -> Option<Warning> {
+pub fn about(kind: WarningKind, what: &str, paths: Vec<String>) -> Option<Warning> {
     (!paths.is_empty()).then(|| Warning::new(kind, format!("{what}: {}", some_paths(paths))))
 }
 

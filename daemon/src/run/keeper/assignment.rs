@@ -167,7 +167,7 @@ fn correction(retry: &Retried, prompt: &str, conflicts: &[String]) -> String {
             _ => format!(
                 "Resolve the conflicts, keeping the intent of both sides, and leave no marker. Some have none, as in a binary or deleted file. Stage each with `git add` or `git rm`, if you can. The upper side is \
                  the work, and the lower is {branch}. The conflicts are in:\n{}",
-                quoted(&crate::checkout::some_paths(conflicts))
+                quoted(&cwctl_git::some_paths(conflicts))
             ),
         };
     }

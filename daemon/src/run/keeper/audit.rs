@@ -1,13 +1,11 @@
 //! Judges a worker by what it did, not by its exit status.
 
 use super::supervise::{Cause, Supervised};
-use crate::{
-    agent::{self, Author, Inherited, Observation, ReplyEnd, model_name},
-    run::state::{outcome::Ending, request::ForkRequest},
-};
+use crate::run::state::{outcome::Ending, request::ForkRequest};
+use cwctl_agents::{self as agent, Author, Inherited, Observation, ReplyEnd, model_name};
 use cwctl_protocol::{
     build,
-    status::{Failure, FailureClass, FailureKind, Login, Selection, Usage, Warning},
+    status::{Failure, FailureClass, FailureKind, Login, Selection, Usage, Warning, WarningKind},
     text::{count, excerpt},
 };
 
@@ -169,15 +167,15 @@ impl Account {
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         let served = self.response_model.as_ref().map(|served| {
             let message = format!("the provider says that it answered as `{served}`");
-            Warning::new("response-model", message)
+            Warning::new(WarningKind::ResponseModel, message)
         });
         let inferred = self.thinking_is_inferred.then(|| {
             let message = "this build of the agent records no thinking level on its replies; \
                            only the session's setting could be checked";
-            Warning::new("thinking-unverified", message)
+            Warning::new(WarningKind::ThinkingUnverified, message)
         });
         let compacted = self.compacted.map(|is_at_start| {
-Warning::new("compacted", match is_at_start {
+Warning::new(WarningKind::Compacted, match is_at_start {
 true => "the agent replaced the checkpoint's history with a summary before the worker began, so it did not start from the exact turn",
 false => "the worker replaced part of its history with a summary",
 })
@@ -190,7 +188,7 @@ false => "the worker replaced part of its history with a summary",
         let denied = self.denied.as_ref().map(|(first, all)| {
             let calls = count(*all, "tool call", "tool calls");
             Warning::new(
-                "tools-denied",
+                WarningKind::ToolsDenied,
                 format!("the agent refused {calls}, first {}", excerpt(first, NAME_CHARACTERS)),
             )
         });

@@ -1,27 +1,25 @@
 //! The one step of a chore: a change in Git that a user asked the daemon for.
 
 use super::{Conclusion, Keeper, control::Control, integration, steps::WINDING_UP};
-use crate::{
-    checkout::{
-        Git, Repo,
-        discarded::Discarded,
-        land::{self, Landing},
-        some_paths,
-        store::Store,
-        work::Work,
-    },
-    run::state::{
-        folder::discarded_file,
-        outcome::{Ending, News},
-        request::{Chore, Request, Task},
-    },
-    store::{files, root::Root},
-    worktree::{Proof, Stage, Worktree},
+use crate::run::state::{
+    folder::discarded_file,
+    outcome::{Ending, News},
+    request::{Chore, Request, Task},
+};
+use cwctl_git::{
+    Git, Repo,
+    discarded::Discarded,
+    land::{self, Landing},
+    some_paths,
+    store::Store,
+    work::Work,
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId,
     status::{Failure, FailureKind},
 };
+use cwctl_system::{files, root::Root};
+use cwctl_worktree::{Proof, Stage, Worktree};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 

@@ -4,28 +4,26 @@
 //! no longer those that they passed.
 
 use super::{Keeper, confinement::Confinement, script, steps::WINDING_UP};
-use crate::{
-    checkout::{
-        Git, Repo,
-        hooks::{CHECK_MESSAGE, Hooks, PRE_COMMIT, PREPARE_MESSAGE},
-        private::copy_if_there,
-        redirects_git,
-        snapshot::{Budget, Snapshot},
-        store::Store,
-        trees,
-        work::Work,
-    },
-    run::state::outcome::Ending,
-    store::{
-        files::{self, Durability},
-        root::Root,
-    },
-    worktree::Worktree,
+use crate::run::state::outcome::Ending;
+use cwctl_git::{
+    Git, Repo,
+    hooks::{CHECK_MESSAGE, Hooks, PRE_COMMIT, PREPARE_MESSAGE},
+    private::copy_if_there,
+    redirects_git,
+    snapshot::{Budget, Snapshot},
+    store::Store,
+    trees,
+    work::Work,
 };
 use cwctl_protocol::{
     Environment, Error, ObjectId, Result, RunId,
     status::{Failure, FailureKind, Phase},
 };
+use cwctl_system::{
+    files::{self, Durability},
+    root::Root,
+};
+use cwctl_worktree::Worktree;
 use serde::{Deserialize, Serialize};
 use std::{
     fs,

@@ -2,14 +2,14 @@
 
 use super::pnpm;
 use crate::{
-    checkout::{Repo, Scope},
     run::state::request::{Request, Sandboxed},
     sandbox::{Means, Policy},
     settings,
-    store::{files, root::Root},
-    worktree::Worktree,
 };
+use cwctl_git::{Repo, Scope};
 use cwctl_protocol::{Environment, Result, status::Mode};
+use cwctl_system::{files, root::Root};
+use cwctl_worktree::Worktree;
 use std::{
     fs,
     path::{Path, PathBuf},

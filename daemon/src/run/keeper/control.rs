@@ -2,14 +2,12 @@
 //! just hears the latest state later.
 
 use super::link::{self, FromKeeper, Link, Orders, ToKeeper};
-use crate::{
-    process,
-    run::{
-        Submitter,
-        state::outcome::{Notice, NoticeKind, Observed, Receipt},
-    },
+use crate::run::{
+    Submitter,
+    state::outcome::{Notice, NoticeKind, Observed, Receipt},
 };
-use cwctl_protocol::status::{Kind, Warning};
+use cwctl_protocol::status::{Kind, Warning, WarningKind};
+use cwctl_system::process;
 use std::{collections::VecDeque, io, os::fd::OwnedFd, sync::Arc, time::Duration};
 use tokio::{
     net::UnixListener,
@@ -25,7 +23,6 @@ const WORKER_PAUSE: Duration = Duration::from_millis(250);
 const COMMAND_PAUSE: Duration = Duration::from_secs(1);
 /// Notices, and receipts, for a daemon that is away.
 const KEPT_FOR_DAEMON: usize = 200;
-const SIGNALLED: &str = "keeper-signalled";
 
 #[derive(Clone)]
 pub struct Control {
@@ -93,7 +90,7 @@ impl Control {
                 signals.recv().await;
                 let message =
                     format!("its keeper was told to stop by signal {}", kind.as_raw_value());
-                control.warn(Warning::new(SIGNALLED, message));
+                control.warn(Warning::new(WarningKind::KeeperSignalled, message));
                 control.stop.cancel();
             });
         }
@@ -101,7 +98,7 @@ impl Control {
     }
 
     pub fn was_signalled(&self) -> bool {
-        self.observed.borrow().warnings.iter().any(|it| it.kind == SIGNALLED)
+        self.has_warned(WarningKind::KeeperSignalled)
     }
 
     pub fn serve(&self, first: Link, listener: UnixListener) {
@@ -196,7 +193,7 @@ impl Control {
         self.observe(|seen| push_bounded(&mut seen.receipts, Receipt { id, refusal }));
     }
 
-    pub fn has_warned(&self, kind: &str) -> bool {
+    pub fn has_warned(&self, kind: WarningKind) -> bool {
         self.observed.borrow().warnings.iter().any(|it| it.kind == kind)
     }
 
@@ -214,7 +211,7 @@ impl Control {
             let is_new = observed.warnings.iter().all(|it| it.kind != warning.kind);
             if is_new {
                 tracing::warn!(
-                    kind = warning.kind,
+                    kind = warning.kind.as_str(),
                     "{}",
                     cwctl_protocol::text::printable_line(&warning.message)
                 );

@@ -13,21 +13,21 @@ use super::{
     worker::Worker,
 };
 use crate::{
-    agent::{self, Fork, Lodging, ReplyEnd},
-    checkpoint::verify::verify_originals,
     run::state::{
         folder::RunDir,
         outcome::{Ending, Launcher},
         request::{ForkRequest, originals_for},
     },
     sandbox::Means,
-    store::files::{self, Durability},
 };
+use cwctl_agents::{self as agent, Fork, Lodging, ReplyEnd};
+use cwctl_checkpoint::verify::verify_originals;
 use cwctl_protocol::{
     Error, ErrorKind, Result,
-    status::{Claim, Failure, FailureKind, Phase, Warning},
+    status::{Claim, Failure, FailureKind, Phase, Warning, WarningKind},
     text::excerpt,
 };
+use cwctl_system::files::{self, Durability};
 use std::{cell::RefCell, ffi::OsString, fs, os::unix::fs::PermissionsExt, path::Path};
 
 /// How a run's confinement reaches its agent.
@@ -229,8 +229,10 @@ impl Worker<'_> {
             limit,
         });
         if let Some(overspending) = overspending.filter(|_| ending == Ending::Finished) {
-            control
-                .warn(Warning::new("budget-exceeded", format!("it finished, and {overspending}")));
+            control.warn(Warning::new(
+                WarningKind::BudgetExceeded,
+                format!("it finished, and {overspending}"),
+            ));
         }
         // The session also knows of spending outside replies, but a killed worker's may lag.
         let is_saved_whole = saved.usage.turns >= output.usage.turns.max(1)
@@ -241,17 +243,20 @@ impl Worker<'_> {
             control.observe(|seen| seen.resolved.clone_from(&account.resolved));
         }
         if let Some(said) = self.agent.warning_in(&self.logs.stderr_tail()) {
-            control.warn(Warning::new("agent-warning", excerpt(said, 300)));
+            control.warn(Warning::new(WarningKind::AgentWarning, excerpt(said, 300)));
         }
         let originals = originals_for(self.keeper.request.group.as_deref());
         if let Some(Err(error)) =
             source.checkpoint.as_ref().map(|it| verify_originals(it, originals))
         {
-            control.warn(Warning::new("plan-changed", format!("while the worker ran: {error}")));
+            control.warn(Warning::new(
+                WarningKind::PlanChanged,
+                format!("while the worker ran: {error}"),
+            ));
         }
         if process.cause == Some(Cause::Lingered) {
             let message = "the worker had finished but did not exit, and was ended";
-            control.warn(Warning::new("worker-lingered", message));
+            control.warn(Warning::new(WarningKind::WorkerLingered, message));
         }
         let replies = if self.has_gap || output.report.is_empty() { fuller } else { &output };
         let claim = match replies.last_end {

@@ -5,8 +5,8 @@ use super::{
     report,
     splitter::{Line, Splitter},
 };
-use crate::agent::{
-    self, Agent, Fork,
+use cwctl_agents::{
+    self as agent, Agent, Fork,
     cli::{Cli, Program},
 };
 use cwctl_protocol::{

@@ -4,15 +4,13 @@ use super::{
     Conclusion, Keeper,
     supervise::{Wiring, supervise},
 };
-use crate::{
-    agent::Lodging,
-    run::state::{folder::StateDir, outcome::Ending},
-    store::root::Root,
-};
+use crate::run::state::{folder::StateDir, outcome::Ending};
+use cwctl_agents::Lodging;
 use cwctl_protocol::{
     Error,
-    status::{Failure, FailureKind, Phase, Warning},
+    status::{Failure, FailureKind, Phase, Warning, WarningKind},
 };
+use cwctl_system::root::Root;
 use std::{ffi::OsString, process::Command};
 
 pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
@@ -29,9 +27,9 @@ pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
     if let Some(run) = &keeper.request.attached_to {
         let record = StateDir::of(&Root::at(keeper.marker.root.clone()), run).lodging();
         let failed = Lodging::fetch(&record).err();
-        failed
-            .into_iter()
-            .for_each(|it| keeper.control.warn(Warning::new("session-not-saved", it.message)));
+        failed.into_iter().for_each(|it| {
+            keeper.control.warn(Warning::new(WarningKind::SessionNotSaved, it.message))
+        });
     }
     process.conclude(super::command::ending(keeper, &process, ""))
 }

@@ -1,12 +1,10 @@
 //! The user's instructions to their agent, such as `AGENTS.md`, that a worktree does not have.
 
 use super::assignment::quoted;
-use crate::{
-    agent::{Agent, Fork},
-    checkout::Git,
-    store::input,
-};
+use cwctl_agents::{Agent, Fork};
+use cwctl_git::Git;
 use cwctl_protocol::{Result, text::printable_line};
+use cwctl_system::input;
 use std::{fs, path::Path};
 
 /// A section of the worker's prompt. It has the files that lie above the checkout, and those in it that

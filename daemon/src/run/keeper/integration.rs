@@ -6,24 +6,22 @@ use super::{
     confinement::{Confinement, Surroundings},
     steps::WINDING_UP,
 };
-use crate::{
-    checkout::{
-        Git,
-        hooks::Hooks,
-        integrate::{Destination, integrate},
-        snapshot::Snapshot,
-        store::Store,
-        work::{Committing, Work},
-    },
-    run::state::{
-        folder::StateDir,
-        outcome::Ending,
-        request::{Integrating, Request},
-    },
-    store::{files, root::Root},
-    worktree::Worktree,
+use crate::run::state::{
+    folder::StateDir,
+    outcome::Ending,
+    request::{Integrating, Request},
+};
+use cwctl_git::{
+    Git,
+    hooks::Hooks,
+    integrate::{Destination, integrate},
+    snapshot::Snapshot,
+    store::Store,
+    work::{Committing, Work},
 };
 use cwctl_protocol::{Environment, Error, ErrorKind, Result, RunId, review::Integration};
+use cwctl_system::{files, root::Root};
+use cwctl_worktree::Worktree;
 use std::{path::PathBuf, sync::Arc};
 use tokio_util::sync::CancellationToken;
 

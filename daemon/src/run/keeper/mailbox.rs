@@ -1,7 +1,7 @@
 //! Takes the messages that the daemon has stored, each once and in order.
 
 use super::Keeper;
-use crate::store::files;
+use cwctl_system::files;
 use serde::{Deserialize, Serialize};
 
 /// `message-N.json`.

@@ -38,25 +38,22 @@ use super::{
         request::{CommandRequest, Request, Work},
     },
 };
-use crate::{
-    agent::cli,
-    checkout::redirects_git,
-    logging,
-    process::{self, marker::Marker, tree::Tree},
-    socket,
-    store::{
-        FORMAT_VERSION,
-        files::{self, Durability, Unsynced},
-        root::Root,
-    },
-};
 use confinement::Confinement;
 use control::Control;
+use cwctl_agents::cli;
+use cwctl_git::redirects_git;
 use cwctl_protocol::{
     Environment, Error, RUN_ROOT_VARIABLE, Result, VERSION, endpoint,
     review::Integration,
     run::Stream,
-    status::{Claim, Exit, Phase, Warning},
+    status::{Claim, Exit, Phase, Warning, WarningKind},
+};
+use cwctl_system::{
+    files::{self, Durability, FORMAT_VERSION, Unsynced},
+    logging,
+    process::{self, marker::Marker, tree::Tree},
+    root::Root,
+    socket,
 };
 use jiff::Timestamp;
 use std::{
@@ -258,7 +255,7 @@ impl Keeper {
             let plural = if stray_processes == 1 { "" } else { "es" };
             let message =
                 format!("ended {stray_processes} process{plural} that had been left running");
-            self.control.warn(Warning::new("stray-processes", message));
+            self.control.warn(Warning::new(WarningKind::StrayProcesses, message));
         }
         tracing::info!(?ending, "no process of the run is left");
         let outcome = Outcome {

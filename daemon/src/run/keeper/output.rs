@@ -5,16 +5,14 @@ use super::{
     splitter::Line,
     supervise::{Channel, Listener, Standing},
 };
-use crate::{
-    run::state::folder::RunDir,
-    store::capped_log::{CappedLog, Caps},
-};
+use crate::run::state::folder::RunDir;
 use cwctl_protocol::{
     Error, Result,
     run::Stream,
-    status::Warning,
+    status::{Warning, WarningKind},
     text::{excerpt, printable},
 };
+use cwctl_system::capped_log::{CappedLog, Caps};
 use serde_json::json;
 
 const CAPS: Caps = Caps { head: 8 << 20, tail_part: 4 << 20 };
@@ -48,7 +46,10 @@ impl Log {
             return;
         }
         if let Err(cause) = self.file.append(&std::mem::take(&mut self.unwritten)) {
-            control.warn(Warning::new("log-incomplete", format!("output was not logged: {cause}")));
+            control.warn(Warning::new(
+                WarningKind::LogIncomplete,
+                format!("output was not logged: {cause}"),
+            ));
         }
         control.logged();
     }

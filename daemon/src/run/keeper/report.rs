@@ -204,7 +204,7 @@ mod tests {
                 "Commit message:\n\n> Close files\n>\n> They leaked.",
                 Some("Close files\n\nThey leaked."),
             ),
-            ("Commit message:\n```\n\u{1b}[2JClose\n```", Some("\\u{1b}[2JClose")),
+            ("Commit message:\n```\n\u{1b}[2JClose\n```", Some("\\x1b[2JClose")),
             ("Commit message:\n\n## Notes", None),
             ("I fixed the commit message: it was long.\n```\nCommit message: quoted\n```", None),
         ] {

@@ -1,13 +1,11 @@
 //! What a worker is forked from, verified once more at the last moment.
 
 use super::Keeper;
-use crate::{
-    agent::Agent,
-    checkpoint::{
-        self, PLAN, TODO,
-        verify::{require_unchanged, verify},
-    },
-    run::state::request::{ForkRequest, originals_for},
+use crate::run::state::request::{ForkRequest, originals_for};
+use cwctl_agents::Agent;
+use cwctl_checkpoint::{
+    self as checkpoint, PLAN, TODO,
+    verify::{require_unchanged, verify},
 };
 use cwctl_protocol::{Error, ErrorKind, Result, checkpoint::Checkpoint};
 use std::path::PathBuf;

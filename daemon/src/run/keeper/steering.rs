@@ -1,7 +1,7 @@
 //! The conversation with a worker that is driven over its stdin.
 
 use super::{Keeper, inlet::Inlet, mailbox::Mailbox};
-use crate::agent::{
+use cwctl_agents::{
     ASSIGNMENT, Dialogue, Receipt, Signal, Utterance, frame_message, json_lines, message_id,
 };
 use std::cell::RefCell;

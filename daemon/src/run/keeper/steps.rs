@@ -7,15 +7,14 @@ use super::{
     fork, hold, script,
     site::Site,
 };
-use crate::{
-    agent, blocking, checkpoint,
-    run::state::{folder::RunDir, outcome::Ending, request::Work},
-    store::root::Root,
-};
+use crate::run::state::{folder::RunDir, outcome::Ending, request::Work};
+use cwctl_agents as agent;
+use cwctl_checkpoint as checkpoint;
 use cwctl_protocol::{
     Error, Result,
     status::{Failure, FailureKind, Phase},
 };
+use cwctl_system::{blocking, root::Root};
 use std::{
     ffi::OsString,
     sync::{Arc, Mutex, MutexGuard, PoisonError},

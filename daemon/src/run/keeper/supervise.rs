@@ -1,8 +1,9 @@
 //! Runs one process until nothing that descends from it is left.
 
 use super::{Conclusion, Keeper, inlet::Outlet, watch::Watch};
-use crate::{process, run::state::outcome::Ending};
+use crate::run::state::outcome::Ending;
 use cwctl_protocol::status::{Exit, Phase};
+use cwctl_system::process;
 use jiff::Timestamp;
 use rustix::buffer::spare_capacity;
 use std::{

@@ -4,8 +4,8 @@ use super::{
     Keeper,
     supervise::{Cause, Channel, Listener, Standing},
 };
-use crate::process;
 use cwctl_protocol::status::{Exit, Phase, Process};
+use cwctl_system::process;
 use nix::{
     sys::signal::{Signal, kill, killpg},
     unistd::Pid,
@@ -40,6 +40,11 @@ pub struct Watch<'a> {
     sweep_at: Option<Instant>,
     pub cause: Option<Cause>,
     exit: Option<Exit>,
+    /// The worker's whole group has been sent TERM.
+    has_signalled_group: bool,
+    /// The processes that have been sent TERM one by one.
+    terminated: HashSet<Process>,
+    /// Those that were left running.
     pub strays: HashSet<Process>,
 }
 
@@ -74,6 +79,8 @@ impl<'a> Watch<'a> {
             sweep_at: None,
             cause: None,
             exit: None,
+            has_signalled_group: false,
+            terminated: HashSet::new(),
             strays: HashSet::new(),
         }
     }
@@ -153,8 +160,9 @@ impl<'a> Watch<'a> {
         }
     }
 
-    fn signal_end(&self) {
+    fn signal_end(&mut self) {
         if self.exit.is_none() {
+            self.has_signalled_group = self.leads_group;
             tracing::info!("sending TERM to the {}'s group", self.phase);
         }
         self.signal_group(Signal::SIGTERM);
@@ -212,13 +220,22 @@ impl<'a> Watch<'a> {
             self.signal_group(Signal::SIGKILL);
         }
         for member in members {
-            let (stray, is_worker) = (member.identity(), member.pid as u32 == self.worker);
-            let is_new = !(is_worker && self.exit.is_none()) && self.strays.insert(stray.clone());
+            let identity = member.identity();
+            let is_worker = member.pid as u32 == self.worker && self.exit.is_none();
+            if !is_worker && (is_overdue || !self.is_ending_with_group(member.pid)) {
+                self.strays.insert(identity.clone());
+            }
             if is_overdue {
-                process::signal(&stray, Signal::SIGKILL);
-            } else if is_new {
-                process::terminate(&stray);
+                process::signal(&identity, Signal::SIGKILL);
+            } else if self.terminated.insert(identity.clone()) {
+                process::terminate(&identity);
             }
         }
+    }
+
+    /// A process that got the same TERM as the worker, and takes a moment longer, was not left running.
+    fn is_ending_with_group(&self, pid: i32) -> bool {
+        let group = nix::unistd::getpgid(Some(Pid::from_raw(pid))).ok();
+        self.has_signalled_group && group.is_none_or(|group| group.as_raw() as u32 == self.worker)
     }
 }

@@ -8,12 +8,14 @@ use super::{
     steering::Steering,
     supervise::{Channel, Listener, Standing},
 };
-use crate::{
-    agent::{self, Agent, Dialogue, Observation, ReplyEnd, Signal, Utterance},
-    run::state::{folder::RunDir, outcome::NoticeKind, request::ForkRequest},
-    store::files::{self, Durability},
+use crate::run::state::{folder::RunDir, outcome::NoticeKind, request::ForkRequest};
+use cwctl_agents::{self as agent, Agent, Dialogue, Observation, ReplyEnd, Signal, Utterance};
+use cwctl_protocol::{
+    budget::Budget,
+    status::{Warning, WarningKind},
+    text::excerpt,
 };
-use cwctl_protocol::{budget::Budget, status::Warning, text::excerpt};
+use cwctl_system::files::{self, Durability};
 use std::cell::RefCell;
 
 /// A longer line of output is left to the audit of the saved session.
@@ -65,7 +67,7 @@ impl Listener for Worker<'_> {
             (&self.keeper.control, self.keeper.request.idle_seconds.unwrap_or_default());
         let tool = self.tools.first().map_or("", |(_, what)| what);
         let message = format!("a tool call has been silent for {seconds}s, and goes on: {tool}");
-        control.warn(Warning::new("slow-tool", &message));
+        control.warn(Warning::new(WarningKind::SlowTool, &message));
         control.notice(NoticeKind::SlowTool, message);
     }
 }
@@ -202,8 +204,8 @@ impl<'a> Worker<'a> {
         let (Keeper { request, control, .. }, usage) = (self.keeper, &self.account.usage);
         if let Some(budget) = request.budget.filter(|it| it.is_reached(Budget::WARNING, usage)) {
             let message = format!("it passed 80% of its budget, at {}", budget.describe(usage));
-            if !control.has_warned("budget-warning") {
-                control.warn(Warning::new("budget-warning", &message));
+            if !control.has_warned(WarningKind::BudgetWarning) {
+                control.warn(Warning::new(WarningKind::BudgetWarning, &message));
                 control.notice(NoticeKind::BudgetWarning, message);
             }
         }
@@ -216,7 +218,7 @@ impl<'a> Worker<'a> {
         let is_cost_due = usage.turns > 2 || self.account.settled.is_some();
         if counts_dollars && is_cost_due && usage.total_tokens > 0 && usage.cost_usd == 0.0 {
             control.warn(Warning::new(
-                "budget-unpriced",
+                WarningKind::BudgetUnpriced,
                 "the agent has no price for this model, so a budget in dollars cannot stop it",
             ));
         }
@@ -248,7 +250,9 @@ impl<'a> Worker<'a> {
         let ending = if report.is_empty() || report.ends_with('\n') { "" } else { "\n" };
         match files::replace(&path, [&report, ending].concat().as_bytes(), Durability::Synced) {
             Ok(()) => self.saved_report = Some(report),
-            Err(error) => self.keeper.control.warn(Warning::new("report-not-saved", error.message)),
+            Err(error) => {
+                self.keeper.control.warn(Warning::new(WarningKind::ReportNotSaved, error.message))
+            }
         }
     }
 }

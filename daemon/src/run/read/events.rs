@@ -1,7 +1,6 @@
 //! Reads the journal's events from a cursor.
 
 use crate::{
-    blocking,
     run::{Supervisor, validate},
     store::journal,
 };
@@ -11,6 +10,7 @@ use cwctl_protocol::{
     limits,
     status::Status,
 };
+use cwctl_system::blocking;
 use jiff::Timestamp;
 use std::sync::Arc;
 use tokio::sync::watch;
@@ -66,7 +66,7 @@ impl EventFeed {
             build!(Event {
                 seq: self.cursor,
                 time: Timestamp::now(),
-                kind: PROGRESS.to_owned(),
+                kind: PROGRESS.into(),
                 subject: status.id.to_string(),
                 run: Some(status.id.clone()),
                 group: status.group.clone(),

@@ -2,7 +2,6 @@
 //! from what boards and handoffs need now, so nothing is stored for a consumer that never reads.
 
 use crate::{
-    agent, blocking,
     run::{
         Submitter, Supervisor,
         state::{live::Change, record::Record},
@@ -10,14 +9,16 @@ use crate::{
     },
     store::journal,
 };
+use cwctl_agents as agent;
 use cwctl_protocol::{
     Error, ErrorKind, Result, build,
     event::Event,
     inbox::{Acknowledge, Acknowledged, Inbox, Item, ItemKind, ReadInbox},
     limits,
-    status::{Claim, Kind, State, Status, Warning},
+    status::{Claim, Kind, State, Status, Warning, WarningKind},
     text::{command_excerpt, excerpt, printable_line},
 };
+use cwctl_system::blocking;
 use std::{
     cell::LazyCell,
     sync::{Arc, PoisonError},
@@ -68,7 +69,7 @@ impl Supervisor {
         if known.is_some_and(|it| it < oldest) {
             let message =
                 "older events are no longer kept, so some endings may be missing; see `cwctl list`";
-            inbox.warnings.push(Warning::new("events-expired", message));
+            inbox.warnings.push(Warning::new(WarningKind::EventsExpired, message));
         }
         loop {
             // Another reader of the same inbox may have taken them meanwhile.

@@ -1,15 +1,12 @@
 //! Reads what a run has written: its logs and its report.
 
-use crate::{
-    blocking,
-    run::{Supervisor, state::folder::RunDir, validate},
-    store::{capped_log, input, utf8::whole_characters},
-};
+use crate::run::{Supervisor, state::folder::RunDir, validate};
 use cwctl_protocol::{
     Error, ErrorKind, Result, build, limits,
     run::{LogPage, Logs, Report},
     status::Status,
 };
+use cwctl_system::{blocking, capped_log, input, utf8::whole_characters};
 use std::{io::Read, sync::Arc};
 use tokio::time::{Instant, sleep_until};
 

@@ -1,19 +1,16 @@
 //! Finds and lists runs and leases.
 
-use crate::{
-    blocking,
-    run::{
-        BOARD_PREFIX, HANDOFF_PREFIX, Supervisor,
-        state::{folder::RunDir, record::Record},
-        validate,
-    },
-    store::input,
+use crate::run::{
+    BOARD_PREFIX, HANDOFF_PREFIX, Supervisor,
+    state::{folder::RunDir, record::Record},
+    validate,
 };
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId, build,
     run::{Attention, List, Page},
     status::{Kind, Sandbox, Status},
 };
+use cwctl_system::{blocking, input};
 use std::{path::Path, sync::Arc};
 
 const SEE_LIST: &str = "Name a run by its id, its number as in `r10`, its folder or, in a board's checkout, its task's id. `cwctl list` shows them.";

@@ -1,17 +1,15 @@
 //! Waits for runs to end, woken by commits.
 
-use crate::{
-    blocking,
-    run::{
-        Supervisor,
-        state::{record::Record, slots},
-        validate,
-    },
+use crate::run::{
+    Supervisor,
+    state::{record::Record, slots},
+    validate,
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result, build, limits,
     run::{Attention, Wait, Waited},
 };
+use cwctl_system::blocking;
 use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 

@@ -105,7 +105,7 @@ impl Supervisor {
         run: &RunId,
     ) -> Result<()> {
         let record = self.record(run)?;
-        let Ok(tree) = crate::worktree::Record::load(&self.root, record.first_attempt()) else {
+        let Ok(tree) = cwctl_worktree::Record::load(&self.root, record.first_attempt()) else {
             return Ok(());
         };
         self.update_attempts(writer, record.serves().unwrap_or(run), &tree.describe())

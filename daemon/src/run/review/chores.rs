@@ -1,24 +1,21 @@
 //! Changes in Git that users ask for. Each is a run under a keeper, with a lease, so that it is
 //! finished or accounted for whatever becomes of the daemon.
 
-use crate::{
-    blocking,
-    checkout::Scope,
-    run::{
-        Submitter, Supervisor,
-        state::{
-            folder::StateDir,
-            outcome::Outcome,
-            record::Record,
-            request::{Chore, Request, Task, Work},
-        },
+use crate::run::{
+    Submitter, Supervisor,
+    state::{
+        folder::StateDir,
+        outcome::Outcome,
+        record::Record,
+        request::{Chore, Request, Task, Work},
     },
-    store::files,
 };
+use cwctl_git::Scope;
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId,
     status::{Kind, State, Status},
 };
+use cwctl_system::{blocking, files};
 use std::sync::Arc;
 
 pub fn request(of: &Record, scope: Scope, task: Task) -> Request {

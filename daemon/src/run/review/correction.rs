@@ -1,30 +1,28 @@
 //! What a retry's worker is told of the last attempt. Each part has its own bound.
 
-use crate::{
-    run::{keeper::assignment::quoted, state::folder::RunDir},
-    store::capped_log,
-};
+use crate::run::{keeper::assignment::quoted, state::folder::RunDir};
 use cwctl_protocol::{
     evidence::Changes,
     run::Stream,
-    status::{FailureKind, Status, Warning},
+    status::{FailureKind, Status, Warning, WarningKind},
     text::{count, printable_line},
 };
+use cwctl_system::capped_log;
 use std::path::Path;
 
 /// The warnings that a worker can do something about.
-const ABOUT_WORK: [&str; 11] = [
-    "no-changes",
-    "outside-owned-files",
-    "conflict-unresolved",
-    "check-changed",
-    "hooks-changed",
-    "test-deleted",
-    "new-ignored-files",
-    "ignored-left-out",
-    "no-longer-ignored",
-    "not-in-diff",
-    "work-set-aside",
+const ABOUT_WORK: [WarningKind; 11] = [
+    WarningKind::NoChanges,
+    WarningKind::OutsideOwnedFiles,
+    WarningKind::ConflictUnresolved,
+    WarningKind::CheckChanged,
+    WarningKind::HooksChanged,
+    WarningKind::TestDeleted,
+    WarningKind::NewIgnoredFiles,
+    WarningKind::IgnoredLeftOut,
+    WarningKind::NoLongerIgnored,
+    WarningKind::NotInDiff,
+    WarningKind::WorkSetAside,
 ];
 const LISTED_FILES: usize = 50;
 const CHECK_BYTES: u64 = 8 << 10;
@@ -41,7 +39,7 @@ pub fn write(last: &Status, changes: Option<&Changes>, note: Option<String>) -> 
     let is_refused_by_hook =
         check.is_none() && last.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Check);
     let tail = |path: &Path, bytes| capped_log::tail(path, bytes).unwrap_or_default();
-    let is_about_work = |it: &&Warning| ABOUT_WORK.contains(&&*it.kind);
+    let is_about_work = |it: &&Warning| ABOUT_WORK.contains(&it.kind);
     let parts = [
         ("The reviewer's note", verdict.and_then(|it| it.note.clone())),
         ("What to do differently this time", note),

@@ -1,29 +1,26 @@
 //! `run.diff`, and the view of a run's work that verdicts share with it.
 
-use crate::{
-    blocking,
-    checkout::{
-        Git,
-        changes::{self, Shown},
-        snapshot::{Budget, Snapshot},
-        some_paths,
-        store::{BASELINE, Span, Store},
-        trees,
-        work::{Reviewed, Work, squashed},
-    },
-    run::{
-        Supervisor, evidence,
-        state::{folder::StateDir, record::Record, request::Request},
-    },
-    store::files,
-    worktree::{self, Conflicts, Stage, Worktree},
+use crate::run::{
+    Supervisor, evidence,
+    state::{folder::StateDir, record::Record, request::Request},
+};
+use cwctl_git::{
+    Git,
+    changes::{self, Shown},
+    snapshot::{Budget, Snapshot},
+    some_paths,
+    store::{BASELINE, Span, Store},
+    trees,
+    work::{Reviewed, Work, squashed},
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, ObjectId, Result, build,
     evidence::{Changes, Diff, GetDiff},
-    status::{Kind, Mode, State, Warning},
+    status::{Kind, Mode, State, Warning, WarningKind},
     worktree::WorktreeState,
 };
+use cwctl_system::{blocking, files};
+use cwctl_worktree::{self as worktree, Conflicts, Stage, Worktree};
 use std::sync::Arc;
 
 const PAGE_BYTES: usize = 2 << 20;
@@ -182,7 +179,7 @@ impl Supervisor {
                 if let Some(left) = span.end.as_ref().filter(|left| left.tree != now.tree) {
                     let changed = some_paths(trees::changed_paths(&git, &left.tree, &now.tree)?);
                     warnings.push(Warning::new(
-                        "changed-since-run",
+                        WarningKind::ChangedSinceRun,
                         format!("this includes what was changed after the run: {changed}"),
                     ));
                 }
@@ -196,7 +193,7 @@ impl Supervisor {
         if let Some(tree) = tree.as_ref().filter(|it| it.state() == WorktreeState::Missing) {
             let path = tree.info.path.display();
             warnings.push(Warning::new(
-                "worktree-missing",
+                WarningKind::WorktreeMissing,
                 format!("{path} is gone, so this is how the run left it"),
             ));
         }

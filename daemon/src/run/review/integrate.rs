@@ -1,18 +1,15 @@
 //! `run.integrate`: checks that the work is still what was accepted, and has a chore commit it.
 
 use super::{chores, verdict};
-use crate::{
-    checkout::{Git, Repo, Scope, some_paths, store::Span, trees, work::Work},
-    run::{
-        Submitter, Supervisor,
-        state::{
-            record::Record,
-            request::{Integrating, Request, Task},
-        },
-        validate,
+use crate::run::{
+    Submitter, Supervisor,
+    state::{
+        record::Record,
+        request::{Integrating, Request, Task},
     },
-    worktree,
+    validate,
 };
+use cwctl_git::{Git, Repo, Scope, some_paths, store::Span, trees, work::Work};
 use cwctl_protocol::{
     Error, ErrorKind, ObjectId, Result,
     input::suggest,
@@ -20,6 +17,7 @@ use cwctl_protocol::{
     status::{Mode, State, Status},
     worktree::Worktree,
 };
+use cwctl_worktree as worktree;
 use std::{path::PathBuf, sync::Arc};
 
 impl Supervisor {
@@ -183,7 +181,7 @@ pub fn existing_branch(
     if let Some(tip) = git.branch_tip(branch)? {
         return Ok((branch.to_owned(), tip));
     }
-    let known = crate::checkout::branch::all(git)?;
+    let known = cwctl_git::branch::all(git)?;
     let hint = suggest(branch, known.lines())
         .unwrap_or_else(|| "Name a local branch, or make it with `git branch`.".to_owned());
     Err(Error::new(ErrorKind::NotFound, format!("there is no branch `{branch}`"), hint))

@@ -1,16 +1,14 @@
 //! Clears what cwctl's own runs leave when their keeper is lost.
 
-use crate::{
-    blocking,
-    run::{Submitter, Supervisor, state::record::Record},
-    worktree::Worktree,
-};
+use crate::run::{Submitter, Supervisor, state::record::Record};
 use cwctl_protocol::{
     Result, build,
     recover::{Recover, Recovery},
     status::{Kind, State},
     worktree::Remove,
 };
+use cwctl_system::blocking;
+use cwctl_worktree::Worktree;
 use std::sync::Arc;
 
 /// A preflight, or the check of a finish. Its worktree holds nobody's work.
@@ -33,8 +31,7 @@ impl Supervisor {
             let Ok(mut worktree) = Worktree::open(&this.root, lost.first_attempt(), &env) else {
                 return;
             };
-            let scope =
-                crate::checkout::Scope { path: worktree.record.info.path.clone(), is_git: true };
+            let scope = cwctl_git::Scope { path: worktree.record.info.path.clone(), is_git: true };
             if this.require_unleased(&scope, lost.id()).is_ok() {
                 // If this fails, the commits stay in the private repository for the next try.
                 let _ = worktree.take_back();
@@ -84,7 +81,7 @@ impl Supervisor {
     ) {
         let this = self.clone();
         let runs = blocking(move || {
-            let kept = this.worktree_records().filter(crate::worktree::Record::holds_anything);
+            let kept = this.worktree_records().filter(cwctl_worktree::Record::holds_anything);
             let runs = kept.filter_map(|tree| this.record(&tree.last_run).ok());
             Vec::from_iter(runs.filter(|run| is_scratch(run) && run.is_settled() && is_wanted(run)))
         });

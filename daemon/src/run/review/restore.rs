@@ -1,15 +1,13 @@
 //! `run.restore`: brings back the uncommitted work that a writer in place discarded.
 
 use super::chores;
-use crate::{
-    checkout::{Scope, discarded::Discarded},
-    run::{
-        Submitter, Supervisor,
-        state::{folder::discarded_file, record::Record, request::Task},
-    },
-    store::files,
+use crate::run::{
+    Submitter, Supervisor,
+    state::{folder::discarded_file, record::Record, request::Task},
 };
+use cwctl_git::{Scope, discarded::Discarded};
 use cwctl_protocol::{Error, ErrorKind, Result, review::RestoreDiscarded, status::Status};
+use cwctl_system::files;
 use std::sync::Arc;
 
 impl Supervisor {

@@ -2,7 +2,6 @@
 
 use super::correction;
 use crate::{
-    checkout::{Git, work::squashed},
     run::{
         Submitter, Supervisor,
         state::{
@@ -16,9 +15,8 @@ use crate::{
         validate,
     },
     sandbox::Policy,
-    store::input,
-    worktree,
 };
+use cwctl_git::{Git, work::squashed};
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, build,
     checkpoint::Checkpoint,
@@ -26,6 +24,8 @@ use cwctl_protocol::{
     run::Start,
     status::{Sandbox, State, Status},
 };
+use cwctl_system::input;
+use cwctl_worktree as worktree;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -216,7 +216,7 @@ impl Supervisor {
         let checkpoint = build!(Checkpoint {
             id: fork.checkpoint_id.clone(),
             dir: fork.checkpoint.clone(),
-            agent: crate::agent::named(&fork.requested.agent)?.names()[0].to_owned()
+            agent: cwctl_agents::named(&fork.requested.agent)?.names()[0].to_owned()
         });
         Ok(Origin { checkpoint, handed: Some(handed) })
     }

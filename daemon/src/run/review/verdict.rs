@@ -1,21 +1,19 @@
 //! `run.accept` and `run.reject`.
 
 use super::diff::View;
-use crate::{
-    blocking,
-    checkout::{Scope, some_paths, store::Span, trees},
-    run::{
-        Submitter, Supervisor, evidence,
-        state::{machine::Input, record::Record},
-        validate,
-    },
+use crate::run::{
+    Submitter, Supervisor, evidence,
+    state::{machine::Input, record::Record},
+    validate,
 };
+use cwctl_git::{Scope, some_paths, store::Span, trees};
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId, build,
     evidence::{Change, Changes},
     review::{Accept, Reject, Verdict},
-    status::{State, Status, Warning},
+    status::{State, Status, Warning, WarningKind},
 };
+use cwctl_system::blocking;
 use jiff::Timestamp;
 use std::sync::Arc;
 
@@ -202,8 +200,12 @@ impl Supervisor {
                 trees::graft(&view.git, &view.end.tree, &now.end.tree, |it| own.contains(it))?;
         }
         for (kind, what, paths) in [
-            ("changed-since-run", "this includes the later edits to", taken),
-            ("edits-not-covered", "only `accept --current` would take in the later edits to", left),
+            (WarningKind::ChangedSinceRun, "this includes the later edits to", taken),
+            (
+                WarningKind::EditsNotCovered,
+                "only `accept --current` would take in the later edits to",
+                left,
+            ),
         ] {
             view.warnings.extend(
                 (!paths.is_empty())

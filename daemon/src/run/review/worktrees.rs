@@ -1,22 +1,19 @@
 //! `worktree.list`, `worktree.remove` and `worktree.restore`.
 
 use super::chores;
-use crate::{
-    blocking,
-    checkout::Scope,
-    run::{
-        Submitter, Supervisor,
-        state::{advice, record::Record, request::Task},
-        validate,
-    },
-    store::{input, usage::bytes_under},
-    worktree::{self, Safe, Stage, archive},
+use crate::run::{
+    Submitter, Supervisor,
+    state::{advice, record::Record, request::Task},
+    validate,
 };
+use cwctl_git::Scope;
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build, limits,
     status::Status,
     worktree::{ListWorktrees, Listed, Remove, Restore, WorktreeState, Worktrees},
 };
+use cwctl_system::{blocking, input, usage::bytes_under};
+use cwctl_worktree::{self as worktree, Safe, Stage, archive};
 use std::{fs, path::Path, sync::Arc};
 
 impl Supervisor {

@@ -1,20 +1,15 @@
 //! Fires schedules when they are due.
 
 use super::{Stored, timing};
-use crate::{
-    blocking,
-    checkout::Scope,
-    process,
-    run::{
-        Submitter, Supervisor,
-        state::{
-            ledger::Writer,
-            request::{Idempotency, Request, Work},
-        },
-        submit::start::Examined,
+use crate::run::{
+    Submitter, Supervisor,
+    state::{
+        ledger::Writer,
+        request::{Idempotency, Request, Work},
     },
-    store::digest,
+    submit::start::Examined,
 };
+use cwctl_git::Scope;
 use cwctl_protocol::{
     Result, RunId, build,
     event::Event,
@@ -23,6 +18,7 @@ use cwctl_protocol::{
     status::{Mode, State},
     text::count,
 };
+use cwctl_system::{blocking, digest, process};
 use jiff::{SignedDuration, Timestamp};
 use std::{sync::Arc, time::Duration};
 

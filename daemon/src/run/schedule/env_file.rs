@@ -1,7 +1,7 @@
 //! A file of `NAME=value` lines. Its values are secrets, so no error quotes one.
 
-use crate::store::input;
 use cwctl_protocol::{Environment, Error, Result};
+use cwctl_system::input;
 use std::{ffi::OsString, path::Path};
 
 /// `base`, with the file's variables on top.

@@ -14,13 +14,13 @@ use super::{
         request::{CommandRequest, Request, Work},
     },
 };
-use crate::{process, store::names::random_letters};
 use cwctl_protocol::{
     Error, ErrorKind, Result, build,
     event::Event,
     input::suggest,
     schedule::{AddSchedule, EditSchedule, EnvFrom, Schedule, ScheduleState, Schedules},
 };
+use cwctl_system::{names::random_letters, process};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -132,7 +132,7 @@ impl Supervisor {
         let id = format!("s-{}", random_letters(6));
         let schedule = build!(Schedule {
             id,
-            owner: crate::agent::calling_session_id(&submitter.env),
+            owner: cwctl_agents::calling_session_id(&submitter.env),
             state: ScheduleState::Active,
             created_at: Timestamp::now()
         });

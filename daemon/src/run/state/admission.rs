@@ -7,13 +7,14 @@ use super::{
     request::{Request, Work},
     slots::Full,
 };
-use crate::{checkout::Scope, store::FORMAT_VERSION};
+use cwctl_git::Scope;
 use cwctl_protocol::{
     RunId, build,
     evidence::CheckResult,
     status::{Claim, Kind, State, Status, Warning},
     text::excerpt,
 };
+use cwctl_system::files::FORMAT_VERSION;
 use jiff::Timestamp;
 
 /// What keeps a new run from starting at once.

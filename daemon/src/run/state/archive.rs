@@ -6,11 +6,11 @@ use super::{
     record::Record,
     request::Idempotency,
 };
-use crate::store::{
+use cwctl_protocol::{Error, ErrorKind, Result, RunId, Sha256};
+use cwctl_system::{
     files::{self, Durability},
     root::Root,
 };
-use cwctl_protocol::{Error, ErrorKind, Result, RunId, Sha256};
 use std::fs;
 
 /// Puts on the disk all that the journal will no longer be read for. The record comes last, so that

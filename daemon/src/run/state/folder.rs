@@ -1,7 +1,8 @@
 //! The two folders of a run, and the files in them.
 
-use crate::{checkout::store::Store, store::root::Root};
+use cwctl_git::store::Store;
 use cwctl_protocol::{RunId, run::Stream};
+use cwctl_system::root::Root;
 use std::path::{Path, PathBuf};
 
 /// The user's folder of artifacts. Nothing in it is needed to know the truth about a run.
@@ -51,7 +52,7 @@ impl RunDir<'_> {
         let is_named_for_run =
             path.file_name().is_some_and(|it| it.to_string_lossy().contains(run.as_str()));
         (path.starts_with(self.sessions())
-            && (is_named_for_run || crate::agent::is_worker_id(path)))
+            && (is_named_for_run || cwctl_agents::is_worker_id(path)))
             || files.contains(&own)
             || streams.iter().any(|&it| self.log(it) == own)
     }

@@ -1,12 +1,11 @@
 //! A group as it is stored.
 
 use super::record::Record;
-use crate::store::{
-    FORMAT_VERSION,
-    files::{self, Durability},
+use cwctl_protocol::{ErrorKind, Result, RunId, budget::Budget, status::Usage};
+use cwctl_system::{
+    files::{self, Durability, FORMAT_VERSION},
     root::Root,
 };
-use cwctl_protocol::{ErrorKind, Result, RunId, budget::Budget, status::Usage};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, path::Path};
 

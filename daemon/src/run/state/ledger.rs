@@ -7,13 +7,13 @@ use super::{
     machine::{Moment, Step},
     record::Record,
 };
-use crate::store::{
+use crate::store::journal::{Journal, Replay};
+use cwctl_protocol::{ErrorKind, Result, build, event::Event};
+use cwctl_system::{
     faults,
     files::{self, Durability},
-    journal::{Journal, Replay},
     root::Root,
 };
-use cwctl_protocol::{ErrorKind, Result, build, event::Event};
 use jiff::Timestamp;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -258,7 +258,7 @@ impl Writer<'_> {
         change: Change,
     ) -> Result<()> {
         Moment { time: event.time, seq: event.seq } = self.moment();
-        (event.kind, event.subject) = (kind.to_owned(), subject.to_owned());
+        (event.kind, event.subject) = (kind.into(), subject.to_owned());
         if self.journal.is_deleted() {
             // The control root may by now be another daemon's. Keepers go on, as after any crash.
             tracing::error!("the journal was deleted; exiting");

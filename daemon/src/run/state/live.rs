@@ -5,10 +5,10 @@ use super::{
     record::{Record, Token},
 };
 use crate::{
-    checkpoint::this_turn::Pending,
     run::{schedule::Stored, workflow::Workflow},
     store::journal::Replay,
 };
+use cwctl_checkpoint::this_turn::Pending;
 use cwctl_protocol::{
     CheckpointId,
     checkpoint::{Checkpoint, CheckpointState},

@@ -7,20 +7,19 @@ use super::{
     slots::Full,
     trespass,
 };
-
 use cwctl_protocol::{
     RunId,
     evidence::Changes,
     message::{Message, MessageState},
     review::{Integration, Verdict},
-    status::{Failure, FailureKind, Kind, Phase, State, Warning},
+    status::{Failure, FailureKind, Kind, Phase, State, Warning, WarningKind},
     worktree::Worktree,
 };
 use jiff::Timestamp;
 
 /// A status lists this many, and so no more may be pending.
 pub const LISTED_MESSAGES: usize = 50;
-pub const DAMAGED: &str = "record-damaged";
+pub const DAMAGED: WarningKind = WarningKind::RecordDamaged;
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -183,7 +182,7 @@ pub fn step(before: &Record, input: Input, moment: Moment) -> Option<Step> {
         }
         (Launching | Running, Ended(outcome)) => (finish(run, *outcome, moment), None),
         (Launching | Running, KeeperLost(cause)) => {
-            run.status.warnings.push(Warning::new("keeper-lost", cause));
+            run.status.warnings.push(Warning::new(WarningKind::KeeperLost, cause));
             (lose(run, moment), None)
         }
         (Lost, LeaseReleased) if before.lease.is_some() => {

@@ -1,9 +1,11 @@
 use super::*;
-use crate::{checkout::Scope, run::state::slots::Slot, store::FORMAT_VERSION};
+use crate::run::state::slots::Slot;
+use cwctl_git::Scope;
 use cwctl_protocol::{
     CheckpointId, build,
     status::{Claim, Status},
 };
+use cwctl_system::files::FORMAT_VERSION;
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
 fn at(seq: u64) -> Moment {

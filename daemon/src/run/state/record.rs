@@ -4,7 +4,7 @@ use super::{
     request::{Idempotency, Part},
     slots::{Full, Slot},
 };
-use crate::checkout::Scope;
+use cwctl_git::Scope;
 use cwctl_protocol::{
     CheckpointId, RunId, build,
     lease::Lease,

@@ -1,14 +1,10 @@
 //! `request.json`: all that was settled when a run was admitted. It holds no environment.
 
 use super::{folder::RunDir, group::BOARD_PREFIX, hooks, slots::Slot};
-use crate::{
-    agent::{self, Confinement, Fork, Inherited, Origin, cli::Cli},
-    checkout::{Repo, Scope, store::Span},
-    checkpoint::{HISTORY, verify::Originals},
-    settings::Settings,
-    store::{FORMAT_VERSION, root::Root},
-    worktree::{self, Safe},
-};
+use crate::settings::Settings;
+use cwctl_agents::{self as agent, Confinement, Fork, Inherited, Origin, cli::Cli};
+use cwctl_checkpoint::{HISTORY, verify::Originals};
+use cwctl_git::{Repo, Scope, store::Span};
 use cwctl_protocol::{
     CheckpointId, Environment, ObjectId, Result, RunId, Sha256,
     budget::Budget,
@@ -17,6 +13,8 @@ use cwctl_protocol::{
     text::{excerpt, printable_line},
     worktree::Worktree,
 };
+use cwctl_system::{files::FORMAT_VERSION, root::Root};
+use cwctl_worktree::{self as worktree, Safe};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -485,7 +483,7 @@ impl Request {
 
     pub fn session_id(&self) -> String {
         let name = format!("implement-{}", self.id);
-        let unique = crate::store::digest::of(format!("{name} {}", self.created_at));
+        let unique = cwctl_system::digest::of(format!("{name} {}", self.created_at));
         let agent = self.fork().and_then(|it| agent::named(&it.requested.agent).ok());
         agent.map(|it| it.session_id(&name, &unique)).unwrap_or(name)
     }

@@ -1,7 +1,7 @@
 //! Who may go next: first in, first out, as far as limits and leases allow. Nothing here has effects.
 
 use super::{live::Live, machine::Input, record::Record};
-use crate::checkout::Scope;
+use cwctl_git::Scope;
 use cwctl_protocol::{
     RunId, build,
     queue::{Limits, Occupancy, Queue},

@@ -4,7 +4,7 @@ use super::{
     outcome::{Ending, Outcome, ParentChange},
     record::Record,
 };
-use cwctl_protocol::status::{Failure, FailureKind, Sandbox, Warning};
+use cwctl_protocol::status::{Failure, FailureKind, Sandbox, Warning, WarningKind};
 
 /// May turn the outcome into a failure.
 pub fn judge(run: &Record, outcome: &mut Outcome) -> Vec<Warning> {
@@ -18,7 +18,7 @@ pub fn judge(run: &Record, outcome: &mut Outcome) -> Vec<Warning> {
             _ => {
                 let message = format!("the run is read-only, and its checkout changed: {changed}");
                 if outcome.ending != Ending::Finished {
-                    return Some(Warning::new("read-only-violation", message));
+                    return Some(Warning::new(WarningKind::ReadOnlyViolation, message));
                 }
                 outcome.ending =
                     Ending::Failed(Failure::new(FailureKind::ReadOnlyViolation, message));
@@ -26,7 +26,7 @@ pub fn judge(run: &Record, outcome: &mut Outcome) -> Vec<Warning> {
             }
         };
         Some(Warning::new(
-            "checkout-changed",
+            WarningKind::CheckoutChanged,
             format!("what it read changed under it, and {excuse}: {changed}"),
         ))
     });
@@ -41,5 +41,5 @@ fn parent_warning(change: ParentChange, is_shared: bool) -> Option<Warning> {
     let message = format!(
         "the parent checkout changed while the worker ran, by its doing unless it was {who}: {what}"
     );
-    Some(Warning::new("parent-changed", message))
+    Some(Warning::new(WarningKind::ParentChanged, message))
 }

@@ -1,30 +1,28 @@
 //! Turns a checked request into a run. A refusal leaves nothing behind.
 
 use super::{start::Examined, workplace};
-use crate::{
-    run::{
-        Submitter, Supervisor,
-        state::{
-            admission::{self, Obstacles},
-            archive,
-            folder::{RunDir, StateDir},
-            ledger::Writer,
-            machine::Input,
-            record::Record,
-            request::{Idempotency, Request, Work},
-            slots::Load,
-        },
-        supervisor::Attendance,
+use crate::run::{
+    Submitter, Supervisor,
+    state::{
+        admission::{self, Obstacles},
+        archive,
+        folder::{RunDir, StateDir},
+        ledger::Writer,
+        machine::Input,
+        record::Record,
+        request::{Idempotency, Request, Work},
+        slots::Load,
     },
-    socket,
-    store::{
-        faults::crash_point,
-        files::{self, Durability, Unsynced},
-        names::random_letters,
-    },
-    worktree::reserve,
+    supervisor::Attendance,
 };
 use cwctl_protocol::{Error, ErrorKind, Result, RunId, Sha256, checkpoint::Checkpoint, limits};
+use cwctl_system::{
+    faults::crash_point,
+    files::{self, Durability, Unsynced},
+    names::random_letters,
+    socket,
+};
+use cwctl_worktree::reserve;
 use std::{
     fs,
     sync::{Arc, atomic::Ordering},
@@ -147,7 +145,7 @@ impl Supervisor {
 
     /// Blocks. The id of the run, the board or the handoff that this key started.
     pub fn submission(&self, key: &str) -> Option<String> {
-        let key = crate::store::digest::of(key);
+        let key = cwctl_system::digest::of(key);
         let workflow = || {
             self.workflows()
                 .into_iter()

@@ -1,19 +1,17 @@
 //! `run.attach`: a hold that opens an ended run's conversation in its agent's own interface.
 
-use crate::{
-    agent, blocking,
-    checkout::redirects_git,
-    run::{
-        Submitter, Supervisor,
-        state::{
-            record::Record,
-            request::{Request, Work},
-        },
+use crate::run::{
+    Submitter, Supervisor,
+    state::{
+        record::Record,
+        request::{Request, Work},
     },
-    store::input,
-    worktree,
 };
+use cwctl_agents as agent;
+use cwctl_git::redirects_git;
 use cwctl_protocol::{Error, ErrorKind, Result, lease::Holding};
+use cwctl_system::{blocking, input};
+use cwctl_worktree as worktree;
 use std::sync::Arc;
 
 impl Supervisor {
@@ -73,9 +71,7 @@ impl Supervisor {
                     (Some(tree.info.id.clone()), Some(isolated.clone()));
                 request.rejoin(&tree, &self.root, &submitter.env)?;
             }
-            None => {
-                request.scope = crate::checkout::Scope::of(&input::folder("its folder", &last.cwd)?)
-            }
+            None => request.scope = cwctl_git::Scope::of(&input::folder("its folder", &last.cwd)?),
         }
         Ok(request)
     }

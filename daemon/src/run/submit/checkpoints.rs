@@ -1,17 +1,14 @@
 //! Checkpoints as runs see them: pinned, or pending with runs held on them.
 
-use crate::{
-    blocking,
-    checkpoint::{
-        self,
-        create::Draft,
-        this_turn::{Pending, TURN_SECONDS},
-    },
-    run::{
-        Submitter, Supervisor,
-        state::{ledger::Writer, live::Change, machine::Input},
-        validate,
-    },
+use crate::run::{
+    Submitter, Supervisor,
+    state::{ledger::Writer, live::Change, machine::Input},
+    validate,
+};
+use cwctl_checkpoint::{
+    self as checkpoint,
+    create::Draft,
+    this_turn::{Pending, TURN_SECONDS},
 };
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId,
@@ -19,6 +16,7 @@ use cwctl_protocol::{
     event::Event,
     limits,
 };
+use cwctl_system::blocking;
 use std::{path::Path, sync::Arc};
 
 impl Supervisor {

@@ -4,9 +4,9 @@
 use crate::{
     run::{Subject, Supervisor},
     settings::Settings,
-    store::input,
 };
 use cwctl_protocol::{Environment, Error, ErrorKind, Result, status::Sandbox};
+use cwctl_system::input;
 use serde_json::{Map, Value};
 use std::{
     path::{Path, PathBuf},

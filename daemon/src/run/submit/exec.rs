@@ -1,17 +1,13 @@
 //! `run.exec`: any program, as a run.
 
 use super::start::{self, Examined};
-use crate::{
-    blocking,
-    run::{
-        Submitter, Supervisor,
-        state::{
-            folder::RunDir,
-            request::{CommandRequest, Work},
-        },
-        validate,
+use crate::run::{
+    Submitter, Supervisor,
+    state::{
+        folder::RunDir,
+        request::{CommandRequest, Work},
     },
-    store::{capped_log, input},
+    validate,
 };
 use cwctl_protocol::{
     Error, Result, build,
@@ -21,6 +17,7 @@ use cwctl_protocol::{
     status::{Isolation, Mode},
     text::excerpt,
 };
+use cwctl_system::{blocking, capped_log, input};
 use std::{path::Path, sync::Arc};
 use tokio::time::{Instant, timeout_at};
 

@@ -1,18 +1,18 @@
 //! Settles what a worker takes over from the user's own agent, and refuses a start that would lose it.
 
 use crate::{
-    agent::{self, Fork, Inherited, LoginState, cli},
-    checkout::{Git, Repo, path_of, records, some_paths},
     run::{
         review::worktrees::ids_in,
         state::request::{ForkRequest, Request, Work},
         workflow,
     },
     settings::{self, Settings},
-    store::root::Root,
-    worktree,
 };
+use cwctl_agents::{self as agent, Fork, Inherited, LoginState, cli};
+use cwctl_git::{Git, Repo, path_of, records, some_paths};
 use cwctl_protocol::{Environment, Error, ErrorKind, Result, status::Login};
+use cwctl_system::root::Root;
+use cwctl_worktree as worktree;
 use std::path::{Path, PathBuf};
 
 /// A worktree of cwctl's may have been made from another.

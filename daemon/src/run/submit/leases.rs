@@ -1,25 +1,22 @@
 //! Writer leases: each is part of its holder's record.
 
-use crate::{
-    agent, blocking,
-    checkout::Scope,
-    process::marker::Marker,
-    run::{
-        Submitter, Supervisor,
-        state::{
-            folder::StateDir,
-            machine::Input,
-            record::Record,
-            request::{Request, Work},
-        },
+use crate::run::{
+    Submitter, Supervisor,
+    state::{
+        folder::StateDir,
+        machine::Input,
+        record::Record,
+        request::{Request, Work},
     },
-    store::input,
 };
+use cwctl_agents as agent;
+use cwctl_git::Scope;
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build,
     lease::{Hold, Holding, Leases, Released},
     status::State,
 };
+use cwctl_system::{blocking, input, process::marker::Marker};
 use std::{path::PathBuf, sync::Arc};
 
 impl Supervisor {

@@ -1,6 +1,8 @@
 //! Who does the work: a candidate from an approved pool, or a model that the request names.
 
-use crate::{agent, checkpoint::proposal::planner, run::validate, store::input};
+use crate::run::validate;
+use cwctl_agents as agent;
+use cwctl_checkpoint::proposal::planner;
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, build,
     checkpoint::Checkpoint,
@@ -9,6 +11,7 @@ use cwctl_protocol::{
     run::Start,
     status::{Mode, Selection},
 };
+use cwctl_system::input;
 use serde::Deserialize;
 use std::path::Path;
 

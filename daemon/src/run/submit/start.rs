@@ -7,10 +7,6 @@ use super::{
     routing, workplace,
 };
 use crate::{
-    agent::{self, Inherited, cli::Cli},
-    blocking,
-    checkout::Scope,
-    checkpoint::verify::verify,
     role,
     run::{
         Submitter, Supervisor,
@@ -19,17 +15,20 @@ use crate::{
         },
         validate,
     },
-    store::{digest, input},
-    worktree::reserve::Reservation,
 };
+use cwctl_agents::{self as agent, Inherited, cli::Cli};
+use cwctl_checkpoint::verify::verify;
+use cwctl_git::Scope;
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId,
     checkpoint::{Checkpoint, CheckpointState},
     limits,
     role::Role,
     run::Start,
-    status::{HeldFor, Mode, Status, Warning},
+    status::{HeldFor, Mode, Status, Warning, WarningKind},
 };
+use cwctl_system::{blocking, digest, input};
+use cwctl_worktree::reserve::Reservation;
 use serde::Serialize;
 use std::{path::PathBuf, sync::Arc};
 
@@ -289,7 +288,7 @@ impl Supervisor {
         };
         if request.scope.is_git && request.run_dir.starts_with(&request.scope.path) {
             let message = "the run's folder is inside the checkout, where it can be committed or cleaned away";
-            request.warnings.push(Warning::new("folder-in-checkout", message));
+            request.warnings.push(Warning::new(WarningKind::FolderInCheckout, message));
         }
         let reservation = workplace::arrange(&self.root, start, &mut request, &submitter.env)?;
         Ok(Examined { request, reservation })

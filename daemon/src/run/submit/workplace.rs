@@ -1,21 +1,21 @@
 //! The part of a start that says where the worker works, and within what bounds.
 
 use crate::{
-    checkout::{Repo, Scope},
     run::{
         evidence,
         state::request::{Isolated, Request, Sandboxed},
         validate,
     },
     sandbox::Policy,
-    store::{input, root::Root},
-    worktree::reserve::{Reservation, Wish},
 };
+use cwctl_git::{Repo, Scope};
 use cwctl_protocol::{
     Environment, Error, Result,
     run::Start,
     status::{Isolation, Mode, Sandbox},
 };
+use cwctl_system::{input, root::Root};
+use cwctl_worktree::reserve::{Reservation, Wish};
 use std::{
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering},

@@ -1,20 +1,19 @@
 //! The daemon's side of a keeper: listens to it, and learns what became of it.
 
-use crate::run::state::outcome::Ending;
-use crate::{
-    process::{self, lock},
-    run::{
-        Supervisor,
-        keeper::link::{self, FromKeeper, Link, ToKeeper},
-        state::{
-            folder::StateDir,
-            machine::Input,
-            outcome::{Launcher, Observed, Outcome},
-        },
+use crate::run::{
+    Supervisor,
+    keeper::link::{self, FromKeeper, Link, ToKeeper},
+    state::{
+        folder::StateDir,
+        machine::Input,
+        outcome::{Ending, Launcher, Observed, Outcome},
     },
-    store::files,
 };
 use cwctl_protocol::{ErrorKind, RunId, message::MessageState, status::Process};
+use cwctl_system::{
+    files,
+    process::{self, lock},
+};
 use nix::sys::signal::Signal;
 use std::{sync::Arc, time::Duration};
 use tokio::time::timeout;

@@ -1,25 +1,23 @@
 //! Runs the user's hooks. No hook can hold a run up for long, or change how it ends.
 
-use crate::{
-    agent::cli,
-    logging,
-    process::{self, capture},
-    run::{
-        Submitter, Supervisor,
-        state::{
-            folder::RunDir,
-            hooks::{Configured, variables},
-            machine::Input,
-            outcome::News,
-            record::Record,
-        },
+use crate::run::{
+    Submitter, Supervisor,
+    state::{
+        folder::RunDir,
+        hooks::{Configured, variables},
+        machine::Input,
+        outcome::News,
+        record::Record,
     },
-    store::files,
 };
+use cwctl_agents::cli;
 use cwctl_protocol::{
     Error, Result, RunId, run::Stream, status::Status, text::excerpt, worktree::Worktree,
 };
-
+use cwctl_system::{
+    files, logging,
+    process::{self, capture},
+};
 use serde_json::{Value, json};
 use std::{
     io::{self, Seek, Write},

@@ -1,21 +1,20 @@
 //! Brings a run's keeper into being.
 
-use crate::{
-    blocking,
-    process::{self, lock, marker::Marker},
-    run::{
-        Supervisor,
-        keeper::link::{self, Link, ToKeeper},
-        state::{
-            folder::{RunDir, StateDir},
-            machine::Input,
-            record::Record,
-        },
+use crate::run::{
+    Supervisor,
+    keeper::link::{self, Link, ToKeeper},
+    state::{
+        folder::{RunDir, StateDir},
+        machine::Input,
+        record::Record,
     },
-    socket,
-    store::{faults, files},
 };
 use cwctl_protocol::{Error, ErrorKind, Result, run::Stream, status::Kind, text::excerpt};
+use cwctl_system::{
+    blocking, faults, files,
+    process::{self, lock, marker::Marker},
+    socket,
+};
 use std::{
     fs,
     os::fd::{AsFd, OwnedFd},

@@ -1,25 +1,25 @@
 //! What is left of a run whose keeper was lost.
 
-use crate::{
-    agent, blocking,
-    process::{self, Entry, marker::Marker, tree},
-    run::{
-        Supervisor,
-        state::{
-            folder::{RunDir, StateDir},
-            ledger::Writer,
-            machine::Input,
-            outcome::Launcher,
-            record::Record,
-            request::Request,
-        },
+use crate::run::{
+    Supervisor,
+    state::{
+        folder::{RunDir, StateDir},
+        ledger::Writer,
+        machine::Input,
+        outcome::Launcher,
+        record::Record,
+        request::Request,
     },
-    store::files,
 };
+use cwctl_agents as agent;
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build,
     recover::{Recover, Recovery, Survivor},
     status::{FailureKind, Process, State},
+};
+use cwctl_system::{
+    blocking, files,
+    process::{self, Entry, marker::Marker, tree},
 };
 use futures_util::future::try_join_all;
 use nix::sys::signal::Signal;

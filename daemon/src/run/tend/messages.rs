@@ -1,22 +1,16 @@
 //! `run.send`. A message is stored and committed before its keeper hears of it, and the keeper takes
 //! each by its number, so none is lost or given twice when the daemon dies.
 
-use crate::{
-    run::{
-        Supervisor,
-        keeper::mailbox::Letter,
-        state::{
-            folder::StateDir,
-            ledger::Writer,
-            machine::{Input, LISTED_MESSAGES},
-            record::Record,
-        },
-        validate,
+use crate::run::{
+    Supervisor,
+    keeper::mailbox::Letter,
+    state::{
+        folder::StateDir,
+        ledger::Writer,
+        machine::{Input, LISTED_MESSAGES},
+        record::Record,
     },
-    store::{
-        FORMAT_VERSION,
-        files::{self, Durability},
-    },
+    validate,
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build, limits,
@@ -24,7 +18,7 @@ use cwctl_protocol::{
     status::Kind,
     text::excerpt,
 };
-
+use cwctl_system::files::{self, Durability, FORMAT_VERSION};
 use std::sync::Arc;
 
 impl Supervisor {

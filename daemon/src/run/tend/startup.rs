@@ -1,22 +1,19 @@
 //! Start-up: takes over whatever an earlier daemon left.
 
-use crate::{
-    blocking,
-    run::{
-        Supervisor,
-        state::{
-            admission,
-            folder::{RunDir, StateDir},
-            ledger::Writer,
-            machine::Input,
-            record::Record,
-            request::Request,
-        },
-        supervisor::Attendance,
+use crate::run::{
+    Supervisor,
+    state::{
+        admission,
+        folder::{RunDir, StateDir},
+        ledger::Writer,
+        machine::Input,
+        record::Record,
+        request::Request,
     },
-    store::{files, root::Root, staging},
+    supervisor::Attendance,
 };
 use cwctl_protocol::Result;
+use cwctl_system::{blocking, files, root::Root, staging};
 use std::{fs, sync::Arc, time::Duration};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
@@ -164,7 +161,7 @@ impl Supervisor {
                 // It is still empty if it is ours.
                 if let Ok(request) = request {
                     let _ = fs::remove_dir(request.run_dir);
-                    crate::worktree::reserve::cancel(&self.root, &request.id);
+                    cwctl_worktree::reserve::cancel(&self.root, &request.id);
                 }
                 let _ = fs::remove_dir_all(state.0);
             }

@@ -4,7 +4,7 @@ use super::doubt::Doubt;
 use crate::run::state::record::Record;
 use cwctl_protocol::{
     CheckpointId, ObjectId, RunId,
-    status::{Claim, Failure, FailureClass, FailureKind, State, Usage},
+    status::{Claim, Failure, FailureClass, FailureKind, State, Usage, WarningKind},
     text::excerpt,
     workflow::Need,
 };
@@ -57,7 +57,7 @@ impl Attempt {
         if (self.state, self.judged_at) != (status.state, judged_at) {
             (self.state, self.judged_at, self.seq) = (status.state, judged_at, status.seq);
         }
-        self.is_idle = status.warnings.iter().any(|it| it.kind == "no-changes");
+        self.is_idle = status.warnings.iter().any(|it| it.kind == WarningKind::NoChanges);
         self.doubts = (status.state == State::FinishedUnreviewed).then(|| Doubt::all(status));
         (self.is_stopping, self.claim, self.failure) =
             (record.stop_requested, status.claim, status.failure.clone());

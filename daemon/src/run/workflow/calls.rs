@@ -1,11 +1,9 @@
 //! What the calls on boards and on handoffs do alike.
 
 use super::{Control, Snapshot, Standing, Subject, Workflow};
-use crate::{
-    blocking,
-    run::{Submitter, Supervisor, state::ledger::Writer, validate},
-};
+use crate::run::{Submitter, Supervisor, state::ledger::Writer, validate};
 use cwctl_protocol::{Error, ErrorKind, Result, limits, run::Wait, status::Warning};
+use cwctl_system::blocking;
 use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 

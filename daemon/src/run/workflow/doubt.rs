@@ -5,49 +5,11 @@
 
 use cwctl_protocol::{
     evidence::Change,
-    status::{Mode, Status, Warning},
+    status::{Mode, Status, Warning, WarningKind},
     text::excerpt,
 };
-use serde::{Deserialize, Serialize, de::IntoDeserializer};
+use serde::{Deserialize, Serialize};
 use std::fmt;
-
-/// The warnings that say nothing against the work, by their `kind`.
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Harmless {
-    // Of what the agent can prove.
-    ResponseModel,
-    ModelUnverified,
-    ThinkingUnverified,
-    ToolsUnverified,
-    AgentWarning,
-    Compacted,
-    // Of time, spending and processes.
-    SlowTool,
-    BudgetWarning,
-    BudgetExceeded,
-    BudgetUnpriced,
-    StrayProcesses,
-    WorkerLingered,
-    // Of how the run was set up, which the user was told at the start.
-    NotCarried,
-    NotIncluded,
-    ProjectUntrusted,
-    McpServerUnknown,
-    AllHooksRun,
-    OtherCli,
-    UnknownRole,
-    PlanModifiedAfterTurn,
-    TodoNotesChanged,
-    ProposalEdited,
-    TornLine,
-    HistoryBroken,
-    SessionFolderMissing,
-    /// Of one attempt. Whether all of them changed nothing is asked apart.
-    NoChanges,
-    /// It makes less land, never more.
-    CommitsSquashed,
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -79,18 +41,49 @@ impl Doubt {
                 doubts.push(Self::NotChecked);
             }
         }
-        let warnings = status.warnings.iter().filter(|warning| !is_harmless(warning));
+        let warnings = status.warnings.iter().filter(|warning| !HARMLESS.contains(&warning.kind));
         let shortened =
-            |it: &Warning| Self::Warned(Warning::new(&it.kind, excerpt(&it.message, 300)));
+            |it: &Warning| Self::Warned(Warning::new(it.kind.clone(), excerpt(&it.message, 300)));
         doubts.extend(warnings.map(shortened));
         doubts
     }
 }
 
-fn is_harmless(warning: &Warning) -> bool {
-    let kind = IntoDeserializer::<serde::de::value::Error>::into_deserializer(&*warning.kind);
-    Harmless::deserialize(kind).is_ok()
-}
+/// The warnings that say nothing against the work.
+const HARMLESS: &[WarningKind] = &[
+    // Of what the agent can prove.
+    WarningKind::ResponseModel,
+    WarningKind::ModelUnverified,
+    WarningKind::ThinkingUnverified,
+    WarningKind::ToolsUnverified,
+    WarningKind::AgentWarning,
+    WarningKind::Compacted,
+    // Of time, spending and processes.
+    WarningKind::SlowTool,
+    WarningKind::BudgetWarning,
+    WarningKind::BudgetExceeded,
+    WarningKind::BudgetUnpriced,
+    WarningKind::StrayProcesses,
+    WarningKind::WorkerLingered,
+    // Of how the run was set up, which the user was told at the start.
+    WarningKind::NotCarried,
+    WarningKind::NotIncluded,
+    WarningKind::ProjectUntrusted,
+    WarningKind::McpServerUnknown,
+    WarningKind::AllHooksRun,
+    WarningKind::OtherCli,
+    WarningKind::UnknownRole,
+    WarningKind::PlanModifiedAfterTurn,
+    WarningKind::TodoNotesChanged,
+    WarningKind::ProposalEdited,
+    WarningKind::TornLine,
+    WarningKind::HistoryBroken,
+    WarningKind::SessionFolderMissing,
+    // Of one attempt. Whether all of them changed nothing is asked apart.
+    WarningKind::NoChanges,
+    // It makes less land, never more.
+    WarningKind::CommitsSquashed,
+];
 
 impl fmt::Display for Doubt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

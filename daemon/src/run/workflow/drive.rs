@@ -1,11 +1,9 @@
 //! One task for each open board or handoff, which makes its moves one at a time.
 
 use super::{Move, Trouble, WHOLE, Workflow};
-use crate::{
-    blocking,
-    run::{Submitter, Supervisor, state::ledger::Writer, submit::start::Examined},
-};
+use crate::run::{Submitter, Supervisor, state::ledger::Writer, submit::start::Examined};
 use cwctl_protocol::{Error, Result, run::Start};
+use cwctl_system::blocking;
 use std::sync::{Arc, PoisonError, atomic::Ordering};
 
 /// One move under way. Whatever it commits is dropped if the move is no longer the next.

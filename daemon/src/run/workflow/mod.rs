@@ -26,11 +26,8 @@ use super::state::{
     request::{Idempotency, Part},
     slots,
 };
-use crate::{
-    agent,
-    checkout::Scope,
-    store::{FORMAT_VERSION, names::random_letters},
-};
+use cwctl_agents as agent;
+use cwctl_git::Scope;
 use cwctl_protocol::{
     CheckpointId, Environment, Error, RunId, build,
     checkpoint::Checkpoint,
@@ -40,6 +37,7 @@ use cwctl_protocol::{
     status::{Usage, Warning},
     workflow::Need,
 };
+use cwctl_system::{files::FORMAT_VERSION, names::random_letters};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};

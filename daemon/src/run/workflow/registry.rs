@@ -1,26 +1,30 @@
 //! Finds, saves, archives and prunes boards and handoffs. All of it blocks.
 
 use super::{Kind, Phase, Standing, Workflow};
-use crate::{
-    run::{
-        BOARD_PREFIX, HANDOFF_PREFIX, Submitter, Supervisor,
-        state::{
-            ledger::Writer,
-            live::Change,
-            record::Record,
-            request::{Idempotency, Request},
-        },
-    },
-    store::{
-        files::{self, Durability},
-        root::Root,
-        staging,
+use crate::run::{
+    BOARD_PREFIX, HANDOFF_PREFIX, Submitter, Supervisor,
+    state::{
+        ledger::Writer,
+        live::Change,
+        record::Record,
+        request::{Idempotency, Request},
     },
 };
 use cwctl_protocol::{
-    CheckpointId, Environment, Error, ErrorKind, Result, RunId, budget::Budget, build,
-    event::Event, handoff::HandoffState, input::suggest, plan::PlanState, status::Warning,
+    CheckpointId, Environment, Error, ErrorKind, Result, RunId,
+    budget::Budget,
+    build,
+    event::Event,
+    handoff::HandoffState,
+    input::suggest,
+    plan::PlanState,
+    status::{Warning, WarningKind},
     text::some_of,
+};
+use cwctl_system::{
+    files::{self, Durability},
+    root::Root,
+    staging,
 };
 use jiff::Timestamp;
 use std::{fs, path::PathBuf, sync::Arc};
@@ -302,7 +306,7 @@ impl Supervisor {
                     "the board {} and its branch stay: {error}. {}",
                     workflow.id, error.hint
                 );
-                warnings.push(Warning::new("branch-kept", message));
+                warnings.push(Warning::new(WarningKind::BranchKept, message));
                 continue;
             }
             let (id, mut writer) = (&workflow.id, self.ledger.writer());

@@ -1,16 +1,14 @@
 //! What the requests for a board and for a handoff have in common. All of it blocks.
 
 use super::Workflow;
-use crate::{
-    agent,
-    checkout::{Git, branch, listing::Listing, trees::Paths},
-    run::{Supervisor, submit::start, validate},
-};
+use crate::run::{Supervisor, submit::start, validate};
+use cwctl_agents as agent;
+use cwctl_git::{Git, branch, listing::Listing, trees::Paths};
 use cwctl_protocol::{
     Result,
     checkpoint::Checkpoint,
     run::Start,
-    status::{Selection, Warning},
+    status::{Selection, Warning, WarningKind},
 };
 
 /// Reads the prompt, so that its file may change or go afterwards.
@@ -96,6 +94,6 @@ impl Supervisor {
             "{} has begun on this checkpoint, and none of its work counts here; see `{advice}`",
             other.id
         );
-        Some(Warning::new("carried-out-twice", message))
+        Some(Warning::new(WarningKind::CarriedOutTwice, message))
     }
 }

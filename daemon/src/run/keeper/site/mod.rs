@@ -6,25 +6,23 @@ use super::{
     confinement::{Confinement, Surroundings},
     control::Control,
 };
-use crate::{
-    checkout::{
-        Git,
-        discarded::Found,
-        fingerprint::Fingerprints,
-        hooks::{Hooks, HooksBefore},
-        listing::Listing,
-        snapshot::{Budget, Snapshot},
-        store::{BASELINE, Span, Store},
-    },
-    run::state::{outcome::News, request::Request},
-    store::root::Root,
-    worktree::{BeforeSetup, Conflicts, Proof, Stage, Worktree},
+use crate::run::state::{outcome::News, request::Request};
+use cwctl_git::{
+    Git,
+    discarded::Found,
+    fingerprint::Fingerprints,
+    hooks::{Hooks, HooksBefore},
+    listing::Listing,
+    snapshot::{Budget, Snapshot},
+    store::{BASELINE, Span, Store},
 };
 use cwctl_protocol::{
     Environment, Error, Result,
-    status::{Mode, Warning},
+    status::{Mode, Warning, WarningKind},
     worktree::WorktreeState,
 };
+use cwctl_system::root::Root;
+use cwctl_worktree::{BeforeSetup, Conflicts, Proof, Stage, Worktree};
 use std::{path::PathBuf, sync::Arc};
 use tokio_util::sync::CancellationToken;
 
@@ -172,7 +170,7 @@ impl Site {
             false if self.request.owned_files.is_empty() => {}
             false => {
                 let message = "`ownedFiles` cannot be checked outside Git";
-                self.control.warn(Warning::new("checkout-unknown", message));
+                self.control.warn(Warning::new(WarningKind::CheckoutUnknown, message));
             }
         }
         let checkout = self.watched.as_ref().map(|it| it.start.summary(&it.git.repo.top));

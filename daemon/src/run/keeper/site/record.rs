@@ -2,29 +2,27 @@
 //! it blocks.
 
 use super::{Site, Watched};
-use crate::{
-    checkout::{
-        Git, changes,
-        fingerprint::{self, Fingerprints},
-        hooks::Hooks,
-        ignored,
-        snapshot::{Budget, Snapshot},
-        some_paths,
-        store::{BASELINE, Span},
-        trees,
-    },
-    run::{
-        evidence::{self, check_inputs},
-        keeper::{commit_hooks::Stage, report},
-        state::{folder::discarded_file, outcome::ParentChange},
-    },
-    store::files::{self, Durability},
-    worktree::Worktree,
+use crate::run::{
+    evidence::{self, check_inputs},
+    keeper::{commit_hooks::Stage, report},
+    state::{folder::discarded_file, outcome::ParentChange},
+};
+use cwctl_git::{
+    Git, changes,
+    fingerprint::{self, Fingerprints},
+    hooks::Hooks,
+    ignored,
+    snapshot::{Budget, Snapshot},
+    some_paths,
+    store::{BASELINE, Span},
+    trees,
 };
 use cwctl_protocol::{
     Error, Result,
-    status::{Mode, Warning},
+    status::{Mode, Warning, WarningKind},
 };
+use cwctl_system::files::{self, Durability};
+use cwctl_worktree::Worktree;
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
@@ -62,7 +60,7 @@ impl Site {
                     "the command"
                 };
                 let message = format!("{whose} changed no file that Git sees, and made no commit");
-                self.control.warn(Warning::new("no-changes", message));
+                self.control.warn(Warning::new(WarningKind::NoChanges, message));
             }
             return Ok(None);
         }
@@ -184,7 +182,7 @@ impl Site {
         self.warn_if_unknown(taken_back.clone().and(recorded));
         // One that is still lent may hold commits that nothing else has.
         if let Err(error) = taken_back.and_then(|()| self.settle_worktree()) {
-            self.control.warn(Warning::new("worktree-unsettled", error.message));
+            self.control.warn(Warning::new(WarningKind::WorktreeUnsettled, error.message));
         }
         let (git, before) = self.parent.as_ref()?;
         let now = Snapshot::take(git, Budget::NOTHING, None).ok()?;
@@ -225,7 +223,7 @@ impl Site {
                 "the check changed files, which now count as the run's: {}",
                 some_paths(paths)
             );
-            warn(Warning::new("check-changed-files", message));
+            warn(Warning::new(WarningKind::CheckChangedFiles, message));
         }
         let span = [baseline, &end];
         evidence::warnings(&objects, &self.request, span, &changes, &self.conflicts())?
@@ -234,9 +232,13 @@ impl Site {
         if let Some(hooks) = self.hooks.as_ref().filter(|hooks| !hooks.is_empty()) {
             let changed = check_inputs::of_hooks(&objects, &hooks.text(), &changes);
             let changed = evidence::unless_listed(&objects, &self.request, &changes, changed)?;
-            evidence::about("hooks-changed", "it changed what your Git hooks run", changed)
-                .into_iter()
-                .for_each(warn);
+            evidence::about(
+                WarningKind::HooksChanged,
+                "it changed what your Git hooks run",
+                changed,
+            )
+            .into_iter()
+            .for_each(warn);
         }
         if let Some(worktree) = &self.worktree {
             let read = |top: &Path, path: &String| std::fs::read(top.join(path)).ok();
@@ -246,14 +248,14 @@ impl Site {
             });
             let what =
                 "its copies of untracked files of yours differ from those, and will not land";
-            evidence::about("copy-changed", what, edited).into_iter().for_each(warn);
+            evidence::about(WarningKind::CopyChanged, what, edited).into_iter().for_each(warn);
         }
         let changes_rules = changes.files.iter().any(|file| file.path.ends_with(".gitignore"));
         if let Some(worktree) = self.worktree.as_ref().filter(|_| changes_rules) {
             let mut exposed = ignored::not_ignored(git, &worktree.record.parent_ignored)?;
             exposed.retain(|path| !end.withheld.contains(path));
             let what = "your checkout ignores these files, and its `.gitignore` does not, so your next `git add` could commit them";
-            evidence::about("no-longer-ignored", what, exposed).into_iter().for_each(warn);
+            evidence::about(WarningKind::NoLongerIgnored, what, exposed).into_iter().for_each(warn);
         }
         self.worktree
             .iter()
@@ -267,7 +269,7 @@ impl Site {
     pub(super) fn warn_if_unknown<T>(&self, result: Result<T>) -> Option<T> {
         let warn = |error: &Error| {
             let message = format!("the state of the checkout was not recorded: {error}");
-            self.control.warn(Warning::new("checkout-unknown", message));
+            self.control.warn(Warning::new(WarningKind::CheckoutUnknown, message));
         };
         result.inspect_err(warn).ok()
     }

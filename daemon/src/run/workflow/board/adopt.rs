@@ -2,7 +2,7 @@
 
 use super::{Task, read::Reading};
 use crate::run::workflow::{self, Workflow};
-use cwctl_protocol::status::{State, Warning};
+use cwctl_protocol::status::{State, Warning, WarningKind};
 
 type Likeness<'a> = &'a dyn Fn(&Task, &Task) -> bool;
 
@@ -33,7 +33,7 @@ impl Workflow {
                             "{} has changed, and stays as it was accepted; add a task for what more it needs",
                             task.id
                         );
-                        warnings.push(Warning::new("accepted-task-changed", message));
+                        warnings.push(Warning::new(WarningKind::AcceptedTaskChanged, message));
                     }
                     (task.part, task.is_ticked) = (was.part.clone(), false);
                 }
@@ -59,7 +59,7 @@ impl Workflow {
                         "{} has changed or gone, so run {} no longer counts; any work of its stays in its worktree",
                         gone.id, attempt.run
                     );
-                    warnings.push(Warning::new("task-reset", message));
+                    warnings.push(Warning::new(WarningKind::TaskReset, message));
                 }
                 None => {}
             }
@@ -68,7 +68,9 @@ impl Workflow {
         self.checkpoint = pin;
         self.halt.extend(halt);
         self.troubles.retain(|part, _| parts.contains(part));
-        self.warnings.retain(|it| ["not-carried", "carried-out-twice"].contains(&&*it.kind));
+        self.warnings.retain(|it| {
+            [WarningKind::NotCarried, WarningKind::CarriedOutTwice].contains(&it.kind)
+        });
         self.warn(warnings);
     }
 }

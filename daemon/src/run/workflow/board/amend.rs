@@ -1,25 +1,22 @@
 //! `plan.amend`: gives an open board another plan, setup, check or model.
 
 use super::{Amended, read::Reading, todo::ReadAs};
-use crate::{
-    blocking,
-    checkpoint::{create::pin_again, verify::is_on_another_branch},
-    run::{
-        Submitter, Supervisor,
-        state::{
-            record::Record,
-            request::{Request, Work},
-        },
-        validate,
-        workflow::{self, Subject, Workflow},
+use crate::run::{
+    Submitter, Supervisor,
+    state::{
+        record::Record,
+        request::{Request, Work},
     },
-    store::{digest, input},
+    validate,
+    workflow::{self, Subject, Workflow},
 };
+use cwctl_checkpoint::{create::pin_again, verify::is_on_another_branch};
 use cwctl_protocol::{
     Error, ErrorKind, Result,
     checkpoint::{Checkpoint, CheckpointState},
     plan::{AmendPlan, Plan},
 };
+use cwctl_system::{blocking, digest, input};
 use std::sync::Arc;
 
 impl Supervisor {

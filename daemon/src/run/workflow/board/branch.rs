@@ -1,10 +1,8 @@
 //! A board's branch: notices that someone has moved it or added to it, and clears it away.
 
 use super::Task;
-use crate::{
-    checkout::{Git, branch},
-    run::{Supervisor, workflow::Workflow},
-};
+use crate::run::{Supervisor, workflow::Workflow};
+use cwctl_git::{Git, branch};
 use cwctl_protocol::{
     Environment, Error, ErrorKind, ObjectId, Result,
     text::{count, some_of},

@@ -1,17 +1,15 @@
 //! The calls that show, pause, resume and stop a board.
 
-use crate::{
-    blocking,
-    checkout::branch,
-    run::{
-        Submitter, Supervisor,
-        workflow::{self, Subject, Workflow},
-    },
+use crate::run::{
+    Submitter, Supervisor,
+    workflow::{self, Subject, Workflow},
 };
+use cwctl_git::branch;
 use cwctl_protocol::{
     Error, ErrorKind, Result, build,
     plan::{Plan, PlanState, Plans},
 };
+use cwctl_system::blocking;
 use std::sync::Arc;
 
 impl Supervisor {

@@ -1,23 +1,20 @@
 //! `plan.finish`: settles the commit that is to land, and has the driver land it.
 
 use super::{FINISH, Finish, Task, branch};
-use crate::{
-    blocking,
-    checkout::{Git, integrate::Commits, snapshot::Snapshot, store::Span},
-    run::{
-        Submitter, Supervisor,
-        review::integrate::{existing_branch, place_of},
-        validate,
-        workflow::{Subject, Workflow},
-    },
-    store::digest,
+use crate::run::{
+    Submitter, Supervisor,
+    review::integrate::{existing_branch, place_of},
+    validate,
+    workflow::{Subject, Workflow},
 };
+use cwctl_git::{Git, integrate::Commits, snapshot::Snapshot, store::Span};
 use cwctl_protocol::{
     Error, ErrorKind, ObjectId, Result, RunId, build,
     plan::{FinishPlan, Landed, Plan},
-    status::Warning,
+    status::{Warning, WarningKind},
     text::some_of,
 };
+use cwctl_system::{blocking, digest};
 use std::sync::Arc;
 
 impl Supervisor {
@@ -143,7 +140,10 @@ impl Supervisor {
             None => all_checks(workflow, &landed)?,
         };
         warnings.extend(check.is_none().then(|| {
-            Warning::new("not-checked", "the merged tree was not checked, for lack of a check")
+            Warning::new(
+                WarningKind::NotChecked,
+                "the merged tree was not checked, for lack of a check",
+            )
         }));
         let check_part =
             format!("check:{}", digest::of(format!("{} {check:?}", git.tree_of(Some(&commit))?)));

@@ -1,24 +1,22 @@
 //! The moves of a finish: check, land, tick, clear. Each is safe to repeat after a crash.
 
 use super::{Finish, todo::Pinned};
-use crate::{
-    checkout::{Git, branch},
-    run::{
-        Submitter, Supervisor,
-        review::{
-            chores,
-            integrate::{existing_branch, place_of},
-        },
-        state::{record::Record, request},
-        submit::start::Examined,
-        workflow::{Driving, Workflow},
+use crate::run::{
+    Submitter, Supervisor,
+    review::{
+        chores,
+        integrate::{existing_branch, place_of},
     },
+    state::{record::Record, request},
+    submit::start::Examined,
+    workflow::{Driving, Workflow},
 };
+use cwctl_git::{Git, branch};
 use cwctl_protocol::{
     Error, ErrorKind, ObjectId, Result, build,
     exec::Exec,
     plan::Landed,
-    status::{FailureKind, Isolation, Sandbox, State, Warning},
+    status::{FailureKind, Isolation, Sandbox, State, Warning, WarningKind},
     worktree::Remove,
 };
 use std::{path::PathBuf, sync::Arc};
@@ -103,7 +101,7 @@ impl Driving {
                 let message = format!(
                     "no box was ticked: {error}; a later board from that file will leave these tasks out"
                 );
-                (None, vec![Warning::new("not-ticked", message)])
+                (None, vec![Warning::new(WarningKind::NotTicked, message)])
             }
         };
         let id = self.workflow.id.clone();
@@ -115,13 +113,15 @@ impl Driving {
                 self.runs.remove_worktree(call, Submitter::clone(&self.submitter)).await
             {
                 warnings.push(Warning::new(
-                    "worktree-kept",
+                    WarningKind::WorktreeKept,
                     format!("the worktree of run {} stays: {error}. {}", attempt.run, error.hint),
                 ));
             }
         }
         let deleted = self.blocking(Self::delete_branch).await;
-        warnings.extend(deleted.err().map(|error| Warning::new("branch-kept", error.message)));
+        warnings.extend(
+            deleted.err().map(|error| Warning::new(WarningKind::BranchKept, error.message)),
+        );
         self.commit("changed", move |workflow| {
             workflow.warn(warnings);
             let board = workflow.the_board_mut();

@@ -18,10 +18,8 @@ mod todo;
 pub use survey::Move;
 
 use super::{Attempt, Kind, Pin, Workflow};
-use crate::{
-    checkout::{Repo, store::Span},
-    checkpoint::checklist::{Form, Order},
-};
+use cwctl_checkpoint::checklist::{Form, Order};
+use cwctl_git::{Repo, store::Span};
 use cwctl_protocol::{ObjectId, Sha256, plan::Landed};
 use serde::{Deserialize, Serialize};
 

@@ -5,24 +5,22 @@ use super::{
     survey::{Action, Move},
     todo::{Pinned, ReadAs},
 };
-use crate::{
-    checkout::{Git, branch},
-    run::{
-        Submitter, Supervisor,
-        keeper::assignment::quoted,
-        state::{folder::RunDir, record::Record, request::Work},
-        submit::start::Examined,
-        workflow::{Driving, Trouble, Workflow},
-    },
-    store::{capped_log, faults::crash_point},
+use crate::run::{
+    Submitter, Supervisor,
+    keeper::assignment::quoted,
+    state::{folder::RunDir, record::Record, request::Work},
+    submit::start::Examined,
+    workflow::{Driving, Trouble, Workflow},
 };
+use cwctl_git::{Git, branch};
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build,
     checkpoint::Checkpoint,
     review::{Accept, Integrate, Retry},
-    status::{State, Status},
+    status::{State, Status, WarningKind},
     text::printable_line,
 };
+use cwctl_system::{capped_log, faults::crash_point};
 use std::sync::Arc;
 
 /// For each prerequisite's report, and for all of them.
@@ -143,7 +141,7 @@ impl Driving {
         let request = &mut examined.request;
         request.part = workflow.part(part, false);
         // The board has said it once.
-        request.warnings.retain(|it| it.kind != "not-carried");
+        request.warnings.retain(|it| it.kind != WarningKind::NotCarried);
         if let Work::Agent(fork) = &mut request.work {
             fork.background = background;
         }
@@ -174,7 +172,9 @@ impl Driving {
 
 /// For a turn that ended after its board was started, so that nobody has seen how.
 fn require_wanted(checkpoint: &Checkpoint) -> Result<()> {
-    let is_refusal = |kind: &str| ["proposal-turned-down", "proposal-dismissed"].contains(&kind);
+    let is_refusal = |kind: &WarningKind| {
+        [WarningKind::ProposalTurnedDown, WarningKind::ProposalDismissed].contains(kind)
+    };
     match checkpoint.warnings.iter().find(|warning| is_refusal(&warning.kind)) {
         Some(refusal) => Err(Error::new(
             ErrorKind::WrongState,

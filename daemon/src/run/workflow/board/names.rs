@@ -1,9 +1,7 @@
 //! The short names of a run: its number, or the id of its task.
 
-use crate::{
-    checkpoint::checklist::is_same_id,
-    run::{Supervisor, workflow::Workflow},
-};
+use crate::run::{Supervisor, workflow::Workflow};
+use cwctl_checkpoint::checklist::is_same_id;
 use cwctl_protocol::{Error, ErrorKind, Result, RunId, text::some_of};
 use std::{path::Path, sync::Arc};
 

@@ -5,13 +5,6 @@ use super::{
     todo::{self, ReadAs},
 };
 use crate::{
-    checkout::{Git, Repo},
-    checkpoint::{
-        self,
-        checklist::{Checklist, Form, Item},
-        proposal::planner,
-        verify::{Originals, verify},
-    },
     role,
     run::{
         Submitter, Supervisor, evidence,
@@ -20,12 +13,18 @@ use crate::{
         workflow::{self, Pin, Workflow},
     },
 };
+use cwctl_checkpoint::{
+    self as checkpoint,
+    checklist::{Checklist, Form, Item},
+    proposal::planner,
+    verify::{Originals, verify},
+};
+use cwctl_git::{Git, Repo};
 use cwctl_protocol::{
     Error, Result,
     checkpoint::Checkpoint,
     run::Start,
-    status::Sandbox,
-    status::{Isolation, Mode, Selection, Warning},
+    status::{Isolation, Mode, Sandbox, Selection, Warning, WarningKind},
     text::{excerpt, some_of},
 };
 use std::collections::HashMap;
@@ -93,7 +92,8 @@ impl Task {
             self.id,
             some_of(&foreign, 5)
         );
-        Ok((!foreign.is_empty() && !self.is_ticked).then(|| Warning::new("todo-field", message)))
+        Ok((!foreign.is_empty() && !self.is_ticked)
+            .then(|| Warning::new(WarningKind::TodoField, message)))
     }
 }
 
@@ -153,7 +153,7 @@ impl Supervisor {
                 if let Some(unused) = task.candidate.take_if(|_| options.pool.is_none()) {
                     let message =
                         format!("there is no pool, so the candidate `{unused}` is ignored");
-                    warnings.push(Warning::new("candidate-ignored", message));
+                    warnings.push(Warning::new(WarningKind::CandidateIgnored, message));
                 }
                 let key = (task.role.clone(), task.candidate.clone());
                 if !known.contains_key(&key) {
@@ -252,7 +252,7 @@ impl Supervisor {
                 let ids = some_of(landed.iter().map(|&task| &tasks[task].id), 10);
                 let message =
                     format!("the board {} has landed {ids}, which counts as done", other.id);
-                warnings.push(Warning::new("landed-before", message));
+                warnings.push(Warning::new(WarningKind::LandedBefore, message));
             }
         }
         warnings

@@ -6,8 +6,6 @@ use super::{
     todo::{self, ReadAs},
 };
 use crate::{
-    blocking,
-    checkout::{Git, Repo, some_paths},
     run::{
         Submitter, Supervisor,
         state::request::Idempotency,
@@ -16,17 +14,18 @@ use crate::{
         workflow::{self, Kind, Workflow},
     },
     settings::Settings,
-    store::input,
-    worktree::reserve::{Reservation, Wish},
 };
+use cwctl_git::{Git, Repo, some_paths};
 use cwctl_protocol::{
     Error, ErrorKind, Result,
     checkpoint::{Checkpoint, CheckpointState},
     limits,
     plan::{Plan, StartPlan},
-    status::Warning,
+    status::{Warning, WarningKind},
     workflow::RunOptions,
 };
+use cwctl_system::{blocking, input};
+use cwctl_worktree::reserve::{Reservation, Wish};
 use std::sync::Arc;
 
 const RETRIES: u32 = 2;
@@ -140,7 +139,7 @@ impl Supervisor {
             "the tasks start from a commit, and will not see what is uncommitted: {}",
             some_paths(&left)
         );
-        workflow.warn((!left.is_empty()).then(|| Warning::new("not-carried", message)));
+        workflow.warn((!left.is_empty()).then(|| Warning::new(WarningKind::NotCarried, message)));
         workflow.warn(self.done_twice(&workflow));
         if checkpoint.state == CheckpointState::Pinned {
             workflow.adopt(self.read_tasks(&workflow, checkpoint, read_as, submitter)?);
@@ -210,14 +209,15 @@ fn require_open_task(workflow: &Workflow, checkpoint: &Checkpoint) -> Result<()>
     if workflow.the_board().tasks.iter().any(|task| !task.is_ticked) {
         return Ok(());
     }
-    let landed = workflow.warnings.iter().find(|warning| warning.kind == "landed-before");
+    let landed = workflow.warnings.iter().find(|warning| warning.kind == WarningKind::LandedBefore);
     let name = todo::name(checkpoint);
     Err(match landed {
         Some(landed) => {
             Error::invalid(format!("{name}: {}", landed.message), "Add a task, or reword one.")
         }
         None => {
-            let left_out = workflow.warnings.iter().find(|warning| warning.kind == "todo-box");
+            let left_out =
+                workflow.warnings.iter().find(|warning| warning.kind == WarningKind::TodoBox);
             let left_out = left_out.map(|it| format!("; {}", it.message)).unwrap_or_default();
             Error::invalid(
                 format!("{name}: every task of the todo is ticked already{left_out}"),

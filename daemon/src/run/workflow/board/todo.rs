@@ -1,22 +1,20 @@
 //! A board's task list: the pinned copy that it works from, and the user's file. All of it blocks.
 
 use super::{Board, Task};
-use crate::{
-    checkpoint::{
-        PLAN, TODO,
-        checklist::{Checklist, Form, Options, Order, task_master},
-        verify::is_on_another_branch,
-    },
-    run::keeper::assignment::quoted,
-    store::{faults::crash_point, files, input},
+use crate::run::keeper::assignment::quoted;
+use cwctl_checkpoint::{
+    PLAN, TODO,
+    checklist::{Checklist, Form, Options, Order, task_master},
+    verify::is_on_another_branch,
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result,
     checkpoint::{Checkpoint, CheckpointState},
     input::decode,
-    status::Warning,
+    status::{Warning, WarningKind},
     text::some_of,
 };
+use cwctl_system::{faults::crash_point, files, input};
 use std::{
     io::Write,
     path::{Path, PathBuf},
@@ -220,7 +218,7 @@ impl<'a> Pinned<'a> {
             some_of(&changed, 10)
         );
         let shows_it = ticked != text || found.iter().any(|&place| now.can_tick(place));
-        let warning = (!changed.is_empty()).then(|| Warning::new("not-ticked", message));
+        let warning = (!changed.is_empty()).then(|| Warning::new(WarningKind::NotTicked, message));
         Ok((shows_it.then(|| todo.clone()), warning))
     }
 }

@@ -1,14 +1,11 @@
 //! The calls on a handoff that exists.
 
 use super::{SUMMARY, SUMMARY_FILE, TURN, VERIFIER, implement::MOST_TURNS};
-use crate::{
-    blocking,
-    checkpoint::PLAN,
-    run::{
-        Submitter, Supervisor, validate,
-        workflow::{self, Phase, Snapshot, Subject, Workflow},
-    },
+use crate::run::{
+    Submitter, Supervisor, validate,
+    workflow::{self, Phase, Snapshot, Subject, Workflow},
 };
+use cwctl_checkpoint::PLAN;
 use cwctl_protocol::{
     Error, ErrorKind, Result,
     budget::Budget,
@@ -16,6 +13,7 @@ use cwctl_protocol::{
     handoff::{Handoff, HandoffState, Handoffs, ResumeHandoff, Step},
     status::State,
 };
+use cwctl_system::blocking;
 use std::sync::Arc;
 
 impl Supervisor {

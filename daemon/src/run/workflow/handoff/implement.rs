@@ -2,8 +2,6 @@
 
 use super::Handoff;
 use crate::{
-    blocking,
-    checkout::{Git, Repo, Scope, branch},
     run::{
         Submitter, Supervisor,
         submit::start::{self, Examined},
@@ -11,15 +9,16 @@ use crate::{
         workflow::{self, Control, Kind, Snapshot, Workflow},
     },
     settings::Settings,
-    store::{digest, input},
 };
+use cwctl_git::{Git, Repo, Scope, branch};
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, Sha256,
     checkpoint::{Checkpoint, CheckpointState},
     handoff::{self, Context, Execution, Implement, Location, Step},
-    status::{Mode, Warning},
+    status::{Mode, Warning, WarningKind},
     workflow::RunOptions,
 };
+use cwctl_system::{blocking, digest, input};
 use std::{collections::BTreeMap, sync::Arc};
 
 const TURNS: u32 = 10;
@@ -73,7 +72,7 @@ impl Supervisor {
         let mut described = self.describe_launched(now).await?;
         let message =
             "this plan was handed off before, and this is that handoff; --again makes another fork";
-        described.warnings.push(Warning::new("repeated", message));
+        described.warnings.push(Warning::new(WarningKind::Repeated, message));
         Ok(described)
     }
 

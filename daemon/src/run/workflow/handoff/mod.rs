@@ -10,12 +10,12 @@ mod turns;
 pub use survey::Move;
 
 use super::{Kind, Workflow};
-use crate::worktree;
 use cwctl_protocol::{
     ObjectId, RunId, Sha256,
     handoff::{Context, EditedFile, Execution, Location, Step},
     status::Selection,
 };
+use cwctl_worktree as worktree;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, path::PathBuf};
 

@@ -3,13 +3,10 @@
 //! The checkout's copy of a file may also hold someone's unrelated work, so the conversation's own
 //! edits are played again on the base commit.
 
-use crate::{
-    agent::{Agent, Edit},
-    checkout::{Git, Repo},
-    process,
-    store::input,
-};
+use cwctl_agents::{Agent, Edit};
+use cwctl_git::{Git, Repo};
 use cwctl_protocol::{Environment, ObjectId, Result, build, handoff::EditedFile, limits};
+use cwctl_system::{input, process};
 use std::{
     collections::BTreeMap,
     io::Read,

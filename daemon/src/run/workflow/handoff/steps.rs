@@ -3,33 +3,33 @@
 
 use super::{Move, RESTORED, SUMMARY, SUMMARY_FILE, restore};
 use crate::{
-    agent,
-    checkout::{Git, Repo, branch, some_paths},
-    checkpoint::{
-        HISTORY, PLAN, TODO,
-        proposal::{history, plan_text, planner},
-        verify::{Originals, require_unchanged, verify},
-    },
     run::{
         Submitter, Supervisor,
         state::folder::RunDir,
         workflow::{self, Driving, Workflow},
     },
     settings::Settings,
-    store::{
-        digest,
-        files::{self, Durability},
-        input,
-    },
-    worktree::reserve::{Reservation, Wish},
 };
+use cwctl_agents as agent;
+use cwctl_checkpoint::{
+    HISTORY, PLAN, TODO,
+    proposal::{history, plan_text, planner},
+    verify::{Originals, require_unchanged, verify},
+};
+use cwctl_git::{Git, Repo, branch, some_paths};
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, Sha256,
     checkpoint::Checkpoint,
     handoff::{Context, Location, Step},
     limits,
-    status::{State, Warning},
+    status::{State, Warning, WarningKind},
 };
+use cwctl_system::{
+    digest,
+    files::{self, Durability},
+    input,
+};
+use cwctl_worktree::reserve::{Reservation, Wish};
 use std::{
     fs,
     os::unix::fs::PermissionsExt,
@@ -129,10 +129,10 @@ impl Driving {
             "these were not edited with the conversation's file tools, so their uncommitted changes stay behind: {}",
             some_paths(&left)
         );
-        next.warn((!left.is_empty()).then(|| Warning::new("not-carried", unrelated)));
+        next.warn((!left.is_empty()).then(|| Warning::new(WarningKind::NotCarried, unrelated)));
         let unrestored =
             format!("the worktree lacks the conversation's edits to {}", some_paths(&lost));
-        next.warn((!lost.is_empty()).then(|| Warning::new("not-restored", unrestored)));
+        next.warn((!lost.is_empty()).then(|| Warning::new(WarningKind::NotRestored, unrestored)));
         Ok(())
     }
 

@@ -1,36 +1,34 @@
 //! A handoff's runs, and what each is told.
 
 use super::{RESTORED, SUMMARY, SUMMARY_FILE, TURN, VERIFIER, steps::read_installed};
-use crate::{
-    agent::{self, cli},
-    checkout::Scope,
-    checkpoint::{HISTORY, PLAN, TODO},
-    run::{
-        Submitter, Supervisor,
-        keeper::assignment::quoted,
-        review::correction,
-        state::{
-            folder::RunDir,
-            request::{Handed, Purpose, Work},
-        },
-        submit::{
-            pool,
-            start::{Examined, Origin},
-        },
-        workflow::{Driving, Workflow},
+use crate::run::{
+    Submitter, Supervisor,
+    keeper::assignment::quoted,
+    review::correction,
+    state::{
+        folder::RunDir,
+        request::{Handed, Purpose, Work},
     },
-    store::capped_log,
-    worktree::reserve::Reservation,
+    submit::{
+        pool,
+        start::{Examined, Origin},
+    },
+    workflow::{Driving, Workflow},
 };
+use cwctl_agents::{self as agent, cli};
+use cwctl_checkpoint::{HISTORY, PLAN, TODO};
+use cwctl_git::Scope;
 use cwctl_protocol::{
     Result, RunId, build,
     checkpoint::Checkpoint,
     handoff::{Context, Location},
     review::Retry,
     run::Start,
-    status::{Isolation, Mode, Sandbox, Selection, State},
+    status::{Isolation, Mode, Sandbox, Selection, State, WarningKind},
     text::{excerpt, printable_line},
 };
+use cwctl_system::capped_log;
+use cwctl_worktree::reserve::Reservation;
 
 /// A longer plan is only pointed to.
 const INLINE_BYTES: usize = 128 << 10;
@@ -148,7 +146,7 @@ impl Driving {
             Origin { checkpoint, handed: Some(Handed { purpose, history, plan, todo, digests }) };
         let mut examined = self.runs.examine_fork(start, origin, None, &self.submitter)?;
         examined.request.part = self.workflow.part(part, part != TURN);
-        examined.request.warnings.retain(|it| it.kind != "not-carried");
+        examined.request.warnings.retain(|it| it.kind != WarningKind::NotCarried);
         if let Work::Agent(fork) = &mut examined.request.work {
             fork.background = background;
         }

@@ -1,11 +1,12 @@
 //! What has been run in a checkout already, so that no plan is paid for twice. All of it blocks.
 
-use crate::{
-    checkpoint,
-    run::{Supervisor, workflow::Workflow},
-};
+use crate::run::{Supervisor, workflow::Workflow};
+use cwctl_checkpoint as checkpoint;
 use cwctl_protocol::{
-    Error, ErrorKind, Result, checkpoint::Checkpoint, session::Turn, status::Warning,
+    Error, ErrorKind, Result,
+    checkpoint::Checkpoint,
+    session::Turn,
+    status::{Warning, WarningKind},
 };
 use std::{path::Path, sync::Arc};
 
@@ -38,7 +39,7 @@ impl Earlier {
                 "the board {} is open in this checkout too, so commands will need a board's or a run's id",
                 board.id
             );
-            Warning::new("other-board", message)
+            Warning::new(WarningKind::OtherBoard, message)
         });
         let is_same_plan = |old: &Checkpoint| {
             new.plan_sha256.is_some() && (&old.entry, &old.source) == (&new.entry, &new.source)
@@ -48,7 +49,7 @@ impl Earlier {
         });
         let finished = finished.map(|(board, _)| {
             Warning::new(
-                "run-before",
+                WarningKind::RunBefore,
                 format!("the board {} has landed this plan already", board.id),
             )
         });

@@ -1,29 +1,27 @@
 //! Finds the plan that `plan.go` means, and pins it. All of it blocks.
 
 use super::earlier::Earlier;
-use crate::{
-    agent::{
-        self, Planning,
-        find::{self, Session},
-    },
-    checkout::Repo,
-    checkpoint::{
-        PLAN,
-        checklist::has_open_tasks,
-        choice::{self, Choice},
-        create::{Draft, PlanText},
-        this_turn::{Pending, TURN_SECONDS},
-    },
-    run::Supervisor,
-    store::input,
+use crate::run::Supervisor;
+use cwctl_agents::{
+    self as agent, Planning,
+    find::{self, Session},
 };
+use cwctl_checkpoint::{
+    PLAN,
+    checklist::has_open_tasks,
+    choice::{self, Choice},
+    create::{Draft, PlanText},
+    this_turn::{Pending, TURN_SECONDS},
+};
+use cwctl_git::Repo;
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, build,
     checkpoint::{Checkpoint, Create, THIS_TURN},
     go::Go,
     session::{ChosenBy, Turn},
-    status::Warning,
+    status::{Warning, WarningKind},
 };
+use cwctl_system::input;
 use std::{
     path::{Path, PathBuf},
     time::Duration,
@@ -246,7 +244,7 @@ fn list_elsewhere(checkpoint: &Checkpoint) -> Option<Warning> {
         let command = format!("cwctl go {}", shlex::try_quote(file).ok()?);
         let message =
             format!("the reply names {file}, which is a task list; `{command}` takes that");
-        return Some(Warning::new("other-plan", message));
+        return Some(Warning::new(WarningKind::OtherPlan, message));
     }
     let is_list = |text: &str| text.contains("[ ]") && has_open_tasks(text);
     let turns =

@@ -7,20 +7,19 @@ mod split;
 
 use super::todo::{self, ReadAs};
 use crate::{
-    blocking,
-    checkpoint::{PLAN, proposal::last_reply},
     run::{Submitter, Supervisor, submit::start, workflow::Workflow},
     settings::Settings,
-    store::input,
 };
+use cwctl_checkpoint::{PLAN, proposal::last_reply};
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build,
     checkpoint::Checkpoint,
     go::{Go, PlanSource},
     plan::Plan,
-    status::Warning,
+    status::{Warning, WarningKind},
     text::excerpt,
 };
+use cwctl_system::{blocking, input};
 use find::Found;
 use split::SplitList;
 use std::sync::Arc;
@@ -92,7 +91,7 @@ impl Supervisor {
         if !checkpoint.has_conversation() {
             let message =
                 "there is no conversation, so the workers start fresh and know only the list";
-            warnings.push(Warning::new("no-conversation", message));
+            warnings.push(Warning::new(WarningKind::NoConversation, message));
         }
         workflow.warn(warnings);
         let mut plan = if call.dry_run {

@@ -1,22 +1,19 @@
 //! Tries a board's setup and check once, before any worker is paid to fail on them.
 
 use crate::{
-    blocking,
-    checkout::{
-        Git, Repo,
-        hooks::{Hooks, PRE_COMMIT},
-        listing::Listing,
-        some_paths,
-        store::Store,
-    },
     run::{
         Submitter, Supervisor,
         state::{folder::RunDir, request::Idempotency},
         workflow::Workflow,
     },
     settings,
-    store::{capped_log, digest, files, root::Root},
-    worktree::include,
+};
+use cwctl_git::{
+    Git, Repo,
+    hooks::{Hooks, PRE_COMMIT},
+    listing::Listing,
+    some_paths,
+    store::Store,
 };
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId, build,
@@ -24,6 +21,8 @@ use cwctl_protocol::{
     status::{FailureKind, State, Status},
     worktree::Remove,
 };
+use cwctl_system::{blocking, capped_log, digest, files, root::Root};
+use cwctl_worktree::include;
 use std::{path::PathBuf, sync::Arc};
 
 const OUTPUT_BYTES: u64 = 4 << 10;

@@ -1,37 +1,34 @@
 //! Has a read-only fork of the planner write a plan as a task list.
 
-use crate::{
-    blocking,
-    checkout::Scope,
-    checkpoint::{
-        HISTORY, PLAN, TODO, checklist::has_open_tasks, create::pin_again, proposal::planner,
+use crate::run::{
+    Submitter, Supervisor,
+    keeper::assignment::quoted,
+    state::{
+        folder::RunDir,
+        request::{Handed, Idempotency, Purpose, Work},
     },
-    run::{
-        Submitter, Supervisor,
-        keeper::assignment::quoted,
-        state::{
-            folder::RunDir,
-            request::{Handed, Idempotency, Purpose, Work},
-        },
-        submit::{
-            pool,
-            start::{Examined, Origin},
-        },
-        workflow::{Workflow, board::todo, default_to_planner},
+    submit::{
+        pool,
+        start::{Examined, Origin},
     },
-    store::{
-        digest,
-        files::{self, Durability},
-        input,
-        names::random_letters,
-        root::Root,
-    },
+    workflow::{Workflow, board::todo, default_to_planner},
 };
+use cwctl_checkpoint::{
+    HISTORY, PLAN, TODO, checklist::has_open_tasks, create::pin_again, proposal::planner,
+};
+use cwctl_git::Scope;
 use cwctl_protocol::{
     Error, ErrorKind, Result, build,
     checkpoint::Checkpoint,
     run::Start,
-    status::{Mode, State, Status, Warning},
+    status::{Mode, State, Status, Warning, WarningKind},
+};
+use cwctl_system::{
+    blocking, digest,
+    files::{self, Durability},
+    input,
+    names::random_letters,
+    root::Root,
 };
 use std::{
     fs,
@@ -157,7 +154,7 @@ impl Supervisor {
         let (tokens, file) = (status.usage.total_tokens, list.file.display());
         let message =
             format!("run {run} wrote {file} for {tokens} tokens, which the board does not count");
-        Ok(Warning::new("plan-split", message))
+        Ok(Warning::new(WarningKind::PlanSplit, message))
     }
 
     /// On the planner's own model, which can read its conversation with no loss.

@@ -1,0 +1,84 @@
+//! Lists a session's turns, and cuts the history of one.
+
+use super::{Claude, index::Index, planning, reply::Blocks};
+use crate::{
+    Cut, Planning, ReadTurns, ReplyEnd, Turns,
+    cut::Source,
+    session::{self, unreadable},
+};
+use cwctl_protocol::{Result, build, session::Turn};
+use cwctl_system::{eager::Eager, input};
+use std::{fs::File, io, path::Path};
+
+impl ReadTurns for Claude {
+    fn turns(&self, path: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
+        let file = input::open("the session", path)?;
+        let index = Index::read(&file, path)?;
+        let mut turns = Turns::new(index.header.clone(), &index.torn);
+        for reply in 0..index.replies.len() {
+            let (turn, blocks) =
+                read_turn(&file, &index, reply).map_err(|it| unreadable(path, &it))?;
+            wanted(&(blocks.text() + blocks.plan.as_deref().unwrap_or_default()))
+                .then(|| turns.add(turn, limit));
+        }
+        Ok(turns)
+    }
+
+    fn planning(&self, path: &Path) -> Result<Planning> {
+        let file = input::open("the session", path)?;
+        let index = Index::read(&file, path)?;
+        let Some(leaf) = index.leaf else { return Ok(Planning::default()) };
+        let (history, _) = index.history(leaf).map_err(|error| error.at(path.display()))?;
+        planning::of(&file, &index, &history).map_err(|cause| unreadable(path, &cause))
+    }
+
+    /// Copies its entries byte for byte.
+    fn cut(&self, path: &Path, entry: &str, out: &mut Eager) -> Result<Cut> {
+        let failed = |cause| unreadable(path, &cause);
+        let (source, index) = Source::open(path, |it| Index::read(it, path))?;
+        index.torn.require_whole(path)?;
+        let ids = index.nodes.iter().map(|node| &*node.id);
+        let leaf = index.find(entry).ok_or_else(|| session::no_such_entry(ids, entry, path))?;
+        let refuse =
+            |reason: &str| session::not_completed(entry, index.nodes[leaf].span.line, reason);
+        let reply =
+            index.nodes[leaf].reply.ok_or_else(|| refuse("it is not a reply of the assistant"))?;
+        let (turn, blocks) = read_turn(source.file(), &index, reply).map_err(failed)?;
+        if !turn.complete {
+            return Err(refuse(&blocks.end().fault()));
+        } else if turn.id != entry {
+            return Err(refuse(&format!("its reply goes on to `{}`", turn.id)));
+        }
+
+        let (history, warnings) = index.history(leaf).map_err(|error| error.at(path.display()))?;
+        let planning = planning::of(source.file(), &index, &history).map_err(failed)?;
+        if turn.proposal && planning.proposals.last().is_none_or(|it| it.turn.id != turn.id) {
+            return Err(refuse("it proposes a plan whose text is nowhere to be found"));
+        }
+        source.copy_lines(history.iter().map(|&node| index.nodes[node].span), out)?;
+        let mut cut = source.finish(index.header, turn, planning, history.len(), &index.torn)?;
+        cut.warnings.extend(warnings);
+        Ok(cut)
+    }
+}
+
+/// It has the id of its last block.
+pub fn read_turn(file: &File, index: &Index, reply: usize) -> io::Result<(Turn, Blocks)> {
+    let ((blocks, timestamp), nodes) = (index.blocks(file, reply)?, &index.replies[reply]);
+    let end = blocks.end();
+    let text = if matches!(end, ReplyEnd::Error(_)) { String::new() } else { blocks.text() };
+    let turn = build!(Turn {
+        id: index.nodes[nodes[nodes.len() - 1]].id.clone(),
+        timestamp,
+        preview: match blocks.is_proposal() {
+            true => {
+                let plan = blocks.plan.as_ref().unwrap_or(&text);
+                session::preview(&format!("[proposes a plan] {plan}"), &ReplyEnd::Complete, &[])
+            }
+            false => session::preview(&text, &end, &blocks.tools),
+        },
+        complete: blocks.is_answer() || blocks.is_proposal(),
+        proposal: blocks.is_proposal(),
+    });
+    Ok((turn, blocks))
+}

@@ -1,0 +1,228 @@
+//! Notices that a writer in place has discarded uncommitted work of the user's, and brings it back.
+
+use super::{
+    Git, Repo,
+    fingerprint::{self, Fingerprints},
+    ignored, path_list,
+    snapshot::Snapshot,
+    some_paths,
+    trees::{self, Paths},
+    update::Update,
+};
+use cwctl_protocol::{
+    ObjectId, Result, RunId,
+    status::{Warning, WarningKind},
+    text::count,
+};
+use serde::{Deserialize, Serialize};
+use std::{collections::HashSet, path::Path};
+
+/// Of the ignored files that no tool makes, such as `.env`, this many of up to this size are saved.
+const IGNORED_FILES: usize = 200;
+const IGNORED_FILE_BYTES: u64 = 1 << 20;
+
+/// What the checkout had at the start, beyond its snapshot.
+pub struct Found {
+    /// Only the ignored files that were saved.
+    ignored_tree: Option<ObjectId>,
+    saved: Fingerprints,
+    unsaved: Vec<String>,
+    stash: Vec<StashEntry>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct StashEntry {
+    commit: ObjectId,
+    message: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Discarded {
+    pub repo: Repo,
+    paths: Vec<String>,
+    /// Three trees that differ only in `paths`: as committed, as the run found them and as it left them.
+    committed: ObjectId,
+    found: ObjectId,
+    left: ObjectId,
+    /// The newest first.
+    stash: Vec<StashEntry>,
+    /// Gone, and too large or too many to have been saved.
+    unsaved: Vec<String>,
+}
+
+impl Found {
+    /// `baseline` is of the first attempt's start, so what earlier attempts made is not in it.
+    pub fn note(git: &Git, baseline: &Snapshot) -> Result<Self> {
+        let top = &git.repo.top;
+        let (mut saved, mut unsaved) = (Fingerprints::new(), Vec::new());
+        let ignored = baseline.ignored.iter().flat_map(|ignored| &ignored.before);
+        for name in ignored.filter(|name| !ignored::is_generated(top, name.as_ref())) {
+            let Ok(file) = top.join(name).symlink_metadata() else { continue };
+            let fits = file.is_file() && file.len() <= IGNORED_FILE_BYTES;
+            match fits && saved.len() < IGNORED_FILES && std::fs::File::open(top.join(name)).is_ok()
+            {
+                true => saved.extend(fingerprint::of(&top.join(name)).map(|it| (name.clone(), it))),
+                false => unsaved.push(name.clone()),
+            }
+        }
+        let is_there = |name: &&String| top.join(name).symlink_metadata().is_ok();
+        unsaved.extend(baseline.opaque.keys().filter(is_there).cloned());
+        let ignored_tree = match saved.is_empty() {
+            true => None,
+            false => Some(with_files_as_now(git, None, saved.keys())?),
+        };
+        Ok(Self { ignored_tree, saved, unsaved, stash: stash(git)? })
+    }
+
+    /// `start` and `end` are of this attempt.
+    pub fn discarded(
+        &self,
+        git: &Git,
+        [baseline, start, end]: [&Snapshot; 3],
+    ) -> Result<Option<Discarded>> {
+        let (top, head) = (&git.repo.top, git.tree_of(baseline.head.as_ref())?);
+        let mut suspects = trees::changed_paths(git, &head, &baseline.tree)?;
+        if !suspects.is_empty() {
+            suspects = &suspects & &trees::changed_paths(git, &start.tree, &end.tree)?;
+        }
+        let is_touched = |(name, print): &(&String, _)| {
+            fingerprint::of(&top.join(name)).as_ref() != Some(*print)
+        };
+        let ignored: Paths = self.saved.iter().filter(is_touched).map(|it| it.0.into()).collect();
+        let mut stash_gone = self.stash.clone();
+        if !stash_gone.is_empty() {
+            let now = stash(git)?;
+            stash_gone.retain(|entry| now.iter().all(|it| it.commit != entry.commit));
+        }
+        let mut unsaved = self.unsaved.clone();
+        unsaved.retain(|name| top.join(name).symlink_metadata().is_err());
+
+        let mut found = baseline.tree.clone();
+        let mut left = end.tree.clone();
+        if let Some(saved) = self.ignored_tree.as_ref().filter(|_| !ignored.is_empty()) {
+            found = trees::graft(git, &found, saved, |path| ignored.contains(path))?;
+            left = with_files_as_now(git, Some(&left), &ignored)?;
+        }
+        let lost = lost_files(git, [&head, &found, &left], &suspects, &ignored)?;
+        if lost.is_empty() && stash_gone.is_empty() && unsaved.is_empty() {
+            return Ok(None);
+        }
+        let only_lost = |source| trees::graft(git, &found, source, |path| lost.contains(path));
+        Ok(Some(Discarded {
+            repo: git.repo.clone(),
+            paths: lost.iter().map(ignored::name).collect(),
+            committed: only_lost(&head)?,
+            left: only_lost(&left)?,
+            found,
+            stash: stash_gone,
+            unsaved,
+        }))
+    }
+}
+
+/// To edit a few of the user's lines is to build on them. To drop most of them is to discard them.
+/// No diff shows an ignored file, so there any line counts.
+fn lost_files(
+    git: &Git,
+    [head, found, left]: [&ObjectId; 3],
+    dirty: &Paths,
+    ignored: &Paths,
+) -> Result<Paths> {
+    if dirty.is_empty() && ignored.is_empty() {
+        return Ok(Paths::new());
+    }
+    let (changes, uncommitted) =
+        (trees::differences(git, found, left)?, trees::changed_paths(git, head, left)?);
+    let moved: HashSet<_> = changes.iter().filter(|it| it.is_new).map(|it| &it.object).collect();
+    let mut lost = Paths::new();
+    for change in changes.iter().filter(|it| dirty.contains(&it.path) || ignored.contains(&it.path))
+    {
+        let is_lost = if change.is_gone {
+            !moved.contains(&change.old_object)
+        } else if change.is_new || !uncommitted.contains(&change.path) {
+            !uncommitted.contains(&change.path)
+        } else {
+            let [head, found, left] = [head, found, left]
+                .map(|tree| trees::file(git, tree, &change.path).unwrap_or_default());
+            let (users, kept) = (&lines(&found) - &lines(&head), lines(&left));
+            let dropped = users.difference(&kept).count();
+            match ignored.contains(&change.path) {
+                true => dropped > 0 && !found.contains(&0),
+                false => dropped * 2 > users.len(),
+            }
+        };
+        lost.extend(is_lost.then(|| change.path.clone()));
+    }
+    Ok(lost)
+}
+
+fn lines(text: &[u8]) -> HashSet<&[u8]> {
+    let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    lines.filter(|line| !line.is_empty()).collect()
+}
+
+impl Discarded {
+    pub fn warning(&self, run: &RunId) -> Warning {
+        let entries = count(self.stash.len(), "entry", "entries") + " of your stash";
+        let saved = [
+            (!self.paths.is_empty()).then(|| some_paths(&self.paths)),
+            (!self.stash.is_empty()).then_some(entries),
+        ];
+        let saved = saved.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        let sentences = [
+            (!saved.is_empty()).then(|| format!("{saved}. `cwctl restore {run}` brings that back")),
+            (!self.unsaved.is_empty()).then(|| {
+                format!("no copy was small enough to keep of {}", some_paths(&self.unsaved))
+            }),
+        ];
+        let sentences = sentences.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        Warning::new(
+            WarningKind::WorkDiscarded,
+            format!("uncommitted work that the run found was discarded: {sentences}"),
+        )
+    }
+
+    /// What has been done to the files since stays, unless it is the run's and in the way. Returns
+    /// the files that have conflict markers, because the user has edited the same lines since.
+    pub fn bring_back(&self, git: &Git) -> Result<Paths> {
+        let present = with_files_as_now(git, Some(&self.found), &self.paths)?;
+        let merged = trees::merge_trees(git, [&self.committed, &present, &self.found])?;
+        let edited_since = trees::changed_paths(git, &self.left, &present)?;
+        let is_the_runs =
+            |path: &Path| merged.conflicts.contains(path) && !edited_since.contains(path);
+        let files = trees::graft(git, &merged.tree, &self.found, is_the_runs)?;
+        let mut changes = trees::differences(git, &present, &files)?;
+        changes.retain(|change| self.paths.iter().any(|path| change.path == *path));
+        Update::stage(git, changes, &files)?.apply(|| Ok(()))?;
+        let (git, now) = (trees::with_stand_in_identity(git.without_store()), stash(git)?);
+        let missing =
+            self.stash.iter().filter(|entry| now.iter().all(|it| it.commit != entry.commit));
+        for StashEntry { commit, message } in missing.rev() {
+            git.call("stash store --quiet --message").arg(message).arg(commit).run()?;
+        }
+        Ok(&merged.conflicts & &edited_since)
+    }
+}
+
+/// `tree`, with each of `paths` as the checkout has it or lacks it.
+fn with_files_as_now(
+    git: &Git,
+    tree: Option<&ObjectId>,
+    paths: impl IntoIterator<Item: AsRef<Path>>,
+) -> Result<ObjectId> {
+    git.in_own_index(tree, |own| {
+        let add = own.call("update-index --add --remove --replace -z --stdin");
+        add.input(path_list(paths)).run()?;
+        own.call("write-tree --missing-ok").id()
+    })
+}
+
+fn stash(git: &Git) -> Result<Vec<StashEntry>> {
+    let listed = git.call("stash list --no-show-signature --format=%H%x20%gs").text()?;
+    let entry = |line: &str| {
+        let (commit, message) = line.split_once(' ')?;
+        Some(StashEntry { commit: ObjectId::parse(commit)?, message: message.to_owned() })
+    };
+    Ok(listed.lines().filter_map(entry).collect())
+}

@@ -1,0 +1,64 @@
+//! Takes out of a piece of work what was already uncommitted when it began.
+
+use super::{
+    Git,
+    snapshot::Snapshot,
+    some_paths,
+    trees::{self, Paths},
+};
+use cwctl_protocol::{
+    Error, ObjectId, Result,
+    status::{Warning, WarningKind},
+};
+use cwctl_system::files;
+use std::{fs, os::unix::ffi::OsStrExt, path::Path};
+
+pub struct Disentangled {
+    /// The tree of the start's HEAD, with only the work done to it.
+    pub tree: ObjectId,
+    /// The files where the work builds on uncommitted lines, which had to stay with it.
+    pub entangled: Paths,
+}
+
+pub fn disentangle(git: &Git, start: &Snapshot, end: &ObjectId) -> Result<Disentangled> {
+    let base = git.tree_of(start.head.as_ref())?;
+    if base == start.tree {
+        return Ok(Disentangled { tree: end.clone(), entangled: Paths::new() });
+    }
+    let merged = trees::merge_trees(git, [&start.tree, &base, end])?;
+    let entangled = merged.conflicts;
+    let whole = trees::graft(git, &merged.tree, end, |path| entangled.contains(path))?;
+    let mut lines = Vec::new();
+    for change in trees::differences(git, &base, &whole)? {
+        let is_file = !change.is_new && change.mode.starts_with("100");
+        if is_file && entangled.contains(&change.path)
+            // A binary file cannot be merged, and goes whole.
+            && let Ok(blob) = merge_lines(git, &change.path, [&base, &start.tree, end])
+        {
+            let entry = format!("{} {blob}\t", change.mode);
+            lines.extend([entry.as_bytes(), change.path.as_os_str().as_bytes(), b"\0"].concat());
+        }
+    }
+    Ok(Disentangled { tree: trees::edit(git, &whole, lines)?, entangled })
+}
+
+/// Where the two sides touch the same lines, the last tree's win.
+fn merge_lines(git: &Git, path: &Path, trees: [&ObjectId; 3]) -> Result<ObjectId> {
+    let scratch = files::scratch_dir(git.scratch())?;
+    let copies = ["ours", "base", "theirs"].map(|name| scratch.path().join(name));
+    for (tree, copy) in trees.into_iter().zip(&copies) {
+        let content = trees::file(git, tree, path)?;
+        fs::write(copy, content).map_err(|cause| Error::io("write", copy, &cause))?;
+    }
+    git.call("merge-file --theirs").args(&copies).run()?;
+    git.call("hash-object -w --no-filters").arg(&copies[0]).id()
+}
+
+pub fn warning(entangled: &Paths) -> Option<Warning> {
+    let message = format!(
+        "the work builds on lines or new files that were uncommitted when it began, \
+         and integrating it commits those too: {}",
+        some_paths(entangled)
+    );
+    (!entangled.is_empty()).then(|| Warning::new(WarningKind::CarriedIncluded, message))
+}

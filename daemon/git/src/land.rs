@@ -1,0 +1,237 @@
+//! Moves a branch by compare-and-swap, and its checkout with it. Uncommitted changes there stay.
+
+use super::{
+    Git, Repo,
+    git::failure,
+    listing::Listing,
+    snapshot::{Budget, Snapshot},
+    some_paths,
+    trees::{self, Difference, Paths},
+    update::{Update, differing_files},
+    work::{Reviewed, Work},
+};
+use cwctl_protocol::{Error, ErrorKind, ObjectId, Result};
+use cwctl_system::faults::crash_point;
+use std::{
+    collections::HashMap,
+    fs,
+    io::{self, BufRead, BufReader, Write},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Stdio},
+};
+
+pub struct Landing<'a> {
+    pub branch: &'a str,
+    pub from: &'a ObjectId,
+    pub to: &'a ObjectId,
+    pub work: Work<'a>,
+    pub reviewed: &'a Reviewed,
+}
+
+/// False, with nothing changed, if the branch is no longer at `from` or in `checkout`.
+pub fn land(git: &Git, landing: &Landing, checkout: Option<&Path>) -> Result<bool> {
+    let git = checkout.map_or(Ok(git.clone()), |top| Repo::at(top).map(|repo| git.at(repo)))?;
+    let swap = match Swap::prepare(&git, landing) {
+        Err(_) if git.branch_tip(landing.branch)?.as_ref() != Some(landing.from) => {
+            return Ok(false);
+        }
+        prepared => prepared?,
+    };
+    if git.checkout_of(landing.branch)?.filter(|top| top.exists()).as_deref() != checkout {
+        return Ok(false);
+    }
+    // The files go first. After a crash here they look staged, and the next try finds them right.
+    checkout.map(|_| update_checkout(&git, landing)).transpose()?;
+    crash_point();
+    let hint = "Mend what Git complains of. The same command then finishes it.";
+    swap.commit().map(|()| true).map_err(|error| error.with_hint(hint))
+}
+
+/// A ref update that holds Git's lock on the ref. Git aborts it when this process lets go, or dies.
+struct Swap {
+    git: Option<Child>,
+    top: PathBuf,
+}
+
+impl Swap {
+    fn prepare(git: &Git, Landing { branch, from, to, .. }: &Landing) -> Result<Self> {
+        let git = git.without_store();
+        let mut command = git.call("update-ref --stdin -m").arg("cwctl: integrate").command;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let top = git.repo.top.clone();
+        let child = command.process_group(0).spawn();
+        let child = child.map_err(|cause| failure("update-ref", &top, &cause.to_string()))?;
+        let mut swap = Self { git: Some(child), top };
+        swap.order(
+            &format!("start\nupdate refs/heads/{branch} {to} {from}\nprepare"),
+            "prepare: ok",
+        )?;
+        Ok(swap)
+    }
+
+    fn commit(mut self) -> Result<()> {
+        self.order("commit", "commit: ok")
+    }
+
+    fn order(&mut self, lines: &str, confirmation: &str) -> Result<()> {
+        let mut converse = || {
+            let git = self.git.as_mut()?;
+            writeln!(git.stdin.as_mut()?, "{lines}").ok()?;
+            let replies = BufReader::new(git.stdout.as_mut()?).lines();
+            replies.map_while(io::Result::ok).find(|reply| reply == confirmation)
+        };
+        if converse().is_some() {
+            return Ok(());
+        }
+        let said = self.git.take().and_then(|git| git.wait_with_output().ok());
+        let said = said.map(|output| output.stderr).unwrap_or_default();
+        Err(failure("update-ref", &self.top, &String::from_utf8_lossy(&said)))
+    }
+}
+
+impl Drop for Swap {
+    fn drop(&mut self) {
+        // Waiting closes its stdin first.
+        let _ = self.git.take().map(|mut git| git.wait());
+    }
+}
+
+fn update_checkout(git: &Git, landing: &Landing) -> Result<()> {
+    let (listing, top) = (Listing::read(git)?, &git.repo.top);
+    let has_unmerged = listing.entries.iter().any(|entry| entry.is_unmerged);
+    if let Some(operation) = git.repo.operation().or(has_unmerged.then_some("a merge")) {
+        let problem = format!("{} is in the middle of {operation}", top.display());
+        return Err(Error::new(ErrorKind::WrongState, problem, "Finish or abort that first."));
+    }
+    let incoming = trees::differences(git, landing.from, landing.to)?;
+    let dirty: Paths = listing.entries.iter().map(|entry| entry.path.clone()).collect();
+    require_clear(git, unless_updated(git, obstacles(top, &incoming, &dirty), &incoming)?)?;
+    let (present, files) = match incoming.iter().any(|change| dirty.contains(&change.path)) {
+        true => merge_into_dirty(git, landing, &listing, &incoming)?,
+        false => (landing.from.clone(), landing.to.clone()),
+    };
+    let changes = trees::differences(git, &present, &files)?;
+    // `git status` does not show an edit to a file that is marked `assume-unchanged`.
+    let replaced = changes.iter().filter(|change| change.was_file());
+    let edited = differing_files(git, replaced.flat_map(Difference::old_index_line).collect())?;
+    require_clear(git, unless_updated(git, edited, &changes)?)?;
+
+    let real = git.without_store();
+    let lines: Vec<u8> = incoming.iter().flat_map(Difference::index_line).collect();
+    let update_index = || real.call("update-index -z --index-info").input(lines).run();
+    let updated = Update::stage(git, changes, &files).and_then(|update| update.apply(update_index));
+    updated.map_err(|error| {
+        let hint = format!("Nothing was changed. {}", error.hint);
+        error.with_hint(hint)
+    })?;
+    // The checkout is right without these two, and the user's next Git command would do the same.
+    let _ = real.call("update-index --refresh").answer();
+    if git.repo.git_dir.join("info/sparse-checkout").exists() {
+        let _ = real.call("sparse-checkout reapply").run();
+    }
+    Ok(())
+}
+
+/// Leaves out the files that an update which was cut off has put in place already.
+fn unless_updated(git: &Git, in_the_way: Paths, changes: &[Difference]) -> Result<Paths> {
+    let is_file =
+        |path: &Path| git.repo.top.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir());
+    let written = changes
+        .iter()
+        .filter(|it| !it.is_gone && in_the_way.contains(&it.path) && is_file(&it.path));
+    let differing =
+        differing_files(git, written.clone().flat_map(Difference::index_line).collect())?;
+    let updated: Paths =
+        written.map(|it| it.path.clone()).filter(|it| !differing.contains(it)).collect();
+    Ok(&in_the_way - &updated)
+}
+
+/// What stands where a new file is to go, or its folder. Git would overwrite it if it is ignored.
+fn obstacles(top: &Path, incoming: &[Difference], dirty: &Paths) -> Paths {
+    let leaving: Paths =
+        incoming.iter().filter(|it| it.is_gone).map(|it| it.path.clone()).collect();
+    let is_in_the_way = |path: &Path, wanted: &Path| match top.join(path).symlink_metadata() {
+        Ok(found) if found.is_dir() => path == wanted && holds_other(top, path, &leaving),
+        Ok(_) => !(leaving.contains(path) || (path == wanted && dirty.contains(path))),
+        Err(_) => false,
+    };
+    let new = incoming.iter().filter(|change| change.is_new).map(|change| &change.path);
+    let found = new.filter_map(|new| new.ancestors().find(|path| is_in_the_way(path, new)));
+    found.map(Into::into).collect()
+}
+
+fn holds_other(top: &Path, folder: &Path, known: &Paths) -> bool {
+    fs::read_dir(top.join(folder)).into_iter().flatten().flatten().any(|entry| {
+        let path = folder.join(entry.file_name());
+        match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            true => holds_other(top, &path, known),
+            false => !known.contains(&path),
+        }
+    })
+}
+
+fn require_clear(git: &Git, in_the_way: Paths) -> Result<()> {
+    if in_the_way.is_empty() {
+        return Ok(());
+    }
+    let (top, files) = (git.repo.top.display(), some_paths(&in_the_way));
+    Err(Error::new(
+        ErrorKind::Conflict,
+        format!("uncommitted files in {top} are in the way: {files}"),
+        "Nothing was changed. Commit, stash or move them, then try again.",
+    ))
+}
+
+/// Some incoming files have uncommitted changes, as they do after `carry` or a run in place.
+/// Returns the trees of the checkout's files as they are, and as they are to be.
+fn merge_into_dirty(
+    git: &Git,
+    landing: &Landing,
+    listing: &Listing,
+    incoming: &[Difference],
+) -> Result<(ObjectId, ObjectId)> {
+    let Landing { work, reviewed, .. } = landing;
+    let present = Snapshot::of(git, listing, Budget::WORK, Some(work.start))?;
+    let (from, to) = (git.tree_of(Some(landing.from))?, git.tree_of(Some(landing.to))?);
+    let changed = |one, other| trees::changed_paths(git, one, other);
+    let (since_start, since_end) =
+        (changed(&work.start.tree, &present.tree)?, changed(&work.end.tree, &present.tree)?);
+    let merged_since = changed(&reviewed.tree, &to)?;
+    // It is the very file that the work built on.
+    let is_superseded = |it: &Path| {
+        reviewed.entangled.contains(it) && !since_start.contains(it) && !merged_since.contains(it)
+    };
+    // It is the very file that the work left.
+    let is_done = |it: &Path| !since_end.contains(it) && !merged_since.contains(it);
+
+    let merged = trees::merge_trees(git, [&from, &present.tree, &to])?;
+    let mut in_the_way = merged.conflicts;
+    in_the_way.retain(|path| !is_superseded(path) && !is_done(path));
+    let incoming: HashMap<_, _> = incoming.iter().map(|it| (&it.path, &*it.object)).collect();
+    for entry in listing.entries.iter().filter(|entry| incoming.contains_key(&entry.path)) {
+        let is_updated =
+            entry.staged.as_ref().is_some_and(|it| it.as_str() == incoming[&entry.path]);
+        let is_only_staged = entry.code != *b"??" && !entry.code.contains(&b'.') && !is_updated;
+        let is_opaque = present.opaque.contains_key(&*entry.path.to_string_lossy());
+        if is_opaque || (is_only_staged && !is_done(&entry.path)) {
+            in_the_way.insert(entry.path.clone());
+        }
+    }
+    require_clear(git, in_the_way)?;
+    let files = trees::graft(git, &merged.tree, &work.end.tree, is_superseded)?;
+    let files = trees::graft(git, &files, &present.tree, is_done)?;
+    Ok((present.tree, files))
+}
+
+/// A branch under rebase is checked out nowhere, and the rebase's end would undo the merge.
+pub fn require_no_rebase(repo: &Repo, branch: &str) -> Result<()> {
+    let git_dirs = repo.linked_git_dirs().chain([repo.common_dir.clone()]);
+    let notes = git_dirs.flat_map(|dir| ["rebase-merge", "rebase-apply"].map(|it| dir.join(it)));
+    let mut names = notes.filter_map(|note| fs::read_to_string(note.join("head-name")).ok());
+    if names.any(|name| name.trim_end().strip_prefix("refs/heads/") == Some(branch)) {
+        let problem = format!("`{branch}` is being rebased");
+        return Err(Error::new(ErrorKind::WrongState, problem, "Finish or abort that first."));
+    }
+    Ok(())
+}

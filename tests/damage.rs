@@ -72,6 +72,40 @@ fn runs_whose_journal_lines_are_zeroed_or_deleted_are_rebuilt_with_their_leases(
 }
 
 #[test]
+fn a_damaged_line_that_nothing_makes_up_for_is_a_problem_until_the_user_dismisses_it() {
+    for is_cut in [false, true] {
+        let world = World::new();
+        world.say("queue --agents 3").json();
+        let schedule = world.say("schedule add --at 2999-01-01T00:00:00Z --wake Later").json();
+        world.kill_daemon();
+        let segment = &world.journal_segments()[0];
+        let mut bytes = fs::read(segment).unwrap();
+        let start = bytes[..bytes.len() - 1].iter().rposition(|&byte| byte == b'\n').unwrap() + 1;
+        if is_cut {
+            bytes.truncate(start.midpoint(bytes.len()));
+        } else {
+            bytes[start..].fill(0);
+        }
+        fs::write(segment, bytes).unwrap();
+
+        let problem = || {
+            let checks =
+                world.say("doctor --json").run().json()["checks"].as_array().unwrap().clone();
+            checks.into_iter().find(|check| check["name"] == "journal")
+        };
+        let found = problem().unwrap();
+        assert_eq!(found["health"], "problem");
+        assert_has(&found["message"], &format!("event 2 (schedule.added of {})", schedule.id()));
+        world.kill_daemon();
+        assert_eq!(problem().as_ref(), Some(&found));
+        let (_, note) = found.str("/fix").rsplit_once("delete ").unwrap();
+        fs::remove_file(note.trim_end_matches('.')).unwrap();
+        assert_eq!(problem(), None);
+        assert_eq!(world.say("queue").json()["limits"]["agents"], 3);
+    }
+}
+
+#[test]
 fn files_that_a_power_cut_may_leave_empty_cost_nothing_once_the_ending_is_committed() {
     let world = World::new();
     let run = world.run("finish");
@@ -158,5 +192,23 @@ fn on_a_full_disk_nothing_is_lost_and_the_truth_is_recorded_once_there_is_room()
     assert_eq!(world.cwctl(["prune", "--older-than", "0s"]).json()["runCount"], 1);
     fs::remove_file(disk.0.join("filler")).unwrap();
     assert_eq!((&*world.ended(&run).ending(), world.leases()), ("finished-unreviewed", json!([])));
+    world.cwctl(["daemon", "stop"]).text();
+}
+
+#[test]
+fn on_a_full_disk_a_run_can_be_stopped_and_a_worktree_discarded() {
+    let mut world = World::new();
+    let disk = SmallDisk::mount(world.path("disk"));
+    world.root = disk.0.join("root");
+    let ended = world.work("echo 1 > one; finish");
+    let going = world.start("hang").json();
+    disk.fill();
+    assert_eq!(world.on("stop", &going).json().ending(), "stopped");
+
+    fs::remove_file(disk.0.join("filler")).unwrap();
+    world.say("daemon restart").json();
+    disk.fill();
+    let removed = world.say(&format!("worktree remove {} --discard", ended.id())).json();
+    assert_eq!(removed["worktree"]["removed"], true);
     world.cwctl(["daemon", "stop"]).text();
 }

@@ -104,7 +104,11 @@ fn after_a_reboot_a_run_is_unknown_and_whoever_has_its_ids_now_is_never_signalle
                 &identity(&stranger.child.id(), &same_start_time),
             );
         }
-        world.write(file, text);
+        let is_journal = file.extension().unwrap() == "jsonl";
+        world.write(
+            file,
+            if is_journal { text.lines().map(with_new_checksum).collect() } else { text },
+        );
     }
     process::kill(&run["keeper"]["pid"]);
     process::kill(&run["worker"]["pid"]);
@@ -145,4 +149,9 @@ fn stopping_all_runs_names_the_unknown_one_that_lives_on() {
     );
     assert!(is_alive(&run["worker"]["pid"]));
     world.cwctl(["recover", run.id(), "--kill"]).text();
+}
+
+fn with_new_checksum(line: &str) -> String {
+    let (body, _) = line.rsplit_once(",\"crc\":").unwrap();
+    format!("{body},\"crc\":\"{:08x}\"}}\n", crc32fast::hash(body.as_bytes()))
 }

@@ -19,6 +19,7 @@ mod damage;
 mod doctor;
 mod events;
 mod evidence;
+mod frozen;
 mod go;
 mod hold;
 mod hooks;

@@ -180,3 +180,12 @@ fn the_launch_agent_is_a_plist_with_the_real_paths() {
         world.cwctl(["service", "print"]).env("CWCTL_ROOT", "/tmp/a\nExecStartPre=/bin/false");
     injected.refused(2, "invalid-input");
 }
+
+#[test]
+fn under_launchd_a_daemon_that_refuses_to_start_exits_as_one_that_is_to_stay_stopped() {
+    let world = World::new();
+    std::fs::create_dir_all(&world.root).unwrap();
+    world.shell(&format!("chmod 755 {}", world.root.display())).text();
+    world.cwctld().run().exits(3);
+    world.cwctld().env("XPC_SERVICE_NAME", "cwctl.cwctld").run().exits(0);
+}

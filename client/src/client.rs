@@ -1,4 +1,4 @@
-use crate::{Events, autostart, transport::Rpc};
+use crate::{Events, autostart, silence, transport::Rpc};
 use cwctl_protocol::{
     Call, Error, ErrorKind, Result, build,
     daemon::{Daemon, GetDaemon},
@@ -13,9 +13,6 @@ use std::{io, path::Path, sync::Arc};
 
 /// A daemon may be exiting, or be killed, just as it is reached. Then another is started.
 const START_TRIES: usize = 5;
-/// The fields for which false is not the same as unset.
-const THREE_WAY: [&str; 1] = ["overlap"];
-
 const OUT_OF_REACH: &str = "A sandbox keeps this shell from the socket. Run this outside it, or use the tools of `cwctl mcp`.";
 
 /// One connection to the daemon. Calls on it may run side by side.
@@ -26,9 +23,9 @@ pub struct Client {
 }
 
 impl Client {
-    /// Fails with `no-daemon` if none runs on this control root.
+    /// Fails with `no-daemon` if none runs on this control root, and with `daemon-silent` if it does not answer.
     pub async fn connect(root: &Path) -> Result<Self> {
-        Self::open(root)?.greet().await
+        Self::open(root)?.greet(root).await
     }
 
     /// Connects and calls in one exchange. Only for a call that changes nothing: after a failure,
@@ -38,8 +35,7 @@ impl Client {
         call: &C,
     ) -> Result<(Self, Result<Box<RawValue>>)> {
         let client = Self::open(root)?;
-        let (greeted, reply) = tokio::join!(client.clone().greet(), client.call_raw(call));
-        Ok((greeted?, reply))
+        tokio::try_join!(client.clone().greet(root), async { Ok(client.call_raw(call).await) })
     }
 
     fn open(root: &Path) -> Result<Self> {
@@ -54,8 +50,14 @@ impl Client {
         Ok(Self { rpc: Arc::new(Rpc::over(stream)), daemon: Daemon::default() })
     }
 
-    async fn greet(self) -> Result<Self> {
-        Ok(Self { daemon: self.call(&GetDaemon::default()).await?, ..self })
+    async fn greet(self, root: &Path) -> Result<Self> {
+        let greeting = GetDaemon::default();
+        let daemon = tokio::select! {
+            biased;
+            answer = self.call(&greeting) => answer?,
+            error = silence::given_up(root) => return Err(error),
+        };
+        Ok(Self { daemon, ..self })
     }
 
     /// Starts the daemon if none runs: through its service if one is installed, else the `cwctld`
@@ -126,15 +128,12 @@ pub(crate) fn parse_reply<T: DeserializeOwned>(reply: &RawValue) -> Result<T> {
 pub(crate) struct Named(Box<RawValue>);
 
 impl Named {
-    /// Unset fields are left out, so that an older daemon refuses only what it really lacks. The
-    /// limits are checked here too, as the daemon cannot say which call a huge line was.
+    /// The limits are checked here too, as the daemon cannot say which call a huge line was.
     pub(crate) fn new(call: &impl Serialize) -> Result<Self> {
         let unsendable = |cause| Error::invalid(format!("{cause}"), "Rename it, or use another.");
         let mut fields = serde_json::to_value(call).map_err(unsendable)?;
         if let Some(fields) = fields.as_object_mut() {
-            fields.retain(|name, value| {
-                !value.is_null() && (value != false || THREE_WAY.contains(&&**name))
-            });
+            fields.retain(|_, value| !value.is_null());
         }
         let json = to_raw_value(&fields).map_err(unsendable)?;
         input::check_nesting(json.get())?;

@@ -17,6 +17,7 @@ mod autostart;
 mod client;
 mod events;
 mod service;
+mod silence;
 mod transport;
 
 pub use client::Client;

@@ -2,13 +2,21 @@
 //! promise. Only tests and fuzzing builds have this module.
 #![allow(clippy::unwrap_used)]
 
-pub use crate::{rpc::fuzzing::socket, run::keeper::fuzzing::events};
+pub use crate::rpc::fuzzing::socket;
+pub use cwctl_keeper::fuzzing::events;
 
-use crate::store::journal;
 use cwctl_agents as agent;
-use cwctl_protocol::status::WarningKind;
-use cwctl_system::eager;
-use std::fs;
+use cwctl_core::{Command, inbox::InboxCommand};
+use cwctl_protocol::{
+    build,
+    event::{Event, EventKind},
+    status::WarningKind,
+};
+use cwctl_store::{Archive, Ledger, RealDisk, read_events};
+use cwctl_system::{eager, root::Root};
+use jiff::Timestamp;
+use serde_json::json;
+use std::{fs, sync::Arc};
 
 /// Fuzzing spends most of its time on files unless they are in memory.
 fn scratch() -> tempfile::TempDir {
@@ -52,23 +60,32 @@ pub fn session(bytes: &[u8]) {
 /// Whatever a segment holds, it opens, what is appended is there next time, and events have no gap.
 pub fn journal(bytes: &[u8]) {
     let scratch = scratch();
-    let dir = scratch.path();
-    fs::write(dir.join("00000000000000000001.jsonl"), bytes).unwrap();
-    let Ok((mut journal, mut state)) = journal::Journal::open::<Vec<u64>>(dir) else { return };
-    let seq = journal.next_seq();
-    journal.append(&cwctl_protocol::build!(cwctl_protocol::event::Event { seq }), &7).unwrap();
-    state.push(7);
-    assert_eq!(journal::Journal::open::<Vec<u64>>(dir).unwrap().1, state);
-    let events = journal::read(dir, 0, seq).unwrap();
-    assert!(events.iter().map(|event| event.seq).eq(1..=seq));
-    assert_eq!(events.last().unwrap().kind, "");
-}
-
-impl journal::Replay for Vec<u64> {
-    type Change = u64;
-
-    fn apply(&mut self, change: u64) {
-        self.push(change);
+    let root = Root::open(scratch.path()).unwrap();
+    fs::write(root.journal().join("00000000000000000001.jsonl"), bytes).unwrap();
+    let open = || {
+        let rebuild = Arc::new(|number, cause| cwctl_core::run::rebuild(number, None, None, cause));
+        Ledger::open(
+            Arc::new(RealDisk),
+            &root,
+            Archive::new(Arc::new(RealDisk), root.clone(), rebuild),
+        )
+    };
+    let Ok((mut ledger, _)) = open() else { return };
+    let event = build!(Event { kind: EventKind::ShareOpened });
+    ledger
+        .execute(&Command::Inbox(InboxCommand::Announce(Box::new(event))), Timestamp::UNIX_EPOCH)
+        .unwrap();
+    let (reopened, damage) = open().unwrap();
+    assert_eq!(json!(reopened.state()), json!(ledger.state()));
+    assert!(damage.is_none());
+    let (last, mut cursor) = (reopened.state().seq, 0);
+    assert_eq!(last, ledger.state().seq);
+    while cursor < last.min(100_000) {
+        for event in read_events(&RealDisk, &root, cursor, last).unwrap() {
+            cursor += 1;
+            assert_eq!(event.seq, cursor);
+            assert!(cursor < last || event.kind == EventKind::ShareOpened);
+        }
     }
 }
 

@@ -1,19 +1,30 @@
-//! `cwctld`: every decision, and every write to the control root.
+//! `cwctld`: the engine, and all that stands around it.
 //!
-//! Folders depend one way: `rpc` on `doctor` and `share`, all three on `run`, and `run` on the parts that know nothing of runs.
+//! `rpc` and `share` are the transports. They use `views` to read a snapshot, and `calls` to change
+//! something. A call drafts a run with `specs`, and sends a command to the `engine`, which has the core
+//! decide. `effects` carry out what was decided. `jobs` and `review` hold the Git work that calls and
+//! effects share.
 
-mod doctor;
+mod admission;
+mod caller;
+mod calls;
+mod daemon;
+mod effects;
+mod engine;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod jobs;
+mod review;
 mod role;
 mod rpc;
-mod run;
-mod sandbox;
 mod service;
 mod settings;
 mod share;
-mod store;
+mod specs;
+mod startup;
+mod validate;
+mod views;
 
 use clap::{Parser, Subcommand};
 use cwctl_protocol::{Error, text::printable};
@@ -25,6 +36,8 @@ use std::{
     process::ExitCode,
 };
 
+const LAUNCHD_LABEL: &str = "cwctl.cwctld";
+const REFUSED: u8 = 3;
 /// As a shell says it.
 const CANNOT_EXECUTE: u8 = 126;
 
@@ -60,7 +73,7 @@ enum Role {
     #[command(hide = true)]
     Confine {
         #[command(flatten)]
-        policy: sandbox::Policy,
+        policy: cwctl_keeper::sandbox::Policy,
         #[arg(last = true, required = true)]
         words: Vec<OsString>,
     },
@@ -69,6 +82,7 @@ enum Role {
 /// The entry point of `cwctld`.
 pub fn main() -> ExitCode {
     let Arguments { detached, log_to_file, role } = Arguments::parse();
+    let is_daemon = role.is_none();
     if detached {
         process::close_inherited_descriptors();
     }
@@ -77,14 +91,14 @@ pub fn main() -> ExitCode {
     let result = runtime.and_then(|runtime| {
         let result = match role {
             Some(Role::Keeper { state, foreground }) => {
-                runtime.block_on(run::keeper::main(state, foreground))
+                runtime.block_on(cwctl_keeper::main(state, foreground))
             }
             Some(Role::Hook { name, seconds, script }) => {
-                Ok(runtime.block_on(run::hooks::main(&name, seconds, &script)))
+                Ok(runtime.block_on(effects::hooks::main(&name, seconds, &script)))
             }
             Some(Role::Vault) => cwctl_protocol::endpoint::control_root().and_then(|root| {
                 let _reactor = runtime.enter();
-                run::vault::main(&root)
+                effects::vault::server::main(&root)
                     .map(|()| 0)
                     .map_err(|cause| Error::io("serve", &root, &cause))
             }),
@@ -109,5 +123,12 @@ pub fn main() -> ExitCode {
     }
     let Error { kind, message, hint, .. } = error;
     let _ = writeln!(io::stderr(), "{}", printable(&format!("error: {message}\nhint: {hint}")));
-    ExitCode::from(kind.exit_code())
+    // launchd starts a job again after any failure, and a refusal would only be repeated.
+    let is_launchd_job = !detached
+        && std::env::var_os("XPC_SERVICE_NAME").is_some_and(|label| label == LAUNCHD_LABEL);
+    ExitCode::from(if is_launchd_job && is_daemon && kind.exit_code() == REFUSED {
+        0
+    } else {
+        kind.exit_code()
+    })
 }

@@ -1,6 +1,5 @@
 //! Roles: three built in, and the user's Markdown files beside the settings.
 
-use crate::settings;
 use cwctl_protocol::{
     Environment, Error, Result, build,
     input::suggest,
@@ -8,7 +7,10 @@ use cwctl_protocol::{
     status::{Mode, Warning, WarningKind},
     text::excerpt,
 };
-use cwctl_system::{input, root::Root};
+use cwctl_system::{
+    input,
+    root::{Root, settings_file},
+};
 use serde::Deserialize;
 use std::{
     fs,
@@ -70,7 +72,7 @@ fn present<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Option<N
 }
 
 fn dir(root: &Root, env: &Environment) -> PathBuf {
-    settings::path(root, env).with_file_name("roles")
+    settings_file(root, env).with_file_name("roles")
 }
 
 /// By name in lower case. A folder that cannot be read may hide a role that narrows the tools.

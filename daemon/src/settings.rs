@@ -1,21 +1,22 @@
 //! The user's `config.toml`. It is read at each submission, so an edit needs no restart.
 
+use cwctl_keeper::hooks::HookCommands;
 use cwctl_protocol::{
-    Environment, Error, Result, endpoint,
+    Environment, Error, Result,
     input::{expand_home, suggest},
     limits,
     status::Login,
 };
-use cwctl_system::{input, root::Root};
+use cwctl_system::{
+    input,
+    root::{Root, home, settings_file},
+};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
 };
-
-const FILE: &str = "config.toml";
-const HOOK_SECONDS: f64 = 60.0;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -23,7 +24,7 @@ pub struct File {
     /// For the boards and handoffs that are given none.
     check: Option<String>,
     worktree: WorktreeSettings,
-    hooks: Hooks,
+    hooks: HookCommands,
     sandbox: SandboxSettings,
     mcp: McpSettings,
     workers: WorkerSettings,
@@ -39,7 +40,7 @@ pub struct File {
 pub struct Settings {
     pub check: Option<String>,
     pub worktree: WorktreeSettings,
-    pub hooks: Hooks,
+    pub hooks: HookCommands,
     pub sandbox: SandboxSettings,
     pub mcp: McpSettings,
     pub workers: WorkerSettings,
@@ -81,25 +82,6 @@ pub struct WorktreeSettings {
     pub setup: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Hooks {
-    #[serde(rename = "WorktreeCreate")]
-    pub create: Option<String>,
-    #[serde(rename = "WorktreeRemove")]
-    pub remove: Option<String>,
-    #[serde(rename = "RunEnd")]
-    pub end: Option<String>,
-    #[serde(rename = "timeoutSeconds")]
-    timeout_seconds: Option<f64>,
-}
-
-impl Hooks {
-    pub fn timeout_seconds(&self) -> f64 {
-        self.timeout_seconds.unwrap_or(HOOK_SECONDS)
-    }
-}
-
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
@@ -113,33 +95,10 @@ pub struct McpSettings {
     pub sandbox: Option<bool>,
 }
 
-/// The daemon is started with no environment, so the caller's says where the settings are.
-pub fn path(root: &Root, env: &Environment) -> PathBuf {
-    let home = home(env).unwrap_or_default();
-    let folder = |variable, usual: &str| match cfg!(target_os = "macos") {
-        true => home.join("Library/Application Support/cwctl"),
-        false => env
-            .path(variable)
-            .filter(|it| it.is_absolute())
-            .unwrap_or(home.join(usual))
-            .join("cwctl"),
-    };
-    let usual_root = folder("XDG_STATE_HOME", ".local/state").canonicalize();
-    match env.get(endpoint::ROOT_VARIABLE).is_none() && usual_root.is_ok_and(|it| it == root.path())
-    {
-        true => folder("XDG_CONFIG_HOME", ".config").join(FILE),
-        false => root.path().join(FILE),
-    }
-}
-
-fn home(env: &Environment) -> Option<PathBuf> {
-    env.path("HOME").or_else(std::env::home_dir)
-}
-
 impl Settings {
     /// Blocks. A project's settings win over those of the folders above it.
     pub fn load(root: &Root, env: &Environment, cwd: &Path) -> Result<Self> {
-        let path = path(root, env);
+        let path = settings_file(root, env);
         if path.symlink_metadata().is_err() {
             return Ok(Self::default());
         }

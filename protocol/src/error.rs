@@ -30,6 +30,8 @@ words! {
         /// The control root has another owner or a wider mode than 0700.
         UnsafeRoot = "unsafe-root",
         NoDaemon = "no-daemon",
+        /// The daemon's process lives, and is suspended or stuck.
+        DaemonSilent = "daemon-silent",
         /// The operating system refused a read or a write.
         Io = "io",
         WouldLoseWork = "would-lose-work",
@@ -73,7 +75,7 @@ impl ErrorKind {
             | Conflict | TreeChanged | Git | BudgetSpent | Confined | Forbidden
             | PreflightFailed | SigningFailed | UnreviewedCommits | LoginUnavailable
             | SettingNotKept | Unrecognized => 3,
-            NoDaemon => 4,
+            NoDaemon | DaemonSilent => 4,
             CheckFailed => 1,
         }
     }

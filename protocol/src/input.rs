@@ -1,9 +1,11 @@
 //! Reads what people write: tolerant of how a file was saved, strict about what it says.
 
 use crate::{Error, ErrorKind, Result, limits};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 use std::{
+    borrow::Cow,
     io::Read,
     path::{Path, PathBuf},
 };
@@ -26,25 +28,46 @@ pub fn read_bounded(file: impl Read, what: &str, path: &Path) -> Result<Vec<u8>>
 
 /// Text from UTF-8, or UTF-16 with a byte order mark, with every line ending as `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String> {
-    let not_text = |problem| Error::invalid(problem, "Save the file as UTF-8 text.");
-    let from_utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = bytes.as_chunks::<2>();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| rest.is_empty());
-        text.ok_or_else(|| not_text("the text is broken UTF-16".to_owned()))
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let valid = &bytes[..error.utf8_error().valid_up_to()];
-            not_text(format!("line {} is not UTF-8", valid.split(|&byte| byte == b'\n').count()))
-        })?,
-    };
+    let text = decode_exactly(bytes)?;
     if text.contains('\0') {
         return Err(not_text("the text holds NUL bytes".to_owned()));
     }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The same text, but with its byte order mark and its line endings as they are.
+pub fn decode_exactly(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let encoding = encoding_of(bytes);
+    encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| {
+        let (lossy, _) = encoding.decode_without_bom_handling(bytes);
+        let line = lossy
+            .split(char::REPLACEMENT_CHARACTER)
+            .take(1)
+            .flat_map(|valid| valid.split('\n'))
+            .count();
+        not_text(format!("line {line} is not {}", encoding.name()))
+    })
+}
+
+/// For text that is to replace the file's content `original`, in the same encoding.
+pub fn encode_like(original: &[u8], text: &str) -> Vec<u8> {
+    match encoding_of(original) {
+        encoding if encoding == UTF_16LE => {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        }
+        encoding if encoding == UTF_16BE => {
+            text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+        }
+        _ => text.into(),
+    }
+}
+
+fn encoding_of(bytes: &[u8]) -> &'static Encoding {
+    Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding)
+}
+
+fn not_text(problem: String) -> Error {
+    Error::invalid(problem, "Save the file as UTF-8 text.")
 }
 
 /// Parses one JSON object. An error names the field and the line.

@@ -272,3 +272,39 @@ fn a_todos_text_stays_text() {
     assert_has(&shown, "\\x1b[2J $(touch ../owned)");
     assert!(!shown.contains(['\x1b', '\x07']) && !world.path("owned").exists(), "{shown:?}");
 }
+
+#[test]
+fn the_inbox_shows_a_pending_board_that_has_lost_its_environment() {
+    let world = World::new();
+    world.write("repo/todo.md", "- [ ] A1\n  finish\n");
+    let session = Session::planned(&world.repo).user("again", "Go.").call("call");
+    let pending = world.pin(&session, "this-turn").args(["--todo", "todo.md"]).json();
+    let board = world.say(&format!("plan start {} --model mock/writer", pending.id())).json();
+    world.lose_environments();
+    world.go_on(&session.result("result", "call", "").reply("end", "stop", text_block("Started.")));
+    let inbox = world.say("inbox host --wait 60").json();
+    assert_eq!(inbox.each("items", "next"), [format!("cwctl plan resume {}", board.id())]);
+    assert_has(&inbox["items"][0]["text"], "environment was lost");
+}
+
+#[test]
+fn a_todo_in_utf_16_is_ticked_in_utf_16() {
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let world = World::new();
+        let encoded = |mark: char| {
+            let text = format!("\u{feff}# Größe\r\n- [{mark}] A1\r\n  touch one; finish\r\n");
+            Vec::from_iter(text.encode_utf16().flat_map(to_bytes))
+        };
+        let todo = world.write("repo/todo.md", encoded(' '));
+        let pinned =
+            world.pin(&Session::planned(&world.repo), "plan").args(["--todo", "todo.md"]).json();
+        world
+            .say(&format!(
+                "plan start {} --model mock/writer --accept-on-check --check true --wait",
+                pinned.id()
+            ))
+            .json();
+        assert_eq!(world.say("plan finish").json()["warnings"], json!([]));
+        assert_eq!(std::fs::read(todo).unwrap(), encoded('x'));
+    }
+}

@@ -86,3 +86,20 @@ fn a_handoff_makes_one_summary_one_fork_and_one_worktree() {
         ]
     );
 }
+
+#[test]
+fn an_accept_on_a_board_succeeds_and_lands_once_wherever_the_daemon_dies() {
+    let task = RefCell::new(Value::Null);
+    let crashes = at_each_point(
+        |world| {
+            world.board("- [ ] A1\n  touch one; finish\n", "--wait").json_exiting(3);
+            task.replace(world.task("A1"));
+        },
+        |world| {
+            let accepted = world.on("accept --note Good", &task.borrow()).json();
+            let branch = accepted.str("/integration/branch");
+            assert_eq!(world.git(["rev-list", "--count", &format!("main..{branch}")]), "1\n");
+        },
+    );
+    assert!(crashes >= 5, "only {crashes} crash points");
+}

@@ -131,3 +131,35 @@ fn a_pause_lets_the_turn_end_and_outlasts_the_daemon() {
     working.release();
     assert_eq!(standing(&world.say("goal wait").json()), "complete 2");
 }
+
+#[test]
+fn a_resume_while_the_handoff_prepares_is_kept() {
+    let world = World::new();
+    let gate = world.gate();
+    // The handoff's folder is made by the first step that follows its opening.
+    let (folder, bin) = (world.root.join("workflows"), world.path("bin"));
+    let (folder, bin) = (folder.display(), bin.display());
+    let waits_once = format!(
+        "if [[ -d $(echo {folder}/h-*) ]] && mkdir $HOME/once 2>/dev/null; then {gate}; fi"
+    );
+    world.script("slow/git", &format!("{waits_once}\nexec {bin}/git \"$@\""));
+    let path = format!("{}:{bin}", world.path("slow").display());
+    let starting = goal(&world, "--location worktree --max-turns 1 --check false", STEP)
+        .env("PATH", path)
+        .spawn();
+    let arrival = gate.arrival();
+    let seq = world.seq();
+    let resuming = world.say("goal resume --max-turns 2 --note NOTED").spawn();
+    world.await_matching(seq, |event| event["type"] == "handoff.resumed");
+    arrival.release();
+    starting.finish();
+    resuming.finish().exits(0);
+    let rested = world.say("goal wait").json_exiting(3);
+    assert_eq!(standing(&rested), "out-of-turns 2");
+    assert_has(
+        world.prompt_of(
+            &json!({"runDir": world.status(&json!({"id": rested["status"]["retryOf"]}))["runDir"]}),
+        ),
+        "NOTED",
+    );
+}

@@ -112,6 +112,7 @@ fn record() {
     let is_kept = |it: &Path| {
         !it.extension().is_some_and(|it| it == "sample" || it == "sock")
             && !it.ends_with("daemon.log")
+            && !it.to_string_lossy().contains("/reserve-")
     };
     let files = paths.filter(|it| is_kept(it)).map(|path| {
         let mut file =

@@ -76,14 +76,20 @@ impl Connection {
     }
 
     pub async fn call<C: Call>(&mut self, call: &C) -> Result<Reply<C::Reply>> {
-        let raw = if self.client.is_none()
-            && !C::CHANGES_STATE
-            && let Ok((client, reply)) = Client::connect_and_call(self.root()?, call).await
-        {
-            self.adopt(client);
-            reply?
-        } else {
-            self.client().await?.call_raw(call).await?
+        let mut reply = None;
+        if self.client.is_none() && !C::CHANGES_STATE {
+            match Client::connect_and_call(self.root()?, call).await {
+                Ok((client, first)) => {
+                    self.adopt(client);
+                    reply = Some(first?);
+                }
+                Err(error) if error.kind == ErrorKind::DaemonSilent => return Err(error),
+                Err(_) => {}
+            }
+        }
+        let raw = match reply {
+            Some(raw) => raw,
+            None => self.client().await?.call_raw(call).await?,
         };
         Ok(Reply { value: parse_reply(&raw)?, raw })
     }

@@ -1,6 +1,6 @@
 //! Finds an agent's CLI, and learns once per build what it can do.
 
-use super::{Agent, Fork, Setup};
+use super::{Driver, Fork, Setup};
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, build, session::Catalog, status::Warning, text::excerpt,
 };
@@ -62,7 +62,7 @@ impl Probes {
     /// Fails closed on a program that lacks a flag which a fork relies on.
     pub async fn check(
         &self,
-        agent: &dyn Agent,
+        agent: &dyn Driver,
         program: Program,
         env: &Environment,
         cwd: &Path,
@@ -94,7 +94,7 @@ impl Probes {
 }
 
 pub async fn catalog(
-    agent: &dyn Agent,
+    agent: &dyn Driver,
     cli: Cli,
     env: &Environment,
     cwd: &Path,
@@ -113,7 +113,7 @@ pub async fn catalog(
 }
 
 /// How a worker would be set up. An agent that does not answer says what is wrong when it is started.
-pub async fn setup(agent: &dyn Agent, fork: &Fork<'_>) -> Setup {
+pub async fn setup(agent: &dyn Driver, fork: &Fork<'_>) -> Setup {
     let Some((arguments, input)) = agent.setup_query(fork) else { return Setup::default() };
     let mut command = command(&fork.cli.program.path, fork.env, fork.cwd);
     command.args(arguments).envs(agent.variables(fork));
@@ -158,7 +158,7 @@ pub(super) fn on_path(env: &Environment, name: &str) -> Result<Program> {
 }
 
 /// The optional flags that this build has, or the required ones that it lacks.
-fn read_help(agent: &dyn Agent, help: &str) -> Result<Vec<String>, Vec<&'static str>> {
+fn read_help(agent: &dyn Driver, help: &str) -> Result<Vec<String>, Vec<&'static str>> {
     let is_word_part = |character: char| character == '-' || character.is_ascii_alphanumeric();
     let has = |flag: &&str| help.split(|it| !is_word_part(it)).any(|word| word == *flag);
     let (required, optional) = agent.flags();

@@ -1,6 +1,7 @@
 //! Finds the conversation that a caller means, and whose it is.
 
-use super::{ALL, Agent, is_worker_id, session::find_at_start};
+use super::{is_worker_id, session::find_at_start};
+use crate::{History, histories};
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, build,
     session::{ChosenBy, Listed},
@@ -16,7 +17,7 @@ use std::{
 };
 
 pub struct Session {
-    pub agent: &'static dyn Agent,
+    pub agent: &'static dyn History,
     pub path: PathBuf,
     pub chosen_by: ChosenBy,
 }
@@ -40,7 +41,7 @@ pub fn choose(
     };
     // An agent that runs in another's shell has the variables of both, and has written last.
     let calling =
-        || ALL.iter().filter_map(|agent| agent.calling_session(env)).max_by_key(|it| modified(it));
+        || histories().filter_map(|agent| agent.calling_session(env)).max_by_key(|it| modified(it));
     let newest = || folders.iter().find_map(|folder| recent(env, folder, 1).pop());
     let chosen = (named.map(|path| (path, ChosenBy::Request)))
         .or_else(|| Some((calling()?, ChosenBy::CallingAgent)))
@@ -59,7 +60,7 @@ pub fn choose(
 
 fn by_id(id: &str, env: &Environment, folder: &Path) -> Result<PathBuf> {
     let is_plain = !id.is_empty() && !id.contains('/');
-    ALL.iter()
+    histories()
         .filter(|_| is_plain)
         .find_map(|agent| agent.session_by_id(env, folder, id))
         .ok_or_else(|| {
@@ -71,17 +72,17 @@ fn by_id(id: &str, env: &Environment, folder: &Path) -> Result<PathBuf> {
         })
 }
 
-/// By its content. For a file that is nobody's, the first agent says what is wrong with it.
-pub fn author_of(session: &Path) -> &'static dyn Agent {
-    find_at_start(session, |line| ALL.iter().copied().find(|agent| agent.recognises(line)))
-        .unwrap_or(ALL[0])
+/// By its content. For a file that is nobody's, Pi says what is wrong with it.
+pub fn author_of(session: &Path) -> &'static dyn History {
+    find_at_start(session, |line| histories().find(|agent| agent.recognises(line)))
+        .unwrap_or(&crate::pi::Pi)
 }
 
 /// Those of all agents, newest first.
 pub fn recent(env: &Environment, folder: &Path, limit: usize) -> Vec<PathBuf> {
     let Ok(folder) = folder.canonicalize() else { return Vec::new() };
     let mut all: Vec<_> =
-        ALL.iter().flat_map(|agent| agent.sessions_in(env, &folder, limit)).collect();
+        histories().flat_map(|agent| agent.sessions_in(env, &folder, limit)).collect();
     all.sort_by_cached_key(|path| Reverse(modified(path)));
     all.truncate(limit);
     all

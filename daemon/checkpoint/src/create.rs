@@ -123,7 +123,7 @@ impl Draft {
         let history = staging.path().join(HISTORY);
         let failed = |cause| Error::io("write", &history, &cause);
         let file = create_read_only(&history).map_err(failed)?;
-        let (agent, source) = (agent::named(&self.checkpoint.agent)?, &self.checkpoint.source);
+        let (agent, source) = (agent::history_of(&self.checkpoint.agent)?, &self.checkpoint.source);
         let (cut, digest) =
             eager::write(&file, |out| agent.cut(source, entry, out)).map_err(failed)?;
         let cut = cut?;

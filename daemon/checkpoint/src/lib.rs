@@ -47,7 +47,7 @@ pub fn load(dir: &Path) -> Result<Checkpoint> {
         return Err(Error::new(ErrorKind::NotFound, problem, hint));
     }
     let json = input::read_text("the checkpoint", &path)?;
-    files::require_known_format(json.as_bytes(), &path)?;
+    files::require_format_up_to(files::FORMAT_VERSION, json.as_bytes(), &path)?;
     let manifest = serde_json::from_str::<Value>(&json).ok().and_then(|fields| {
         let digest = seal(fields.clone());
         serde_json::from_value::<Checkpoint>(fields).ok().filter(|it| it.digest == Some(digest))

@@ -1,7 +1,7 @@
 //! The plan, as a checkpoint has it.
 
 use super::{HISTORY, PLAN, TODO, verify::require_unchanged};
-use cwctl_agents::{self as agent, Agent, Author, Observation, Reply};
+use cwctl_agents::{self as agent, Author, Driver, Observation, Reply};
 use cwctl_protocol::{Error, ErrorKind, Result, build, checkpoint::Checkpoint, status::Selection};
 use cwctl_system::input;
 use std::path::{Path, PathBuf};
@@ -54,7 +54,7 @@ pub fn last_reply(checkpoint: &Checkpoint) -> Result<Reply> {
     })
 }
 
-pub fn last_reply_in(agent: &dyn Agent, session: &Path) -> Result<Option<Reply>> {
+pub fn last_reply_in(agent: &dyn Driver, session: &Path) -> Result<Option<Reply>> {
     let mut last = None;
     agent.read_saved(session, None, &mut |observation| {
         if let Observation::Reply(reply) = observation {

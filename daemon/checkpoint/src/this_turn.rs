@@ -19,10 +19,15 @@ const RETRY_NOTICE: Duration = Duration::from_secs(3);
 /// How often a last line that is being written is read again before it counts as torn.
 const TORN_LINE_TRIES: u32 = 5;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Pending {
     pub checkpoint: Checkpoint,
+    pub turn: TurnWatch,
+}
+
+/// How the turn of a pending checkpoint is followed, and then pinned.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnWatch {
     cursor: TurnCursor,
     /// The agent whose turn it is, where it could be told.
     agent_process: Option<Process>,
@@ -33,7 +38,7 @@ pub struct Pending {
 
 impl Pending {
     pub fn open(mut draft: Draft, caller: Option<i32>, timeout: Duration) -> Result<Self> {
-        let agent = agent::named(&draft.checkpoint.agent)?;
+        let agent = agent::history_of(&draft.checkpoint.agent)?;
         let turn = agent.open_turn(&draft.checkpoint.source)?;
         draft.adopt(turn.header)?;
         let checkpoint = draft.checkpoint;
@@ -46,13 +51,13 @@ impl Pending {
                 .filter(|it| *it == checkpoint.source)?;
             process::lineage(pid).find(|it| agent.is_calling_process(it, &env))
         });
-        Ok(Self {
+        let turn = TurnWatch {
             agent_process: agent_process.map(|entry| entry.identity()),
-            checkpoint,
             plan_text: draft.plan_text,
             cursor: turn.cursor,
             timeout_seconds: timeout.as_secs_f64(),
-        })
+        };
+        Ok(Self { checkpoint, turn })
     }
 
     /// Pins the turn once it completes. The error says why it never will.
@@ -66,7 +71,7 @@ impl Pending {
         let entry = self.completed_entry().await.map_err(|error| error.message)?;
         let mut tries = 0;
         loop {
-            let draft = Draft { plan_text: self.plan_text, ..self.checkpoint.clone().into() };
+            let draft = Draft { plan_text: self.turn.plan_text, ..self.checkpoint.clone().into() };
             let (root, entry) = (root.clone(), entry.clone());
             match blocking(move || draft.pin(&root, &entry)).await {
                 Err(error)
@@ -82,13 +87,13 @@ impl Pending {
 
     async fn completed_entry(&self) -> Result<String> {
         let never = |cause: &str| Error::invalid(format!("the turn never completed: {cause}"), "");
-        let agent = agent::named(&self.checkpoint.agent)?;
+        let agent = agent::history_of(&self.checkpoint.agent)?;
         let changed = Arc::new(Notify::new());
         let _watcher = self.watch(changed.clone()).map_err(|cause| {
             never(&format!("cannot watch {}: {cause}", self.checkpoint.source.display()))
         })?;
-        let deadline = Instant::now() + Duration::from_secs_f64(self.timeout_seconds);
-        let mut cursor = self.cursor.clone();
+        let deadline = Instant::now() + Duration::from_secs_f64(self.turn.timeout_seconds);
+        let mut cursor = self.turn.cursor.clone();
         // Once set, the session is read one last time, in case the turn completed just before.
         let mut last_chance: Option<String> = None;
         loop {
@@ -108,7 +113,7 @@ impl Pending {
             tokio::select! {
                 biased;
                 () = sleep_until(deadline) => {
-                    last_chance = Some(format!("it took over {} seconds", self.timeout_seconds));
+                    last_chance = Some(format!("it took over {} seconds", self.turn.timeout_seconds));
                 }
                 () = changed.notified() => {}
                 () = self.agent_exited() => last_chance = Some("the agent exited".to_owned()),
@@ -126,7 +131,7 @@ impl Pending {
     }
 
     async fn agent_exited(&self) {
-        match &self.agent_process {
+        match &self.turn.agent_process {
             Some(agent) if process::exited(agent).await.is_ok() => {}
             _ => std::future::pending().await,
         }

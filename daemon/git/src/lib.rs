@@ -20,12 +20,12 @@ pub mod work;
 mod committer;
 mod git;
 mod repo;
-mod scope;
+mod top;
 mod update;
 
 pub use git::{Git, redirects_git};
 pub use repo::Repo;
-pub use scope::{Scope, is_top};
+pub use top::{checkout_around, is_top};
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
 

@@ -24,7 +24,7 @@ pub struct Repo {
 impl Repo {
     /// The top of the innermost checkout, which may be a submodule.
     pub fn top_of(folder: &Path) -> Option<&Path> {
-        folder.ancestors().find(|top| super::scope::is_top(top))
+        folder.ancestors().find(|top| super::top::is_top(top))
     }
 
     /// The repository's main checkout, which a linked worktree is not. For a bare repository, its folder.

@@ -1,8 +1,8 @@
 //! The methods that ask about the agents themselves.
 
 use super::api::{Api, Context, surroundings};
-use crate::run::{Submitter, validate};
-use cwctl_agents::{self as agent, Agent, cli, find};
+use crate::{caller::identify_submitter, validate};
+use cwctl_agents::{self as agent, Driver, cli, find};
 use cwctl_protocol::{
     Environment, Result, build,
     session::{Catalog, Inspect, Inspection, ListModels, ListSessions, Sessions},
@@ -22,7 +22,7 @@ async fn inspect(cx: Context, call: Inspect) -> Result<Inspection> {
         let limit = validate::limit(call.limit, 50)?;
         let env = match call.session {
             Some(_) => Default::default(),
-            None => Submitter::identify(call.env, cx.caller)?.env,
+            None => identify_submitter(call.env, cx.caller)?.env,
         };
         let session = find::choose(
             call.session,
@@ -80,12 +80,12 @@ async fn catalog(cx: Context, call: ListModels) -> Result<Catalog> {
 
 async fn catalog_of(
     cx: &Context,
-    agent: &'static dyn Agent,
+    agent: &'static dyn Driver,
     name: Option<String>,
     env: &Environment,
     cwd: &Path,
 ) -> Result<Catalog> {
     let sent = env.clone();
     let program = blocking(move || agent.find_cli(&sent, name.as_deref())).await?;
-    cli::catalog(agent, cx.runs.probes.check(agent, program, env, cwd).await?, env, cwd).await
+    cli::catalog(agent, cx.daemon.probes.check(agent, program, env, cwd).await?, env, cwd).await
 }

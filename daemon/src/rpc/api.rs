@@ -1,7 +1,13 @@
 //! The rules that all methods share.
 
 use super::{Peer, Server, discover, dispatch::ABANDONED, names};
-use crate::run::{Submitter, Supervisor};
+use crate::{
+    caller::identify_submitter,
+    calls::confine::confine,
+    daemon::Daemon,
+    views::runs::{is_sandboxed, is_worker},
+};
+use cwctl_core::environment::Submitter;
 use cwctl_protocol::{Call, Environment, Error, ErrorKind, Result, input};
 use cwctl_system::{
     blocking,
@@ -28,26 +34,32 @@ pub const UNIQUE: &str = "each method is added once";
 pub struct Context {
     pub server: Arc<Server>,
     pub confined_to: Arc<OnceLock<PathBuf>>,
-    pub runs: Arc<Supervisor>,
+    pub daemon: Arc<Daemon>,
     pub caller: Option<i32>,
     /// The caller has closed its connection.
     pub caller_gone: tokio_util::sync::CancellationToken,
 }
 
 impl Context {
+    /// For a call that only passes the environment on to a keeper.
+    pub async fn identify(&self, sent: Option<Environment>) -> Result<Submitter> {
+        let caller = self.caller;
+        blocking(move || identify_submitter(sent, caller)).await
+    }
+
     /// For a call that runs a program from the caller's `PATH`, which no sandbox would confine.
     pub async fn submitter(&self, sent: Option<Environment>) -> Result<Submitter> {
-        let (runs, caller) = (self.runs.clone(), self.caller);
+        let (daemon, caller) = (self.daemon.clone(), self.caller);
         blocking(move || {
             let mut enclosing =
-                caller.into_iter().flat_map(|pid| marker::enclosing_runs(pid, runs.root.path()));
-            match enclosing.find(|run| runs.is_sandboxed(run)) {
+                caller.into_iter().flat_map(|pid| marker::enclosing_runs(pid, daemon.root.path()));
+            match enclosing.find(|run| is_sandboxed(&daemon.view(), run)) {
                 Some(run) => Err(Error::new(
                     ErrorKind::NestedLaunch,
                     format!("the daemon runs no program for the sandboxed worker of run {run}"),
                     "Run Git or the agent's CLI yourself.",
                 )),
-                None => Submitter::identify(sent, caller),
+                None => identify_submitter(sent, caller),
             }
         })
         .await
@@ -91,7 +103,7 @@ impl Api {
                 let abandoned = || ErrorObjectOwned::owned::<()>(ABANDONED, "", None);
                 let peer = extensions.get::<Peer>().ok_or_else(abandoned)?;
                 let cx = Context {
-                    runs: server.supervisor.clone(),
+                    daemon: server.daemon.clone(),
                     server: server.clone(),
                     caller: peer.pid,
                     caller_gone: peer.gone.clone(),
@@ -137,22 +149,22 @@ pub fn parse<T: DeserializeOwned>(params: &Params) -> Result<T> {
 /// The parameters as they are to be carried out.
 async fn confined(cx: &Context, method: &str, params: &str, top: &Path) -> Result<String> {
     let mut fields = input::parse_object(params)?;
-    cx.runs.confine(method, &mut fields, top, &cx.submitter(None).await?.env).await?;
+    confine(&cx.daemon.reader, method, &mut fields, top, &cx.submitter(None).await?.env).await?;
     Ok(serde_json::Value::Object(fields).to_string())
 }
 
 async fn refuse_workers(cx: &Context, method: &'static str) -> Result<()> {
-    let (runs, Some(pid)) = (cx.runs.clone(), cx.caller) else { return Ok(()) };
+    let (daemon, Some(pid)) = (cx.daemon.clone(), cx.caller) else { return Ok(()) };
     blocking(move || {
         let refusal = |problem, hint| Err(Error::new(ErrorKind::NestedLaunch, problem, hint));
-        if let Some(run) = marker::enclosing_runs(pid, runs.root.path()).find(|run| runs.is_agent(run)) {
+        if let Some(run) = marker::enclosing_runs(pid, daemon.root.path()).find(|run| is_worker(&daemon.view(), run)) {
             return refusal(
                 format!("`{method}` was called from inside the worker of run {run}"),
                 "Workers may only read. Finish the assignment, and say in the report what else is needed.",
             );
         }
         // What has exited has no ancestry left to show.
-        if process::identify(pid as u32).is_none() && runs.going() > 0 {
+        if process::identify(pid as u32).is_none() && daemon.view().going > 0 {
             return refusal(
                 format!("the process that called `{method}` has exited, and may have been a worker"),
                 "Connect from a process that stays until it has the reply.",

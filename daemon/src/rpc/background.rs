@@ -1,43 +1,65 @@
 //! The methods of commands, the queue, groups, messages, roles and schedules.
 
 use super::api::Api;
-use crate::{role, run::Submitter};
+use crate::{
+    caller::identify_submitter,
+    calls::{
+        group::{set_group, stop_group},
+        queue::{resume_all, set_limits},
+        schedule::{add_schedule, edit_schedule, pause_schedule, remove_schedule, resume_schedule},
+        send::send_message,
+        start::exec_command,
+    },
+    role,
+    views::{
+        groups::{group_status, list_groups},
+        schedules::{list_schedules, schedule_status},
+    },
+};
+use cwctl_core::queue::describe_queue;
 use cwctl_protocol::{exec::Exec, group, message::SendMessage, queue, role::ListRoles, schedule};
 use cwctl_system::blocking;
 
 pub(super) fn add_to(api: &mut Api) {
-    api.add(async |cx, call: Exec| {
-        cx.runs.exec(call, cx.caller).await.inspect(|it| cx.runs.note_seen([&it.status], cx.caller))
+    api.add(async |cx, mut call: Exec| {
+        let submitter = cx.identify(call.env.take()).await?;
+        let executed = exec_command(&cx.daemon, call, submitter).await?;
+        cx.daemon.reader.seen.note([&executed.status], cx.caller);
+        Ok(executed)
     });
-    api.add(async |cx, call: SendMessage| cx.runs.send(call).await);
-    api.add(async |cx, _: queue::GetQueue| Ok(cx.runs.queue()));
-    api.add(async |cx, call: queue::SetLimits| cx.runs.set_limits(call).await);
+    api.add(async |cx, call: SendMessage| send_message(&cx.daemon, call).await);
+    api.add(async |cx, _: queue::GetQueue| Ok(describe_queue(&cx.daemon.view())));
+    api.add(async |cx, call: queue::SetLimits| set_limits(&cx.daemon, call).await);
     api.add(async |cx, call: queue::ResumeAll| {
-        cx.runs.resume_all(call.group, cx.submitter(call.env).await?).await
+        resume_all(&cx.daemon, call.group, cx.submitter(call.env).await?).await
     });
-    api.add(async |cx, call: group::GetGroup| cx.runs.group_status(call.group).await);
-    api.add(async |cx, _: group::ListGroups| Ok(cx.runs.list_groups().await));
-    api.add(async |cx, call: group::SetGroup| cx.runs.set_group(call).await);
-    api.add(async |cx, call: group::StopGroup| cx.runs.stop_group(call.group).await);
+    api.add(async |cx, call: group::GetGroup| group_status(&cx.daemon.reader, call.group).await);
+    api.add(async |cx, _: group::ListGroups| Ok(cx.daemon.reader.blocking(list_groups).await));
+    api.add(async |cx, call: group::SetGroup| set_group(&cx.daemon, call).await);
+    api.add(async |cx, call: group::StopGroup| stop_group(&cx.daemon, call.group).await);
     api.add(async |cx, call: ListRoles| {
-        blocking(move || role::list(&cx.runs.root, &Submitter::identify(call.env, cx.caller)?.env))
+        blocking(move || role::list(&cx.daemon.root, &identify_submitter(call.env, cx.caller)?.env))
             .await
     });
     api.add(async |cx, mut call: schedule::AddSchedule| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.add_schedule(call, submitter).await
+        add_schedule(&cx.daemon, call, submitter).await
     });
     api.add(async |cx, mut call: schedule::EditSchedule| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.edit_schedule(call, submitter).await
+        edit_schedule(&cx.daemon, call, submitter).await
     });
-    api.add(async |cx, _: schedule::ListSchedules| Ok(cx.runs.schedules()));
-    api.add(async |cx, call: schedule::GetSchedule| cx.runs.schedule(&call.schedule));
-    api.add(async |cx, call: schedule::PauseSchedule| cx.runs.pause_schedule(call.schedule).await);
+    api.add(async |cx, _: schedule::ListSchedules| Ok(list_schedules(&cx.daemon.view())));
+    api.add(async |cx, call: schedule::GetSchedule| {
+        schedule_status(&cx.daemon.view(), &call.schedule)
+    });
+    api.add(async |cx, call: schedule::PauseSchedule| {
+        pause_schedule(&cx.daemon, &call.schedule).await
+    });
     api.add(async |cx, call: schedule::ResumeSchedule| {
-        cx.runs.resume_schedule(call.schedule, cx.submitter(call.env).await?).await
+        resume_schedule(&cx.daemon, &call.schedule, cx.submitter(call.env).await?).await
     });
     api.add(async |cx, call: schedule::RemoveSchedule| {
-        cx.runs.remove_schedule(call.schedule).await
+        remove_schedule(&cx.daemon, &call.schedule).await
     });
 }

@@ -57,7 +57,7 @@ pub fn document(methods: &[Describe]) -> Value {
         "x-files": {
             "checkpoint": schema_for!(Create),
             "request": schema_for!(Start),
-            "pool": schema_for!(crate::run::Pool),
+            "pool": schema_for!(crate::specs::pool::Pool),
             "settings": schema_for!(crate::settings::File),
             "role": schema_for!(crate::role::FrontMatter),
         },

@@ -1,7 +1,7 @@
 //! Turns one line into calls on jsonrpsee's methods, and their responses into one line.
 
 use super::Peer;
-use cwctl_protocol::{Error, ErrorKind, input, limits};
+use cwctl_protocol::{Error, ErrorKind, Result, input, limits};
 use futures_util::future::join_all;
 use jsonrpsee::{
     BatchResponseBuilder, BoundedSubscriptions, ConnectionId, Extensions, MethodCallback,

@@ -1,6 +1,6 @@
 //! One message a line.
 
-use cwctl_protocol::{limits, text::inert_json};
+use cwctl_protocol::{Result, limits, text::inert_json};
 use std::io;
 use tokio_util::{
     bytes::{Bytes, BytesMut},

@@ -6,7 +6,11 @@ use super::{
     dispatch::Dispatcher,
     framing::{self, Frame, Framing},
 };
-use cwctl_protocol::{Call, checkpoint::Create, run::Start, run::Wait};
+use cwctl_protocol::{
+    Call,
+    checkpoint::Create,
+    run::{Start, Wait},
+};
 use futures_util::FutureExt;
 use jsonrpsee::{BoundedSubscriptions, MethodSink, RpcModule, types::ErrorObjectOwned};
 use serde_json::Value;

@@ -1,7 +1,11 @@
 //! The methods for parent hosts, and for rooms.
 
 use super::{api::Api, discover};
-use cwctl_git::Scope;
+use crate::{
+    calls::inbox::acknowledge,
+    views::{inbox::read_inbox, runs::find_submission},
+};
+use cwctl_keeper::spec::scope_of;
 use cwctl_protocol::{
     Error, ErrorKind, build,
     host::{Confine, Confinement, Discover, FindSubmission, Submission},
@@ -11,11 +15,15 @@ use cwctl_protocol::{
 use cwctl_system::{blocking, input::folder};
 
 pub(super) fn add_to(api: &mut Api) {
-    api.add(async |cx, call: ReadInbox| cx.runs.read_inbox(call, cx.caller).await);
-    api.add(async |cx, call: Acknowledge| cx.runs.acknowledge(call).await);
+    api.add(async |cx, call: ReadInbox| read_inbox(&cx.daemon.reader, call, cx.caller).await);
+    api.add(async |cx, call: Acknowledge| acknowledge(&cx.daemon, call).await);
     api.add(async |cx, call: FindSubmission| {
         Ok(build!(Submission {
-            id: blocking(move || cx.runs.submission(&call.idempotency_key)).await
+            id: cx
+                .daemon
+                .reader
+                .blocking(move |view| find_submission(view, &call.idempotency_key))
+                .await
         }))
     });
     api.add(async |cx, mut call: OpenRoom| {
@@ -29,7 +37,7 @@ pub(super) fn add_to(api: &mut Api) {
     });
     api.add(async |cx, call: Confine| {
         let path = blocking(move || {
-            folder("the caller's folder", &call.caller_dir).map(|it| Scope::of(&it).path)
+            folder("the caller's folder", &call.caller_dir).map(|it| scope_of(&it).path)
         })
         .await?;
         match cx.confined_to.get_or_init(|| path.clone()) {

@@ -6,8 +6,29 @@ use super::{
     background, hosts, plans,
 };
 use crate::{
-    doctor,
-    run::{EventFeed, Submitter},
+    calls::{
+        checkpoint::create_checkpoint,
+        diff::diff_run,
+        doctor,
+        integrate::integrate,
+        lease::{attach, hold_checkout, release_lease},
+        prune::prune,
+        queue::resume_run,
+        recover::recover,
+        start::{retry_run, start_worker},
+        stop::{close_daemon, stop_run},
+        trial::run_trial,
+        verdict::{accept, reject},
+        worktree::{remove_worktree, restore_discarded, restore_worktree},
+    },
+    views::{
+        checkpoints::find_checkpoint,
+        events::{EventFeed, list_events},
+        logs::{read_logs, run_report},
+        runs::{list_leases, list_runs, run_status},
+        wait::wait,
+        worktrees::list_worktrees,
+    },
 };
 use cwctl_protocol::{
     Result, VERSION, build, checkpoint,
@@ -20,7 +41,6 @@ use cwctl_protocol::{
     recover::Recover,
     review, run, worktree,
 };
-use cwctl_system::blocking;
 use jsonrpsee::{
     Extensions, Methods, PendingSubscriptionSink, RpcModule, SubscriptionSink,
     core::{SubscriptionError, SubscriptionResult},
@@ -34,78 +54,97 @@ pub fn all(server: Arc<Server>) -> Methods {
     agents::add_to(&mut api);
     hosts::add_to(&mut api);
 
-    api.add(async |cx, call: checkpoint::Create| cx.runs.create_checkpoint(call, cx.caller).await);
-    api.add(async |cx, call: checkpoint::Show| {
-        blocking(move || cx.runs.checkpoint(&call.checkpoint)).await
+    api.add(async |cx, call: checkpoint::Create| {
+        create_checkpoint(&cx.daemon, call, cx.caller).await
     });
-    api.add(async |cx, call: run::Start| cx.runs.start(call, cx.caller).await);
-    api.add(async |cx, call: run::GetStatus| cx.runs.status(call.run).await);
-    api.add(async |cx, call: run::List| cx.runs.list(call).await);
+    api.add(async |cx, call: checkpoint::Show| {
+        cx.daemon.reader.blocking(move |view| find_checkpoint(view, &call.checkpoint)).await
+    });
+    api.add(async |cx, mut call: run::Start| {
+        let submitter = cx.identify(call.env.take()).await?;
+        start_worker(&cx.daemon, call, submitter).await
+    });
+    api.add(async |cx, call: run::GetStatus| run_status(&cx.daemon.reader, call.run).await);
+    api.add(async |cx, call: run::List| list_runs(&cx.daemon.reader, call).await);
     api.add(async |cx, call: run::Wait| {
-        cx.runs.wait(call).await.inspect(|it| cx.runs.note_seen(&it.runs, cx.caller))
+        wait(&cx.daemon.reader, call)
+            .await
+            .inspect(|waited| cx.daemon.reader.seen.note(&waited.runs, cx.caller))
     });
     api.add(async |cx, call: run::Stop| {
-        cx.runs.stop(call.run).await.inspect(|it| cx.runs.note_seen([it], cx.caller))
+        stop_run(&cx.daemon, call.run)
+            .await
+            .inspect(|status| cx.daemon.reader.seen.note([status], cx.caller))
     });
     api.add(async |cx, call: run::Resume| {
-        cx.runs.resume(call.run, Submitter::identify(call.env, cx.caller)?).await
+        resume_run(&cx.daemon, call.run, cx.identify(call.env).await?).await
     });
-    api.add(async |cx, call: run::Logs| cx.runs.logs(call).await);
-    api.add(async |cx, call: run::GetReport| cx.runs.report(call.run).await);
+    api.add(async |cx, call: run::Logs| {
+        read_logs(&cx.daemon.reader, &cx.daemon.keepers, call).await
+    });
+    api.add(async |cx, call: run::GetReport| run_report(&cx.daemon.reader, call.run).await);
     api.add(async |cx, mut call: GetDiff| {
         let env = cx.submitter(call.env.take()).await?.env;
-        cx.runs.diff(call, env).await
+        diff_run(&cx.daemon.reader, call, env).await
     });
     api.add(async |cx, mut call: review::Accept| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.accept(call, submitter).await
+        accept(&cx.daemon, call, submitter).await
     });
     api.add(async |cx, mut call: review::Reject| {
         let env = cx.submitter(call.env.take()).await?.env;
-        cx.runs.reject(call, env).await
+        reject(&cx.daemon, call, env).await
     });
-    api.add(async |cx, call: review::Retry| cx.runs.retry(call, cx.caller).await);
+    api.add(async |cx, mut call: review::Retry| {
+        let submitter = cx.identify(call.env.take()).await?;
+        retry_run(&cx.daemon, call, submitter).await
+    });
     api.add(async |cx, mut call: review::Integrate| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.integrate(call, submitter).await
+        integrate(&cx.daemon, call, submitter).await
     });
     api.add(async |cx, mut call: review::RestoreDiscarded| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.restore_discarded(call, submitter).await
+        restore_discarded(&cx.daemon, call, submitter).await
     });
-    api.add(async |cx, call: worktree::ListWorktrees| cx.runs.list_worktrees(call).await);
+    api.add(async |cx, call: worktree::ListWorktrees| {
+        cx.daemon.reader.blocking(|view| list_worktrees(view, call)).await
+    });
     api.add(async |cx, mut call: worktree::Remove| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.remove_worktree(call, submitter).await
+        remove_worktree(&cx.daemon, call, submitter).await
     });
     api.add(async |cx, mut call: worktree::Restore| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.restore_worktree(call, submitter).await
+        restore_worktree(&cx.daemon, call, submitter).await
     });
     background::add_to(&mut api);
     plans::add_to(&mut api);
-    api.add(async |cx, call: event::ListEvents| cx.runs.list_events(call).await);
-    api.add(async |cx, _: lease::ListLeases| Ok(cx.runs.leases()));
-    api.add(async |cx, call: lease::Release| cx.runs.release_lease(call.path).await);
-    api.add(async |cx, call: lease::Hold| cx.runs.hold(call, cx.caller).await);
+    api.add(async |cx, call: event::ListEvents| list_events(cx.daemon.view(), call).await);
+    api.add(async |cx, _: lease::ListLeases| Ok(list_leases(&cx.daemon.view())));
+    api.add(async |cx, call: lease::Release| release_lease(&cx.daemon, call.path).await);
+    api.add(async |cx, mut call: lease::Hold| {
+        let submitter = cx.identify(call.env.take()).await?;
+        hold_checkout(&cx.daemon, call, submitter).await
+    });
     api.add(async |cx, call: lease::Attach| {
-        cx.runs.attach(call.run, cx.submitter(call.env).await?).await
+        attach(&cx.daemon, call.run, cx.submitter(call.env).await?).await
     });
     api.add(async |cx, mut call: Recover| {
         let submitter = cx.submitter(call.env.take()).await.ok();
-        cx.runs.recover_and_clear(call, submitter).await
+        recover(&cx.daemon, call, submitter).await
     });
     api.add(async |cx, mut call: Prune| {
         let submitter = cx.submitter(call.env.take()).await.unwrap_or_default();
-        cx.runs.prune(call, submitter).await
+        prune(&cx.daemon, call, submitter).await
     });
     api.add(async |cx, call: Doctor| {
         let (env, cwd) = surroundings(&cx, call.env, call.caller_dir).await?;
-        doctor::examine(cx.runs, env, &cwd).await
+        doctor::examine(cx.daemon, env, &cwd).await
     });
     api.add(async |cx, mut call: Trial| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.trial(call, submitter).await
+        run_trial(&cx.daemon, call, submitter).await
     });
     api.add(async |cx, _: GetDaemon| Ok(describe(&cx.server)));
     api.add(stop_daemon);
@@ -121,8 +160,8 @@ const LAST_CALL: Duration = Duration::from_millis(300);
 async fn stop_daemon(cx: Context, call: StopDaemon) -> Result<Daemon> {
     let mut surviving = Vec::new();
     if call.runs {
-        let had_runs = cx.runs.going() > 0;
-        surviving = cx.runs.close().await?;
+        let had_runs = cx.daemon.view().going > 0;
+        surviving = close_daemon(&cx.daemon).await?;
         if had_runs {
             tokio::time::sleep(LAST_CALL).await;
         }
@@ -134,15 +173,15 @@ async fn stop_daemon(cx: Context, call: StopDaemon) -> Result<Daemon> {
 }
 
 fn describe(server: &Server) -> Daemon {
-    let root = server.supervisor.root.path();
+    let root = server.daemon.root.path();
     build!(Daemon {
         pid: std::process::id(),
         socket: endpoint::socket(root),
         root: root.to_owned(),
         version: VERSION.to_owned(),
         started_at: server.started_at,
-        live_runs: server.supervisor.going(),
-        seq: server.supervisor.seq(),
+        live_runs: server.daemon.view().going,
+        seq: server.daemon.view().seq,
     })
 }
 
@@ -152,7 +191,9 @@ async fn subscribe(
     server: Arc<Server>,
     _: Extensions,
 ) -> SubscriptionResult {
-    let feed = async { server.supervisor.subscribe(parse::<event::Subscribe>(&params)?).await };
+    let feed = async {
+        EventFeed::subscribe(&server.daemon.reader, parse::<event::Subscribe>(&params)?).await
+    };
     match feed.await {
         Ok(feed) => forward(feed, pending.accept().await?).await,
         Err(error) => {

@@ -14,7 +14,7 @@ mod methods;
 mod names;
 mod plans;
 
-use crate::{run::Supervisor, share::Rooms};
+use crate::{daemon::Daemon, share::Rooms};
 use jiff::Timestamp;
 use std::{
     path::PathBuf,
@@ -26,7 +26,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// What every connection shares.
 pub struct Server {
-    supervisor: Arc<Supervisor>,
+    daemon: Arc<Daemon>,
     rooms: Arc<Rooms>,
     started_at: Timestamp,
     pub shutdown: CancellationToken,
@@ -46,10 +46,10 @@ struct Peer {
 }
 
 impl Server {
-    pub fn new(supervisor: Arc<Supervisor>, rooms: Arc<Rooms>) -> Arc<Self> {
+    pub fn new(daemon: Arc<Daemon>, rooms: Arc<Rooms>) -> Arc<Self> {
         Arc::new(Self {
-            shutdown: supervisor.leaving.clone(),
-            supervisor,
+            shutdown: daemon.reader.leaving.clone(),
+            daemon,
             rooms,
             started_at: Timestamp::now(),
             calls: TaskTracker::new(),

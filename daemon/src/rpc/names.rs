@@ -1,6 +1,8 @@
 //! Puts a run's id in place of a short name such as `T01` or `r10`, in any call that names a run.
 
 use super::api::Context;
+use crate::views::task_names::run_called;
+use cwctl_core::job::is_job_id;
 use cwctl_protocol::{Result, RunId};
 use cwctl_system::{blocking, process};
 use serde::Deserialize;
@@ -34,16 +36,15 @@ pub async fn spell_out(cx: &Context, params: &str) -> Result<Option<String>> {
     else {
         return Ok(None);
     };
-    let is_workflow = |name: &String| crate::run::is_workflow_id(name);
     let mut names = [run, before, plan, handoff, subject]
         .into_iter()
         .flatten()
         .chain(runs.into_iter().flatten());
-    if !names.any(|name| may_be_short(&name) && !is_workflow(&name)) {
+    if !names.any(|name| may_be_short(&name) && !is_job_id(&name)) {
         return Ok(None);
     }
     let Ok(mut fields) = serde_json::from_str::<Value>(params) else { return Ok(None) };
-    let (runs, caller, confined_to) = (cx.runs.clone(), cx.caller, cx.confined_to.get().cloned());
+    let (view, caller, confined_to) = (cx.daemon.view(), cx.caller, cx.confined_to.get().cloned());
     blocking(move || {
         let folder = caller_dir.or(confined_to).or_else(|| process::working_directory(caller?));
         let mut has_changed = false;
@@ -55,7 +56,7 @@ pub async fn spell_out(cx: &Context, params: &str) -> Result<Option<String>> {
             };
             for value in values {
                 let Some(name) = value.as_str().filter(|name| may_be_short(name)) else { continue };
-                match runs.run_called(name, folder.as_deref())? {
+                match run_called(&view, name, folder.as_deref())? {
                     Some(run) => *value = run.as_str().into(),
                     // The method refuses it, so the rest need no looking up.
                     None => break,

@@ -1,74 +1,86 @@
 //! The methods of boards and handoffs.
 
 use super::api::Api;
-use crate::run::Subject;
-use cwctl_protocol::{go, handoff, plan};
+use crate::{
+    calls::{
+        go::go,
+        goal::{pause_handoff, resume_handoff, set_goal_budget},
+        implement::implement,
+        job::{change_job, resume_job, stop_job},
+        plan_amend::amend_plan,
+        plan_finish::finish_plan,
+        plan_start::start_plan,
+    },
+    views::{
+        handoffs::{describe_handoff, handoff_status, list_handoffs, wait_for_handoff},
+        jobs::JobQuery,
+        plans::{describe_plan, list_plans, plan_status, wait_for_plan},
+    },
+};
+use cwctl_core::job::JobCommand;
+use cwctl_protocol::{go::Go, handoff, plan};
 
 pub(super) fn add_to(api: &mut Api) {
     api.add(async |cx, mut call: plan::StartPlan| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.start_plan(call, submitter).await
+        start_plan(&cx.daemon, call, submitter).await
     });
-    api.add(async |cx, mut call: go::Go| {
+    api.add(async |cx, mut call: Go| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.go(call, submitter, cx.caller, cx.caller_gone.clone()).await
+        go(&cx.daemon, call, submitter, cx.caller, cx.caller_gone.clone()).await
     });
-    api.add(async |cx, _: plan::ListPlans| Ok(cx.runs.list_plans().await));
+    api.add(async |cx, _: plan::ListPlans| Ok(cx.daemon.reader.blocking(list_plans).await));
     api.add(async |cx, call: plan::GetPlan| {
-        cx.runs.plan_status(Subject::plan(call.plan, call.caller_dir)).await
+        plan_status(&cx.daemon.reader, JobQuery::plan(call.plan, call.caller_dir)).await
     });
-    api.add(async |cx, call: plan::WaitForPlan| {
-        cx.runs
-            .wait_for_plan(
-                Subject::plan(call.plan, call.caller_dir),
-                call.timeout_seconds,
-                call.after,
-            )
-            .await
-    });
+    api.add(async |cx, call: plan::WaitForPlan| wait_for_plan(&cx.daemon.reader, call).await);
     api.add(async |cx, call: plan::PausePlan| {
-        cx.runs.pause_plan(Subject::plan(call.plan, call.caller_dir)).await
+        let job = JobQuery::plan(call.plan, call.caller_dir).find(&cx.daemon.reader).await?;
+        Ok(describe_plan(&change_job(&cx.daemon, &job, JobCommand::Pause).await?))
     });
     api.add(async |cx, call: plan::ResumePlan| {
         let submitter = cx.submitter(call.env).await?;
-        cx.runs.resume_plan(Subject::plan(call.plan, call.caller_dir), submitter).await
+        let job = JobQuery::plan(call.plan, call.caller_dir).find(&cx.daemon.reader).await?;
+        Ok(describe_plan(&resume_job(&cx.daemon, &job, None, None, submitter).await?))
     });
     api.add(async |cx, call: plan::StopPlan| {
-        cx.runs.stop_plan(Subject::plan(call.plan, call.caller_dir)).await
+        Ok(describe_plan(&stop_job(&cx.daemon, JobQuery::plan(call.plan, call.caller_dir)).await?))
     });
     api.add(async |cx, mut call: plan::AmendPlan| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.amend_plan(call, submitter).await
+        amend_plan(&cx.daemon, call, submitter).await
     });
     api.add(async |cx, mut call: plan::FinishPlan| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.finish_plan(call, submitter).await
+        finish_plan(&cx.daemon, call, submitter).await
     });
 
     api.add(async |cx, mut call: handoff::Implement| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.implement(call, submitter).await
+        implement(&cx.daemon, call, submitter).await
     });
-    api.add(async |cx, _: handoff::ListHandoffs| Ok(cx.runs.list_handoffs().await));
+    api.add(async |cx, _: handoff::ListHandoffs| {
+        Ok(cx.daemon.reader.blocking(list_handoffs).await)
+    });
     api.add(async |cx, call: handoff::GetHandoff| {
-        cx.runs.handoff_status(Subject::handoff(call.handoff, call.caller_dir)).await
+        handoff_status(&cx.daemon.reader, JobQuery::handoff(call.handoff, call.caller_dir)).await
     });
     api.add(async |cx, call: handoff::WaitForHandoff| {
-        cx.runs
-            .wait_for_handoff(Subject::handoff(call.handoff, call.caller_dir), call.timeout_seconds)
-            .await
+        wait_for_handoff(&cx.daemon.reader, call).await
     });
     api.add(async |cx, call: handoff::PauseHandoff| {
-        cx.runs.pause_handoff(Subject::handoff(call.handoff, call.caller_dir)).await
+        let query = JobQuery::handoff(call.handoff, call.caller_dir);
+        Ok(describe_handoff(&pause_handoff(&cx.daemon, query).await?))
     });
     api.add(async |cx, mut call: handoff::ResumeHandoff| {
         let submitter = cx.submitter(call.env.take()).await?;
-        cx.runs.resume_handoff(call, submitter).await
+        Ok(describe_handoff(&resume_handoff(&cx.daemon, call, submitter).await?))
     });
     api.add(async |cx, call: handoff::StopHandoff| {
-        cx.runs.stop_handoff(Subject::handoff(call.handoff, call.caller_dir)).await
+        let query = JobQuery::handoff(call.handoff, call.caller_dir);
+        Ok(describe_handoff(&stop_job(&cx.daemon, query).await?))
     });
     api.add(async |cx, call: handoff::SetGoalBudget| {
-        cx.runs.set_goal_budget(Subject::handoff(call.handoff, call.caller_dir), call.budget).await
+        Ok(describe_handoff(&set_goal_budget(&cx.daemon, call).await?))
     });
 }

@@ -5,7 +5,16 @@ use super::{
     room::Link,
     subject::{Shown, takes_messages},
 };
-use crate::run::validate;
+use crate::{
+    calls::{
+        implement::implement,
+        inbox::{announce, deposited},
+        send::send_message,
+        verdict::{accept, reject},
+    },
+    validate,
+    views::runs::run_status,
+};
 use cwctl_protocol::{
     Error, ErrorKind, Result, Sha256, build,
     event::EventKind,
@@ -72,10 +81,10 @@ impl Rooms {
                 link.tier
             )));
         }
-        let (runs, shown, submitter) =
-            (&self.runs, Shown::now(&self.runs, &room.subject).await?, self.submitter(&room));
+        let (daemon, shown, submitter) =
+            (&self.daemon, Shown::now(&self.daemon, &room.subject).await?, self.submitter(&room));
         let own = async |run: String| match shown.runs().iter().any(|it| it.as_str() == run) {
-            true => runs.status(run).await,
+            true => run_status(&daemon.reader, run).await,
             false => Err(forbidden("that run is not this room's")),
         };
         let note = |text: Option<String>| text.filter(|it| !it.trim().is_empty());
@@ -88,7 +97,7 @@ impl Rooms {
             Action::FollowUp { run, text } if takes_messages(&own(run.clone()).await?) => {
                 Ok(format!(
                     "The message is {}.",
-                    runs.send(build!(SendMessage { run, text })).await?.state
+                    send_message(daemon, build!(SendMessage { run, text })).await?.state
                 ))
             }
             Action::FollowUp { .. } => Err(Error::new(
@@ -103,13 +112,13 @@ impl Rooms {
                         "Wait for the diff to be shown.",
                     ));
                 }
-                runs.accept(build!(Accept { run, tree, note: note(text) }), submitter)
+                accept(daemon, build!(Accept { run, tree, note: note(text) }), submitter)
                     .await
                     .map(judged)
             }
             Action::Reject { run, text } => {
                 own(run.clone()).await?;
-                runs.reject(build!(Reject { run, note: note(text) }), submitter.env)
+                reject(daemon, build!(Reject { run, note: note(text) }), submitter.env)
                     .await
                     .map(judged)
             }
@@ -125,7 +134,7 @@ impl Rooms {
                     }
                     _ => return Err(forbidden("this room is not a plan's")),
                 };
-                let submitter = runs.deposited(&room.subject).ok_or_else(|| {
+                let submitter = deposited(&daemon.view(), &room.subject).ok_or_else(|| {
                     Error::new(
                         ErrorKind::WrongState,
                         "the host's environment was lost, as by a reboot",
@@ -145,7 +154,7 @@ impl Rooms {
                     )),
                     again: true,
                 });
-                let handoff = runs.implement(call, submitter).await?;
+                let handoff = implement(daemon, call, submitter).await?;
                 Ok(format!(
                     "The handoff {} is {}.{}",
                     handoff.id,
@@ -183,6 +192,6 @@ impl Rooms {
             time: Timestamp::now()
         }));
         self.save(room).await?;
-        self.runs.announce(told).await.map(|()| "The host has your feedback.".to_owned())
+        announce(&self.daemon, told).await.map(|()| "The host has your feedback.".to_owned())
     }
 }

@@ -4,6 +4,10 @@ use super::{
     Rooms,
     subject::{self, Shown},
 };
+use crate::{
+    calls::diff::diff_run,
+    views::{events::EventFeed, logs::read_logs, runs::run_status},
+};
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId, Sha256, build,
     event::Subscribe,
@@ -82,16 +86,17 @@ impl Rooms {
 impl Page {
     /// Returns its last line.
     async fn keep_up(&mut self) -> Result<Value> {
-        let (runs, mut changed) = (self.rooms.runs.clone(), self.rooms.changed.subscribe());
-        let mut events = runs.subscribe(build!(Subscribe { progress: true })).await?;
+        let (daemon, mut changed) = (self.rooms.daemon.clone(), self.rooms.changed.subscribe());
+        let mut events =
+            EventFeed::subscribe(&daemon.reader, build!(Subscribe { progress: true })).await?;
         while !self.lines.is_closed() {
             let (room, link) = self.rooms.admit(&self.seat.digest)?;
             if let Some(reason) = &room.ended {
                 return Ok(json!({"ended": {"reason": reason, "onward": self.seat.onward.get()}}));
             }
-            let shown = Shown::now(&runs, &room.subject).await?;
+            let shown = Shown::now(&daemon, &room.subject).await?;
             let status = match shown.run_of(self.task.as_deref()) {
-                Some(run) => runs.status(run.to_string()).await.ok(),
+                Some(run) => run_status(&daemon.reader, run.to_string()).await.ok(),
                 None => None,
             };
             let mut view = shown.outline();
@@ -115,7 +120,7 @@ impl Page {
                 biased;
                 () = self.lines.closed() => break,
                 _ = changed.changed() => continue,
-                Some(page) = async { Some(runs.logs(log?).await) } => Some(page),
+                Some(page) = async { Some(read_logs(&daemon.reader, &daemon.keepers, log?).await) } => Some(page),
                 news = events.next() => news.map(|_| None)?,
             };
             match page {
@@ -140,7 +145,7 @@ impl Page {
 
     async fn new_plan(&mut self, shown: &Shown) -> Option<String> {
         shown.checkpoint().filter(|it| self.plan_of.as_ref() != Some(it))?;
-        let plan = shown.plan(&self.rooms.runs).await?;
+        let plan = shown.plan(&self.rooms.daemon).await?;
         self.plan_of = shown.checkpoint();
         Some(plan)
     }
@@ -165,7 +170,7 @@ impl Page {
         if self.diff_at.replace(now.clone()) == Some(now) {
             return Ok(());
         }
-        let diff = match self.rooms.runs.diff(build!(GetDiff { run }), env).await {
+        let diff = match diff_run(&self.rooms.daemon.reader, build!(GetDiff { run }), env).await {
             Ok(diff) => {
                 let warnings = Vec::from_iter(diff.warnings.iter().map(|it| &it.message));
                 json!({

@@ -1,6 +1,11 @@
 //! Takes a plan's guests along to the fork that it was handed to.
 
 use super::{Rooms, event, room::Room};
+use crate::{
+    calls::inbox::{announce, deposit, deposited},
+    views::{events::EventFeed, handoffs::list_handoffs},
+};
+use cwctl_core::job::HANDOFF_PREFIX;
 use cwctl_protocol::{
     Result,
     event::{EventKind, Subscribe},
@@ -11,11 +16,11 @@ use std::sync::Arc;
 impl Rooms {
     /// It only ever reads of handoffs, so nothing here can hold one up.
     pub(super) async fn follow_handoffs(self: Arc<Self>) -> Result<()> {
-        let mut events = self.runs.subscribe(Subscribe::default()).await?;
+        let mut events = EventFeed::subscribe(&self.daemon.reader, Subscribe::default()).await?;
         loop {
             // Apart, since closing the last room ends this task.
             let _ = tokio::spawn(self.clone().catch_up()).await;
-            let is_of_handoff = |group: &String| group.starts_with(crate::run::HANDOFF_PREFIX);
+            let is_of_handoff = |group: &String| group.starts_with(HANDOFF_PREFIX);
             while !events
                 .next()
                 .await?
@@ -29,8 +34,15 @@ impl Rooms {
         if !self.state().open_rooms().any(|room| room.subject.starts_with("c-")) {
             return;
         }
-        for handoff in
-            self.runs.list_handoffs().await.handoffs.iter().rev().filter(|it| it.run.is_some())
+        for handoff in self
+            .daemon
+            .reader
+            .blocking(list_handoffs)
+            .await
+            .handoffs
+            .iter()
+            .rev()
+            .filter(|it| it.run.is_some())
         {
             let _turn = self.turn.lock().await;
             let plan = self.open_room(handoff.checkpoint.as_str()).ok();
@@ -44,7 +56,7 @@ impl Rooms {
             ));
             if plan.problem != problem {
                 plan.problem.clone_from(&problem);
-                let _ = self.runs.announce(event(EventKind::ShareFailed, &plan, problem)).await;
+                let _ = announce(&self.daemon, event(EventKind::ShareFailed, &plan, problem)).await;
                 self.state().rooms.insert(plan.subject.clone(), plan);
                 self.changed.send_replace(());
             }
@@ -72,9 +84,12 @@ impl Rooms {
             }
         }
         self.save(fork.clone()).await?;
-        self.runs
-            .deposit(event(EventKind::ShareOpened, &fork, None), self.runs.deposited(&plan.subject))
-            .await?;
+        deposit(
+            &self.daemon,
+            event(EventKind::ShareOpened, &fork, None),
+            deposited(&self.daemon.view(), &plan.subject),
+        )
+        .await?;
         for (secret, seats) in onward {
             seats.iter().for_each(|seat| drop(seat.onward.set(secret.clone())));
         }

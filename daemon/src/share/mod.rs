@@ -8,8 +8,12 @@ mod http;
 mod room;
 mod subject;
 
-use crate::run::{Submitter, Supervisor, storable};
+use crate::{
+    calls::inbox::{announce, deposit, deposited},
+    daemon::Daemon,
+};
 use cwctl_agents as agent;
+use cwctl_core::environment::{Submitter, storable};
 use cwctl_protocol::{
     Error, ErrorKind, Result, Sha256, build,
     event::{Event, EventKind},
@@ -29,7 +33,7 @@ use tokio_util::sync::DropGuard;
 const OPEN_ROOMS: usize = 100;
 
 pub struct Rooms {
-    runs: Arc<Supervisor>,
+    daemon: Arc<Daemon>,
     folder: PathBuf,
     state: Mutex<State>,
     /// Held through each change, so that the files change in the order that the rooms do.
@@ -83,11 +87,11 @@ impl State {
 
 impl Rooms {
     /// Goes on with those that an earlier daemon left open, on the same port.
-    pub async fn reopen(runs: Arc<Supervisor>) -> Arc<Self> {
-        let folder = runs.root.path().join("rooms");
+    pub async fn reopen(daemon: Arc<Daemon>) -> Arc<Self> {
+        let folder = daemon.root.path().join("rooms");
         let state = Mutex::new(State { rooms: Room::load_all(&folder), ..State::default() });
         let this = Arc::new(Self {
-            runs,
+            daemon,
             folder,
             state,
             turn: Default::default(),
@@ -114,7 +118,7 @@ impl Rooms {
     }
 
     fn serve(self: &Arc<Self>, port: u16) -> Result<u16> {
-        let stop = self.runs.leaving.child_token();
+        let stop = self.daemon.reader.leaving.child_token();
         let port = http::listen(self.clone(), port, stop.clone())?;
         tokio::spawn(stop.clone().run_until_cancelled_owned(self.clone().follow_handoffs()));
         let mut state = self.state();
@@ -136,7 +140,7 @@ impl Rooms {
         call: OpenRoom,
         submitter: Submitter,
     ) -> Result<share::Room> {
-        let subject = subject::settle(&self.runs, call.subject).await?;
+        let subject = subject::settle(&self.daemon, call.subject).await?;
         let _turn = self.turn.lock().await;
         let (serving, last) = {
             let state = self.state();
@@ -173,7 +177,7 @@ impl Rooms {
             .into_iter()
             .filter(|it| tier.is_none_or(|tier| tier == *it));
         let secrets = tiers.map(|tier| room.add_link(tier)).collect::<Result<Vec<_>>>()?;
-        self.runs.deposit(event(EventKind::ShareOpened, &room, None), Some(submitter)).await?;
+        deposit(&self.daemon, event(EventKind::ShareOpened, &room, None), Some(submitter)).await?;
         self.save(room.clone()).await?;
         let mut described = self.state().describe(&room);
         for (link, secret) in described.links.iter_mut().rev().zip(secrets.iter().rev()) {
@@ -205,7 +209,7 @@ impl Rooms {
     }
 
     pub async fn revoke(&self, Revoke { subject, tier, link, .. }: Revoke) -> Result<share::Room> {
-        let settled = subject::settle(&self.runs, subject.clone()).await.unwrap_or_default();
+        let settled = subject::settle(&self.daemon, subject.clone()).await.unwrap_or_default();
         let _turn = self.turn.lock().await;
         let mut room = self.open_room(&settled).or_else(|_| self.open_room(&subject))?;
         if tier.is_none() && link.is_none() {
@@ -222,13 +226,14 @@ impl Rooms {
             ));
         }
         self.save(room.clone()).await?;
-        self.runs.announce(event(EventKind::ShareRevoked, &room, None)).await?;
+        announce(&self.daemon, event(EventKind::ShareRevoked, &room, None)).await?;
         Ok(self.state().describe(&room))
     }
 
     async fn end(&self, mut room: Room, reason: String) -> Result<share::Room> {
         // The environment goes first, so that a crash cannot leave it kept for ever.
-        self.runs.deposit(event(EventKind::ShareClosed, &room, Some(reason.clone())), None).await?;
+        deposit(&self.daemon, event(EventKind::ShareClosed, &room, Some(reason.clone())), None)
+            .await?;
         room.ended = Some(reason);
         self.save(room.clone()).await?;
         self.rest_if_empty();
@@ -271,8 +276,7 @@ impl Rooms {
 
     /// Enough to run Git, even after a reboot.
     fn submitter(&self, room: &Room) -> Submitter {
-        self.runs
-            .deposited(&room.subject)
+        deposited(&self.daemon.view(), &room.subject)
             .unwrap_or_else(|| Submitter { env: room.env.clone(), umask: None })
     }
 }

@@ -1,7 +1,17 @@
 //! What a room shows of its subject. That is chosen field by field, so nothing else gets out.
 
-use crate::run::{BOARD_PREFIX, HANDOFF_PREFIX, Subject, Supervisor};
+use crate::{
+    daemon::Daemon,
+    views::{
+        checkpoints::find_checkpoint,
+        handoffs::handoff_status,
+        jobs::{JobQuery, uptake},
+        plans::plan_status,
+        runs::run_status,
+    },
+};
 use cwctl_checkpoint::{MANIFEST, TODO, proposal::plan_text};
+use cwctl_core::job::{BOARD_PREFIX, HANDOFF_PREFIX};
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId,
     checkpoint::CheckpointState,
@@ -30,12 +40,12 @@ pub enum Shown {
 }
 
 /// The id of what `reference` names. All attempts of a run share the first one's room.
-pub async fn settle(runs: &Arc<Supervisor>, reference: String) -> Result<String> {
+pub async fn settle(daemon: &Arc<Daemon>, reference: String) -> Result<String> {
     let is_checkpoint =
         CheckpointId::parse(&reference).is_some() || Path::new(&reference).join(MANIFEST).exists();
     if is_checkpoint {
-        let runs = runs.clone();
-        let checkpoint = blocking(move || runs.checkpoint(&reference)).await?;
+        let daemon = daemon.clone();
+        let checkpoint = blocking(move || find_checkpoint(&daemon.view(), &reference)).await?;
         let problem = format!(
             "the checkpoint {} is {}, and has no plan to show",
             checkpoint.id, checkpoint.state
@@ -51,16 +61,16 @@ pub async fn settle(runs: &Arc<Supervisor>, reference: String) -> Result<String>
     }
     match reference.get(..2) {
         Some(BOARD_PREFIX | HANDOFF_PREFIX) => {
-            Shown::now(runs, &reference).await.map(|_| reference)
+            Shown::now(daemon, &reference).await.map(|_| reference)
         }
         _ if Path::new(&reference).is_file() => Err(Error::invalid(
             format!("{reference} is a file"),
             "Pin a plan with `cwctl checkpoint --plan`, and share the checkpoint.",
         )),
         _ => {
-            let mut status = runs.status(reference).await?;
+            let mut status = run_status(&daemon.reader, reference).await?;
             while let Some(earlier) = &status.retry_of {
-                match runs.status(earlier.to_string()).await {
+                match run_status(&daemon.reader, earlier.to_string()).await {
                     Ok(earlier) => status = earlier,
                     Err(_) => break,
                 }
@@ -71,24 +81,24 @@ pub async fn settle(runs: &Arc<Supervisor>, reference: String) -> Result<String>
 }
 
 impl Shown {
-    pub async fn now(runs: &Arc<Supervisor>, subject: &str) -> Result<Self> {
+    pub async fn now(daemon: &Arc<Daemon>, subject: &str) -> Result<Self> {
         let name = Some(subject.to_owned());
         Ok(match (CheckpointId::parse(subject), subject.get(..2)) {
             (Some(id), _) => {
-                let (runs, plan) = (runs.clone(), id.clone());
-                let (is_taken, handoffs) = blocking(move || runs.uptake(&plan)).await;
+                let (daemon, plan) = (daemon.clone(), id.clone());
+                let (is_taken, handoffs) = blocking(move || uptake(&daemon.view(), &plan)).await;
                 Self::Plan { id, is_taken, handoffs }
             }
-            (_, Some(BOARD_PREFIX)) => {
-                Self::Board(Box::new(runs.plan_status(Subject::plan(name, None)).await?))
-            }
-            (_, Some(HANDOFF_PREFIX)) => {
-                Self::Handoff(Box::new(runs.handoff_status(Subject::handoff(name, None)).await?))
-            }
+            (_, Some(BOARD_PREFIX)) => Self::Board(Box::new(
+                plan_status(&daemon.reader, JobQuery::plan(name, None)).await?,
+            )),
+            (_, Some(HANDOFF_PREFIX)) => Self::Handoff(Box::new(
+                handoff_status(&daemon.reader, JobQuery::handoff(name, None)).await?,
+            )),
             _ => {
-                let mut status = runs.status(subject.to_owned()).await?;
+                let mut status = run_status(&daemon.reader, subject.to_owned()).await?;
                 while let Some(next) = &status.retried_by {
-                    status = runs.status(next.to_string()).await?;
+                    status = run_status(&daemon.reader, next.to_string()).await?;
                 }
                 Self::Run(Box::new(status))
             }
@@ -122,8 +132,8 @@ impl Shown {
         }
     }
 
-    pub async fn plan(&self, runs: &Arc<Supervisor>) -> Option<String> {
-        let (runs, id) = (runs.clone(), self.checkpoint()?);
+    pub async fn plan(&self, daemon: &Arc<Daemon>) -> Option<String> {
+        let (daemon, id) = (daemon.clone(), self.checkpoint()?);
         // A handoff's own copy outlasts its checkpoint.
         let own = if let Self::Handoff(handoff) = self { handoff.plan.clone() } else { None };
         let is_board = matches!(self, Self::Board(_));
@@ -131,7 +141,7 @@ impl Shown {
             if let Some(own) = own {
                 return input::read_text("the plan", &own);
             }
-            let checkpoint = runs.checkpoint(id.as_str())?;
+            let checkpoint = find_checkpoint(&daemon.view(), id.as_str())?;
             let mut text = plan_text(&checkpoint)?;
             if checkpoint.todo.is_some() && checkpoint.has_conversation() && !is_board {
                 text +=

@@ -21,9 +21,15 @@ pub fn private() -> OpenOptions {
     options
 }
 
+/// Makes folders that only their owner can enter, with any parents that are missing.
+pub fn private_folders() -> DirBuilder {
+    let mut builder = DirBuilder::new();
+    builder.mode(0o700).recursive(true);
+    builder
+}
+
 pub fn create_dirs(path: &Path) -> Result<()> {
-    let created = DirBuilder::new().mode(0o700).recursive(true).create(path);
-    created.map_err(|cause| Error::io("create the folder", path, &cause))
+    private_folders().create(path).map_err(|cause| Error::io("create the folder", path, &cause))
 }
 
 /// Creates the folder and any missing parents, and fails if it exists.
@@ -180,20 +186,27 @@ pub fn scratch_dir(parent: &Path) -> Result<tempfile::TempDir> {
 /// Reads a stored record.
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let json = fs::read(path).map_err(|cause| Error::io("read", path, &cause))?;
-    require_known_format(&json, path)?;
+    parse_json(FORMAT_VERSION, &json, path)
+}
+
+/// `newest` is the latest format of such a record that this release knows.
+pub fn parse_json<T: DeserializeOwned>(newest: u32, json: &[u8], path: &Path) -> Result<T> {
+    require_format_up_to(newest, json, path)?;
     // As text, so that the program has one copy of each record's parser.
-    let text = str::from_utf8(&json).map_err(serde::de::Error::custom);
-    text.and_then(serde_json::from_str).map_err(|cause| {
-        Error::new(
-            ErrorKind::Io,
-            format!("{} is damaged: {cause}", path.display()),
-            "Restore it from a backup.",
-        )
-    })
+    let text = str::from_utf8(json).map_err(serde::de::Error::custom);
+    text.and_then(serde_json::from_str).map_err(|cause| damaged(path, &cause))
+}
+
+pub fn damaged(path: &Path, cause: &serde_json::Error) -> Error {
+    Error::new(
+        ErrorKind::Io,
+        format!("{} is damaged: {cause}", path.display()),
+        "Restore it from a backup.",
+    )
 }
 
 /// A record from a later release must never be mistaken for a damaged one.
-pub fn require_known_format(json: &[u8], path: &Path) -> Result<()> {
+pub fn require_format_up_to(newest: u32, json: &[u8], path: &Path) -> Result<()> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Versioned {
@@ -203,15 +216,13 @@ pub fn require_known_format(json: &[u8], path: &Path) -> Result<()> {
     // Most records open with it, and need not be parsed twice.
     let opening = json.split(|&byte| byte == b',').next().unwrap_or_default();
     match version(&[opening, b"}"].concat()).or_else(|| version(json)) {
-        Some(Versioned { format_version }) if format_version > FORMAT_VERSION => {
-            Err(Error::invalid(
-                format!(
-                    "{} has format version {format_version}, and this cwctld reads up to {FORMAT_VERSION}",
-                    path.display()
-                ),
-                "Upgrade cwctl.",
-            ))
-        }
+        Some(Versioned { format_version }) if format_version > newest => Err(Error::invalid(
+            format!(
+                "{} has format version {format_version}, and this cwctld reads up to {newest}",
+                path.display()
+            ),
+            "Upgrade cwctl.",
+        )),
         _ => Ok(()),
     }
 }

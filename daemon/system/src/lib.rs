@@ -12,6 +12,7 @@ pub mod logging;
 pub mod names;
 pub mod paths;
 pub mod process;
+pub mod reserve_space;
 pub mod root;
 pub mod socket;
 pub mod staging;

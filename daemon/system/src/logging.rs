@@ -31,7 +31,7 @@ pub fn to_rotated_file(path: PathBuf) {
 fn install(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static) {
     let level = std::env::var("CWCTL_LOG").ok().and_then(|level| level.parse().ok());
     // Only our own messages: jsonrpsee's would quote requests, with their environments.
-    let filter = Targets::new().with_target("cwctl_daemon", level.unwrap_or(LevelFilter::INFO));
+    let filter = Targets::new().with_target("cwctl_", level.unwrap_or(LevelFilter::INFO));
     let format = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false);
     tracing_subscriber::registry().with(format.with_writer(writer)).with(filter).init();
 }

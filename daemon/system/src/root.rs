@@ -1,8 +1,10 @@
 //! The layout of the control root.
 
 use super::files;
-use cwctl_protocol::{CheckpointId, Error, Result, RunId, Sha256, endpoint};
+use cwctl_protocol::{CheckpointId, Environment, Error, Result, RunId, Sha256, endpoint};
 use std::path::{Path, PathBuf};
+
+const SETTINGS_FILE: &str = "config.toml";
 
 #[derive(Clone, Debug)]
 pub struct Root(PathBuf);
@@ -56,6 +58,16 @@ impl Root {
         self.0.join("journal")
     }
 
+    /// Names the journal's latest commit.
+    pub fn journal_head(&self) -> PathBuf {
+        self.0.join("journal.head")
+    }
+
+    /// Each file in it names events that the journal has lost.
+    pub fn damage_notes(&self) -> PathBuf {
+        self.0.join("damage")
+    }
+
     pub fn staging(&self) -> PathBuf {
         self.0.join("staging")
     }
@@ -107,11 +119,11 @@ impl Root {
     }
 
     /// A handoff's files, and the record of a closed board or handoff.
-    pub fn workflow(&self, id: &str) -> PathBuf {
-        self.workflows().join(id)
+    pub fn job(&self, id: &str) -> PathBuf {
+        self.jobs().join(id)
     }
 
-    pub fn workflows(&self) -> PathBuf {
+    pub fn jobs(&self) -> PathBuf {
         self.0.join("workflows")
     }
 
@@ -137,4 +149,27 @@ impl Root {
     pub fn states(&self) -> PathBuf {
         self.0.join("state")
     }
+}
+
+/// The daemon is started with no environment, so the caller's says where the settings are.
+pub fn settings_file(root: &Root, env: &Environment) -> PathBuf {
+    let home = home(env).unwrap_or_default();
+    let folder = |variable, usual: &str| match cfg!(target_os = "macos") {
+        true => home.join("Library/Application Support/cwctl"),
+        false => env
+            .path(variable)
+            .filter(|it| it.is_absolute())
+            .unwrap_or(home.join(usual))
+            .join("cwctl"),
+    };
+    let usual_root = folder("XDG_STATE_HOME", ".local/state").canonicalize();
+    match env.get(endpoint::ROOT_VARIABLE).is_none() && usual_root.is_ok_and(|it| it == root.path())
+    {
+        true => folder("XDG_CONFIG_HOME", ".config").join(SETTINGS_FILE),
+        false => root.path().join(SETTINGS_FILE),
+    }
+}
+
+pub fn home(env: &Environment) -> Option<PathBuf> {
+    env.path("HOME").or_else(std::env::home_dir)
 }

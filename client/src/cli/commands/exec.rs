@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(long)]
     wait: bool,
     /// Show its output if it ends within this time, and else leave it going
-    #[arg(long, alias = "detach-after-seconds", value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true, conflicts_with = "wait")]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true, conflicts_with = "wait")]
     detach_after: Option<f64>,
     /// Give it no input; else its stdin stays open for `cwctl send`
     #[arg(long)]

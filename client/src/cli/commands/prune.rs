@@ -1,5 +1,5 @@
 use crate::cli::{
-    Context, files, flags,
+    Context, files,
     output::{Output, Span},
     show::count,
     table::{self, Fit},
@@ -13,10 +13,8 @@ use cwctl_protocol::{
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Only what ended at least this long ago, such as 12h or 7d [default: 30d]
-    #[arg(long,  value_name = "AGE", value_parser = age, allow_hyphen_values = true)]
+    #[arg(long, value_name = "AGE", value_parser = age, allow_hyphen_values = true)]
     older_than: Option<f64>,
-    #[arg(long, hide = true, value_parser = flags::seconds, conflicts_with = "older_than")]
-    older_than_seconds: Option<f64>,
     /// Show what would go, and remove nothing
     #[arg(long)]
     dry_run: bool,
@@ -40,11 +38,9 @@ fn age(text: &str) -> Result<f64, &'static str> {
 }
 
 pub async fn run(cx: &mut Context, arguments: Arguments) -> Result<()> {
-    let Arguments { older_than, older_than_seconds, dry_run, unreviewed, unknown, checkpoints } =
-        arguments;
-    let older_than_seconds = older_than.or(older_than_seconds);
+    let Arguments { older_than, dry_run, unreviewed, unknown, checkpoints } = arguments;
     let call = build!(Prune {
-        older_than_seconds,
+        older_than_seconds: older_than,
         dry_run,
         unreviewed,
         unknown,

@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = limit, allow_negative_numbers = true)]
     commands: Option<usize>,
     /// A lower limit for one provider's workers; NAME=none takes it away; repeat for more
-    #[arg(long, alias = "providers", value_name = "NAME=N", value_parser = provider_limit)]
+    #[arg(long, value_name = "NAME=N", value_parser = provider_limit)]
     provider: Vec<(String, Option<usize>)>,
 }
 

@@ -60,7 +60,7 @@ pub struct Terms {
     #[arg(long = "in", value_name = "DURATION", allow_hyphen_values = true)]
     after: Option<String>,
     /// The zone of --cron and --at, such as Europe/Berlin [default: yours]
-    #[arg(long, visible_alias = "tz", alias = "timezone", value_name = "ZONE")]
+    #[arg(long, visible_alias = "tz", value_name = "ZONE")]
     time_zone: Option<String>,
     /// A name to use in place of its id
     #[arg(long)]

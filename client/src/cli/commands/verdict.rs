@@ -1,6 +1,6 @@
 //! `accept` and `reject`.
 
-use super::run::Run;
+use super::{run::Run, submit::through_restart};
 use crate::cli::{Context, files, show};
 use cwctl_protocol::{Result, build, review};
 
@@ -47,7 +47,7 @@ pub async fn accept(
         note,
         env: files::environment()
     });
-    let reply = cx.daemon.call(&call).await?;
+    let reply = through_restart(cx, &call).await?;
     cx.out.reply(&reply.raw, || show::review::verdict(cx.out, &reply.value));
     Ok(())
 }

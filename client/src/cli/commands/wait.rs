@@ -1,12 +1,15 @@
-use crate::cli::{
-    Context, Exit,
-    connection::Reply,
-    flags::seconds,
-    output::{NOTABLE, Output, Span},
-    progress::Progress,
-    show,
+use crate::{
+    cli::{
+        Context, Exit,
+        connection::Reply,
+        flags::seconds,
+        output::{NOTABLE, Output, Span},
+        progress::Progress,
+        show,
+    },
+    client::parse_reply,
+    silence,
 };
-use crate::client::parse_reply;
 use cwctl_protocol::{
     Call, Error, ErrorKind, Result, RunId, build, limits,
     run::{Attention, Wait, Waited},
@@ -92,7 +95,16 @@ pub async fn within<C: Call>(
     let mut first = Some(patience);
     let _progress = Progress::of(cx, json!(call(None)));
     let left = || deadline.saturating_duration_since(Instant::now()).as_secs_f64();
-    cx.daemon.persist(Some(deadline), || call(Some(first.take().unwrap_or_else(left)))).await
+    let root = cx.daemon.root()?.to_owned();
+    let overdue = async {
+        tokio::time::sleep_until(deadline).await;
+        silence::given_up(&root).await
+    };
+    tokio::select! {
+        biased;
+        reply = cx.daemon.persist(Some(deadline), || call(Some(first.take().unwrap_or_else(left)))) => reply,
+        error = overdue => Err(error),
+    }
 }
 
 /// Waits without limit, for a reply that is not `is_expired`.

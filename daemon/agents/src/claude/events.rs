@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     ASSIGNMENT, Author, Dialogue, Fork, Observation, ProviderError, Reading, Receipt, ReplyEnd,
-    Signal, Utterance, json::Object, lodging::worker_id, transcript::Call,
+    Signal, Utterance, json::Object, store_files::worker_id, transcript::Call,
 };
 use cwctl_protocol::text::excerpt;
 use cwctl_system::digest;

@@ -18,7 +18,8 @@ mod settings;
 mod store;
 mod trust;
 
-use super::{Agent, Dialogue, Fork, Sessions, cli::Cli, json::Object, lodging::Store};
+use super::{Dialogue, Driver, Fork, Sessions, cli::Cli, json::Object, store_files::Store};
+use crate::History;
 use cwctl_protocol::{
     Environment, Result,
     session::Model,
@@ -70,7 +71,13 @@ impl Sessions for Claude {
     }
 }
 
-impl Agent for Claude {
+impl History for Claude {}
+
+impl Driver for Claude {
+    fn history(&self) -> Option<&dyn History> {
+        Some(self)
+    }
+
     fn names(&self) -> &'static [&'static str] {
         &["claude"]
     }

@@ -2,11 +2,11 @@
 
 use super::Claude;
 use crate::{
-    Fork, Lodging,
+    AgentStoreFiles, Fork,
     find::{files_in, newest_in},
     inherit::read_json,
-    lodging::Store,
     session::{find_at_start, read_objects},
+    store_files::Store,
 };
 use cwctl_protocol::{Environment, Error, Result};
 use cwctl_system::{files, input};
@@ -58,16 +58,16 @@ pub fn sessions_in(home: &Path, folder: &Path, limit: usize) -> Vec<PathBuf> {
 impl Store for Claude {
     /// A session that is resumed by its path goes on beside it, in the file of the id that its
     /// entries have. The lines that are no entries stay out: they would add the parent's cost.
-    fn plant(&self, lodging: &Lodging, fork: &Fork) -> Result<()> {
+    fn plant(&self, store_files: &AgentStoreFiles, fork: &Fork) -> Result<()> {
         let Some(history) = &fork.history else { return Ok(()) };
-        let id = format!("\"{}\"", lodging.id);
-        lodging.write_copy(|out| {
+        let id = format!("\"{}\"", store_files.id);
+        store_files.write_copy(|out| {
             let file = input::open("the history", history)?;
             read_objects(file, history, |_, line, entry| match entry.has("uuid") {
                 true => entry
                     .get("sessionId")
                     .replace_in(line, &id, out)
-                    .map_err(|cause| Error::io("write", &lodging.copy, &cause)),
+                    .map_err(|cause| Error::io("write", &store_files.copy, &cause)),
                 false => Ok(()),
             })
             .map(drop)
@@ -76,13 +76,14 @@ impl Store for Claude {
 
     /// A new conversation can only begin in the store. It is moved out, so that `claude --continue`
     /// does not come upon it.
-    fn fetch(&self, lodging: &Lodging) -> Result<()> {
-        let Some(stored) = by_id(&lodging.home, &lodging.id).filter(|_| !lodging.copy.exists())
+    fn fetch(&self, store_files: &AgentStoreFiles) -> Result<()> {
+        let Some(stored) =
+            by_id(&store_files.home, &store_files.id).filter(|_| !store_files.copy.exists())
         else {
             return Ok(());
         };
         let mut file = input::open("the session", &stored)?;
-        lodging.write_copy(|out| {
+        store_files.write_copy(|out| {
             io::copy(&mut file, out).map(drop).map_err(|cause| Error::io("copy", &stored, &cause))
         })?;
         files::remove_all(&stored)?;
@@ -91,7 +92,7 @@ impl Store for Claude {
         Ok(())
     }
 
-    fn files(&self, Lodging { home, id, .. }: &Lodging) -> Vec<PathBuf> {
+    fn files(&self, AgentStoreFiles { home, id, .. }: &AgentStoreFiles) -> Vec<PathBuf> {
         let folders = files_in(home.join("projects"))
             .chain(["session-env", "file-history"].map(|it| home.join(it)));
         folders

@@ -14,7 +14,8 @@ mod session;
 mod store;
 mod turn;
 
-use super::{Agent, Dialogue, Fork, Sessions, cli::Cli, json::Object, lodging::Store};
+use super::{Dialogue, Driver, Fork, Sessions, cli::Cli, json::Object, store_files::Store};
+use crate::History;
 use cwctl_protocol::{
     Environment, Result,
     session::Model,
@@ -53,7 +54,13 @@ impl Sessions for Codex {
     }
 }
 
-impl Agent for Codex {
+impl History for Codex {}
+
+impl Driver for Codex {
+    fn history(&self) -> Option<&dyn History> {
+        Some(self)
+    }
+
     fn names(&self) -> &'static [&'static str] {
         &["codex"]
     }

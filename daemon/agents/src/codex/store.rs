@@ -2,10 +2,10 @@
 
 use super::{Codex, history::History};
 use crate::{
-    Fork, Lodging,
+    AgentStoreFiles, Fork,
     find::{files_in, is_session_file, newest_in},
-    lodging::Store,
     session::find_at_start,
+    store_files::Store,
 };
 use cwctl_protocol::{Environment, Error, ErrorKind, Result};
 use cwctl_system::{files, process::exchange::exchange};
@@ -86,9 +86,9 @@ pub fn sessions_in(home: &Path, folder: &Path, limit: usize) -> Vec<PathBuf> {
 impl Store for Codex {
     /// `thread/start` would mark the project as trusted in the user's settings, so a new conversation
     /// is planted too. The source `exec` keeps a thread out of the list of `codex resume`.
-    fn plant(&self, lodging: &Lodging, fork: &Fork) -> Result<()> {
+    fn plant(&self, store_files: &AgentStoreFiles, fork: &Fork) -> Result<()> {
         let now = format!("{:.3}", Timestamp::now());
-        let own = json!({"id": lodging.id, "session_id": lodging.id, "timestamp": now, "cwd": fork.cwd, "source": "exec"});
+        let own = json!({"id": store_files.id, "session_id": store_files.id, "timestamp": now, "cwd": fork.cwd, "source": "exec"});
         let mut history = fork.history.as_deref().map(History::open).transpose()?;
         let new = json!({"originator": "cwctl", "cli_version": "0", "history_mode": "paginated"});
         let mut empty =
@@ -97,27 +97,28 @@ impl Store for Codex {
         for (name, value) in own.as_object().into_iter().flatten() {
             meta["payload"][name] = value.clone();
         }
-        lodging.write_copy(|out| match history {
+        store_files.write_copy(|out| match history {
             Some(history) => history.write(None, out).map(drop),
-            None => {
-                writeln!(out, "{empty}").map_err(|cause| Error::io("write", &lodging.copy, &cause))
-            }
+            None => writeln!(out, "{empty}")
+                .map_err(|cause| Error::io("write", &store_files.copy, &cause)),
         })?;
-        self.offer(lodging)
+        self.offer(store_files)
     }
 
-    fn fetch(&self, lodging: &Lodging) -> Result<()> {
+    fn fetch(&self, store_files: &AgentStoreFiles) -> Result<()> {
         let inode = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-        match by_id(&lodging.home, &lodging.id).filter(|it| inode(it) != inode(&lodging.copy)) {
+        match by_id(&store_files.home, &store_files.id)
+            .filter(|it| inode(it) != inode(&store_files.copy))
+        {
             Some(stored) => {
-                lodging.write_copy(|out| History::open(&stored)?.write(None, out).map(drop))
+                store_files.write_copy(|out| History::open(&stored)?.write(None, out).map(drop))
             }
             None => Ok(()),
         }
     }
 
     /// Where it can be a link, the run's copy is never behind.
-    fn offer(&self, Lodging { home, id, copy, .. }: &Lodging) -> Result<()> {
+    fn offer(&self, AgentStoreFiles { home, id, copy, .. }: &AgentStoreFiles) -> Result<()> {
         if by_id(home, id).is_some() {
             return Ok(());
         }
@@ -131,13 +132,13 @@ impl Store for Codex {
             .map_err(|cause| Error::io("write", &stored, &cause))
     }
 
-    fn files(&self, lodging: &Lodging) -> Vec<PathBuf> {
-        files_of(&lodging.home, &lodging.id).collect()
+    fn files(&self, store_files: &AgentStoreFiles) -> Vec<PathBuf> {
+        files_of(&store_files.home, &store_files.id).collect()
     }
 
     /// Codex also has the thread in its databases, and knows whether a fork of the user's needs it.
-    fn remove(&self, lodging: &Lodging) -> Result<()> {
-        let Lodging { home, id, program, search_path, .. } = lodging;
+    fn remove(&self, store_files: &AgentStoreFiles) -> Result<()> {
+        let AgentStoreFiles { home, id, program, search_path, .. } = store_files;
         if by_id(home, id).is_none() {
             return Ok(());
         }

@@ -17,10 +17,11 @@ mod trust;
 pub(super) use trust::NEEDS_TRUST;
 
 use super::{
-    Agent, Dialogue, Fork, Sessions,
+    Dialogue, Driver, Fork, Sessions,
     cli::{Cli, Program},
     json::Object,
 };
+use crate::History;
 use cwctl_protocol::{
     Environment, Result, Sha256,
     session::Model,
@@ -62,7 +63,13 @@ impl Sessions for Pi {
     }
 }
 
-impl Agent for Pi {
+impl History for Pi {}
+
+impl Driver for Pi {
+    fn history(&self) -> Option<&dyn History> {
+        Some(self)
+    }
+
     fn names(&self) -> &'static [&'static str] {
         &["pi", "sai"]
     }

@@ -1,0 +1,191 @@
+//! Where a job stands, and what it does next.
+
+use super::{
+    Control, Job, JobKind, Move, Trouble, WHOLE_JOB, board, handoff,
+    task::{Call, is_budget_spent, trouble_need},
+};
+use crate::{
+    State,
+    environment::is_available,
+    need::{Action, Need, NeedKind},
+    queue::held_needs,
+};
+use cwctl_protocol::{ErrorKind, handoff::HandoffState, plan::PlanState};
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub struct Survey {
+    pub state: JobState,
+    pub next: Option<Move>,
+    pub needs: Vec<Need>,
+    /// Something is under way that will change the job.
+    pub is_busy: bool,
+    /// The job can be closed once it is not busy.
+    pub is_over: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum JobState {
+    Board(PlanState),
+    Handoff(HandoffState),
+}
+
+impl JobState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Board(state) => state.as_str(),
+            Self::Handoff(state) => state.as_str(),
+        }
+    }
+}
+
+/// What has to happen before a job's tasks can start.
+pub(super) enum Preparation {
+    Complete,
+    /// It waits for a turn to end, or for a run.
+    UnderWay,
+    /// It takes its next step after a resume.
+    Paused,
+    Move(Move),
+    User(Box<Need>),
+}
+
+/// What is found on the way to a [`Survey`].
+#[derive(Default)]
+pub(super) struct Findings {
+    pub next: Option<Move>,
+    pub needs: Vec<Need>,
+    /// The first of `needs` that stands even if the job is paused.
+    pub obstacle: Option<NeedKind>,
+    pub is_preparing: bool,
+    pub are_all_done: bool,
+}
+
+impl Job {
+    pub fn survey(&self, state: &State) -> Survey {
+        let mut found = Findings::default();
+        match self.board().map(|board| (board.is_finished, &board.finish)) {
+            Some((true, _)) => {}
+            Some((false, Some(finish))) => found.next = finish.next_move(self),
+            // A direct handoff only mirrors its run, which the user may retry after a stop.
+            _ if self.control == Control::Stopped
+                && !(self.is_direct() && handoff::is_owned(self)) => {}
+            _ => self.survey_work(state, &mut found),
+        }
+        let held = self.going().filter_map(|attempt| state.runs.get(&attempt.run.number()));
+        for mut need in held_needs(state, held.map(Arc::as_ref)) {
+            if need.kind != NeedKind::WaitsBehind {
+                need.action = Action::Resume(self.name());
+            }
+            found.needs.push(need);
+        }
+        if self.is_closed {
+            found.next = None;
+        } else if !is_available(&self.environment) && found.next.take().is_some() {
+            let message = "its environment was lost with the daemon";
+            let seq = self.stranded_seq.unwrap_or(NOT_ANNOUNCED);
+            found.needs.push(Need::new(
+                NeedKind::EnvironmentLost,
+                message,
+                Action::Resume(self.name()),
+                seq,
+            ));
+        }
+        let (job_state, is_over) = match &self.kind {
+            JobKind::Board(board) => board::state_of(self, board),
+            JobKind::Handoff(_) => handoff::state_of(self, &mut found),
+        };
+        let is_busy = found.is_preparing || found.next.is_some() || self.going().next().is_some();
+        Survey { state: job_state, next: found.next, needs: found.needs, is_busy, is_over }
+    }
+
+    fn survey_work(&self, state: &State, found: &mut Findings) {
+        let trouble = self.trouble(WHOLE_JOB);
+        found.needs.extend(trouble.map(|trouble| self.whole_job_need(trouble)));
+        found.needs.extend(board::finish_need(self));
+        let preparation = match &self.kind {
+            JobKind::Board(board) => board::preparation(board, state),
+            JobKind::Handoff(handoff) => handoff::preparation(self, handoff, state),
+        };
+        let mut may_start = self.control == Control::Going && trouble.is_none();
+        may_start &= matches!(preparation, Preparation::Complete);
+        match preparation {
+            Preparation::User(need) => {
+                found.obstacle = Some(need.kind);
+                found.needs.push(*need);
+            }
+            Preparation::UnderWay => found.is_preparing = trouble.is_none(),
+            Preparation::Move(next) => found.next = trouble.is_none().then_some(next),
+            Preparation::Complete | Preparation::Paused => {}
+        }
+
+        // Moves that start no worker come first, and are made even while the job is paused.
+        let mut start = None;
+        let mut going = 0;
+        found.are_all_done = true;
+        for task in self.tasks.iter() {
+            let attempt = task.attempt(self);
+            going += usize::from(attempt.is_some_and(|attempt| !attempt.state.has_ended()));
+            let call = task.calls_for(self, state);
+            found.are_all_done &= matches!(call, Call::Done);
+            match call {
+                Call::Done | Call::Patience => {}
+                Call::User(mut need) => {
+                    may_start &= need.kind != NeedKind::LoginFailed;
+                    need.task = self.board().map(|_| task.id.clone());
+                    found.obstacle.get_or_insert(need.kind);
+                    found.needs.push(need);
+                }
+                Call::Move(action) => {
+                    let place = if action.starts_worker() { &mut start } else { &mut found.next };
+                    let seq = attempt.map_or(0, |attempt| attempt.seq);
+                    place.get_or_insert_with(|| Move::Task {
+                        part: task.part.clone(),
+                        seq,
+                        action,
+                    });
+                }
+            }
+        }
+        if start.is_some() && is_budget_spent(self, state) {
+            if going == 0 {
+                found.obstacle.get_or_insert(NeedKind::BudgetSpent);
+                found.needs.push(self.budget_need());
+            }
+        } else if may_start
+            && found.next.is_none()
+            && going < self.policy.parallel.unwrap_or(state.limits.agents)
+        {
+            found.next = start;
+        }
+    }
+
+    fn whole_job_need(&self, trouble: &Trouble) -> Need {
+        let mut need = trouble_need(self, trouble);
+        if trouble.error.kind == ErrorKind::PlanChanged && self.board().is_some() {
+            need.action = Action::AmendOrResume(self.name());
+        }
+        need
+    }
+
+    fn budget_need(&self) -> Need {
+        let kind = NeedKind::BudgetSpent;
+        if let Some(turn) = handoff::turn(self) {
+            return turn.need(
+                kind,
+                "the goal has spent its budget",
+                Action::RaiseGoalBudget(self.name()),
+            );
+        }
+        let seq = self.attempts.values().map(|attempt| attempt.seq).max().unwrap_or_default();
+        Need::new(
+            kind,
+            "the board has spent its budget",
+            Action::RaiseGroupBudget(self.id.clone()),
+            seq,
+        )
+    }
+}
+
+/// The `seq` of a need that no event has told of yet.
+pub(super) const NOT_ANNOUNCED: u64 = 0;

@@ -1,0 +1,160 @@
+//! What only the user can do. Every "needs you" of a wait, a status or an inbox is a [`Need`].
+
+use cwctl_protocol::{ErrorKind, RunId, status::Failure};
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Need {
+    pub kind: NeedKind,
+    pub message: String,
+    pub action: Action,
+    pub task: Option<String>,
+    pub run: Option<RunId>,
+    /// The event since which it stands.
+    pub seq: u64,
+}
+
+impl Need {
+    pub fn new(kind: NeedKind, message: impl Into<String>, action: Action, seq: u64) -> Self {
+        Self { kind, message: message.into(), action, task: None, run: None, seq }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NeedKind {
+    /// Finished work awaits a verdict.
+    Review,
+    Rejected,
+    /// A worker says that it cannot go on.
+    Blocked,
+    /// A run waits behind another one that needs the user.
+    WaitsBehind,
+    Failed,
+    Stopped,
+    /// A run's keeper was lost.
+    Unknown,
+    /// A provider turns all workers away.
+    LoginFailed,
+    EnvironmentLost,
+    BudgetSpent,
+    OutOfTurns,
+    NoProgress,
+    /// A move of a job failed with this kind of error.
+    MoveFailed(ErrorKind),
+}
+
+impl NeedKind {
+    /// The word that the API has for it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Review => "review",
+            Self::Rejected => "rejected",
+            Self::Blocked | Self::WaitsBehind => "blocked",
+            Self::Failed => "failed",
+            Self::Stopped => "stopped",
+            Self::Unknown => "unknown",
+            Self::LoginFailed => "login-failed",
+            Self::EnvironmentLost => "environment-lost",
+            Self::BudgetSpent => "budget-spent",
+            Self::OutOfTurns => "out-of-turns",
+            Self::NoProgress => "no-progress",
+            Self::MoveFailed(kind) => kind.as_str(),
+        }
+    }
+}
+
+/// What meets a need. Its `Display` gives the commands that the API has as `remedy` and `nextAction`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Recover(RunId),
+    ResumeRun(RunId),
+    Review(RunId),
+    Retry(RunId),
+    RetryOnto {
+        run: RunId,
+        branch: String,
+    },
+    RetryOrMend(RunId),
+    /// Read what blocks the worker, and answer it in a retry.
+    ReadAndRetry(RunId),
+    Resume(JobName),
+    RetryOrResume(RunId, JobName),
+    AcceptOrResume(RunId, JobName),
+    /// Read the worker's report, and answer it in a note.
+    ReadAndResume(RunId, JobName),
+    AmendOrResume(JobName),
+    AllowMoreTurns(JobName),
+    RaiseGoalBudget(JobName),
+    RaiseGroupBudget(String),
+    /// Do what the failure calls for, such as to add credit, and then the other action.
+    AfterFailure(Failure, Box<Action>),
+    /// Follow an error's hint, and then take the other action, if there is one.
+    Hint(String, Option<Box<Action>>),
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const AMOUNT: &str = "--budget-usd USD, or --budget-tokens N";
+        match self {
+            Self::Recover(run) => write!(f, "cwctl recover {run}"),
+            Self::ResumeRun(run) => write!(f, "cwctl resume {run}"),
+            Self::Review(run) => write!(f, "cwctl diff {run}, then accept or reject it"),
+            Self::Retry(run) => write!(f, "cwctl retry {run}"),
+            Self::RetryOnto { run, branch } => {
+                write!(
+                    f,
+                    "cwctl retry {run} --onto {}",
+                    shlex::try_quote(branch).unwrap_or_default()
+                )
+            }
+            Self::RetryOrMend(run) => write!(f, "cwctl retry {run}, or mend and accept it"),
+            Self::ReadAndRetry(run) => {
+                write!(f, "cwctl report {run}, then retry it with --prompt, or attach")
+            }
+            Self::Resume(job) => f.write_str(&job.command("resume")),
+            Self::RetryOrResume(run, job) => {
+                write!(f, "cwctl retry {run}, or {}", job.command("resume"))
+            }
+            Self::AcceptOrResume(run, job) => {
+                write!(
+                    f,
+                    "cwctl diff {run}, then accept it, or {} --note TEXT",
+                    job.command("resume")
+                )
+            }
+            Self::ReadAndResume(run, job) => {
+                write!(f, "cwctl report {run}, then {} --note TEXT", job.command("resume"))
+            }
+            Self::AmendOrResume(job) => {
+                write!(
+                    f,
+                    "{} takes the change; or undo it, then {}",
+                    job.command("amend"),
+                    job.command("resume")
+                )
+            }
+            Self::AllowMoreTurns(job) => write!(f, "{} --max-turns N", job.command("resume")),
+            Self::RaiseGoalBudget(job) => write!(f, "{} {AMOUNT}", job.command("budget")),
+            Self::RaiseGroupBudget(name) => write!(f, "cwctl group set {name} {AMOUNT}"),
+            Self::AfterFailure(failure, then) => f.write_str(&failure.remedy(&then.to_string())),
+            Self::Hint(hint, None) => f.write_str(hint),
+            Self::Hint(hint, Some(then)) if hint.is_empty() => then.fmt(f),
+            Self::Hint(hint, Some(then)) => write!(f, "{hint} Then: {then}"),
+        }
+    }
+}
+
+/// How the command line refers to a job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobName {
+    /// `plan`, `handoff` or `goal`.
+    pub noun: &'static str,
+    pub id: String,
+}
+
+impl JobName {
+    /// As in `cwctl plan resume p-bcdfgh`.
+    pub fn command(&self, verb: &str) -> String {
+        format!("cwctl {} {verb} {}", self.noun, self.id)
+    }
+}

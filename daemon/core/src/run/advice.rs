@@ -1,0 +1,93 @@
+//! The parts of a status that tell people what a run waits for, and what to do next.
+
+use super::Run;
+use crate::{
+    job::BOARD_PREFIX,
+    need::Action,
+    queue::{Limit, Slot},
+};
+use cwctl_protocol::{
+    status::{FailureKind, HeldFor, Kind, State as RunState, Status},
+    worktree::WorktreeState,
+};
+
+/// Brings the worktree's state and `nextAction` in line with the run's state.
+pub fn advise(status: &mut Status) {
+    let Status { id, state, kind, part_of, worktree: Some(worktree), .. } = status else { return };
+    let by_provider = status.failure.as_ref().filter(|failure| failure.class.is_some());
+    let by_provider = by_provider.map(|failure| failure.remedy(&format!("cwctl retry {id}")));
+    // A keeper that was lost may have made it without saying so.
+    let was_lost = *state == RunState::Unknown
+        || status.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Lost);
+    match worktree.state {
+        WorktreeState::Active if state.has_ended() => worktree.state = WorktreeState::Kept,
+        WorktreeState::Reserved if state.has_ended() && !was_lost => {
+            (worktree.state, worktree.removed) = (WorktreeState::Removed, true);
+        }
+        _ => {}
+    }
+    let board = part_of.as_deref().filter(|id| id.starts_with(BOARD_PREFIX));
+    worktree.next_action = match (&status.retried_by, *state, worktree.state) {
+        (Some(next), ..) => format!("see the later attempt: cwctl status {next}"),
+        (_, RunState::Queued | RunState::Running, _) => format!("cwctl wait {id}"),
+        (_, RunState::Unknown, _) => Action::Recover(id.clone()).to_string(),
+        _ if *kind == Kind::Hold => "cwctl worktree list".to_owned(),
+        (_, _, WorktreeState::Archived) => format!("to bring it back: cwctl worktree restore {id}"),
+        (_, RunState::Failed, _) if by_provider.is_some() => by_provider.unwrap_or_default(),
+        (_, RunState::Accepted, _) if board.is_some() && status.integration.is_some() => {
+            format!("cwctl plan status {}", board.unwrap_or_default())
+        }
+        (_, _, WorktreeState::Removed | WorktreeState::Reserved) => {
+            "nothing: no worktree is left".to_owned()
+        }
+        (_, _, WorktreeState::Missing) => format!("cwctl worktree remove {id}"),
+        (_, RunState::Accepted, _) if status.integration.is_some() => {
+            format!("cwctl worktree remove {id}")
+        }
+        (_, RunState::Accepted, _) => format!("cwctl integrate {id}"),
+        (_, RunState::Rejected, _) => {
+            format!("cwctl retry {id}, or cwctl worktree remove {id} --archive")
+        }
+        (_, RunState::FinishedUnreviewed, _) => Action::Review(id.clone()).to_string(),
+        _ => format!("cwctl diff {id}, then retry it, or mend and accept it"),
+    };
+}
+
+pub(super) fn why_held(run: &Run) -> Option<(HeldFor, String)> {
+    let id = run.id();
+    if let Some(other) = &run.login_failure {
+        let remedy =
+            run.provider_failure.clone().unwrap_or_default().remedy("`cwctl resume --all`");
+        let why = format!("its provider turned run {other} away; {remedy}");
+        return Some((HeldFor::Login, why));
+    }
+    if run.lacks_environment {
+        return Some((
+            HeldFor::Environment,
+            format!("its environment was lost with the daemon; `cwctl resume {id}` supplies yours"),
+        ));
+    }
+    if let Some(checkpoint) = &run.awaits {
+        return Some((
+            HeldFor::Checkpoint,
+            format!("waiting for the turn of checkpoint {checkpoint} to complete"),
+        ));
+    }
+    if let Some(scope) = &run.wants_lease {
+        return Some((
+            HeldFor::Lease,
+            format!("waiting for the lease of {}", scope.path.display()),
+        ));
+    }
+    let limited = match (run.awaits_slot?, &run.slot) {
+        (Limit::Provider, Some(Slot::Agent { provider })) => {
+            format!("agents of the provider {provider}")
+        }
+        (Limit::Commands, _) => "commands".to_owned(),
+        _ => "agents".to_owned(),
+    };
+    Some((
+        HeldFor::Slot,
+        format!("waiting for a slot under the limit on {limited}; see `cwctl queue`"),
+    ))
+}

@@ -1,0 +1,444 @@
+//! The state machine of one run. Nothing else assigns a run's state.
+
+use super::{
+    Ending, Notice, NoticeKind, Observed, Outcome, Receipt, Run, WorktreeChange, advice, trespass,
+};
+use crate::{
+    environment::EnvironmentRef,
+    queue::{Limit, Slot},
+};
+use cwctl_protocol::{
+    RunId,
+    event::EventKind,
+    evidence::Changes,
+    message::{Message, MessageState},
+    review::{Integration, Verdict},
+    status::{Failure, FailureKind, Kind, Phase, State as RunState, Status, Warning, WarningKind},
+    worktree::Worktree,
+};
+use jiff::Timestamp;
+use std::mem;
+
+/// A status lists this many messages, and so no more may be pending.
+pub const LISTED_MESSAGES: usize = 50;
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    CheckpointPinned,
+    CheckpointFailed(String),
+    /// Nothing was ever started, and the daemon that knew the environment is gone.
+    EnvironmentLost,
+    EnvironmentSupplied(EnvironmentRef),
+    /// Its provider has turned this other run away.
+    TurnedAway(RunId, Failure),
+    LeaseGranted,
+    SlotGranted,
+    SlotRefused(Limit),
+    /// The budget of its group is spent.
+    BudgetSpent(String),
+    /// It is certain that nothing was started.
+    LaunchFailed(String),
+    StopRequested,
+    Observed(Box<Observed>),
+    /// The next of its keeper's changes to the worktree.
+    WorktreeChanged(WorktreeChange, Box<Worktree>),
+    Noticed(Notice),
+    MessageSent(Box<Message>),
+    MessageSettled(Receipt),
+    Ended(Box<Outcome>),
+    /// The keeper may have started something, and is gone without an outcome.
+    KeeperLost(String),
+    /// The user has freed an unknown run's lease, and no process of it is known to live.
+    LeaseReleased,
+    /// The user has had the processes of an unknown run ended, and none is left.
+    Recovered {
+        ended: usize,
+    },
+    EndHookStarted,
+    /// A later attempt or a chore has changed the worktree.
+    WorktreeUpdated(Box<Worktree>),
+    Judged(Box<Verdict>, Option<Box<Changes>>),
+    Retried(RunId),
+    Integrated(Box<Integration>),
+}
+
+/// When a transition happens, and the number that its event would get.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub time: Timestamp,
+    pub seq: u64,
+}
+
+#[derive(Debug)]
+pub struct Transition {
+    pub run: Run,
+    /// None for progress, which is not journalled.
+    pub event: Option<EventKind>,
+    /// For the event.
+    pub text: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    /// It waits in the queue, and has no keeper.
+    Held,
+    /// It has left the queue, and its keeper has not started anything yet.
+    Launching,
+    Running,
+    /// Its keeper was lost, and its processes may live on.
+    Lost,
+    Settled,
+}
+
+impl Stage {
+    pub fn of(run: &Run) -> Self {
+        match run.status.state {
+            RunState::Queued if run.is_held() => Self::Held,
+            RunState::Queued => Self::Launching,
+            RunState::Running => Self::Running,
+            RunState::Unknown => Self::Lost,
+            _ => Self::Settled,
+        }
+    }
+}
+
+/// None if the input means nothing to the run as it stands.
+pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
+    use Stage::*;
+    let stage = Stage::of(before);
+    let has_keeper = matches!(stage, Launching | Running);
+    let failed = |kind, cause: &str| Ending::Failed(Failure::new(kind, cause));
+    let mut run = before.clone();
+    let mut text = None;
+    // Each input has one arm, which first says in which stages it counts.
+    let event = match input {
+        Input::CheckpointPinned => {
+            only_if(stage == Held && run.awaits.take().is_some())?;
+            EventKind::RunReleased
+        }
+        Input::CheckpointFailed(cause) => {
+            only_if(stage == Held && run.awaits.is_some())?;
+            end(&mut run, failed(FailureKind::CheckpointFailed, &cause), moment)
+        }
+        Input::EnvironmentLost => {
+            only_if(matches!(stage, Held | Launching) && !run.lacks_environment)?;
+            if run.stop_requested {
+                end(&mut run, Ending::Stopped, moment)
+            } else if stage == Launching && run.slot.is_none() {
+                let cause = "the daemon went away before its command was started";
+                end(&mut run, failed(FailureKind::Spawn, cause), moment)
+            } else {
+                await_resume(&mut run)
+            }
+        }
+        Input::EnvironmentSupplied(environment) => {
+            only_if(stage == Held && run.lacks_environment)?;
+            run.environment = Some(environment);
+            run.lacks_environment = false;
+            run.login_failure = None;
+            EventKind::RunResumed
+        }
+        Input::TurnedAway(other, failure) => {
+            only_if(stage == Held && !run.lacks_environment)?;
+            run.login_failure = Some(other);
+            run.provider_failure = Some(failure);
+            await_resume(&mut run)
+        }
+        Input::LeaseGranted => {
+            only_if(stage == Held)?;
+            run.lease = Some(run.wants_lease.take()?);
+            EventKind::RunLeased
+        }
+        Input::SlotGranted => {
+            only_if(stage == Held && !run.awaits_more_than_a_slot())?;
+            run.awaits_slot = None;
+            EventKind::RunDequeued
+        }
+        Input::SlotRefused(limit) => {
+            only_if(stage == Held && run.awaits_slot.replace(limit).is_some())?;
+            return Some(conclude(run, None, moment));
+        }
+        Input::BudgetSpent(cause) => {
+            only_if(stage == Held)?;
+            end(&mut run, failed(FailureKind::Budget, &cause), moment)
+        }
+        Input::LaunchFailed(cause) => {
+            only_if(stage == Launching)?;
+            let ending = if run.stop_requested {
+                Ending::Stopped
+            } else {
+                failed(FailureKind::Spawn, &cause)
+            };
+            end(&mut run, ending, moment)
+        }
+        Input::StopRequested if stage == Held => end(&mut run, Ending::Stopped, moment),
+        Input::StopRequested => {
+            only_if(has_keeper && !run.stop_requested)?;
+            run.stop_requested = true;
+            run.status.phase = Some(Phase::Stopping);
+            EventKind::RunStopping
+        }
+        Input::Observed(observed) => {
+            only_if(has_keeper)?;
+            observe(&mut run, *observed);
+            if stage == Running || run.status.started_at.is_none() {
+                only_if(run != *before)?;
+                return Some(conclude(run, None, moment));
+            }
+            run.status.state = RunState::Running;
+            EventKind::RunStarted
+        }
+        Input::WorktreeChanged(change, worktree) => {
+            only_if(has_keeper)?;
+            run.worktree_changes_heard += 1;
+            run.status.worktree = Some(*worktree);
+            match change {
+                WorktreeChange::Created => EventKind::WorktreeCreated,
+                WorktreeChange::Removed => EventKind::WorktreeRemoved,
+            }
+        }
+        Input::Noticed(notice) => {
+            only_if(has_keeper && notice.index >= run.notices_heard)?;
+            text = Some(notice.text.clone());
+            take_notice(&mut run, notice, moment)
+        }
+        Input::MessageSent(message) => {
+            text = Some(format!("{}: {}", message.id, message.preview));
+            post(&mut run.status, *message)
+        }
+        Input::MessageSettled(Receipt { id, refusal }) => {
+            only_if(has_keeper)?;
+            let is_it =
+                |message: &&mut Message| message.id == id && message.state == MessageState::Pending;
+            let message = run.status.messages.iter_mut().find(is_it)?;
+            text = Some(format!("{id}: {}", refusal.as_ref().unwrap_or(&message.preview)));
+            settle(message, refusal)
+        }
+        Input::Ended(outcome) => {
+            only_if(has_keeper)?;
+            finish(&mut run, *outcome, moment)
+        }
+        Input::KeeperLost(cause) => {
+            only_if(has_keeper)?;
+            run.status.warnings.push(Warning::new(WarningKind::KeeperLost, cause));
+            lose(&mut run, moment)
+        }
+        Input::LeaseReleased => {
+            only_if(stage == Lost && run.lease.take().is_some())?;
+            run.slot = None;
+            EventKind::LeaseReleased
+        }
+        Input::Recovered { ended } => {
+            only_if(stage == Lost)?;
+            run.status.stray_processes = ended;
+            let cause =
+                "its keeper was lost, so its work was never audited; no process of it is left";
+            end(&mut run, failed(FailureKind::Lost, cause), moment)
+        }
+        Input::EndHookStarted => {
+            only_if(matches!(stage, Lost | Settled) && mem::take(&mut run.end_hook_is_due))?;
+            EventKind::HookStarted
+        }
+        Input::WorktreeUpdated(mut worktree) => {
+            only_if(stage == Settled)?;
+            let known = run.status.worktree.as_mut()?;
+            worktree.next_action.clone_from(&known.next_action);
+            only_if(*known != *worktree)?;
+            *known = *worktree;
+            EventKind::RunUpdated
+        }
+        Input::Judged(verdict, changes) => {
+            only_if(stage == Settled && run.status.integration.is_none())?;
+            judge(&mut run.status, *verdict, changes.map(|changes| *changes))
+        }
+        Input::Retried(next) => {
+            only_if(stage == Settled && run.status.retried_by.is_none())?;
+            run.status.retried_by = Some(next);
+            EventKind::RunRetried
+        }
+        Input::Integrated(integration) => {
+            only_if(run.status.state == RunState::Accepted)?;
+            only_if(run.status.integration.as_ref() != Some(&integration))?;
+            run.status.integration = Some(*integration);
+            EventKind::RunIntegrated
+        }
+    };
+    if stage == Held && Stage::of(&run) == Launching {
+        run.status.phase = Some(Phase::Launch);
+    }
+    Some(Transition { text, ..conclude(run, Some(event), moment) })
+}
+
+fn only_if(condition: bool) -> Option<()> {
+    condition.then_some(())
+}
+
+/// The run gives up its slot, and takes one again after the resume.
+fn await_resume(run: &mut Run) -> EventKind {
+    run.environment = None;
+    run.lacks_environment = true;
+    run.awaits_slot = run.awaits_slot.or(run.slot.as_ref().map(Slot::usual_limit));
+    run.status.phase = None;
+    EventKind::RunHeld
+}
+
+fn observe(run: &mut Run, observed: Observed) {
+    run.reports_heard = observed.number;
+    let status = &mut run.status;
+    if !run.stop_requested {
+        status.phase = observed.phase;
+    }
+    status.keeper = observed.keeper;
+    status.worker = observed.worker;
+    status.started_at = observed.started_at;
+    status.checkout = observed.checkout;
+    status.session_file = observed.session_file;
+    status.resolved = observed.resolved;
+    status.response_model = observed.response_model;
+    status.login = observed.login;
+    status.usage = observed.usage;
+    status.progress = observed.progress;
+    status.changes = observed.changes;
+    status.commit_message = observed.commit_message;
+    status.worktree = observed.worktree.or(status.worktree.take());
+    if let (Some(check), Some((passed, exit))) = (&mut status.check, observed.check) {
+        check.passed = passed;
+        check.exit = exit;
+    }
+    // The keeper's list has all warnings but the daemon's own.
+    status.warnings.retain(|warning| warning.kind == WarningKind::RecordDamaged);
+    status.warnings.extend(observed.warnings);
+}
+
+fn take_notice(run: &mut Run, notice: Notice, moment: Moment) -> EventKind {
+    run.notices_heard = notice.index + 1;
+    match notice.kind {
+        NoticeKind::Matched => {
+            run.matched_seq = moment.seq;
+            run.status.last_match = Some(notice.text);
+            EventKind::RunMatched
+        }
+        NoticeKind::BudgetWarning => EventKind::RunBudgetWarning,
+        NoticeKind::SlowTool => EventKind::RunSlowTool,
+        NoticeKind::Other => EventKind::RunNotice,
+    }
+}
+
+fn post(status: &mut Status, mut message: Message) -> EventKind {
+    let event = if status.state.has_ended() {
+        settle(&mut message, Some(format!("the run is {}", status.state)))
+    } else if !status.steerable {
+        settle(&mut message, Some("the run takes no messages".to_owned()))
+    } else {
+        message.state = MessageState::Pending;
+        EventKind::MessagePending
+    };
+    status.messages.push(message);
+    status.messages.drain(..status.messages.len().saturating_sub(LISTED_MESSAGES));
+    event
+}
+
+fn settle(message: &mut Message, refusal: Option<String>) -> EventKind {
+    let (state, event) = match refusal {
+        Some(_) => (MessageState::Refused, EventKind::MessageRefused),
+        None => (MessageState::Delivered, EventKind::MessageDelivered),
+    };
+    message.state = state;
+    message.reason = refusal;
+    event
+}
+
+fn give_up_messages(status: &mut Status, state: MessageState, reason: &str) {
+    for message in
+        status.messages.iter_mut().filter(|message| message.state == MessageState::Pending)
+    {
+        message.state = state;
+        message.reason = Some(reason.to_owned());
+    }
+}
+
+fn judge(status: &mut Status, verdict: Verdict, changes: Option<Changes>) -> EventKind {
+    if let (Some(check), Some(checked), Some(judged)) =
+        (&mut status.check, &status.changes, &changes)
+    {
+        check.stale |= check.passed.is_some() && checked.tree != judged.tree;
+    }
+    let (state, event) = match verdict.decision {
+        RunState::Accepted => (RunState::Accepted, EventKind::RunAccepted),
+        _ => (RunState::Rejected, EventKind::RunRejected),
+    };
+    status.state = state;
+    status.verdict = Some(verdict);
+    status.changes = changes.or(status.changes.take());
+    event
+}
+
+pub(super) fn finish(run: &mut Run, mut outcome: Outcome, moment: Moment) -> EventKind {
+    observe(run, mem::take(&mut outcome.observed));
+    run.status.warnings.extend(trespass::judge(run, &mut outcome));
+    run.status.claim = outcome.claim;
+    run.status.exit = outcome.exit;
+    run.status.stray_processes = outcome.stray_processes;
+    end(run, outcome.ending, Moment { time: outcome.ended_at, ..moment })
+}
+
+/// The lease and the slot stay, since processes of the run may still be writing.
+pub(super) fn lose(run: &mut Run, moment: Moment) -> EventKind {
+    run.status.state = RunState::Unknown;
+    run.status.phase = None;
+    run.ended_seq = Some(moment.seq);
+    run.end_hook_is_due = run.has_end_hook;
+    run.environment = None;
+    give_up_messages(&mut run.status, MessageState::Unconfirmed, "the run's keeper was lost");
+    EventKind::RunUnknown
+}
+
+/// Only for a run of which no process is left, since this frees its lease.
+pub(super) fn end(run: &mut Run, ending: Ending, moment: Moment) -> EventKind {
+    let mut status = mem::take(&mut run.status);
+    (status.state, status.failure) = match ending {
+        Ending::Finished => (RunState::FinishedUnreviewed, None),
+        Ending::Failed(failure) => (RunState::Failed, Some(failure)),
+        Ending::Stopped => (RunState::Stopped, None),
+        Ending::TimedOut => (RunState::TimedOut, None),
+    };
+    status.phase = None;
+    status.ended_at = Some(moment.time);
+    status.progress.tool = None;
+    if status.kind == Kind::Command {
+        // A command's output may be secret, and the journal outlasts its logs.
+        status.progress.text = None;
+    }
+    give_up_messages(&mut status, MessageState::Refused, "the run ended before it read this");
+    *run = Run {
+        status,
+        ended_seq: Some(moment.seq),
+        end_hook_is_due: run.has_end_hook,
+        lease: None,
+        wants_lease: None,
+        slot: None,
+        awaits_slot: None,
+        awaits: None,
+        watches: None,
+        environment: None,
+        lacks_environment: false,
+        login_failure: None,
+        ..mem::take(run)
+    };
+    EventKind::RunEnded
+}
+
+/// Brings the status's derived fields in line with the record.
+pub(super) fn conclude(mut run: Run, event: Option<EventKind>, moment: Moment) -> Transition {
+    run.status.lease = run.lease.as_ref().map(|scope| scope.path.clone());
+    (run.status.held_for, run.status.held) = advice::why_held(&run).unzip();
+    advice::advise(&mut run.status);
+    if event.is_some() {
+        run.status.seq = moment.seq;
+    }
+    Transition { run, event, text: None }
+}
+
+#[cfg(test)]
+#[path = "machine_tests.rs"]
+mod tests;

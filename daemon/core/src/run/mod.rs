@@ -1,0 +1,25 @@
+//! Runs: one worker, command or chore under one keeper.
+
+mod admission;
+mod advice;
+mod commands;
+mod following;
+pub mod machine;
+mod record;
+mod report;
+mod review;
+mod trespass;
+
+pub use admission::{Admission, NewRun, Sponsor, rebuild, rehearse, repeated_run};
+pub use advice::advise;
+pub use commands::RunCommand;
+pub use record::{Idempotency, Part, Run, STATUS_FORMAT};
+pub use report::{
+    Ending, Notice, NoticeKind, Observed, Outcome, ParentChange, Receipt, Report, WorktreeChange,
+};
+pub use review::{
+    chore_in_the_way, require_at_rest, require_current_chore, require_judgeable, require_retriable,
+};
+
+pub(crate) use admission::admit;
+pub(crate) use commands::{apply, decide, request_stops, supply_environment};

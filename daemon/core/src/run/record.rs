@@ -1,0 +1,146 @@
+//! All that the daemon keeps about a run.
+
+use crate::{
+    environment::EnvironmentRef,
+    lease::Scope,
+    queue::{Limit, Slot},
+};
+use cwctl_protocol::{
+    CheckpointId, RunId, Sha256,
+    status::{Failure, Kind, Mode, State as RunState, Status},
+};
+use serde::{Deserialize, Serialize};
+
+/// The `formatVersion` of a status.
+pub const STATUS_FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub format_version: u32,
+    /// What the API shows of it.
+    pub status: Status,
+    pub lease: Option<Scope>,
+    /// The lease that it waits for.
+    pub wants_lease: Option<Scope>,
+    /// What it counts as under the limits, until no process of it is left.
+    pub slot: Option<Slot>,
+    /// The limit that keeps it from that slot.
+    pub awaits_slot: Option<Limit>,
+    /// The pending checkpoint that it waits for.
+    pub awaits: Option<CheckpointId>,
+    /// For its keeper and its hooks.
+    pub environment: Option<EnvironmentRef>,
+    /// It waits for a resume to give it an environment.
+    pub lacks_environment: bool,
+    /// The other run that its provider turned away, which is why this one waits for a resume.
+    pub login_failure: Option<RunId>,
+    /// How that other run failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_failure: Option<Failure>,
+    pub stop_requested: bool,
+    /// The event that ended it.
+    pub ended_seq: Option<u64>,
+    pub idempotency: Option<Idempotency>,
+    /// The first attempt at this task. None when this run is the first.
+    pub first_attempt: Option<RunId>,
+    /// The attempt that this chore is for.
+    pub chore_of: Option<RunId>,
+    /// The run whose conversation this hold opens.
+    pub attached_to: Option<RunId>,
+    pub part: Option<Part>,
+    /// The checkout that it must leave alone: the one it reads, or its worktree's parent.
+    pub watches: Option<Scope>,
+    /// A writer held that checkout while this run was going.
+    pub is_shared: bool,
+    /// How many of its keeper's changes to the worktree are committed.
+    #[serde(rename = "newsHeard")]
+    pub worktree_changes_heard: usize,
+    /// How many of its keeper's notices are committed.
+    pub notices_heard: u64,
+    /// The latest `run.matched` event.
+    pub matched_seq: u64,
+    pub has_end_hook: bool,
+    pub end_hook_is_due: bool,
+    /// The number of the latest report that this daemon has had from its keeper.
+    #[serde(skip)]
+    pub reports_heard: u64,
+    /// What [`State::progress_count`] was when this run last made progress.
+    #[serde(skip)]
+    pub progressed_at: u64,
+}
+
+/// What a run does for a job. Its retries do the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Part {
+    #[serde(rename = "workflow")]
+    pub job: String,
+    pub name: String,
+    /// It only serves the work, as a summary or a check does, and takes no verdict.
+    pub is_aside: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Idempotency {
+    pub key: Sha256,
+    /// The digest of the request as it was sent, to tell a repeat from a reused key.
+    pub request: Sha256,
+}
+
+impl Run {
+    pub fn id(&self) -> &RunId {
+        &self.status.id
+    }
+
+    pub fn number(&self) -> u64 {
+        self.status.id.number()
+    }
+
+    /// The latest event that changed it.
+    pub fn version(&self) -> u64 {
+        self.status.seq
+    }
+
+    pub fn first_attempt(&self) -> &RunId {
+        self.first_attempt.as_ref().unwrap_or(self.id())
+    }
+
+    /// The attempt in whose worktree a chore or a hold works.
+    pub fn serves(&self) -> Option<&RunId> {
+        self.chore_of.as_ref().or(self.attached_to.as_ref())
+    }
+
+    /// Whether it is queued, and has no keeper yet.
+    pub fn is_held(&self) -> bool {
+        self.awaits_slot.is_some() || self.awaits_more_than_a_slot()
+    }
+
+    pub(crate) fn awaits_more_than_a_slot(&self) -> bool {
+        self.awaits.is_some() || self.lacks_environment || self.wants_lease.is_some()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.status.state.has_ended()
+    }
+
+    /// Whether it has ended, and nothing of it can still be running.
+    pub fn is_settled(&self) -> bool {
+        self.has_ended() && self.status.state != RunState::Unknown
+    }
+
+    /// Whether it is of a kind that takes a verdict.
+    pub fn awaits_review(&self) -> bool {
+        let Status { kind, mode, .. } = self.status;
+        let does_work = kind == Kind::Agent || (kind == Kind::Command && mode == Mode::Write);
+        does_work && self.part.as_ref().is_none_or(|part| !part.is_aside)
+    }
+
+    /// How many messages are stored for its keeper.
+    pub fn posted_messages(&self) -> u64 {
+        match self.status.messages.last() {
+            Some(last) if self.status.steerable => last.id,
+            _ => 0,
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! What a reviewer should notice in a run's changes. Keeper and daemon both ask.
+
+pub mod check_inputs;
+
+use crate::spec::RunSpec;
+use cwctl_git::{
+    Git, changes,
+    disentangle::{self, disentangle},
+    snapshot::Snapshot,
+    some_paths, trees,
+};
+use cwctl_protocol::{
+    Error, Result,
+    evidence::{Change, ChangedFile, Changes},
+    status::{Mode, Warning, WarningKind},
+};
+use cwctl_worktree::Conflicts;
+use regex::Regex;
+use std::{
+    collections::HashSet,
+    path::{Component, Path, PathBuf},
+    sync::LazyLock,
+};
+
+/// A status is in the journal at each transition. `run.diff` has all files.
+pub const LISTED_FILES: usize = 200;
+
+pub fn abridged(mut changes: Changes) -> Changes {
+    changes.files.truncate(LISTED_FILES);
+    changes.ignored_files.truncate(LISTED_FILES);
+    changes
+}
+
+/// Blocks. The files of a merge that are still as it left them, or still have markers, unstaged.
+pub fn unresolved(git: &Git, end: &Snapshot, conflicts: &Conflicts) -> Result<Vec<String>> {
+    let Some(merged) = conflicts.tree.as_ref().filter(|_| !end.unmerged.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let (touched, marked) = (
+        trees::changed_paths(git, merged, &end.tree)?,
+        changes::with_conflict_markers(git, &end.tree, &end.unmerged)?,
+    );
+    Ok(end
+        .unmerged
+        .iter()
+        .filter(|&it| marked.contains(it) || !touched.contains(Path::new(it)))
+        .cloned()
+        .collect())
+}
+
+/// Blocks.
+pub fn warnings(
+    git: &Git,
+    spec: &RunSpec,
+    [start, end]: [&Snapshot; 2],
+    changes: &Changes,
+    conflicts: &Conflicts,
+) -> Result<Vec<Warning>> {
+    let opaque = changes.files.iter().filter(|file| file.change == Change::Opaque);
+    let mut left = unresolved(git, end, conflicts)?;
+    left.extend(changes::with_conflict_markers(git, &end.tree, &conflicts.paths)?);
+    let writes = spec.mode == Mode::Write && changes.file_count > 0;
+    if writes {
+        left.extend(changes::with_new_markers(git, [&start.tree, &end.tree])?);
+    }
+    left.sort_unstable();
+    left.dedup();
+    // Git counts a submodule's commit as one line.
+    let may_have_links =
+        spec.worktree.is_some() && changes.files.iter().any(|it| it.added_lines == Some(1));
+    let links =
+        may_have_links.then(|| trees::differences(git, &start.tree, &end.tree)).transpose()?;
+    let links = links.into_iter().flatten().filter(|it| it.mode == "160000");
+    let is_over_dirt = spec.mode == Mode::Write && start.dirty_paths > 0 && start.tree != end.tree;
+    let entangled = is_over_dirt.then(|| disentangle(git, start, &end.tree).ok()).flatten();
+    let folder = spec.cwd.strip_prefix(spec.top()).unwrap_or(Path::new(""));
+    let check = spec.check.as_ref().filter(|_| writes);
+    let check_inputs = check.map(|check| check_inputs::of_check(git, check, folder, changes));
+    let mut exposed = end.withheld.clone();
+    exposed.retain(|path| start.withheld.binary_search(path).is_err());
+    let found = [
+        (
+            WarningKind::CheckChanged,
+            "it changed what its check runs",
+            unless_listed(git, spec, changes, check_inputs.unwrap_or_default())?,
+        ),
+        (WarningKind::TestDeleted, "it deleted or emptied tests", deleted_tests(git, changes)),
+        (
+            WarningKind::NewIgnoredFiles,
+            "it made files that Git ignores, which will not land, though its check may need them",
+            end.new_ignored.clone(),
+        ),
+        (
+            WarningKind::IgnoredLeftOut,
+            "it staged or stopped ignoring files that were ignored when it began, and they are left out of its work",
+            exposed,
+        ),
+        (
+            WarningKind::OutsideOwnedFiles,
+            "files outside `ownedFiles` were changed",
+            unowned(git, spec, changes)?,
+        ),
+        (WarningKind::ConflictUnresolved, "conflicts are left in", left),
+        (
+            WarningKind::SubmoduleMoved,
+            "the commit of a submodule may exist only in the worktree, so push it before you integrate",
+            links.map(|it| it.path.to_string_lossy().into_owned()).collect(),
+        ),
+        (
+            WarningKind::NotInDiff,
+            "other repositories or huge files were changed, which no diff, verdict or integration covers",
+            opaque.map(|file| file.path.clone()).collect(),
+        ),
+    ];
+    let found = found.into_iter().filter_map(|(kind, what, paths)| about(kind, what, paths));
+    Ok(found.chain(entangled.and_then(|it| disentangle::warning(&it.entangled))).collect())
+}
+
+/// None if there is no path to warn of.
+pub fn about(kind: WarningKind, what: &str, paths: Vec<String>) -> Option<Warning> {
+    (!paths.is_empty()).then(|| Warning::new(kind, format!("{what}: {}", some_paths(paths))))
+}
+
+/// A test that was only moved to another folder is still a test.
+fn deleted_tests(git: &Git, changes: &Changes) -> Vec<String> {
+    static TEST: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(^|/)((?i:tests?|specs?|__tests__|e2e)/|(?i:tests?|specs?)[._-][^/]*$)|[._-](?i:tests?|specs?)\.[^/]*$|(Tests?|Spec)\.\w+$|\.(bats|feature)$";
+        Regex::new(pattern).expect("the pattern is fixed")
+    });
+    let tests = || changes.files.iter().filter(|file| TEST.is_match(&file.path));
+    let name = |file: &ChangedFile| Path::new(&file.path).file_name().map(ToOwned::to_owned);
+    let added: HashSet<_> = tests().filter(|file| file.change == Change::Added).map(name).collect();
+    let is_gone = |file: &&ChangedFile| match file.change {
+        Change::Deleted => !added.contains(&name(file)),
+        Change::Modified if file.added_lines == Some(0) => {
+            trees::file(git, &changes.tree, file.path.as_ref())
+                .is_ok_and(|it| it.trim_ascii().is_empty())
+        }
+        _ => false,
+    };
+    tests().filter(is_gone).map(|file| file.path.clone()).collect()
+}
+
+fn unowned(git: &Git, spec: &RunSpec, changes: &Changes) -> Result<Vec<String>> {
+    if spec.owned_files.is_empty() {
+        return Ok(Vec::new());
+    }
+    let files = changes.files.iter().filter(|file| file.change != Change::Opaque);
+    unmatched(git, spec.owned_files.iter(), changes, files.map(|it| it.path.clone()).collect())
+}
+
+/// Those of the changed `paths` that `ownedFiles` does not list. To own all files is to list none.
+pub fn unless_listed(
+    git: &Git,
+    spec: &RunSpec,
+    changes: &Changes,
+    paths: Vec<String>,
+) -> Result<Vec<String>> {
+    let names_something = |glob: &&String| glob.contains(|it| it != '*' && it != '/');
+    unmatched(git, spec.owned_files.iter().filter(names_something), changes, paths)
+}
+
+fn unmatched<'a>(
+    git: &Git,
+    globs: impl Iterator<Item = &'a String>,
+    changes: &Changes,
+    mut paths: Vec<String>,
+) -> Result<Vec<String>> {
+    // `app/[id].ts` is as likely a name as a pattern.
+    let forms = |glob| [format!(":(top,glob){glob}"), format!(":(top,literal){glob}")];
+    let pathspecs: Vec<_> = globs.flat_map(forms).collect();
+    if !paths.is_empty() && !pathspecs.is_empty() {
+        let matched =
+            trees::matching_differences(git, &changes.base_tree, &changes.tree, &pathspecs)?;
+        let matched: HashSet<_> = matched.iter().map(|it| it.path.to_string_lossy()).collect();
+        paths.retain(|path| !matched.contains(&**path));
+    }
+    Ok(paths)
+}
+
+/// A glob of `ownedFiles`, from the top of the checkout in place of `cwd`.
+pub fn anchor(glob: &str, cwd: &Path, top: &Path) -> Result<String> {
+    let mut whole = PathBuf::new();
+    for part in cwd.join(glob.trim()).components() {
+        match part {
+            Component::ParentDir => drop(whole.pop()),
+            part => whole.push(part),
+        }
+    }
+    let problem = match whole.strip_prefix(top).map(Path::to_string_lossy) {
+        _ if glob.starts_with('!') || (glob.contains('{') && glob.contains(',')) => {
+            "uses `!` or `{a,b}`"
+        }
+        Ok(inside) if inside.is_empty() => return Ok("**".to_owned()),
+        Ok(inside) => return Ok(inside.into_owned()),
+        Err(_) => "lies outside the checkout",
+    };
+    Err(Error::invalid(
+        format!("`{glob}` in `ownedFiles` {problem}"),
+        "List files, folders or globs with `*`, `**`, `?` and `[…]`, from the worker's folder.",
+    ))
+}

@@ -1,0 +1,298 @@
+//! Where a run works: makes it ready, and afterwards clears it. All of it blocks.
+
+mod record;
+
+use super::{
+    confinement::{Confinement, Surroundings},
+    control::Control,
+};
+use crate::spec::RunSpec;
+use cwctl_core::run::WorktreeChange;
+use cwctl_git::{
+    Git,
+    discarded::Found,
+    fingerprint::Fingerprints,
+    hooks::{Hooks, HooksBefore},
+    listing::Listing,
+    snapshot::{Budget, Snapshot},
+    store::{BASELINE, Span, Store},
+};
+use cwctl_protocol::{
+    Environment, Error, Result,
+    status::{Mode, Warning, WarningKind},
+    worktree::WorktreeState,
+};
+use cwctl_system::root::Root;
+use cwctl_worktree::{BeforeSetup, Conflicts, Proof, Stage, Worktree};
+use std::{path::PathBuf, sync::Arc};
+use tokio_util::sync::CancellationToken;
+
+pub struct Site {
+    spec: Arc<RunSpec>,
+    root: Root,
+    env: Environment,
+    control: Control,
+    cancel: CancellationToken,
+    /// The parent ticks its boxes while runs go on.
+    pub todo: Option<PathBuf>,
+    worktree: Option<Worktree>,
+    watched: Option<Watched>,
+    /// The checkout that the worktree was made from, as the worker's start found it.
+    parent: Option<(Git, Snapshot)>,
+    /// What a writer in place could discard.
+    found: Option<Found>,
+    /// The user's Git hooks.
+    hooks: Option<Hooks>,
+    hooks_before: Option<HooksBefore>,
+    unseen_before_check: Option<Fingerprints>,
+    before_setup: Option<BeforeSetup>,
+}
+
+struct Watched {
+    git: Git,
+    /// At the first attempt's start.
+    baseline: Snapshot,
+    start: Snapshot,
+    /// With what the user's Git hooks then changed.
+    after_worker: Option<Snapshot>,
+    /// The worker's new ignored files. None unless the check has begun.
+    ignored_before_check: Option<Fingerprints>,
+}
+
+impl Watched {
+    fn new(git: Git, baseline: Snapshot, start: Snapshot) -> Self {
+        Self { git, baseline, start, after_worker: None, ignored_before_check: None }
+    }
+}
+
+impl Site {
+    pub fn new(spec: Arc<RunSpec>, root: Root, env: Environment, control: Control) -> Self {
+        Self {
+            spec,
+            root,
+            env,
+            control,
+            cancel: CancellationToken::new(),
+            todo: None,
+            worktree: None,
+            watched: None,
+            parent: None,
+            found: None,
+            hooks: None,
+            hooks_before: None,
+            unseen_before_check: None,
+            before_setup: None,
+        }
+    }
+
+    pub fn stop_git_on(&mut self, cancel: CancellationToken) {
+        self.worktree.iter_mut().for_each(|it| it.stop_git_on(cancel.clone()));
+        let gits = self
+            .watched
+            .iter_mut()
+            .map(|it| &mut it.git)
+            .chain(self.parent.iter_mut().map(|it| &mut it.0));
+        gits.for_each(|git| *git = git.clone().until(cancel.clone()));
+        self.cancel = cancel;
+    }
+
+    pub fn store(&self) -> Store {
+        Store(self.root.snapshots(self.spec.first_attempt()))
+    }
+
+    /// `agent_folders` are where the agent writes on its own account.
+    pub fn confinement(
+        &self,
+        temp: PathBuf,
+        agent_folders: Vec<PathBuf>,
+    ) -> Result<Option<Confinement>> {
+        let Self { spec, root, env, .. } = self;
+        let (worktree, hooks) = (self.worktree.as_ref(), self.hooks.as_ref().map(|it| &*it.folder));
+        Surroundings { spec, root, env, worktree, hooks, temp, agent_folders }.confinement()
+    }
+
+    pub fn lend_worktree(&mut self) -> Result<()> {
+        self.worktree.as_mut().map_or(Ok(()), Worktree::lend)
+    }
+
+    fn take_back_worktree(&mut self) -> Result<()> {
+        self.worktree.as_mut().map_or(Ok(()), Worktree::take_back)
+    }
+
+    pub fn conflicts(&self) -> Conflicts {
+        self.worktree.as_ref().map(|it| it.record.conflicts.clone()).unwrap_or_default()
+    }
+
+    /// Returns whether it is still to be set up.
+    pub fn enter_worktree(&mut self) -> Result<bool> {
+        let mut worktree = Worktree::open(&self.root, self.spec.first_attempt(), &self.env)?;
+        worktree.stop_git_on(self.cancel.clone());
+        worktree.record.require_usable(&self.spec.id)?;
+        worktree.record.last_run = self.spec.attached_to.as_ref().unwrap_or(&self.spec.id).clone();
+        // The last keeper may have been lost while it was lent.
+        worktree.take_back()?;
+        let worktree = self.worktree.insert(worktree);
+        if !matches!(worktree.record.stage, Stage::Ready | Stage::Bootstrapping) {
+            worktree.create()?.into_iter().for_each(|warning| self.control.warn(warning));
+            self.control.observe(|seen| seen.worktree_changes.push(WorktreeChange::Created));
+        } else if self.spec.retry.is_some() {
+            worktree.include_again()?.into_iter().for_each(|warning| self.control.warn(warning));
+        }
+        let sets_up_again = self.spec.retry.as_ref().is_some_and(|retry| retry.sets_up_again);
+        if sets_up_again && worktree.record.stage == Stage::Ready {
+            self.before_setup = Some(worktree.before_setup()?);
+        }
+        let mut info = worktree.record.describe();
+        (info.state, info.kept_because) = (WorktreeState::Active, None);
+        self.control.observe(|seen| seen.worktree = Some(info));
+        // It may be one that Git does not track.
+        let cwd = &self.spec.cwd;
+        std::fs::create_dir_all(cwd).map_err(|cause| Error::io("create", cwd, &cause))?;
+        Ok(worktree.record.stage == Stage::Bootstrapping || sets_up_again)
+    }
+
+    /// However the setup ended, what it did in a worktree that was kept is nobody's work.
+    pub fn after_setup(&mut self) -> Result<()> {
+        match self.worktree.as_mut().zip(self.before_setup.take()) {
+            Some((worktree, before)) => worktree.absorb_setup(before),
+            None => Ok(()),
+        }
+    }
+
+    /// A worktree must be known before it is worked in. In place, the work goes on regardless.
+    pub fn begin(&mut self) -> Result<()> {
+        match self.worktree.is_some() {
+            true => self.begin_in_worktree()?,
+            false if self.spec.is_watched() => {
+                let begun = self.begin_in_place();
+                self.warn_if_unknown(begun);
+            }
+            false if self.spec.owned_files.is_empty() => {}
+            false => {
+                let message = "`ownedFiles` cannot be checked outside Git";
+                self.control.warn(Warning::new(WarningKind::CheckoutUnknown, message));
+            }
+        }
+        let checkout = self.watched.as_ref().map(|it| it.start.summary(&it.git.repo.top));
+        self.control.observe(|seen| seen.checkout = checkout);
+        Ok(())
+    }
+
+    fn begin_in_place(&mut self) -> Result<()> {
+        let store = self.store();
+        let git = Git::discover(self.spec.top(), &self.env)?.until(self.cancel.clone());
+        let git = store.open(&git)?;
+        // What changed between a reader's attempts is not its doing.
+        let earlier =
+            store.load(BASELINE)?.filter(|_| self.spec.mode == Mode::Write).map(|it| it.start);
+        let start = match (&earlier, self.spec.mode) {
+            (Some(earlier), _) => Snapshot::take(&git, Budget::WORK, Some(earlier))?,
+            (None, Mode::Write) => {
+                Snapshot::begin(&git, &Listing::with_ignored(&git)?, Budget::BACKGROUND, [])?
+            }
+            (None, _) => Snapshot::take(&git, Budget::BACKGROUND, None)?,
+        };
+        let last =
+            self.spec.retry.as_ref().map(|retry| store.load(retry.of.as_str())).transpose()?;
+        let baseline = match (earlier, last.flatten().and_then(|span| span.end)) {
+            (Some(earlier), Some(left)) => earlier.absorbing(&git, &left, &start)?,
+            (earlier, _) => earlier.unwrap_or(start.clone()),
+        };
+        store.save(BASELINE, &Span::new(&git.repo, &baseline, None))?;
+        self.watched = Some(Watched::new(git.clone(), baseline.clone(), start));
+        // In a hold, the user is the one who writes.
+        if self.spec.mode == Mode::Write && self.spec.slot().is_some() {
+            self.found = Some(Found::note(&git, &baseline)?);
+            self.find_hooks(&git)?;
+        }
+        Ok(())
+    }
+
+    /// `git` is in the user's own checkout.
+    fn find_hooks(&mut self, git: &Git) -> Result<()> {
+        if self.spec.fork().is_none() && self.spec.sandbox.is_none() {
+            return Ok(());
+        }
+        let hooks = Hooks::of(git, &self.env, &self.store())?;
+        if self.spec.sandbox.is_none() || self.worktree.is_none() {
+            self.hooks_before = hooks.copy_before_worker(&self.store())?;
+        }
+        self.hooks = Some(hooks);
+        Ok(())
+    }
+
+    fn begin_in_worktree(&mut self) -> Result<()> {
+        let Some(worktree) = &mut self.worktree else { return Ok(()) };
+        // A confined worker cannot write there, and a parent that cannot be read is no reason to fail.
+        let parent = Git::discover(&worktree.record.parent.top, &self.env).ok();
+        let users = parent.clone();
+        let parent = parent.filter(|_| self.spec.sandbox.is_none());
+        let look =
+            |git: Git| Some((git.clone(), Snapshot::take(&git, Budget::NOTHING, None).ok()?));
+        let (watched, parent) = std::thread::scope(|scope| {
+            let parent =
+                scope.spawn(|| parent.map(|git| git.until(self.cancel.clone())).and_then(look));
+            (watch(worktree, &self.spec, &self.control), parent.join().ok().flatten())
+        });
+        (self.watched, self.parent) = (Some(watched?), parent);
+        users.map_or(Ok(()), |git| self.find_hooks(&git))
+    }
+
+    /// No worker has been there, so all that is there is the bootstrap's.
+    pub fn abandon_bootstrap(&mut self) {
+        if let Some(worktree) = self
+            .worktree
+            .as_mut()
+            .filter(|_| self.control.observed().worktree_changes == [WorktreeChange::Created])
+        {
+            worktree.record.stage = Stage::Removing;
+        }
+    }
+
+    fn settle_worktree(&mut self) -> Result<()> {
+        let Some(worktree) = &mut self.worktree else { return Ok(()) };
+        if let Some(before) = &self.unseen_before_check {
+            // What this misses only makes the worktree stay.
+            let _ = worktree.spare_since(before);
+        }
+        let existed =
+            worktree.record.stage != Stage::Removed && self.control.observed().worktree.is_some();
+        let is_needed = worktree.record.is_handed && worktree.record.stage == Stage::Ready;
+        worktree.record.info.kept_because = worktree
+            .loss(Proof::Untouched)
+            .or(is_needed.then(|| "its handoff works there".to_owned()));
+        let settled = match worktree.record.info.kept_because {
+            Some(_) => worktree.save(),
+            None => worktree.remove(),
+        };
+        let info = worktree.record.describe();
+        self.control.observe(|seen| {
+            seen.worktree_changes
+                .extend((existed && info.removed).then_some(WorktreeChange::Removed));
+            seen.worktree = Some(info);
+        });
+        settled
+    }
+}
+
+fn watch(worktree: &mut Worktree, spec: &RunSpec, control: &Control) -> Result<Watched> {
+    let git = worktree.git()?;
+    let mut fresh = (worktree.record.stage == Stage::Bootstrapping)
+        .then(|| worktree.finish_bootstrap())
+        .transpose()?;
+    if let Some(onto) = spec.retry.as_ref().and_then(|retry| retry.onto.as_ref()) {
+        worktree.move_onto(&onto.branch, &onto.tip)?.into_iter().for_each(|it| control.warn(it));
+        let mut info = worktree.record.describe();
+        (info.state, info.kept_because, fresh) = (WorktreeState::Active, None, None);
+        control.observe(|seen| seen.worktree = Some(info));
+    }
+    let (baseline, start) = match fresh {
+        Some(fresh) => (fresh.clone(), fresh),
+        None => {
+            let baseline = worktree.baseline()?;
+            worktree.save()?;
+            (baseline.clone(), Snapshot::take(&git, Budget::WORK, Some(&baseline))?)
+        }
+    };
+    Ok(Watched::new(git, baseline, start))
+}

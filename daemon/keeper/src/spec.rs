@@ -1,0 +1,458 @@
+//! The spec of a run: all that was settled when it was admitted. It is stored as `request.json`, and
+//! holds no environment.
+
+use super::{folder::RunDir, hooks};
+use cwctl_agents::{self as agent, Confinement, Fork, Inherited, Origin, cli::Cli};
+use cwctl_checkpoint::{HISTORY, verify::Originals};
+use cwctl_core::{
+    job::BOARD_PREFIX,
+    lease::Scope,
+    queue::Slot,
+    run::{Idempotency, Part},
+};
+use cwctl_git::{Repo, store::Span};
+use cwctl_protocol::{
+    CheckpointId, Environment, ObjectId, RunId, Sha256,
+    budget::Budget,
+    role::Role,
+    status::{Kind, Mode, Sandbox, Selection, Warning},
+    text::{excerpt, printable_line},
+    worktree::Worktree,
+};
+use cwctl_system::files::FORMAT_VERSION;
+use cwctl_worktree::Safe;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+pub const GRACE_SECONDS: f64 = 5.0;
+pub const UNNAMED: &str = "unnamed";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSpec {
+    pub format_version: u32,
+    pub id: RunId,
+    pub created_at: Timestamp,
+    pub run_dir: PathBuf,
+    pub task_id: String,
+    pub role: String,
+    pub mode: Mode,
+    pub cwd: PathBuf,
+    pub scope: Scope,
+    pub owner: Option<String>,
+    pub timeout_seconds: Option<f64>,
+    pub grace_seconds: f64,
+    pub idempotency: Option<Idempotency>,
+    pub warnings: Vec<Warning>,
+    /// The first attempt at this task. None when this run is the first.
+    pub first_attempt: Option<RunId>,
+    pub retry: Option<Retried>,
+    pub worktree: Option<Isolated>,
+    pub sandbox: Option<Sandboxed>,
+    pub check: Option<String>,
+    #[serde(default)]
+    pub keep_commits: bool,
+    /// The user's `pre-commit` hook runs with nothing staged, to show that it can run at all.
+    #[serde(default)]
+    pub tries_hooks: bool,
+    /// From the top of the checkout.
+    pub owned_files: Vec<String>,
+    pub group: Option<String>,
+    pub schedule: Option<String>,
+    pub part: Option<Part>,
+    /// The run whose conversation this hold opens.
+    pub attached_to: Option<RunId>,
+    /// It waits for its lease.
+    pub queue: bool,
+    pub idle_seconds: Option<f64>,
+    pub budget: Option<Budget>,
+    pub hooks: hooks::ConfiguredHooks,
+    #[serde(flatten)]
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retried {
+    pub of: RunId,
+    pub attempt: u32,
+    pub first_prompt: String,
+    pub correction: String,
+    pub onto: Option<Onto>,
+    /// The setup is a new one, and runs even in a worktree that was kept.
+    #[serde(default)]
+    pub sets_up_again: bool,
+    /// That of an attempt that was accepted, for a worker that proposes none.
+    pub commit_message: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Onto {
+    pub branch: String,
+    pub tip: ObjectId,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Isolated {
+    /// At admission.
+    pub info: Worktree,
+    /// The checkout whose lease covers the parent.
+    #[serde(rename = "parentScope")]
+    pub parent_scope: PathBuf,
+    pub setup: Option<String>,
+    /// The request gave it, and so the settings do not change it for a retry.
+    #[serde(rename = "isOwnSetup")]
+    pub is_own_setup: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sandboxed {
+    pub writable: Vec<PathBuf>,
+    /// Else it is the sandbox `workspace`.
+    #[serde(default)]
+    pub is_guard: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Chore {
+    /// The attempt that it is for.
+    pub of: RunId,
+    pub task: ChoreTask,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ChoreTask {
+    Integrate(Box<Integrating>),
+    /// Moves a branch from exactly one commit to exactly another.
+    Land {
+        span: Box<Span>,
+        branch: String,
+        checkout: Option<PathBuf>,
+        from: ObjectId,
+        to: ObjectId,
+    },
+    Remove {
+        integrated: Option<Safe>,
+    },
+    Archive,
+    Discard,
+    Restore,
+    /// Of what a writer in place discarded.
+    BringBack,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Integrating {
+    /// Its repository is the user's checkout.
+    pub span: Span,
+    pub branch: String,
+    pub checkout: Option<PathBuf>,
+    pub message: String,
+    /// What to do about a conflict.
+    pub remedy: String,
+    #[serde(default)]
+    pub keeps_commits: bool,
+    #[serde(default)]
+    pub skips_hooks: bool,
+    #[serde(default)]
+    pub is_in_place: bool,
+    /// The branch is the one that the run's worktree is on.
+    #[serde(default)]
+    pub is_own_branch: bool,
+    /// For its result.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
+}
+
+impl Chore {
+    /// As a user would ask for it.
+    pub fn words(&self) -> Vec<String> {
+        let run = self.of.as_str();
+        let words: &[&str] = match &self.task {
+            ChoreTask::Integrate(task) => &["integrate", run, "--into", &task.branch],
+            ChoreTask::Land { branch, .. } => &["plan", "finish", run, "--into", branch],
+            ChoreTask::Remove { .. } => &["worktree", "remove", run],
+            ChoreTask::Archive => &["worktree", "remove", run, "--archive"],
+            ChoreTask::Discard => &["worktree", "remove", run, "--discard"],
+            ChoreTask::Restore => &["worktree", "restore", run],
+            ChoreTask::BringBack => &["restore", run],
+        };
+        words.iter().map(|&word| word.to_owned()).collect()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Work {
+    Agent(Box<WorkerSpec>),
+    Hold { command: Vec<String> },
+    Chore(Box<Chore>),
+    Command(CommandSpec),
+    Wake { text: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommandSpec {
+    pub command: Vec<String>,
+    pub notify_on: Option<String>,
+    pub close_stdin: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerSpec {
+    /// The checkpoint's folder.
+    pub checkpoint: PathBuf,
+    pub checkpoint_id: CheckpointId,
+    /// None if the checkpoint was still pending.
+    pub checkpoint_digest: Option<Sha256>,
+    pub pool: Option<PathBuf>,
+    pub candidate: Option<String>,
+    pub requested: Selection,
+    pub routing: Option<serde_json::Map<String, serde_json::Value>>,
+    pub cli: Cli,
+    pub prompt_file: Option<PathBuf>,
+    pub prompt: String,
+    #[serde(rename = "roleDefinition")]
+    pub role: Role,
+    /// Empty for the agent's base set.
+    pub tools: Vec<String>,
+    pub steerable: bool,
+    /// For the prompt, after the assignment.
+    pub background: String,
+    pub handed: Option<Handed>,
+    /// The checkpoint has no conversation.
+    #[serde(default)]
+    pub is_fresh: bool,
+    #[serde(default)]
+    pub inherited: Inherited,
+}
+
+/// What a handoff's run starts from, in place of the checkpoint's files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handed {
+    pub purpose: Purpose,
+    /// None for a new conversation.
+    pub history: Option<PathBuf>,
+    pub plan: Option<PathBuf>,
+    pub todo: Option<PathBuf>,
+    /// Those of these files that must not have changed.
+    pub digests: Vec<(PathBuf, Sha256)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    Direct,
+    /// Its retry goes on with its conversation.
+    Goal,
+    Summary,
+    Verifier,
+    /// It writes a plan as a task list.
+    Split,
+}
+
+impl WorkerSpec {
+    /// None for a new conversation.
+    pub fn history(&self) -> Option<PathBuf> {
+        match &self.handed {
+            Some(handed) => handed.history.clone(),
+            None => (!self.is_fresh).then(|| self.checkpoint.join(HISTORY)),
+        }
+    }
+}
+
+/// A board's runs are the group of its id.
+pub fn originals_for(group: Option<&str>) -> Originals {
+    match group.is_some_and(|group| group.starts_with(BOARD_PREFIX)) {
+        true => Originals::MayBeAway,
+        false => Originals::Required,
+    }
+}
+
+/// What the lease of a run in this canonical folder covers.
+pub fn scope_of(folder: &Path) -> Scope {
+    let top = cwctl_git::checkout_around(folder);
+    Scope { path: top.unwrap_or(folder).to_owned(), is_git: top.is_some() }
+}
+
+impl RunSpec {
+    /// A writer with no option set, whose id and folder its admission will choose.
+    pub fn plain(role: &str, scope: Scope, work: Work) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            id: RunId::default(),
+            created_at: Timestamp::now(),
+            run_dir: PathBuf::new(),
+            task_id: role.to_owned(),
+            role: role.to_owned(),
+            mode: Mode::Write,
+            cwd: scope.path.clone(),
+            scope,
+            owner: None,
+            timeout_seconds: None,
+            grace_seconds: GRACE_SECONDS,
+            idempotency: None,
+            warnings: Vec::new(),
+            first_attempt: None,
+            retry: None,
+            worktree: None,
+            sandbox: None,
+            check: None,
+            keep_commits: false,
+            tries_hooks: false,
+            owned_files: Vec::new(),
+            group: None,
+            schedule: None,
+            part: None,
+            attached_to: None,
+            queue: false,
+            idle_seconds: None,
+            budget: None,
+            hooks: hooks::ConfiguredHooks::default(),
+            work,
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.work {
+            Work::Agent(_) => Kind::Agent,
+            Work::Hold { .. } => Kind::Hold,
+            Work::Chore(_) => Kind::Chore,
+            Work::Command(_) => Kind::Command,
+            Work::Wake { .. } => Kind::Wake,
+        }
+    }
+
+    /// A worker's prompt, or a command's words.
+    pub fn assignment(&self) -> String {
+        match &self.work {
+            Work::Agent(fork) => fork.prompt.clone(),
+            Work::Command(run) => {
+                run.command.join(" ").trim_start_matches("/bin/sh -c ").to_owned()
+            }
+            _ => String::new(),
+        }
+    }
+
+    /// For work whose worker has proposed none.
+    pub fn default_commit_message(&self) -> String {
+        let prompt =
+            self.retry.as_ref().map_or_else(|| self.assignment(), |it| it.first_prompt.clone());
+        let mut lines = prompt.lines().map(|line| line.trim_start_matches(['#', ' ']));
+        let line = lines.find(|line| !line.trim().is_empty()).unwrap_or_default();
+        let task = Some(&self.task_id).filter(|it| *it != UNNAMED).map(|it| format!("{it}: "));
+        let subject = excerpt(&format!("{}{line}", task.unwrap_or_default()), 72);
+        format!("{}\n\nCwctl-Run: {}", printable_line(&subject), self.id)
+    }
+
+    pub fn sandbox_kind(&self) -> Sandbox {
+        match &self.sandbox {
+            Some(sandboxed) if sandboxed.is_guard => Sandbox::Guard,
+            Some(_) => Sandbox::Workspace,
+            None => Sandbox::None,
+        }
+    }
+
+    pub fn slot(&self) -> Option<Slot> {
+        match &self.work {
+            Work::Agent(fork) => {
+                let Selection { provider, agent, .. } = &fork.requested;
+                Some(Slot::Agent { provider: provider.as_ref().unwrap_or(agent).clone() })
+            }
+            Work::Command(_) => Some(Slot::Command),
+            _ => None,
+        }
+    }
+
+    pub fn first_attempt(&self) -> &RunId {
+        self.first_attempt.as_ref().unwrap_or(&self.id)
+    }
+
+    /// The checkout that is watched and may be written. For a worker in a submodule, that is less
+    /// than its lease covers.
+    pub fn top(&self) -> &Path {
+        let innermost = || Repo::top_of(&self.cwd).filter(|top| top.starts_with(&self.scope.path));
+        self.slot()
+            .filter(|_| self.worktree.is_none())
+            .and_then(|_| innermost())
+            .unwrap_or(&self.scope.path)
+    }
+
+    /// Whether what it does to a Git checkout is recorded.
+    pub fn is_watched(&self) -> bool {
+        self.scope.is_git && (self.kind() == Kind::Agent || self.mode == Mode::Write)
+    }
+
+    /// Even a reader makes and removes its worktree.
+    pub fn takes_lease(&self) -> bool {
+        self.mode == Mode::Write || self.worktree.is_some()
+    }
+
+    pub fn chore(&self) -> Option<&Chore> {
+        match &self.work {
+            Work::Chore(chore) => Some(chore),
+            _ => None,
+        }
+    }
+
+    pub fn fork(&self) -> Option<&WorkerSpec> {
+        match &self.work {
+            Work::Agent(fork) => Some(fork),
+            _ => None,
+        }
+    }
+
+    /// Its worker, as its agent's module is told of it. Nothing confines it yet.
+    pub fn describe_worker<'a>(
+        &'a self,
+        fork: &'a WorkerSpec,
+        env: &'a Environment,
+        scratch: PathBuf,
+    ) -> Fork<'a> {
+        let base = || agent::base_tools(self.mode).iter().map(|&tool| tool.to_owned()).collect();
+        Fork {
+            cli: &fork.cli,
+            env,
+            history: fork.history(),
+            sessions: RunDir(&self.run_dir).sessions(),
+            scratch,
+            session_id: self.session_id(),
+            task_id: &self.task_id,
+            selection: &fork.requested,
+            cwd: &self.cwd,
+            origin: self.origin(fork),
+            mode: self.mode,
+            tools: if fork.tools.is_empty() { base() } else { fork.tools.clone() },
+            has_own_tools: fork.role.tools.is_some(),
+            inherited: &fork.inherited,
+            confinement: Confinement::default(),
+            steerable: fork.steerable,
+        }
+    }
+
+    /// Its worktree, once that has a path.
+    pub fn placed_worktree(&self) -> Option<&Worktree> {
+        self.worktree.as_ref().map(|isolated| &isolated.info).filter(|it| it.path.is_absolute())
+    }
+
+    fn origin<'a>(&'a self, fork: &'a WorkerSpec) -> Option<Origin<'a>> {
+        let own = self.placed_worktree();
+        let worktree = own.map(|own| &*own.path).or_else(|| Repo::top_of(&self.cwd))?;
+        let checkout = fork.inherited.checkout.as_ref().or(own.map(|own| &own.parent))?;
+        (checkout != worktree && checkout.exists()).then_some(Origin { worktree, checkout })
+    }
+
+    pub fn session_id(&self) -> String {
+        let name = format!("implement-{}", self.id);
+        let unique = cwctl_system::digest::of(format!("{name} {}", self.created_at));
+        let agent = self.fork().and_then(|it| agent::named(&it.requested.agent).ok());
+        agent.map(|it| it.session_id(&name, &unique)).unwrap_or(name)
+    }
+}

@@ -1,0 +1,125 @@
+//! The conversation with a worker that is driven over its stdin.
+
+use super::{Keeper, inlet::Inlet, mailbox::Mailbox};
+use cwctl_agents::{
+    ASSIGNMENT, Dialogue, Receipt, Signal, Utterance, frame_message, json_lines, message_id,
+};
+use std::cell::RefCell;
+
+pub struct Steering<'a> {
+    keeper: &'a Keeper,
+    dialogue: &'a RefCell<Box<dyn Dialogue>>,
+    inlet: Inlet,
+    mailbox: Mailbox,
+    /// Held back until the model and the level are seen to be right.
+    assignment: Option<String>,
+    /// Prompts of which the agent has not said yet what it will do with them.
+    unanswered: usize,
+    is_working: bool,
+    has_begun: bool,
+    /// Why the agent would not take the assignment.
+    pub rejection: Option<String>,
+}
+
+impl<'a> Steering<'a> {
+    pub fn open(
+        keeper: &'a Keeper,
+        dialogue: &'a RefCell<Box<dyn Dialogue>>,
+        inlet: Inlet,
+        assignment: String,
+    ) -> Self {
+        let (assignment, mailbox) = (Some(assignment), Mailbox::default());
+        let this = Self {
+            keeper,
+            dialogue,
+            inlet,
+            mailbox,
+            assignment,
+            unanswered: 0,
+            is_working: false,
+            has_begun: false,
+            rejection: None,
+        };
+        this.say(Utterance::AskSettings);
+        this
+    }
+
+    pub fn say(&self, utterance: Utterance) -> bool {
+        self.write(&self.dialogue.borrow_mut().say(utterance))
+    }
+
+    pub fn write(&self, lines: &[serde_json::Value]) -> bool {
+        lines.is_empty() || self.inlet.write(json_lines(lines), None)
+    }
+
+    fn prompt(&mut self, id: u64, text: &str) -> bool {
+        let is_sent = self.say(Utterance::Prompt { id, text });
+        self.unanswered += usize::from(is_sent);
+        is_sent
+    }
+
+    pub fn begin(&mut self) {
+        if let Some(assignment) = self.assignment.take() {
+            self.prompt(ASSIGNMENT, &assignment);
+        }
+    }
+
+    pub fn on_work(&mut self, is_working: bool) {
+        (self.is_working, self.has_begun) = (is_working, true);
+        self.go_on();
+    }
+
+    pub fn on_signal(&mut self, signal: &Signal) {
+        let control = &self.keeper.control;
+        match signal {
+            Signal::Question(id) => drop(self.say(Utterance::Dismiss(id))),
+            Signal::Read(text) => {
+                message_id(text).into_iter().for_each(|id| control.receipt(id, None))
+            }
+            Signal::Receipt(id, receipt) => {
+                self.unanswered = self.unanswered.saturating_sub(1);
+                let refusal = match receipt {
+                    Receipt::Rejected(said) => Some(said.clone()),
+                    Receipt::Consumed => {
+                        Some("an extension of the agent's took it in place of the model".to_owned())
+                    }
+                    Receipt::Started | Receipt::Queued => None,
+                };
+                self.is_working |= *receipt == Receipt::Started;
+                match (*id, refusal) {
+                    (ASSIGNMENT, refusal) => (self.rejection, self.assignment) = (refusal, None),
+                    (id, refusal @ Some(_)) => control.receipt(id, refusal),
+                    _ => {}
+                }
+                self.go_on();
+            }
+            _ => {}
+        }
+    }
+
+    /// Passes messages on, and lets the agent exit once it has nothing left to do.
+    pub fn go_on(&mut self) {
+        while self.has_begun
+            && let Some((id, message)) = self.mailbox.take(self.keeper)
+        {
+            if !self.prompt(id, &frame_message(id, &message.text)) {
+                self.keeper.control.receipt(id, Some("the worker had finished".to_owned()));
+            }
+        }
+        if self.assignment.is_none() && !self.is_busy() {
+            self.inlet.close();
+        }
+    }
+
+    /// Whether more is to come, whatever the agent last said.
+    pub fn is_busy(&self) -> bool {
+        self.is_working || self.unanswered > 0
+    }
+
+    /// Whether it was asked.
+    pub fn abort(&mut self) -> bool {
+        let is_asked = self.assignment.take().is_none() && self.say(Utterance::Abort);
+        self.inlet.close();
+        is_asked
+    }
+}

@@ -1,0 +1,93 @@
+//! `lease.release`, and the holds: `lease.hold` and `run.attach`.
+
+use crate::{
+    admission::admit_for_caller,
+    daemon::Daemon,
+    effects::executor::require_no_survivor,
+    specs::hold::{draft_attachment, draft_hold},
+    views::runs::find_run,
+};
+use cwctl_agents as agent;
+use cwctl_core::{
+    Command,
+    environment::Submitter,
+    lease::{Scope, lease_held, lease_holder},
+    run::RunCommand,
+};
+use cwctl_git::redirects_git;
+use cwctl_keeper::{
+    folder::StateDir,
+    spec::{RunSpec, scope_of},
+};
+use cwctl_protocol::{
+    Result, build,
+    lease::{Hold, Holding, Released},
+    status::State as RunState,
+};
+use cwctl_system::{blocking, input, process::marker::Marker};
+use std::{path::PathBuf, sync::Arc};
+
+/// Frees a stale lease. Its run stays `unknown`.
+pub async fn release_lease(daemon: &Arc<Daemon>, path: PathBuf) -> Result<Released> {
+    let find_holder = move |daemon: &Daemon| {
+        // The checkout may have been deleted since.
+        let path = input::settle("the checkout", &path)?;
+        let scope = scope_of(&path);
+        let covers =
+            |held: &Scope| held.path == scope.path || held.path == path || held.covers(&path);
+        let holder = lease_holder(&daemon.view(), covers).cloned();
+        match &holder {
+            None => drop(input::folder("the checkout", &path)?),
+            Some(holder) if holder.status.state != RunState::Unknown => {
+                return Err(lease_held(holder));
+            }
+            Some(holder) => require_no_survivor(&*daemon.executor, holder)?,
+        }
+        Ok((holder, scope))
+    };
+    let (holder, scope) = daemon.blocking(find_holder).await?;
+    let Some(holder) = holder else { return Ok(build!(Released { path: scope.path })) };
+    daemon.engine.send(Command::Run(RunCommand::ReleaseLease(holder.id().clone()))).await?;
+    let path = holder.status.lease.clone().unwrap_or(scope.path);
+    Ok(build!(Released { path, released: true, run: Some(holder.id().clone()) }))
+}
+
+pub async fn hold_checkout(
+    daemon: &Arc<Daemon>,
+    call: Hold,
+    submitter: Submitter,
+) -> Result<Holding> {
+    let asking = submitter.clone();
+    admit_hold(daemon, blocking(move || draft_hold(call, &asking)).await?, submitter).await
+}
+
+/// Opens an ended run's conversation in its agent's own interface.
+pub async fn attach(
+    daemon: &Arc<Daemon>,
+    reference: String,
+    mut submitter: Submitter,
+) -> Result<Holding> {
+    let (run, asking) = (find_run(&daemon.reader, reference).await?, submitter.clone());
+    let spec = daemon.reader.blocking(move |view| draft_attachment(view, &run, &asking)).await?;
+    let is_withheld = |name: &str| {
+        agent::is_identity(name)
+            || name == "PWD"
+            || (spec.worktree.is_some() && redirects_git(name))
+    };
+    let passed = submitter.env.iter().filter(|(name, _)| !is_withheld(name));
+    submitter.env = passed.map(|(name, value)| (name.into(), value.into())).collect();
+    admit_hold(daemon, spec, submitter).await
+}
+
+/// The caller starts the keeper of a hold, so that its command has the caller's terminal.
+async fn admit_hold(daemon: &Arc<Daemon>, spec: RunSpec, submitter: Submitter) -> Result<Holding> {
+    let run = admit_for_caller(daemon, spec.into(), daemon.vault.reference(submitter)).await?;
+    let marker = Marker { root: daemon.root.path().to_owned(), run: run.clone() };
+    let variables = marker.variables().map(|(name, value)| (name.into(), value.into()));
+    let folder = StateDir::of(&daemon.root, &run).0.to_string_lossy().into_owned();
+    Ok(build!(Holding {
+        run,
+        keeper_arguments: vec!["keeper".into(), "--foreground".into(), folder],
+        keeper_env: variables.into_iter().collect(),
+    }))
+}

@@ -1,0 +1,113 @@
+//! `run.send`. A message is stored and committed before its keeper hears of it, and the keeper takes
+//! each by its number, so none is lost or given twice when the daemon dies.
+
+use crate::{
+    daemon::Daemon,
+    validate,
+    views::runs::{find_run, status_when},
+};
+use cwctl_core::{
+    Command,
+    run::{Run, RunCommand, machine::LISTED_MESSAGES},
+};
+use cwctl_keeper::mailbox::StoredMessage;
+use cwctl_protocol::{
+    Error, ErrorKind, Result, RunId, build, limits,
+    message::{Message, MessageState, SendMessage},
+    status::{Kind, Status},
+    text::excerpt,
+};
+use cwctl_system::files;
+use jiff::Timestamp;
+use std::sync::Arc;
+use tokio::time::timeout;
+
+pub async fn send_message(daemon: &Arc<Daemon>, call: SendMessage) -> Result<Message> {
+    let patience = validate::seconds(
+        "timeoutSeconds",
+        call.timeout_seconds.unwrap_or(1.0),
+        limits::WAIT_SECONDS,
+    )?;
+    let run = find_run(&daemon.reader, call.run.clone()).await?.id().clone();
+    let sent = post(daemon, run.clone(), call).await?;
+    let find =
+        |status: &Status| status.messages.iter().find(|message| message.id == sent.id).cloned();
+    let is_settled =
+        |run: &Run| find(&run.status).is_none_or(|message| message.state != MessageState::Pending);
+    daemon
+        .reader
+        .leaving
+        .run_until_cancelled(timeout(patience, status_when(&daemon.reader, &run, is_settled)))
+        .await;
+    let now = daemon.view().run(&run)?;
+    let message = find(&now.status).unwrap_or(sent);
+    if matches!(message.state, MessageState::Pending | MessageState::Delivered) {
+        return Ok(message);
+    }
+    let hint = match now.status.kind {
+        Kind::Agent if now.is_settled() => {
+            format!("Pass it to another attempt: `cwctl retry {run} --prompt …`.")
+        }
+        Kind::Agent if !now.status.steerable => {
+            "Start a worker with --steerable to be able to steer it.".to_owned()
+        }
+        _ => format!("See `cwctl status {run}`."),
+    };
+    let reason = message.reason.unwrap_or_default();
+    Err(Error::new(
+        ErrorKind::WrongState,
+        format!("message {} to run {run} is {}: {reason}", message.id, message.state),
+        hint,
+    ))
+}
+
+async fn post(daemon: &Arc<Daemon>, run: RunId, call: SendMessage) -> Result<Message> {
+    let _submissions = daemon.submissions.lock().await;
+    let status = &daemon.view().run(&run)?.status;
+    require_sendable(status, &call)?;
+    let id = status.messages.last().map_or(1, |last| last.id + 1);
+    let preview = excerpt(&call.text, 200);
+    let (to, stored) = (
+        run.clone(),
+        StoredMessage { format_version: files::FORMAT_VERSION, text: call.text, eof: call.eof },
+    );
+    let path =
+        daemon.blocking(move |daemon| daemon.executor.store_message(&to, id, &stored)).await?;
+    let message =
+        build!(Message { id, state: MessageState::Pending, preview, path, time: Timestamp::now() });
+    daemon.engine.send(Command::Run(RunCommand::Send(run, Box::new(message.clone())))).await?;
+    Ok(message)
+}
+
+fn require_sendable(status: &Status, call: &SendMessage) -> Result<()> {
+    let is_command = status.kind == Kind::Command;
+    if call.eof && !is_command {
+        return Err(Error::invalid(
+            "`eof` is only for a command",
+            "A worker ends when its work does.",
+        ));
+    }
+    let is_empty =
+        if is_command { call.text.is_empty() && !call.eof } else { call.text.trim().is_empty() };
+    if is_empty {
+        return Err(Error::invalid(
+            "the message is empty",
+            "Give its text, or --eof for a command.",
+        ));
+    }
+    if call.text.len() > limits::MESSAGE_BYTES {
+        let problem = format!("the message is over {} KiB", limits::MESSAGE_BYTES >> 10);
+        return Err(Error::new(
+            ErrorKind::Limit,
+            problem,
+            "Send it in parts, or have the run read it from a file.",
+        ));
+    }
+    if status.messages.len() == LISTED_MESSAGES && status.messages[0].state == MessageState::Pending
+    {
+        let problem =
+            format!("run {} has {LISTED_MESSAGES} messages that it has not read yet", status.id);
+        return Err(Error::new(ErrorKind::Limit, problem, "Send with --wait."));
+    }
+    Ok(())
+}

@@ -1,0 +1,276 @@
+//! `run.accept` and `run.reject`.
+
+use super::{integrate::integrate, job::change_job, recover::recover_own_runs};
+use crate::{
+    daemon::Daemon,
+    review::work::{WorkView, judged_span_name, notable, snapshots_of, work_of},
+    validate,
+    views::{
+        View,
+        jobs::{JobView, settled},
+        runs::find_run,
+    },
+};
+use cwctl_core::{
+    Command,
+    environment::Submitter,
+    job::JobCommand,
+    run::{Run, RunCommand, require_judgeable},
+};
+use cwctl_git::{some_paths, store::Span, trees};
+use cwctl_keeper::evidence;
+use cwctl_protocol::{
+    Environment, Error, ErrorKind, Result, RunId, build,
+    evidence::{Change, Changes},
+    review::{Accept, Integrate, Reject, Verdict},
+    status::{State as RunState, Status, Warning, WarningKind},
+};
+use cwctl_store::Rejection;
+use cwctl_system::blocking;
+use jiff::Timestamp;
+use std::sync::Arc;
+
+/// A shorter prefix would match other trees too easily.
+const LEAST_TREE_DIGITS: usize = 7;
+
+/// On a board, this also integrates the work.
+pub async fn accept(daemon: &Arc<Daemon>, call: Accept, submitter: Submitter) -> Result<Status> {
+    if call.tree.as_ref().is_some_and(|tree| tree.len() < LEAST_TREE_DIGITS) {
+        let hint = format!(
+            "Give at least {LEAST_TREE_DIGITS} digits of the tree that `cwctl diff` names."
+        );
+        return Err(Error::invalid("`tree` is too short", hint));
+    }
+    recover_own_runs(daemon, &submitter).await?;
+    let id = find_run(&daemon.reader, call.run.clone()).await?.id().clone();
+    if !is_repeat(daemon, &id, &call).await? {
+        judge(daemon, &id, RunState::Accepted, call, &submitter.env).await?;
+    }
+    integrate_if_on_board(daemon, &id, submitter).await
+}
+
+/// Whether a board has integrated this very verdict, as it does when its caller's daemon dies under it.
+async fn is_repeat(daemon: &Daemon, id: &RunId, call: &Accept) -> Result<bool> {
+    let run = daemon.view().run(id)?;
+    let Some(board) =
+        daemon.view().board_of(&run).filter(|_| run.status.state == RunState::Accepted)
+    else {
+        return Ok(false);
+    };
+    let status = &settled(&daemon.reader, &board).await?.view.run(id)?.status;
+    let is_same = |verdict: &Verdict| {
+        let has_tree = |wanted: &String| {
+            verdict
+                .tree
+                .as_ref()
+                .is_some_and(|tree| tree.as_str().starts_with(&wanted.to_lowercase()))
+        };
+        (&verdict.note, &verdict.message, verdict.no_verify)
+            == (&call.note, &call.message, call.no_verify)
+            && call.tree.as_ref().is_none_or(has_tree)
+    };
+    Ok(status.integration.is_some() && status.verdict.as_ref().is_some_and(is_same))
+}
+
+pub async fn reject(daemon: &Arc<Daemon>, call: Reject, env: Environment) -> Result<Status> {
+    let id = find_run(&daemon.reader, call.run).await?.id().clone();
+    judge(daemon, &id, RunState::Rejected, build!(Accept { note: call.note }), &env).await?;
+    Ok(daemon.view().run(&id)?.status.clone())
+}
+
+/// A person's verdict is examined again if the run changes meanwhile.
+async fn judge(
+    daemon: &Arc<Daemon>,
+    id: &RunId,
+    decision: RunState,
+    call: Accept,
+    env: &Environment,
+) -> Result<()> {
+    while !try_to_judge(daemon, id, decision, call.clone(), env.clone(), None).await? {}
+    Ok(())
+}
+
+/// Accepts a run as a move of its job. Returns false if anything has changed meanwhile, so that a
+/// person's verdict stands.
+pub async fn judge_for_job(
+    daemon: &Arc<Daemon>,
+    job: &str,
+    call: Accept,
+    env: Environment,
+) -> Result<bool> {
+    let id = find_run(&daemon.reader, call.run.clone()).await?.id().clone();
+    try_to_judge(daemon, &id, RunState::Accepted, call, env, Some(job.to_owned())).await
+}
+
+/// Returns false if the command was stale.
+async fn try_to_judge(
+    daemon: &Arc<Daemon>,
+    id: &RunId,
+    decision: RunState,
+    call: Accept,
+    env: Environment,
+    by_job: Option<String>,
+) -> Result<bool> {
+    let view = daemon.view();
+    let (run, seen, snapshots) = (view.run(id)?, view.seq, snapshots_of(&view, &*view.run(id)?));
+    let mut verdict = build!(Verdict {
+        decision,
+        ended_as: run.status.verdict.as_ref().map_or(run.status.state, |earlier| earlier.ended_as),
+        note: call.note.as_deref().map(|note| validate::text("note", note)).transpose()?,
+        message: call
+            .message
+            .as_deref()
+            .map(|message| validate::text("message", message))
+            .transpose()?,
+        no_verify: call.no_verify,
+        time: Timestamp::now(),
+    });
+    require_judgeable(&view, &run, decision)?;
+    let (examined, verdict) =
+        blocking(move || (bind_to_work(&view, &run, &call, &mut verdict, &env), verdict)).await;
+    let (span, changes) = match examined {
+        // Work that cannot even be read can still be turned down.
+        Err(_) if decision == RunState::Rejected => (None, None),
+        examined => examined?.unzip(),
+    };
+    let (verdict, changes) = (Box::new(verdict), changes.map(Box::new));
+    let command =
+        Command::Run(RunCommand::Judge { run: id.clone(), verdict, changes, seen, by_job });
+
+    let _submissions = daemon.submissions.lock().await;
+    // The snapshot of a verdict that is refused must not replace that of the verdict which stands.
+    let view = daemon.view();
+    match daemon
+        .reader
+        .archive
+        .consult(&view, |recalled| cwctl_core::decide(&view, recalled, &command, Timestamp::now()))
+    {
+        Err(Rejection::Stale) => return Ok(false),
+        rehearsed => drop(rehearsed?),
+    }
+    if let Some(span) = span {
+        // If the commit never comes, an integration finds that the two disagree.
+        let name = judged_span_name(id);
+        blocking(move || snapshots.save(&name, &span)).await?;
+    }
+    Ok(daemon.engine.send_if_current(command).await?.is_some())
+}
+
+/// Binds `verdict` to the work's tree.
+fn bind_to_work(
+    view: &View,
+    record: &Run,
+    call: &Accept,
+    verdict: &mut Verdict,
+    env: &Environment,
+) -> Result<Option<(Span, Changes)>> {
+    let run = record.id();
+    // To accept a run that failed or was rejected is to accept it as it was mended.
+    let is_accepted = verdict.decision == RunState::Accepted;
+    let is_mended = is_accepted
+        && (verdict.ended_as.ended_badly() || record.status.state == RunState::Rejected);
+    let mut work = work_of(view, record, call.current, env)?;
+    if let Some(work) =
+        work.as_mut().filter(|_| is_accepted && !call.current && record.status.worktree.is_none())
+    {
+        weigh_later_edits(view, record, work, is_mended, env)?;
+    }
+    let tree = work.as_ref().map(|work| work.end.tree.as_str());
+    if let Some(wanted) = call
+        .tree
+        .as_ref()
+        .filter(|wanted| !tree.is_some_and(|it| it.starts_with(&wanted.to_lowercase())))
+    {
+        return Err(Error::new(
+            ErrorKind::TreeChanged,
+            format!("the tree of run {run} is {}, not {wanted}", tree.unwrap_or("unrecorded")),
+            format!(
+                "Review it again with `cwctl diff {run}`. If you read it with --current, accept it with that too."
+            ),
+        ));
+    }
+    let Some(work) = work else { return Ok(None) };
+    let unresolved = evidence::unresolved(&work.git, &work.end, &work.conflicts)?;
+    if is_accepted && !unresolved.is_empty() {
+        return Err(Error::new(
+            ErrorKind::Conflict,
+            format!("run {run} has conflicts that nobody has resolved: {}", some_paths(unresolved)),
+            format!(
+                "`cwctl retry {run}`, or resolve them in its worktree and stage them with `git add`."
+            ),
+        ));
+    }
+    let changes = work.changes()?;
+    let new_files = changes.files.iter().filter(|file| file.change == Change::Added);
+    verdict.new_file_count = new_files.clone().count();
+    verdict.new_files =
+        new_files.take(evidence::LISTED_FILES).map(|file| file.path.clone()).collect();
+    (verdict.tree, verdict.head) = (Some(changes.tree.clone()), changes.head.clone());
+    verdict.warnings = notable(view, record, &work, &changes)?;
+    let span = Span::new(&work.span.repo, &work.span.start, Some(&work.end));
+    Ok(Some((span, evidence::abridged(changes))))
+}
+
+/// In place, others work too. Their edits count only as mending, and only in the run's own files.
+fn weigh_later_edits(
+    view: &View,
+    record: &Run,
+    work: &mut WorkView,
+    is_mended: bool,
+    env: &Environment,
+) -> Result<()> {
+    let Some(now) = work_of(view, record, true, env)? else { return Ok(()) };
+    let own = trees::changed_paths(&work.git, &work.span.start.tree, &work.end.tree)?;
+    let later = trees::changed_paths(&work.git, &work.end.tree, &now.end.tree)?;
+    let (mut taken, mut left) = (trees::Paths::new(), &later & &own);
+    if is_mended {
+        (taken, left) = (left, &later - &own);
+        work.end.tree =
+            trees::graft(&work.git, &work.end.tree, &now.end.tree, |it| own.contains(it))?;
+    }
+    for (kind, what, paths) in [
+        (WarningKind::ChangedSinceRun, "this includes the later edits to", taken),
+        (
+            WarningKind::EditsNotCovered,
+            "only `accept --current` would take in the later edits to",
+            left,
+        ),
+    ] {
+        work.warnings.extend(
+            (!paths.is_empty())
+                .then(|| Warning::new(kind, format!("{what} {}", some_paths(paths)))),
+        );
+    }
+    Ok(())
+}
+
+/// The board makes that move itself, unless it is at rest.
+async fn integrate_if_on_board(
+    daemon: &Arc<Daemon>,
+    id: &RunId,
+    submitter: Submitter,
+) -> Result<Status> {
+    let run = daemon.view().run(id)?;
+    let (Some(board), Some(part)) = (daemon.view().board_of(&run), &run.part) else {
+        return Ok(run.status.clone());
+    };
+    let JobView { job, view, .. } = settled(&daemon.reader, &board).await?;
+    let status = view.run(id)?.status.clone();
+    if status.integration.is_some() || status.retried_by.is_some() {
+        return Ok(status);
+    }
+    let explain = |error: Error| error.at(format_args!("run {id} is accepted, but not integrated"));
+    if let Some(trouble) = job.trouble(&part.name) {
+        return Err(explain(trouble.error.clone()));
+    }
+    let integrated = integrate(daemon, build!(Integrate { run: id.to_string() }), submitter).await;
+    if let Err(error) = &integrated {
+        change_job(
+            daemon,
+            &job,
+            JobCommand::IntegrationFailed { run: id.clone(), error: error.clone() },
+        )
+        .await?;
+    }
+    integrated.map_err(explain)
+}

@@ -1,0 +1,316 @@
+//! Keepers on this machine. Each meets its daemon in the run's folder of the control root.
+
+use super::{Channel, Executor, survivors};
+use cwctl_core::{
+    environment::Submitter,
+    run::{Outcome, Report, Run},
+};
+use cwctl_keeper::{
+    folder::{Launcher, RunDir, StateDir},
+    link::{self, FromKeeper, Link, ToKeeper},
+    mailbox::StoredMessage,
+    spec::RunSpec,
+};
+use cwctl_protocol::{
+    Error, ErrorKind, Result, RunId, recover::Survivor, run::Stream, status::Kind, text::excerpt,
+};
+use cwctl_system::{
+    blocking,
+    faults::{self, crash_point},
+    files::{self, Durability},
+    process::{self, lock, marker::Marker},
+    root::Root,
+    socket,
+};
+use futures_util::future::BoxFuture;
+use nix::sys::signal::Signal;
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+    os::fd::{AsFd, OwnedFd},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::Duration,
+};
+use tokio::{net::UnixListener, process::Command, sync::oneshot, time::timeout};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+/// How long the caller of a hold has to start its keeper.
+const HANDOVER: Duration = Duration::from_secs(30);
+/// How long an exiting daemon waits for a keeper whose last sync is stuck.
+const PARTING: Duration = Duration::from_secs(10);
+
+pub struct LocalExecutor {
+    root: Root,
+    /// Where the keeper of each hold will call. The caller of a hold starts that keeper.
+    handovers: Mutex<HashMap<RunId, UnixListener>>,
+    /// The keepers whose runs have ended, and that are about to exit.
+    exiting: TaskTracker,
+}
+
+/// The daemon makes these and hands them over, so there is no moment at which a keeper lives and
+/// cannot be found.
+struct Descriptors {
+    lock: OwnedFd,
+    listener: OwnedFd,
+}
+
+impl LocalExecutor {
+    pub fn new(root: Root) -> Self {
+        Self { root, handovers: Mutex::default(), exiting: TaskTracker::new() }
+    }
+
+    fn folder(&self, run: &RunId) -> StateDir {
+        StateDir::of(&self.root, run)
+    }
+
+    fn handovers(&self) -> MutexGuard<'_, HashMap<RunId, UnixListener>> {
+        self.handovers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn start_keeper(&self, run: &Run, stop: &CancellationToken) -> Result<Link> {
+        let folder = self.folder(run.id());
+        let Some(handover) = self.handovers().remove(run.id()) else {
+            let marker = Marker { root: self.root.path().to_owned(), run: run.id().clone() };
+            let log = RunDir(&run.status.run_dir).log(Stream::Supervisor);
+            return blocking(move || {
+                let (descriptors, link) = make_descriptors(&folder)?;
+                spawn_keeper(&folder, &marker, &log, descriptors).map(|()| link)
+            })
+            .await;
+        };
+        let Some(Ok(Ok((keeper, _)))) =
+            stop.run_until_cancelled(timeout(HANDOVER, handover.accept())).await
+        else {
+            return Err(Error::new(
+                ErrorKind::WrongState,
+                "its caller never started its keeper",
+                "",
+            ));
+        };
+        let (Descriptors { lock, listener }, link) = make_descriptors(&folder)?;
+        let sent = socket::send_descriptors(&keeper, [lock.as_fd(), listener.as_fd()]);
+        sent.map_err(|cause| Error::io("reach the keeper on", &folder.handover(), &cause))?;
+        Ok(link)
+    }
+
+    /// Returns when the keeper is done. An outcome is the truth, a launcher with no outcome means
+    /// that the keeper was lost, and no launcher means that nothing was started.
+    async fn follow(&self, run: &RunId, link: Option<Link>, channel: &Channel) -> Report {
+        let folder = self.folder(run);
+        if let Some(link) = link {
+            listen(run, link, channel).await;
+        }
+        if !folder.outcome().exists() {
+            await_keeper(&folder, &channel.stop).await;
+        }
+        let never_started = || {
+            folder.request().exists() && folder.launcher().try_exists().is_ok_and(|exists| !exists)
+        };
+        match files::read_json::<Outcome>(&folder.outcome()) {
+            Ok(outcome) => {
+                // A keeper hangs up a moment before it exits.
+                if let Some(keeper) = outcome.observed.keeper.clone() {
+                    self.exiting
+                        .spawn(async move { timeout(PARTING, process::exited(&keeper)).await });
+                }
+                Report::Ended(Box::new(outcome))
+            }
+            Err(error) if error.kind != ErrorKind::NotFound => Report::Lost(error.message),
+            Err(_) if never_started() => Report::NeverLaunched,
+            Err(_)
+                if launcher(&folder)
+                    .is_some_and(|launcher| process::is_from_earlier_boot(&launcher.keeper)) =>
+            {
+                Report::Lost(
+                    "the machine restarted before its keeper had recorded an outcome".to_owned(),
+                )
+            }
+            Err(_) => Report::Lost("its keeper is gone, and recorded no outcome".to_owned()),
+        }
+    }
+}
+
+impl Executor for LocalExecutor {
+    fn prepare(&self, spec: &RunSpec) -> Result<()> {
+        if spec.kind() == Kind::Hold {
+            let path = self.folder(&spec.id).handover();
+            let listener = UnixListener::from_std(socket::listen(&path)?)
+                .map_err(|cause| Error::io("listen on", &path, &cause))?;
+            self.handovers().insert(spec.id.clone(), listener);
+        }
+        Ok(())
+    }
+
+    fn cancel(&self, run: &RunId) {
+        self.handovers().remove(run);
+    }
+
+    fn launch<'a>(
+        &'a self,
+        run: &'a Run,
+        submitter: Arc<Submitter>,
+        channel: &'a Channel,
+    ) -> BoxFuture<'a, Report> {
+        Box::pin(async move {
+            let mut link = match self.start_keeper(run, &channel.stop).await {
+                Ok(link) => link,
+                Err(error) => return Report::LaunchFailed(error.message),
+            };
+            // The keeper of a hold has its caller's limit already.
+            let open_files =
+                process::open_files::inherited_limit().filter(|_| run.status.kind != Kind::Hold);
+            // If the keeper is dead already, following it finds that out.
+            let _ = link
+                .send(&ToKeeper::Launch { version: link::VERSION, submitter, open_files })
+                .await;
+            match self.follow(run.id(), Some(link), channel).await {
+                Report::NeverLaunched => Report::LaunchFailed(why_nothing_started(run)),
+                report => report,
+            }
+        })
+    }
+
+    fn reattach<'a>(&'a self, run: &'a Run, channel: &'a Channel) -> BoxFuture<'a, Report> {
+        Box::pin(self.follow(
+            run.id(),
+            Link::connect(&self.folder(run.id()).socket()).ok(),
+            channel,
+        ))
+    }
+
+    fn store_message(&self, run: &RunId, id: u64, message: &StoredMessage) -> Result<PathBuf> {
+        let path = self.folder(run).message(id);
+        files::replace_json(&path, message, Durability::Synced).map(|()| path)
+    }
+
+    fn outcome(&self, run: &RunId) -> Option<Outcome> {
+        files::read_json(&self.folder(run).outcome()).ok()
+    }
+
+    fn command_line(&self, run: &RunId) -> Vec<String> {
+        launcher(&self.folder(run)).map(|launcher| launcher.command).unwrap_or_default()
+    }
+
+    fn survivors(&self, run: &Run) -> Vec<Survivor> {
+        survivors::find(&self.root, run, &HashSet::new())
+    }
+
+    fn end_survivors<'a>(
+        &'a self,
+        run: &'a Arc<Run>,
+        grace: Duration,
+    ) -> BoxFuture<'a, Result<Vec<Survivor>>> {
+        Box::pin(survivors::end(&self.root, run, grace))
+    }
+
+    fn await_exits(&self) -> BoxFuture<'_, ()> {
+        self.exiting.close();
+        Box::pin(self.exiting.wait())
+    }
+}
+
+fn make_descriptors(folder: &StateDir) -> Result<(Descriptors, Link)> {
+    let lock = lock::try_take(&folder.lock())?;
+    let lock = lock.ok_or_else(|| {
+        Error::new(ErrorKind::WrongState, "another keeper holds the run's lock", "")
+    })?;
+    let listener = socket::listen(&folder.socket())?;
+    let link = Link::connect(&folder.socket())
+        .map_err(|cause| Error::io("connect to", &folder.socket(), &cause))?;
+    Ok((Descriptors { lock: lock.into(), listener: listener.into() }, link))
+}
+
+fn spawn_keeper(
+    folder: &StateDir,
+    marker: &Marker,
+    log: &Path,
+    descriptors: Descriptors,
+) -> Result<()> {
+    let log = files::private()
+        .append(true)
+        .create(true)
+        .open(log)
+        .map_err(|cause| Error::io("write", log, &cause))?;
+    let spawned = process::own_executable().and_then(|program| {
+        let mut keeper = Command::new(program);
+        keeper.arg0("cwctld").arg("keeper").arg(&folder.0).current_dir("/");
+        keeper.env_clear().envs(marker.variables()).envs(faults::keeper_variables());
+        keeper.stdin(descriptors.lock).stdout(descriptors.listener).stderr(log).spawn()
+    });
+    crash_point();
+    let mut keeper = spawned.map_err(|cause| Error::io("start a keeper for", &folder.0, &cause))?;
+    tokio::spawn(async move { keeper.wait().await });
+    Ok(())
+}
+
+fn why_nothing_started(run: &Run) -> String {
+    let log =
+        fs::read_to_string(RunDir(&run.status.run_dir).log(Stream::Supervisor)).unwrap_or_default();
+    let last_words = excerpt(log.trim_end().rsplit("error: ").next().unwrap_or_default(), 500);
+    format!("its keeper exited before starting anything. {last_words}").trim_end().to_owned()
+}
+
+/// Relays between the link and the channel, until the keeper hangs up.
+async fn listen(run: &RunId, mut link: Link, channel: &Channel) {
+    let mut orders = channel.orders.subscribe();
+    let mut output_wanted = channel.output_wanted.subscribe();
+    orders.mark_changed();
+    output_wanted.mark_changed();
+    let mut has_told_to_stop = false;
+    loop {
+        let to_keeper = tokio::select! {
+            message = link.receive() => {
+                match message {
+                    Some(FromKeeper::Hello { version }) if version > link::VERSION => {
+                        return tracing::warn!(%run, version, "a newer keeper; awaiting only its outcome");
+                    }
+                    Some(FromKeeper::Hello { .. }) => {}
+                    Some(FromKeeper::Observed(observed)) => drop(channel.observed.send_replace(Some(observed))),
+                    Some(FromKeeper::Output) => channel.output.send_replace(()),
+                    None => return,
+                }
+                continue;
+            }
+            () = channel.stop.cancelled(), if !has_told_to_stop => {
+                has_told_to_stop = true;
+                ToKeeper::Stop
+            }
+            Ok(()) = orders.changed() => ToKeeper::Orders(*orders.borrow_and_update()),
+            Ok(()) = output_wanted.changed() => ToKeeper::Follow,
+        };
+        let _ = link.send(&to_keeper).await;
+    }
+}
+
+/// Only a free lock proves that a keeper is gone. One that lives but cannot be talked to still
+/// stops its run on TERM.
+async fn await_keeper(folder: &StateDir, stop: &CancellationToken) {
+    let (released, on_release) = oneshot::channel();
+    let path = folder.lock();
+    // This can take as long as the run does, so it must not use up a pooled thread.
+    thread::spawn(move || released.send(lock::await_release(&path)));
+    let relay_stop = async {
+        stop.cancelled().await;
+        if let Some(launcher) = launcher(folder) {
+            process::signal(&launcher.keeper, Signal::SIGTERM);
+        }
+        std::future::pending::<()>().await;
+    };
+    let gone = async {
+        let _ = on_release.await;
+        // A lock whose file was deleted looks free.
+        if let Some(launcher) = launcher(folder) {
+            let _ = process::exited(&launcher.keeper).await;
+        }
+    };
+    tokio::select! {
+        () = gone => {}
+        () = relay_stop => {}
+    }
+}
+
+fn launcher(folder: &StateDir) -> Option<Launcher> {
+    files::read_json(&folder.launcher()).ok()
+}

@@ -1,0 +1,139 @@
+//! The moves of a board's finish: check, land, and clear up.
+
+use super::Mover;
+use crate::{
+    calls::{recover::discard_scratch_worktrees, worktree::remove_worktree},
+    jobs::{branch::delete_landed_branch, todo::PinnedTodo},
+    review::{
+        chores::{chore_spec, do_chore},
+        work::{existing_branch, place_of},
+    },
+    specs::task::draft_check,
+    views::{View, checkpoints::pinned_checkpoint},
+};
+use cwctl_core::{
+    environment::Submitter,
+    job::{Attempt, Finish, Job, MoveResult},
+    run::Run,
+};
+use cwctl_git::{Git, store::Span};
+use cwctl_keeper::spec::ChoreTask;
+use cwctl_protocol::{
+    Error, ErrorKind, Result, build,
+    plan::Landed,
+    status::{FailureKind, State as RunState, Warning, WarningKind},
+    worktree::Remove,
+};
+
+fn finish_of(job: &Job) -> &Finish {
+    job.the_board().finish.as_ref().expect("these moves are handed out only during a finish")
+}
+
+pub(super) async fn check(mover: &Mover) -> Result<MoveResult> {
+    let draft_run = |view: &View, job: &Job, submitter: &Submitter| {
+        let finish = finish_of(job);
+        let mut draft = draft_check(
+            view,
+            job,
+            "finish",
+            &finish.landing.commit,
+            finish.check.clone(),
+            submitter,
+        )?;
+        draft.spec.part = Some(job.part(&finish.check_part, true));
+        Ok(draft)
+    };
+    mover.start(draft_run).await
+}
+
+pub(super) async fn land(mover: &Mover) -> Result<MoveResult> {
+    let (job, finish) = (&mover.job, finish_of(&mover.job));
+    let check = finish.check_attempt(job);
+    if let Some(failed) = check.filter(|check| check.state != RunState::FinishedUnreviewed) {
+        return Err(explain_failed_check(failed, &job.the_board().branch));
+    }
+    // A chore is always for some run.
+    let mut attempts =
+        check.into_iter().chain(finish.parts.iter().filter_map(|part| job.attempts.get(part)));
+    let run = attempts.find_map(|attempt| mover.daemon.view().run(&attempt.run).ok()).ok_or_else(
+        || {
+            Error::new(
+                ErrorKind::NotFound,
+                "the board's runs were all pruned",
+                "Give a --check, or merge its branch with Git.",
+            )
+        },
+    )?;
+    let (span, landing): (Span, _) = (finish.span.read()?, finish.landing.clone());
+    let draft_chore = move |_: &View, run: &Run, submitter: &Submitter| {
+        let git = Git::new(span.repo.clone(), &submitter.env)?;
+        let Landed { branch, before, commit, .. } = landing.clone();
+        if git.is_ancestor(&commit, &existing_branch(&git, &branch, None)?.1)? {
+            return Ok(None);
+        }
+        let (checkout, scope) = place_of(&git, &branch)?;
+        let task = ChoreTask::Land {
+            span: Box::new(span.clone()),
+            branch,
+            checkout,
+            from: before,
+            to: commit,
+        };
+        Ok(Some(chore_spec(run, scope, task)))
+    };
+    do_chore(&mover.daemon, run.id(), mover.submitter(), draft_chore).await?;
+    Ok(MoveResult::Landed { check_run: check.map(|check| check.run.clone()) })
+}
+
+fn explain_failed_check(check: &Attempt, branch: &str) -> Error {
+    let run = &check.run;
+    if check.failure_kind() != Some(FailureKind::Check) {
+        let problem = format!("the merged tree was not checked: {}", check.ending());
+        return Error::new(
+            ErrorKind::WrongState,
+            problem,
+            format!("Nothing was landed. See `cwctl status {run}`, and finish again."),
+        );
+    }
+    Error::new(
+        ErrorKind::CheckFailed,
+        format!("the merged tree did not pass: {}", check.ending()),
+        format!(
+            "Nothing was landed. See `cwctl logs {run} --stream check`. Amend the plan with a task that mends it, or commit a fix on `{branch}`, and finish again."
+        ),
+    )
+}
+
+/// The work has landed, so whatever fails here is only a warning.
+pub(super) async fn clear(mover: &Mover) -> Result<MoveResult> {
+    let tick = |view: &View, job: &Job, _: &Submitter| {
+        PinnedTodo::of(job, &pinned_checkpoint(view, &job.checkpoint)?)?.tick(&finish_of(job).parts)
+    };
+    let (ticked, warning) = mover.blocking(tick).await.unwrap_or_else(|error| {
+        let message = format!(
+            "no box was ticked: {error}; a later board from that file will leave these tasks out"
+        );
+        (None, Some(Warning::new(WarningKind::NotTicked, message)))
+    });
+    let mut warnings = Vec::from_iter(warning);
+    let id = mover.job.id.clone();
+    discard_scratch_worktrees(&mover.daemon, mover.submitter(), move |run| {
+        run.status.part_of.as_ref() == Some(&id)
+    })
+    .await;
+    for attempt in mover.job.attempts.values().filter(|attempt| attempt.has_worktree) {
+        let call = build!(Remove { run: attempt.run.to_string() });
+        if let Err(error) = remove_worktree(&mover.daemon, call, mover.submitter()).await {
+            let message =
+                format!("the worktree of run {} stays: {error}. {}", attempt.run, error.hint);
+            warnings.push(Warning::new(WarningKind::WorktreeKept, message));
+        }
+    }
+    let deleted = mover.blocking(|_, job, submitter| {
+        delete_landed_branch(job, &finish_of(job).landing.commit, &submitter.env)
+    });
+    warnings.extend(
+        deleted.await.err().map(|error| Warning::new(WarningKind::BranchKept, error.message)),
+    );
+    Ok(MoveResult::Cleared { ticked, warnings })
+}

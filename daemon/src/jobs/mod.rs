@@ -1,0 +1,9 @@
+//! The files and the Git work of boards and handoffs, which their calls and their moves share. The
+//! decisions are in the core. All of this blocks.
+
+pub mod branch;
+pub mod options;
+pub mod reading;
+pub mod restore;
+pub mod steps;
+pub mod todo;

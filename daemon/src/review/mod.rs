@@ -1,0 +1,4 @@
+//! A run's work, and the chores that change it in Git. Calls and moves share these.
+
+pub mod chores;
+pub mod work;

@@ -1,0 +1,106 @@
+//! What a retry's worker is told of the last attempt. Each part has its own bound.
+
+use cwctl_keeper::{assignment::quoted, folder::RunDir};
+use cwctl_protocol::{
+    evidence::Changes,
+    run::Stream,
+    status::{FailureKind, Status, Warning, WarningKind},
+    text::{count, printable_line},
+};
+use cwctl_system::capped_log;
+use std::path::Path;
+
+/// The warnings that a worker can do something about.
+const ABOUT_WORK: [WarningKind; 11] = [
+    WarningKind::NoChanges,
+    WarningKind::OutsideOwnedFiles,
+    WarningKind::ConflictUnresolved,
+    WarningKind::CheckChanged,
+    WarningKind::HooksChanged,
+    WarningKind::TestDeleted,
+    WarningKind::NewIgnoredFiles,
+    WarningKind::IgnoredLeftOut,
+    WarningKind::NoLongerIgnored,
+    WarningKind::NotInDiff,
+    WarningKind::WorkSetAside,
+];
+const LISTED_FILES: usize = 50;
+const CHECK_BYTES: u64 = 8 << 10;
+const REPORT_BYTES: u64 = 4 << 10;
+
+/// Blocks.
+pub fn write(last: &Status, changes: Option<&Changes>, note: Option<String>) -> String {
+    let verdict = last.verdict.as_ref();
+    let state = verdict.map_or(last.state, |it| it.ended_as);
+    let decision = verdict.map(|it| format!(", and was {}", it.decision)).unwrap_or_default();
+    let mut text = format!("The last attempt, {}, ended as {state}{decision}.\n", last.id);
+    let (run_dir, check) =
+        (RunDir(&last.run_dir), last.check.as_ref().filter(|it| it.passed.is_some()));
+    let is_refused_by_hook =
+        check.is_none() && last.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Check);
+    let tail = |path: &Path, bytes| capped_log::tail(path, bytes).unwrap_or_default();
+    let is_about_work = |it: &&Warning| ABOUT_WORK.contains(&it.kind);
+    let parts = [
+        ("The reviewer's note", verdict.and_then(|it| it.note.clone())),
+        ("What to do differently this time", note),
+        ("Why it failed", last.failure.as_ref().map(|it| format!("{}: {}", it.kind, it.message))),
+        (
+            "Warnings",
+            Some(
+                last.warnings
+                    .iter()
+                    .filter(is_about_work)
+                    .map(|it| format!("{}\n", it.message))
+                    .collect(),
+            ),
+        ),
+        ("The changes so far, which are still in the working directory", changes.map(summary)),
+        (
+            if check.is_some_and(|it| it.passed == Some(true)) {
+                "The check, which passed"
+            } else {
+                "The check, which failed"
+            },
+            check.map(|it| {
+                format!("$ {}\n{}", it.command, tail(&run_dir.log(Stream::Check), CHECK_BYTES))
+            }),
+        ),
+        (
+            "What the repository's Git hooks said",
+            is_refused_by_hook.then(|| tail(&run_dir.log(Stream::Check), CHECK_BYTES)),
+        ),
+        ("The commit message so far", last.commit_message.clone().filter(|_| is_refused_by_hook)),
+        ("Its report", Some(tail(&run_dir.report(), REPORT_BYTES))),
+    ];
+    for (heading, body) in parts {
+        if let Some(body) = body.filter(|body| !body.trim().is_empty()) {
+            text += &format!("\n{heading}:\n{}", quoted(&body));
+        }
+    }
+    text
+}
+
+pub fn summary(changes: &Changes) -> String {
+    let (files, commits) = (
+        count(changes.file_count, "file", "files"),
+        count(changes.commit_count, "commit", "commits"),
+    );
+    let mut text =
+        format!("{files}, {commits}, +{} -{}\n", changes.added_lines, changes.deleted_lines);
+    for file in changes.files.iter().take(LISTED_FILES) {
+        let lines = file
+            .added_lines
+            .zip(file.deleted_lines)
+            .map(|(added, deleted)| format!(" +{added} -{deleted}"));
+        text += &format!(
+            "{} {}{}\n",
+            file.change,
+            printable_line(&file.path),
+            lines.unwrap_or_default()
+        );
+    }
+    if changes.file_count > LISTED_FILES {
+        text += &format!("and {} more\n", changes.file_count - LISTED_FILES);
+    }
+    text
+}

@@ -1,0 +1,172 @@
+//! A worker that is forked from a checkpoint.
+
+use super::{
+    RunDraft, inherit,
+    pool::{self, Choice, Parent},
+    routing,
+};
+use crate::{
+    role,
+    specs::options::draft_options,
+    validate,
+    views::{View, checkpoints::usable_checkpoint},
+};
+use cwctl_agents::{self as agent, Inherited, cli::Cli};
+use cwctl_checkpoint::verify::verify;
+use cwctl_core::environment::Submitter;
+use cwctl_keeper::spec::{Handed, Work, WorkerSpec, originals_for};
+use cwctl_protocol::{
+    Error, ErrorKind, Result,
+    checkpoint::{Checkpoint, CheckpointState},
+    limits,
+    role::Role,
+    run::Start,
+    status::Mode,
+};
+use cwctl_system::input;
+
+/// What a worker is forked from.
+pub struct Origin {
+    pub checkpoint: Checkpoint,
+    /// With this, the checkpoint gives only its name, its agent and its folder.
+    pub handed: Option<Handed>,
+}
+
+impl From<Checkpoint> for Origin {
+    fn from(checkpoint: Checkpoint) -> Self {
+        Self { checkpoint, handed: None }
+    }
+}
+
+/// Blocks.
+pub fn draft_worker(view: &View, start: Start, submitter: &Submitter) -> Result<RunDraft> {
+    let checkpoint = usable_checkpoint(view, start.checkpoint.as_deref())?;
+    draft_fork(view, start, checkpoint.into(), None, submitter)
+}
+
+/// Blocks. A retry passes the `last` attempt, whose role holds even if its file has changed.
+pub fn draft_fork(
+    view: &View,
+    mut start: Start,
+    Origin { checkpoint, handed }: Origin,
+    last: Option<&WorkerSpec>,
+    submitter: &Submitter,
+) -> Result<RunDraft> {
+    start.role.as_deref().map(|name| validate::name("role", name)).transpose()?;
+    let role_name = role_name(&start).to_owned();
+    let (mut role, slip) = match last {
+        Some(last) => (last.role.clone(), None),
+        None => role::resolve(&view.root, &submitter.env, &role_name)?,
+    };
+    if start.role.is_none() && role.file.is_none() {
+        role.instructions.clear();
+    }
+    let mode = mode(start.mode, &role)?;
+    start.candidate = start.candidate.or(role.candidate.clone().filter(|_| start.pool.is_some()));
+    let Choice { candidate, mut selection, mut grants } =
+        pool::choose(&start, &role_name, Parent { checkpoint: &checkpoint, env: &submitter.env })?;
+    if let Some(receipt) = &start.routing {
+        routing::check(receipt, candidate.as_deref())?;
+    }
+    let prompt = prompt(&start)?;
+    let cwd = input::folder("the cwd", start.cwd.as_ref().unwrap_or(&checkpoint.cwd))?;
+
+    let wanted = Some(&*selection.agent).filter(|name| !name.is_empty());
+    let agent = agent::named(wanted.unwrap_or(&checkpoint.agent))?;
+    let is_fresh = !checkpoint.has_conversation();
+    if !agent.names().contains(&&*checkpoint.agent)
+        && !is_fresh
+        && handed.as_ref().is_none_or(|it| it.history.is_some())
+    {
+        return Err(Error::invalid(
+            format!(
+                "the checkpoint {} is a conversation of `{}`, and cannot be forked onto `{}`",
+                checkpoint.id, checkpoint.agent, selection.agent
+            ),
+            "Choose a model of that agent's, or leave the conversation behind: `cwctl go FILE --fresh`, or `cwctl implement` with --context fresh or --context summary.",
+        ));
+    }
+    let program = agent.find_cli(&submitter.env, wanted)?;
+    if wanted.is_none() {
+        selection.agent.clone_from(&program.agent);
+    }
+    grants.extend(
+        last.filter(|it| it.requested == selection).into_iter().flat_map(|it| it.tools.clone()),
+    );
+    let mut warnings: Vec<_> = program.warning.iter().cloned().chain(slip).collect();
+    if checkpoint.state == CheckpointState::Pinned && handed.is_none() {
+        warnings.extend(verify(&checkpoint, originals_for(start.group.as_deref()))?);
+    }
+    let parents_login = checkpoint.login.filter(|_| agent.names().contains(&&*checkpoint.agent));
+    let fork = WorkerSpec {
+        checkpoint: checkpoint.dir,
+        checkpoint_id: checkpoint.id,
+        checkpoint_digest: checkpoint.digest,
+        pool: start.pool.clone(),
+        candidate,
+        requested: selection,
+        routing: start.routing.clone(),
+        cli: Cli { program, optional_flags: Vec::new() },
+        prompt_file: start.prompt_file.clone(),
+        prompt,
+        tools: pool::tools(&role, mode, &grants)?,
+        role,
+        steerable: start.steerable,
+        background: last.map(|it| it.background.clone()).unwrap_or_default(),
+        handed,
+        is_fresh,
+        inherited: Inherited::default(),
+    };
+    let mut draft = draft_options(
+        view,
+        &start,
+        cwd,
+        (&role_name, mode),
+        Work::Agent(Box::new(fork)),
+        submitter,
+    )?;
+    draft.spec.warnings.splice(..0, warnings);
+    // A retry's worktree is there already.
+    let carries = start.carry || last.is_some();
+    inherit::settle(&view.root, &mut draft.spec, parents_login, carries, &submitter.env)?;
+    Ok(draft)
+}
+
+pub fn role_name(start: &Start) -> &str {
+    let usual = if start.mode == Some(Mode::ReadOnly) { "review" } else { "implementation" };
+    start.role.as_deref().unwrap_or(usual)
+}
+
+/// A request may narrow any role, and widen only a built-in one.
+fn mode(asked: Option<Mode>, role: &Role) -> Result<Mode> {
+    match (asked, role.mode, &role.file) {
+        (Some(Mode::Write), Some(Mode::ReadOnly), Some(file)) => Err(Error::new(
+            ErrorKind::RoleNotAllowed,
+            format!("the role `{}` is read-only", role.name),
+            format!("Leave `mode` out, or change {}.", file.display()),
+        )),
+        _ => Ok(asked.or(role.mode).unwrap_or_default()),
+    }
+}
+
+pub fn prompt(start: &Start) -> Result<String> {
+    const GIVE_ONE: &str = "Say what the worker is to do, with either --prompt-file or --prompt.";
+    let (text, place) = match (&start.prompt, &start.prompt_file) {
+        (Some(text), None) => (text.clone(), "the prompt".to_owned()),
+        (None, Some(path)) => (input::read_text("the prompt", path)?, path.display().to_string()),
+        (None, None) => return Err(Error::invalid("no prompt was given", GIVE_ONE)),
+        (Some(_), Some(_)) => return Err(Error::invalid("two prompts were given", GIVE_ONE)),
+    };
+    if text.len() > limits::INPUT_FILE_BYTES {
+        let problem = format!("{place} is over {} MiB", limits::INPUT_FILE_BYTES >> 20);
+        return Err(Error::new(
+            ErrorKind::Limit,
+            problem,
+            "Keep bulky material in files that it points to.",
+        ));
+    }
+    if text.trim().is_empty() {
+        return Err(Error::invalid(format!("{place} is empty"), GIVE_ONE));
+    }
+    Ok(text)
+}

@@ -1,0 +1,86 @@
+//! The first record of a run, as far as it follows from its spec.
+
+use cwctl_core::{
+    environment::EnvironmentRef,
+    lease::Scope,
+    run::{NewRun, Run, STATUS_FORMAT},
+};
+use cwctl_keeper::spec::{RunSpec, Work};
+use cwctl_protocol::{
+    build,
+    evidence::CheckResult,
+    status::{Claim, Kind, State as RunState, Status},
+    text::excerpt,
+};
+
+pub fn new_run(spec: &RunSpec, environment: Option<EnvironmentRef>) -> NewRun {
+    let watches = match &spec.worktree {
+        Some(isolated) => spec.chore().is_none().then(|| Scope::checkout(&isolated.parent_scope)),
+        None => (spec.fork().is_some() && !spec.takes_lease()).then(|| spec.scope.clone()),
+    };
+    let run = Run {
+        format_version: STATUS_FORMAT,
+        status: first_status(spec),
+        lease: spec.takes_lease().then(|| spec.scope.clone()),
+        slot: spec.slot(),
+        watches,
+        environment,
+        idempotency: spec.idempotency.clone(),
+        first_attempt: spec.first_attempt.clone(),
+        chore_of: spec.chore().map(|chore| chore.of.clone()),
+        attached_to: spec.attached_to.clone(),
+        part: spec.part.clone(),
+        has_end_hook: spec.hooks.commands.end.is_some() && spec.kind() != Kind::Chore,
+        ..Run::default()
+    };
+    let wake_text = match &spec.work {
+        Work::Wake { text } => Some(text.clone()),
+        _ => None,
+    };
+    NewRun { run, waits_for_lease: spec.queue, wake_text }
+}
+
+fn first_status(spec: &RunSpec) -> Status {
+    let mut status = build!(Status {
+        format_version: STATUS_FORMAT,
+        id: spec.id.clone(),
+        state: RunState::Queued,
+        claim: Claim::None,
+        warnings: spec.warnings.clone(),
+        task_id: spec.task_id.clone(),
+        role: spec.role.clone(),
+        mode: spec.mode,
+        run_dir: spec.run_dir.clone(),
+        cwd: spec.cwd.clone(),
+        owner: spec.owner.clone(),
+        kind: spec.kind(),
+        worktree: spec.worktree.as_ref().map(|it| it.info.clone()),
+        check: spec.check.clone().map(|command| build!(CheckResult { command })),
+        sandbox: spec.sandbox_kind(),
+        attempt: spec.retry.as_ref().map_or(1, |retry| retry.attempt),
+        retry_of: spec.retry.as_ref().map(|retry| retry.of.clone()),
+        timeout_seconds: spec.timeout_seconds,
+        idle_seconds: spec.idle_seconds,
+        budget: spec.budget,
+        group: spec.group.clone(),
+        schedule: spec.schedule.clone(),
+        part_of: spec.part.as_ref().map(|it| it.job.clone()),
+        created_at: spec.created_at,
+    });
+    match &spec.work {
+        Work::Agent(fork) => {
+            status.checkpoint = Some(fork.checkpoint_id.clone());
+            status.candidate.clone_from(&fork.candidate);
+            status.requested = Some(fork.requested.clone());
+            status.session_id = Some(spec.session_id());
+            status.steerable = fork.steerable;
+        }
+        Work::Hold { command } => status.command = Some(command.clone()),
+        Work::Command(run) => {
+            (status.command, status.steerable) = (Some(run.command.clone()), !run.close_stdin)
+        }
+        Work::Wake { text } => status.progress.text = Some(excerpt(text, 200)),
+        Work::Chore(chore) => status.command = Some(chore.words()),
+    }
+    status
+}

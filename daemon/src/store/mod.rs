@@ -1,3 +1,0 @@
-//! The journal.
-
-pub mod journal;

@@ -26,7 +26,8 @@ fn scratch() -> tempfile::TempDir {
 /// A turn is pinned exactly if it is listed as complete, and its checkpoint cuts to itself.
 pub fn session(bytes: &[u8]) {
     let scratch = scratch();
-    let [source, pinned, again] = ["source", "pinned", "again"].map(|it| scratch.path().join(it));
+    let [source, pinned, again] =
+        ["source", "pinned", "again"].map(|name| scratch.path().join(name));
     fs::write(&source, bytes).unwrap();
     let agent = agent::find::author_of(&source);
     let _ = agent.read_saved(&source, Some("a"), &mut drop);
@@ -101,7 +102,7 @@ fn the_kept_inputs_pass() {
         ("socket", socket),
     ] {
         let files: Vec<_> =
-            fs::read_dir(samples.join(name)).unwrap().map(|it| it.unwrap().path()).collect();
+            fs::read_dir(samples.join(name)).unwrap().map(|entry| entry.unwrap().path()).collect();
         assert!(!files.is_empty());
         for file in files {
             println!("{}", file.display());

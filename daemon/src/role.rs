@@ -91,7 +91,7 @@ fn files(dir: &Path) -> Result<Vec<(String, PathBuf)>> {
 
 fn built_in(name: &str) -> Option<Role> {
     let (names, mode, description, instructions) =
-        BUILT_IN.iter().find(|it| it.0.contains(&name))?;
+        BUILT_IN.iter().find(|role| role.0.contains(&name))?;
     Some(build!(Role {
         name: names[0].to_owned(),
         mode: Some(*mode),
@@ -108,12 +108,12 @@ pub fn resolve(root: &Root, env: &Environment, name: &str) -> Result<(Role, Opti
         Some((stem, path)) => Some(read(stem, path)?),
         None => built_in(&key),
     };
-    let names = files.iter().map(|(stem, _)| &**stem).chain(BUILT_IN.iter().map(|it| it.0[0]));
+    let names = files.iter().map(|(stem, _)| &**stem).chain(BUILT_IN.iter().map(|role| role.0[0]));
     let slip = suggest(&key, names).filter(|_| known.is_none());
-    let warning = slip.map(|it| {
+    let warning = slip.map(|slip| {
         Warning::new(
             WarningKind::UnknownRole,
-            format!("the role `{name}` is not defined, so it is only a label. {it}"),
+            format!("the role `{name}` is not defined, so it is only a label. {slip}"),
         )
     });
     Ok((known.unwrap_or(build!(Role { name: name.to_owned() })), warning))
@@ -123,8 +123,10 @@ pub fn resolve(root: &Root, env: &Environment, name: &str) -> Result<(Role, Opti
 pub fn list(root: &Root, env: &Environment) -> Result<Roles> {
     let mut listed = build!(Roles { dir: dir(root, env) });
     let files = files(&listed.dir)?;
-    let names =
-        BUILT_IN.iter().map(|it| it.0[0]).filter(|name| files.iter().all(|(stem, _)| stem != name));
+    let names = BUILT_IN
+        .iter()
+        .map(|role| role.0[0])
+        .filter(|name| files.iter().all(|(stem, _)| stem != name));
     listed.roles.extend(names.filter_map(built_in));
     for (stem, path) in &files {
         match read(stem, path) {
@@ -163,9 +165,11 @@ fn parse(name: &str, text: &str) -> Result<Role> {
         ));
     }
     let tools = front.tools.map(|names| names.map(Names::into_list).unwrap_or_default());
-    let is_name = |it: &String| {
-        it.starts_with(|it: char| it.is_ascii_alphabetic())
-            && it.chars().all(|it| it.is_ascii_alphanumeric() || "_-.".contains(it))
+    let is_name = |name: &String| {
+        name.starts_with(|character: char| character.is_ascii_alphabetic())
+            && name
+                .chars()
+                .all(|character| character.is_ascii_alphanumeric() || "_-.".contains(character))
     };
     if tools.as_ref().is_some_and(|names| names.is_empty() || !names.iter().all(is_name)) {
         return Err(malformed("`tools` is not a list of one or more tools' names"));

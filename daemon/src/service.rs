@@ -168,7 +168,7 @@ fn holder(root: &Root) -> Option<Process> {
 }
 
 fn already_running(root: &Root) -> Error {
-    let holder = holder(root).map(|it| format!(" as process {}", it.pid));
+    let holder = holder(root).map(|holder| format!(" as process {}", holder.pid));
     Error::new(
         ErrorKind::WrongState,
         format!("a daemon already runs on {}{}", root.path().display(), holder.unwrap_or_default()),

@@ -168,7 +168,7 @@ impl Settings {
         self.sandbox
             .writable
             .iter()
-            .try_for_each(|it| input::require_absolute("the writable path", it))?;
+            .try_for_each(|path| input::require_absolute("the writable path", path))?;
         Ok(self)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 const COMMAND_BYTES: usize = 64 << 10;
 
 pub fn command_line(words: &[String], example: &str) -> Result<()> {
-    if words.first().is_none_or(|it| it.trim().is_empty()) {
+    if words.first().is_none_or(|word| word.trim().is_empty()) {
         return Err(Error::invalid(
             "no `command` was given",
             format!("Name a program, as in `{example}`."),
@@ -32,7 +32,7 @@ pub fn budget(budget: Budget) -> Result<Option<Budget>> {
         let hint = "Give an amount above 0, as in --budget-tokens 200000 or --budget-usd 2.50.";
         return Err(Error::invalid(format!("a budget cannot be {budget}"), hint));
     }
-    Ok(Some(budget).filter(|it| *it != Budget::default()))
+    Ok(Some(budget).filter(|budget| *budget != Budget::default()))
 }
 
 pub fn seconds(field: &str, value: f64, most: f64) -> Result<Duration> {
@@ -136,4 +136,9 @@ pub fn argument(field: &str, value: &str) -> Result<()> {
 pub fn pattern(text: &str) -> Result<()> {
     self::text("notifyOn", text)?;
     cwctl_keeper::notify_pattern(text).map(drop)
+}
+
+/// The `timeoutSeconds` of a call that waits.
+pub fn wait_seconds(value: f64) -> Result<Duration> {
+    seconds("timeoutSeconds", value, limits::WAIT_SECONDS)
 }

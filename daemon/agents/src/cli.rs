@@ -160,7 +160,8 @@ pub(super) fn on_path(env: &Environment, name: &str) -> Result<Program> {
 /// The optional flags that this build has, or the required ones that it lacks.
 fn read_help(agent: &dyn Driver, help: &str) -> Result<Vec<String>, Vec<&'static str>> {
     let is_word_part = |character: char| character == '-' || character.is_ascii_alphanumeric();
-    let has = |flag: &&str| help.split(|it| !is_word_part(it)).any(|word| word == *flag);
+    let has =
+        |flag: &&str| help.split(|character| !is_word_part(character)).any(|word| word == *flag);
     let (required, optional) = agent.flags();
     let lacking: Vec<_> = required.split(' ').filter(|flag| !has(flag)).collect();
     if !lacking.is_empty() {

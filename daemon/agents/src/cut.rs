@@ -87,7 +87,8 @@ impl<'a> Source<'a> {
         out: &mut Eager,
     ) -> Result<()> {
         let verbatim = verbatim_bytes(spans.clone());
-        let kept = self.ahead.iter().rfind(|it| it.bytes <= verbatim).cloned().unwrap_or_default();
+        let kept =
+            self.ahead.iter().rfind(|mark| mark.bytes <= verbatim).cloned().unwrap_or_default();
         let copy = || {
             let from = kept.bytes;
             out.keep(kept)?;

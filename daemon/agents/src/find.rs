@@ -40,8 +40,9 @@ pub fn choose(
         (path, None) => path,
     };
     // An agent that runs in another's shell has the variables of both, and has written last.
-    let calling =
-        || histories().filter_map(|agent| agent.calling_session(env)).max_by_key(|it| modified(it));
+    let calling = || {
+        histories().filter_map(|agent| agent.calling_session(env)).max_by_key(|path| modified(path))
+    };
     let newest = || folders.iter().find_map(|folder| recent(env, folder, 1).pop());
     let chosen = (named.map(|path| (path, ChosenBy::Request)))
         .or_else(|| Some((calling()?, ChosenBy::CallingAgent)))
@@ -91,12 +92,12 @@ pub fn recent(env: &Environment, folder: &Path, limit: usize) -> Vec<PathBuf> {
 pub fn list(env: &Environment, folder: &Path, limit: usize) -> Vec<Listed> {
     let describe = |path: PathBuf| {
         let agent = author_of(&path);
-        let modified_at = modified(&path).and_then(|it| Timestamp::try_from(it).ok());
+        let modified_at = modified(&path).and_then(|time| Timestamp::try_from(time).ok());
         let mut listed = build!(Listed { agent: agent.names()[0].to_owned(), modified_at });
         match agent.turns(&path, 200, &|_| true) {
             Ok(turns) => {
                 (listed.id, listed.last_turn) =
-                    (turns.header.id, turns.last.into_iter().rfind(|it| it.complete))
+                    (turns.header.id, turns.last.into_iter().rfind(|turn| turn.complete))
             }
             Err(error) => listed.problem = Some(error.message),
         }
@@ -105,7 +106,7 @@ pub fn list(env: &Environment, folder: &Path, limit: usize) -> Vec<Listed> {
     };
     recent(env, folder, limit)
         .into_iter()
-        .filter(|it| it.to_str().is_some())
+        .filter(|path| path.to_str().is_some())
         .map(describe)
         .collect()
 }
@@ -124,7 +125,9 @@ pub(super) fn files_in(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
 }
 
 pub(super) fn is_session_file(path: &Path, name_end: &str) -> bool {
-    path.to_str().and_then(|it| it.strip_suffix(".jsonl")).is_some_and(|it| it.ends_with(name_end))
+    path.to_str()
+        .and_then(|text| text.strip_suffix(".jsonl"))
+        .is_some_and(|file| file.ends_with(name_end))
 }
 
 /// Of `files`, the newest sessions that took place in `folder`. One that does not say where counts,
@@ -136,9 +139,9 @@ pub(super) fn newest_in(
     mut place_of: impl FnMut(&Path) -> Option<String>,
 ) -> Vec<PathBuf> {
     let mut files: Vec<_> =
-        files.filter(|it| is_session_file(it, "") && !is_worker_id(it)).collect();
+        files.filter(|file| is_session_file(file, "") && !is_worker_id(file)).collect();
     files.sort_by_cached_key(|path| Reverse((modified(path), path.clone())));
     files.dedup();
-    let is_here = |place: String| Path::new(&place).canonicalize().is_ok_and(|it| it == folder);
+    let is_here = |place: String| Path::new(&place).canonicalize().is_ok_and(|path| path == folder);
     files.into_iter().filter(|path| place_of(path).is_none_or(is_here)).take(limit).collect()
 }

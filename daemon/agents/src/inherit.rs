@@ -109,7 +109,8 @@ pub(super) fn first_in_each<'a>(
     folders: impl Iterator<Item = &'a Path>,
     names: &[&str],
 ) -> Vec<PathBuf> {
-    let first = |folder: &Path| names.iter().map(|name| folder.join(name)).find(|it| it.is_file());
+    let first =
+        |folder: &Path| names.iter().map(|name| folder.join(name)).find(|name| name.is_file());
     let mut files: Vec<PathBuf> = folders.filter_map(first).collect();
     files.sort_by_key(|file| file.components().count());
     files

@@ -71,7 +71,8 @@ impl<'a> Field<'a> {
     /// A string, or the texts of a list of blocks.
     pub fn prose(self) -> String {
         self.string().unwrap_or_else(|| {
-            Vec::from_iter(self.objects().iter().filter_map(|it| it.get("text").text())).join("\n")
+            Vec::from_iter(self.objects().iter().filter_map(|object| object.get("text").text()))
+                .join("\n")
         })
     }
 

@@ -24,7 +24,7 @@ impl Name {
     fn parse(model: &str) -> Self {
         static PATTERNS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
             [WRAPPING, CLOUD_PREFIX, DATE, REVISION]
-                .map(|it| Regex::new(it).expect("the pattern is fixed"))
+                .map(|pattern| Regex::new(pattern).expect("the pattern is fixed"))
         });
         let [wrapping, cloud_prefix, date, revision] = &*PATTERNS;
         let name = model.to_lowercase();
@@ -33,7 +33,9 @@ impl Name {
         let snapshot = date.captures(&name).map(|found| found[1].replace('-', ""));
         let name = date.replace(&name, "");
         let name = revision.replace(&name, "$1");
-        let parts = name.split(|it: char| !it.is_alphanumeric()).filter(|part| !part.is_empty());
+        let parts = name
+            .split(|character: char| !character.is_alphanumeric())
+            .filter(|part| !part.is_empty());
         let (mut words, mut version) = (BTreeSet::new(), Vec::new());
         for part in parts {
             match part.parse() {
@@ -51,7 +53,7 @@ pub fn is_same(asked: &str, served: &str) -> bool {
     // The id of such a profile names no model, so no answer contradicts it.
     if [":application-inference-profile/", ":provisioned-model/"]
         .iter()
-        .any(|it| asked.contains(it))
+        .any(|mark| asked.contains(mark))
     {
         return true;
     }

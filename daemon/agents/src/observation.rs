@@ -90,7 +90,8 @@ impl Author {
     pub(super) fn served_by(mut self, served: &str) -> Self {
         // `[1m]` is the agent's own note of a context size.
         let is_as_asked = self.model.split_once('[').is_some_and(|(name, _)| name == served);
-        self.response_model = Some(served.to_owned()).filter(|it| !it.is_empty() && !is_as_asked);
+        self.response_model =
+            Some(served.to_owned()).filter(|served| !served.is_empty() && !is_as_asked);
         self
     }
 }

@@ -45,7 +45,8 @@ impl ProviderError {
         static PATTERNS: LazyLock<[(FailureClass, Regex); 7]> =
             LazyLock::new(|| PHRASES.map(|(class, phrases)| (class, pattern(phrases))));
         let by_phrase = PATTERNS.iter().find(|(_, phrases)| phrases.is_match(&said));
-        let mut first_words = said.split(|it: char| !it.is_ascii_alphanumeric()).take(6);
+        let mut first_words =
+            said.split(|character: char| !character.is_ascii_alphanumeric()).take(6);
         let status = first_words.find_map(|word| word.parse().ok().filter(|_| word.len() == 3));
         let class = match (by_phrase.map(|(class, _)| *class), status.and_then(class_of_status)) {
             (None | Some(FailureClass::Login), Some(by_status)) => Some(by_status),

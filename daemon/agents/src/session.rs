@@ -145,7 +145,7 @@ impl Span {
     pub fn read(self, file: &File) -> io::Result<String> {
         let mut line = vec![0; self.length as usize];
         file.read_exact_at(&mut line, self.offset)?;
-        Ok(String::from_utf8(line).unwrap_or_else(|it| decode(it.as_bytes()).into_owned()))
+        Ok(String::from_utf8(line).unwrap_or_else(|error| decode(error.as_bytes()).into_owned()))
     }
 }
 
@@ -203,7 +203,7 @@ pub fn read_objects(
         let text = decode(line.text);
         match Object::parse(&text) {
             Some(object) => {
-                visit(Span::of(&line), &text, &object).map_err(|it| it.at(path.display()))?
+                visit(Span::of(&line), &text, &object).map_err(|error| error.at(path.display()))?
             }
             None if line.is_terminated => torn.lines.push(line.number),
             None => torn.tail = Some(line.number),

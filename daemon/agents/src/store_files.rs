@@ -70,8 +70,9 @@ impl AgentStoreFiles {
 
     /// None for a run that has none.
     fn load(record: &Path) -> Option<(Self, &'static dyn Store)> {
-        let this =
-            files::read_json::<Self>(record).ok().filter(|it| is_worker_id(it.id.as_ref()))?;
+        let this = files::read_json::<Self>(record)
+            .ok()
+            .filter(|stored| is_worker_id(stored.id.as_ref()))?;
         let store = super::named(&this.agent).ok()?.store()?;
         Some((this, store))
     }

@@ -26,7 +26,8 @@ impl Call {
 
     pub fn of(name: Field, arguments: Field) -> Self {
         let named = arguments.object();
-        let subjects = ["command", "pattern", "path", "file_path"].map(|it| named.get(it).text());
+        let subjects =
+            ["command", "pattern", "path", "file_path"].map(|name| named.get(name).text());
         match &Vec::from_iter(subjects.into_iter().flatten())[..] {
             [] => Self::new(&name.words(), arguments.json().unwrap_or_default()),
             subjects => Self::new(&name.words(), &subjects.join(" ")),
@@ -43,7 +44,8 @@ impl std::fmt::Display for Call {
 impl Reading {
     /// A prompt has entered the conversation. The keeper has shown the assignment already.
     pub(super) fn prompted(&mut self, text: &str) {
-        self.transcript.extend(message_in(text).map(|it| format!("[message]\n{}", indented(it))));
+        self.transcript
+            .extend(message_in(text).map(|message| format!("[message]\n{}", indented(message))));
         self.signals.push(Signal::Read(excerpt(text, 80)));
     }
 

@@ -120,7 +120,9 @@ pub fn latest_plan(
         )
     };
     let mut warnings = Vec::from_iter(passed_over.first().map(note));
-    if let Some(later) = reply.filter(|it| it.turn.id != turn.id && has_open_tasks(&it.text)) {
+    if let Some(later) =
+        reply.filter(|reply| reply.turn.id != turn.id && has_open_tasks(&reply.text))
+    {
         warnings.push(other_list(&later.turn));
     }
     let proposal = planning.proposals.iter().find(|proposal| proposal.turn.id == turn.id);
@@ -153,7 +155,7 @@ fn before_remark(plan: &LastReply, remark: &LastReply, takes_doubtful: bool) -> 
     );
     Ok(Choice {
         entry: earlier.id.clone(),
-        said_after: Vec::from_iter(Some(remark.prompt.clone()).filter(|it| !it.is_empty())),
+        said_after: Vec::from_iter(Some(remark.prompt.clone()).filter(|prompt| !prompt.is_empty())),
         warnings: vec![Warning::new(WarningKind::PassedOver, message)],
     })
 }
@@ -167,8 +169,9 @@ fn name(turn: &Turn) -> String {
     let words =
         turn.preview.trim_start_matches("[proposes a plan] ").trim_start_matches(['#', ' ']);
     // The preview has all lines on one.
-    let words =
-        [" - ", " #", " 1. "].iter().fold(words, |it, mark| it.split(mark).next().unwrap_or(it));
+    let words = [" - ", " #", " 1. "]
+        .iter()
+        .fold(words, |kept, mark| kept.split(mark).next().unwrap_or(kept));
     format!("the {} \"{}\"", if turn.proposal { "proposal" } else { "reply" }, excerpt(words, 40))
 }
 

@@ -59,7 +59,8 @@ impl Draft {
     /// Checks all of the request that can be checked without reading the session.
     pub fn new(root: &Root, request: &Create, env: &Environment) -> Result<Self> {
         let cwd = request.cwd.as_deref().map(|cwd| input::folder("the cwd", cwd)).transpose()?;
-        let folders: Vec<&Path> = cwd.iter().chain(&request.caller_dir).map(|it| &**it).collect();
+        let folders: Vec<&Path> =
+            cwd.iter().chain(&request.caller_dir).map(|folder| &**folder).collect();
         let session =
             find::choose(request.source.clone(), request.session_id.as_deref(), env, &folders)?;
         Self::of_session(root, request, session)

@@ -50,7 +50,9 @@ pub fn load(dir: &Path) -> Result<Checkpoint> {
     files::require_format_up_to(files::FORMAT_VERSION, json.as_bytes(), &path)?;
     let manifest = serde_json::from_str::<Value>(&json).ok().and_then(|fields| {
         let digest = seal(fields.clone());
-        serde_json::from_value::<Checkpoint>(fields).ok().filter(|it| it.digest == Some(digest))
+        serde_json::from_value::<Checkpoint>(fields)
+            .ok()
+            .filter(|checkpoint| checkpoint.digest == Some(digest))
     });
     let mut checkpoint = manifest.ok_or_else(|| changed(&path))?;
     // The folder may have been moved as a whole.

@@ -22,7 +22,7 @@ pub fn history(checkpoint: &Checkpoint) -> Result<PathBuf> {
     checkpoint
         .checkpoint_sha256
         .iter()
-        .try_for_each(|it| require_unchanged(&path, it))
+        .try_for_each(|digest| require_unchanged(&path, digest))
         .map(|()| path)
 }
 

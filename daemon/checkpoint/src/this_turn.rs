@@ -48,8 +48,8 @@ impl Pending {
                 .calling_session(&env)?
                 .canonicalize()
                 .ok()
-                .filter(|it| *it == checkpoint.source)?;
-            process::lineage(pid).find(|it| agent.is_calling_process(it, &env))
+                .filter(|path| *path == checkpoint.source)?;
+            process::lineage(pid).find(|ancestor| agent.is_calling_process(ancestor, &env))
         });
         let turn = TurnWatch {
             agent_process: agent_process.map(|entry| entry.identity()),

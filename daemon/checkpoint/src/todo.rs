@@ -17,7 +17,7 @@ impl Task {
     /// A first word such as `T01` or `2.3`.
     fn id(&self) -> Option<&str> {
         let word = self.title.split(' ').next()?;
-        word.contains(|it: char| it.is_ascii_digit())
+        word.contains(|character: char| character.is_ascii_digit())
             .then(|| word.trim_end_matches([':', '.', ')']))
     }
 
@@ -110,7 +110,7 @@ impl Todo {
         let Some(pinned) = gone.first() else {
             return new
                 .first()
-                .map(|it| format!("the task {} was added at line {}", it.name(), it.line));
+                .map(|new| format!("the task {} was added at line {}", new.name(), new.line));
         };
         let successor = new.iter().find(|task| {
             task.title == pinned.title

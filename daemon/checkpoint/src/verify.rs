@@ -25,14 +25,16 @@ pub fn verify(checkpoint: &Checkpoint, originals: Originals) -> Result<Vec<Warni
         (PLAN, &checkpoint.plan_sha256),
         (TODO, &checkpoint.todo_sha256),
     ] {
-        pinned.iter().try_for_each(|it| require_unchanged(&checkpoint.dir.join(name), it))?;
+        pinned
+            .iter()
+            .try_for_each(|digest| require_unchanged(&checkpoint.dir.join(name), digest))?;
     }
     Ok([checkpoint.warnings.clone(), verify_originals(checkpoint, originals)?].concat())
 }
 
 pub fn require_unchanged(path: &Path, pinned: &Sha256) -> Result<()> {
     let present =
-        input::open("the checkpoint", path).ok().and_then(|it| digest::of_reader(it).ok());
+        input::open("the checkpoint", path).ok().and_then(|file| digest::of_reader(file).ok());
     if present.as_ref() == Some(pinned) { Ok(()) } else { Err(changed(path)) }
 }
 
@@ -43,9 +45,11 @@ pub fn verify_originals(checkpoint: &Checkpoint, originals: Originals) -> Result
         originals == Originals::Required || original.exists() && !is_on_another_branch(checkpoint)
     };
     let is_untouched = |todo: &Path| {
-        input::read("the todo", todo).is_ok_and(|it| Some(digest::of(it)) == checkpoint.todo_sha256)
+        input::read("the todo", todo)
+            .is_ok_and(|bytes| Some(digest::of(bytes)) == checkpoint.todo_sha256)
     };
-    if let Some(todo) = checkpoint.todo.as_ref().filter(is_here).filter(|it| !is_untouched(it)) {
+    if let Some(todo) = checkpoint.todo.as_ref().filter(is_here).filter(|todo| !is_untouched(todo))
+    {
         let (pinned, present) = versions("the todo", todo, &checkpoint.dir.join(TODO))?;
         let as_list = |text: &str| task_master::as_checklist(text).unwrap_or(text.to_owned());
         let (pinned, present) = (Todo::parse(&as_list(&pinned)), Todo::parse(&as_list(&present)));
@@ -82,7 +86,7 @@ pub fn verify_originals(checkpoint: &Checkpoint, originals: Originals) -> Result
 /// What is checked out where the originals are: a branch, or else a commit.
 pub fn branch_of_originals(checkpoint: &Checkpoint) -> Option<String> {
     let original =
-        checkpoint.todo.iter().chain(&checkpoint.plan).find_map(|it| Repo::top_of(it))?;
+        checkpoint.todo.iter().chain(&checkpoint.plan).find_map(|path| Repo::top_of(path))?;
     let head = std::fs::read_to_string(Repo::at(original).ok()?.git_dir.join("HEAD")).ok()?;
     Some(head.trim().trim_start_matches("ref: refs/heads/").to_owned())
 }
@@ -93,7 +97,8 @@ pub fn is_on_another_branch(checkpoint: &Checkpoint) -> bool {
 
 /// White space at the end of a line or of the file is an editor's doing, and no change.
 fn first_changed_line(pinned: &str, present: &str) -> Option<usize> {
-    let [pinned, present] = [pinned, present].map(|it| it.trim_end().lines().map(str::trim_end));
+    let [pinned, present] =
+        [pinned, present].map(|text| text.trim_end().lines().map(str::trim_end));
     let same = pinned.clone().zip(present.clone()).take_while(|(was, is)| was == is).count();
     (same < pinned.count().max(present.count())).then_some(same + 1)
 }

@@ -25,7 +25,7 @@ pub fn require_new(git: &Git, name: &str) -> Result<()> {
         return Err(Error::invalid(format!("`{name}` cannot be a branch's name"), hint));
     }
     let branches = all(git)?;
-    let Some(taken) = branches.lines().find(|it| clash(it, name)) else { return Ok(()) };
+    let Some(taken) = branches.lines().find(|line| clash(line, name)) else { return Ok(()) };
     let problem = match taken == name {
         true => format!("the branch `{name}` exists already"),
         false => format!("the branch `{taken}` is in the way of `{name}`"),

@@ -17,7 +17,7 @@ pub fn between(git: &Git, start: &Snapshot, end: &Snapshot) -> Result<Changes> {
     let opaque = fingerprint::differing(&start.opaque, &end.opaque);
     let unlisted = opaque.into_iter().filter(|&path| !listed.contains(path));
     files.extend(
-        unlisted.map(|it| build!(ChangedFile { path: it.clone(), change: Change::Opaque })),
+        unlisted.map(|name| build!(ChangedFile { path: name.clone(), change: Change::Opaque })),
     );
     let (commits, commit_count) = commits(git, start.head.as_ref(), end.head.as_ref())?;
     Ok(build!(Changes {

@@ -21,7 +21,9 @@ impl Config {
         while let Some((scope, entry)) = fields.next().zip(fields.next()) {
             let entry = String::from_utf8_lossy(entry);
             let is_cwctls = scope == b"command"
-                && SETTINGS.iter().any(|it| it.eq_ignore_ascii_case(&entry.replace('\n', "=")));
+                && SETTINGS
+                    .iter()
+                    .any(|setting| setting.eq_ignore_ascii_case(&entry.replace('\n', "=")));
             let (key, value) = match entry.split_once('\n') {
                 Some((key, value)) => (key.to_owned(), Some(value.to_owned())),
                 None => (entry.to_string(), None),

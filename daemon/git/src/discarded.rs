@@ -62,7 +62,9 @@ impl Found {
             let fits = file.is_file() && file.len() <= IGNORED_FILE_BYTES;
             match fits && saved.len() < IGNORED_FILES && std::fs::File::open(top.join(name)).is_ok()
             {
-                true => saved.extend(fingerprint::of(&top.join(name)).map(|it| (name.clone(), it))),
+                true => {
+                    saved.extend(fingerprint::of(&top.join(name)).map(|file| (name.clone(), file)))
+                }
                 false => unsaved.push(name.clone()),
             }
         }
@@ -89,11 +91,12 @@ impl Found {
         let is_touched = |(name, print): &(&String, _)| {
             fingerprint::of(&top.join(name)).as_ref() != Some(*print)
         };
-        let ignored: Paths = self.saved.iter().filter(is_touched).map(|it| it.0.into()).collect();
+        let ignored: Paths =
+            self.saved.iter().filter(is_touched).map(|file| file.0.into()).collect();
         let mut stash_gone = self.stash.clone();
         if !stash_gone.is_empty() {
             let now = stash(git)?;
-            stash_gone.retain(|entry| now.iter().all(|it| it.commit != entry.commit));
+            stash_gone.retain(|entry| now.iter().all(|other| other.commit != entry.commit));
         }
         let mut unsaved = self.unsaved.clone();
         unsaved.retain(|name| top.join(name).symlink_metadata().is_err());
@@ -134,9 +137,12 @@ fn lost_files(
     }
     let (changes, uncommitted) =
         (trees::differences(git, found, left)?, trees::changed_paths(git, head, left)?);
-    let moved: HashSet<_> = changes.iter().filter(|it| it.is_new).map(|it| &it.object).collect();
+    let moved: HashSet<_> =
+        changes.iter().filter(|change| change.is_new).map(|change| &change.object).collect();
     let mut lost = Paths::new();
-    for change in changes.iter().filter(|it| dirty.contains(&it.path) || ignored.contains(&it.path))
+    for change in changes
+        .iter()
+        .filter(|change| dirty.contains(&change.path) || ignored.contains(&change.path))
     {
         let is_lost = if change.is_gone {
             !moved.contains(&change.old_object)
@@ -197,7 +203,7 @@ impl Discarded {
         Update::stage(git, changes, &files)?.apply(|| Ok(()))?;
         let (git, now) = (trees::with_stand_in_identity(git.without_store()), stash(git)?);
         let missing =
-            self.stash.iter().filter(|entry| now.iter().all(|it| it.commit != entry.commit));
+            self.stash.iter().filter(|entry| now.iter().all(|other| other.commit != entry.commit));
         for StashEntry { commit, message } in missing.rev() {
             git.call("stash store --quiet --message").arg(message).arg(commit).run()?;
         }

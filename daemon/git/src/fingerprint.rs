@@ -38,5 +38,8 @@ pub fn of(path: &Path) -> Option<Sha256> {
 /// The paths that only one has, or that differ.
 pub fn differing<'a>(one: &'a Fingerprints, other: &'a Fingerprints) -> Vec<&'a String> {
     let changed = one.iter().filter(|&(path, print)| other.get(path) != Some(print));
-    changed.map(|(path, _)| path).chain(other.keys().filter(|&it| !one.contains_key(it))).collect()
+    changed
+        .map(|(path, _)| path)
+        .chain(other.keys().filter(|&path| !one.contains_key(path)))
+        .collect()
 }

@@ -38,7 +38,7 @@ pub(super) const SETTINGS: [&str; 11] = [
 pub fn redirects_git(variable: &str) -> bool {
     const NAMES: &str = "DIR WORK_TREE IMPLICIT_WORK_TREE COMMON_DIR INDEX_FILE OBJECT_DIRECTORY \
         ALTERNATE_OBJECT_DIRECTORIES QUARANTINE_PATH PREFIX NAMESPACE CONFIG GRAFT_FILE SHALLOW_FILE";
-    variable.strip_prefix("GIT_").is_some_and(|name| NAMES.split(' ').any(|it| it == name))
+    variable.strip_prefix("GIT_").is_some_and(|name| NAMES.split(' ').any(|part| part == name))
 }
 
 #[derive(Clone)]

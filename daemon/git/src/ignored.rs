@@ -68,7 +68,9 @@ pub fn files_in(top: &Path, ignored: &Path) -> Vec<PathBuf> {
     let (mut found, mut pending) = (Vec::new(), vec![ignored.to_owned()]);
     while let Some(path) = pending.pop() {
         let whole = top.join(&path);
-        if !whole.symlink_metadata().is_ok_and(|it| it.is_dir()) || is_generated(top, &path) {
+        if !whole.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+            || is_generated(top, &path)
+        {
             found.push(path);
             continue;
         }
@@ -84,7 +86,7 @@ pub fn files_in(top: &Path, ignored: &Path) -> Vec<PathBuf> {
 
 /// Whether an ignored path is, or lies in, something that a tool makes again.
 pub fn is_generated(top: &Path, ignored: &Path) -> bool {
-    let is_in = |list: &str, name: &str| list.split_whitespace().any(|it| it == name);
+    let is_in = |list: &str, name: &str| list.split_whitespace().any(|word| word == name);
     ignored.ancestors().any(|path| {
         let (Some(name), Some(parent)) = (path.file_name(), path.parent()) else { return false };
         let (name, whole) = (name.to_string_lossy(), top.join(path));
@@ -94,7 +96,7 @@ pub fn is_generated(top: &Path, ignored: &Path) -> bool {
             || GENERATED_ENDINGS.split(' ').any(|ending| name.ends_with(ending))
             || is_in(GENERATED_IN_PROJECT, &name) && is_project()
             || name == "bin"
-                && ["go.mod", "obj"].iter().any(|it| top.join(parent).join(it).exists())
+                && ["go.mod", "obj"].iter().any(|name| top.join(parent).join(name).exists())
             || ["CACHEDIR.TAG", "pyvenv.cfg", ".git"].iter().any(|mark| whole.join(mark).exists())
             || is_cwctls(&whole)
     })
@@ -102,7 +104,8 @@ pub fn is_generated(top: &Path, ignored: &Path) -> bool {
 
 fn is_project_top(folder: &Path) -> bool {
     let mut names =
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|it| name(it.file_name()));
-    names
-        .any(|name| name.ends_with("proj") || PROJECT_FILES.split_whitespace().any(|it| it == name))
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| name(entry.file_name()));
+    names.any(|name| {
+        name.ends_with("proj") || PROJECT_FILES.split_whitespace().any(|word| word == name)
+    })
 }

@@ -135,22 +135,25 @@ fn update_checkout(git: &Git, landing: &Landing) -> Result<()> {
 
 /// Leaves out the files that an update which was cut off has put in place already.
 fn unless_updated(git: &Git, in_the_way: Paths, changes: &[Difference]) -> Result<Paths> {
-    let is_file =
-        |path: &Path| git.repo.top.join(path).symlink_metadata().is_ok_and(|it| !it.is_dir());
-    let written = changes
-        .iter()
-        .filter(|it| !it.is_gone && in_the_way.contains(&it.path) && is_file(&it.path));
+    let is_file = |path: &Path| {
+        git.repo.top.join(path).symlink_metadata().is_ok_and(|metadata| !metadata.is_dir())
+    };
+    let written = changes.iter().filter(|change| {
+        !change.is_gone && in_the_way.contains(&change.path) && is_file(&change.path)
+    });
     let differing =
         differing_files(git, written.clone().flat_map(Difference::index_line).collect())?;
-    let updated: Paths =
-        written.map(|it| it.path.clone()).filter(|it| !differing.contains(it)).collect();
+    let updated: Paths = written
+        .map(|written| written.path.clone())
+        .filter(|path| !differing.contains(path))
+        .collect();
     Ok(&in_the_way - &updated)
 }
 
 /// What stands where a new file is to go, or its folder. Git would overwrite it if it is ignored.
 fn obstacles(top: &Path, incoming: &[Difference], dirty: &Paths) -> Paths {
     let leaving: Paths =
-        incoming.iter().filter(|it| it.is_gone).map(|it| it.path.clone()).collect();
+        incoming.iter().filter(|file| file.is_gone).map(|file| file.path.clone()).collect();
     let is_in_the_way = |path: &Path, wanted: &Path| match top.join(path).symlink_metadata() {
         Ok(found) if found.is_dir() => path == wanted && holds_other(top, path, &leaving),
         Ok(_) => !(leaving.contains(path) || (path == wanted && dirty.contains(path))),
@@ -199,19 +202,21 @@ fn merge_into_dirty(
         (changed(&work.start.tree, &present.tree)?, changed(&work.end.tree, &present.tree)?);
     let merged_since = changed(&reviewed.tree, &to)?;
     // It is the very file that the work built on.
-    let is_superseded = |it: &Path| {
-        reviewed.entangled.contains(it) && !since_start.contains(it) && !merged_since.contains(it)
+    let is_superseded = |path: &Path| {
+        reviewed.entangled.contains(path)
+            && !since_start.contains(path)
+            && !merged_since.contains(path)
     };
     // It is the very file that the work left.
-    let is_done = |it: &Path| !since_end.contains(it) && !merged_since.contains(it);
+    let is_done = |path: &Path| !since_end.contains(path) && !merged_since.contains(path);
 
     let merged = trees::merge_trees(git, [&from, &present.tree, &to])?;
     let mut in_the_way = merged.conflicts;
     in_the_way.retain(|path| !is_superseded(path) && !is_done(path));
-    let incoming: HashMap<_, _> = incoming.iter().map(|it| (&it.path, &*it.object)).collect();
+    let incoming: HashMap<_, _> = incoming.iter().map(|file| (&file.path, &*file.object)).collect();
     for entry in listing.entries.iter().filter(|entry| incoming.contains_key(&entry.path)) {
         let is_updated =
-            entry.staged.as_ref().is_some_and(|it| it.as_str() == incoming[&entry.path]);
+            entry.staged.as_ref().is_some_and(|object| object.as_str() == incoming[&entry.path]);
         let is_only_staged = entry.code != *b"??" && !entry.code.contains(&b'.') && !is_updated;
         let is_opaque = present.opaque.contains_key(&*entry.path.to_string_lossy());
         if is_opaque || (is_only_staged && !is_done(&entry.path)) {
@@ -227,7 +232,8 @@ fn merge_into_dirty(
 /// A branch under rebase is checked out nowhere, and the rebase's end would undo the merge.
 pub fn require_no_rebase(repo: &Repo, branch: &str) -> Result<()> {
     let git_dirs = repo.linked_git_dirs().chain([repo.common_dir.clone()]);
-    let notes = git_dirs.flat_map(|dir| ["rebase-merge", "rebase-apply"].map(|it| dir.join(it)));
+    let notes =
+        git_dirs.flat_map(|dir| ["rebase-merge", "rebase-apply"].map(|name| dir.join(name)));
     let mut names = notes.filter_map(|note| fs::read_to_string(note.join("head-name")).ok());
     if names.any(|name| name.trim_end().strip_prefix("refs/heads/") == Some(branch)) {
         let problem = format!("`{branch}` is being rebased");

@@ -65,7 +65,7 @@ impl Listing {
             if let Some(head) = header("# branch.oid ") {
                 listing.head = ObjectId::parse(&head);
             } else if let Some(branch) = header("# branch.head ") {
-                listing.branch = Some(branch).filter(|it| it != "(detached)");
+                listing.branch = Some(branch).filter(|branch| branch != "(detached)");
             } else if let Some(entry) = parse(record) {
                 if entry.code == *b"!!" || (entry.code == *b"??" && foreign.holds(&entry.path)) {
                     listing.ignored.extend((entry.code == *b"!!").then(|| entry.path.clone()));
@@ -122,8 +122,8 @@ struct Foreign<'a> {
 impl Foreign<'_> {
     fn holds(&mut self, untracked: &Path) -> bool {
         let top = self.top;
-        let is_worktree = super::Repo::at(&top.join(untracked)).is_ok_and(|it| it.is_linked());
-        let mut folders = untracked.ancestors().skip(1).filter(|it| *it != "");
+        let is_worktree = super::Repo::at(&top.join(untracked)).is_ok_and(|repo| repo.is_linked());
+        let mut folders = untracked.ancestors().skip(1).filter(|folder| *folder != "");
         is_worktree
             || folders.any(|folder| {
                 *self.known.entry(folder.to_owned()).or_insert_with(|| is_cwctls(&top.join(folder)))

@@ -170,7 +170,8 @@ pub fn copy_if_there(from: &Path, to: &Path) -> io::Result<()> {
         fs::create_dir_all(to)?;
         fs::read_dir(from)?.try_for_each(|entry| {
             let name = entry?.file_name();
-            let is_sample = Path::new(&name).extension().is_some_and(|it| it == "sample");
+            let is_sample =
+                Path::new(&name).extension().is_some_and(|extension| extension == "sample");
             if is_sample { Ok(()) } else { copy_if_there(&from.join(&name), &to.join(&name)) }
         })
     } else if found.is_file() {
@@ -184,7 +185,8 @@ pub fn copy_if_there(from: &Path, to: &Path) -> io::Result<()> {
 fn move_objects(from: &Path, to: &Path) -> io::Result<()> {
     let mut entries: Vec<_> = fs::read_dir(from).into_iter().flatten().flatten().collect();
     // Git finds a pack by its index, so that comes last.
-    entries.sort_by_key(|entry| entry.path().extension().is_some_and(|it| it == "idx"));
+    entries
+        .sort_by_key(|entry| entry.path().extension().is_some_and(|extension| extension == "idx"));
     for entry in entries {
         let (name, dest) = (entry.file_name(), to.join(entry.file_name()));
         let name = name.to_string_lossy();

@@ -44,7 +44,7 @@ impl Repo {
             Error::new(ErrorKind::Git, problem, "See what `git status` says there.")
         };
         let git_dir = Self::git_dir_of(top);
-        let git_dir = git_dir.filter(|it| it.join("HEAD").exists()).ok_or_else(broken)?;
+        let git_dir = git_dir.filter(|dir| dir.join("HEAD").exists()).ok_or_else(broken)?;
         let common_dir = follow(&git_dir.join("commondir"), "").unwrap_or(git_dir.clone());
         Ok(Self {
             top: top.to_owned(),
@@ -81,7 +81,7 @@ impl Repo {
     /// Whether Git would use it without asking `safe.directory`.
     pub fn is_own(&self) -> bool {
         let user = nix::unistd::geteuid().as_raw();
-        let is_users = |path: &Path| path.metadata().is_ok_and(|it| it.uid() == user);
+        let is_users = |path: &Path| path.metadata().is_ok_and(|metadata| metadata.uid() == user);
         is_users(&self.top) && is_users(&self.git_dir)
     }
 
@@ -108,7 +108,9 @@ impl Repo {
                 found.push(folder);
             } else {
                 let inside = fs::read_dir(folder).into_iter().flatten().flatten();
-                pending.extend(inside.filter(|it| !it.path().is_symlink()).map(|it| it.path()));
+                pending.extend(
+                    inside.filter(|inside| !inside.path().is_symlink()).map(|inside| inside.path()),
+                );
             }
         }
         found

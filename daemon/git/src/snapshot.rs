@@ -83,7 +83,7 @@ impl Snapshot {
 
     /// What was opaque in `baseline` stays so, or it would look new. What was ignored stays out.
     pub fn take(git: &Git, budget: Budget, baseline: Option<&Self>) -> Result<Self> {
-        let listing = match baseline.is_some_and(|it| it.ignored.is_some()) {
+        let listing = match baseline.is_some_and(|baseline| baseline.ignored.is_some()) {
             true => Listing::with_ignored(git)?,
             false => Listing::read(git)?,
         };
@@ -110,12 +110,12 @@ impl Snapshot {
         let mut withheld = Vec::new();
         for entry in &listing.entries {
             let is_new = entry.code == *b"??" || entry.code.contains(&b'A');
-            if is_new && baseline.is_some_and(|it| it.had_ignored(&entry.path)) {
+            if is_new && baseline.is_some_and(|baseline| baseline.had_ignored(&entry.path)) {
                 withheld.push(ignored::name(&entry.path));
                 continue;
             }
             let (path, name) = (git.repo.top.join(&entry.path), entry.path.to_string_lossy());
-            let was_opaque = baseline.is_some_and(|it| it.opaque.contains_key(&*name));
+            let was_opaque = baseline.is_some_and(|baseline| baseline.opaque.contains_key(&*name));
             let is_gone = !entry.is_unmerged && entry.code.contains(&b'D');
             let is_whole = match path.symlink_metadata().ok().filter(|_| !is_gone) {
                 None => {
@@ -150,7 +150,7 @@ impl Snapshot {
         };
         let known = baseline.and_then(|baseline| baseline.ignored.as_ref());
         if let Some(baseline) =
-            baseline.filter(|it| copies && known.is_some() && it.head != listing.head)
+            baseline.filter(|baseline| copies && known.is_some() && baseline.head != listing.head)
         {
             let mut committed = trees::differences(git, &baseline.tree, &tree)?;
             committed.retain(|change| change.is_new && baseline.had_ignored(&change.path));
@@ -158,7 +158,7 @@ impl Snapshot {
             tree = trees::edit(
                 git,
                 &tree,
-                committed.iter().flat_map(|it| it.old_index_line()).collect(),
+                committed.iter().flat_map(|file| file.old_index_line()).collect(),
             )?;
         }
         withheld.sort_unstable();
@@ -173,8 +173,8 @@ impl Snapshot {
             unmerged: listing
                 .entries
                 .iter()
-                .filter(|it| it.is_unmerged)
-                .map(|it| it.path.to_string_lossy().into_owned())
+                .filter(|entry| entry.is_unmerged)
+                .map(|entry| entry.path.to_string_lossy().into_owned())
                 .collect(),
             dirty_paths: listing.entries.len(),
             status: listing.text(),
@@ -194,7 +194,7 @@ impl Snapshot {
             let own: HashSet<_> = paused.new_ignored.iter().collect();
             ignored
                 .before
-                .extend(resumed.new_ignored.iter().filter(|it| !own.contains(it)).cloned());
+                .extend(resumed.new_ignored.iter().filter(|path| !own.contains(path)).cloned());
         }
         let head = if self.head == paused.head { resumed.head.clone() } else { self.head };
         let opaque =

@@ -82,7 +82,7 @@ pub fn matching_differences(
 }
 
 pub fn changed_paths(git: &Git, from: &ObjectId, to: &ObjectId) -> Result<Paths> {
-    Ok(differences(git, from, to)?.into_iter().map(|it| it.path).collect())
+    Ok(differences(git, from, to)?.into_iter().map(|difference| difference.path).collect())
 }
 
 /// The content of a file in a tree.
@@ -99,8 +99,9 @@ pub fn graft(
     source: &ObjectId,
     wanted: impl Fn(&Path) -> bool,
 ) -> Result<ObjectId> {
-    let taken = differences(git, tree, source)?.into_iter().filter(|it| wanted(&it.path));
-    edit(git, tree, taken.flat_map(|it| it.index_line()).collect())
+    let taken =
+        differences(git, tree, source)?.into_iter().filter(|difference| wanted(&difference.path));
+    edit(git, tree, taken.flat_map(|taken| taken.index_line()).collect())
 }
 
 /// `lines` are for `update-index -z --index-info`.
@@ -137,7 +138,7 @@ pub fn merge_commits(git: &Git, ours: &ObjectId, theirs: &ObjectId) -> Result<Me
     let (mut conflicts, mut stages) = (Paths::new(), Vec::new());
     for stage in fields {
         conflicts
-            .extend(stage.splitn(2, |&byte| byte == b'\t').nth(1).map(|it| path_of(it).into()));
+            .extend(stage.splitn(2, |&byte| byte == b'\t').nth(1).map(|path| path_of(path).into()));
         stages.extend([stage, b"\0"].concat());
     }
     match tree.filter(|_| (finished.code == Some(0)) == conflicts.is_empty()) {

@@ -57,8 +57,8 @@ impl Work<'_> {
             if is_on_target {
                 // A writer in place has committed these itself. To take them out of the branch now
                 // would delete the user's files.
-                tree = trees::graft(git, &tree, &self.end.tree, |it| not_work.contains(it))?;
-                tree = trees::graft(git, &tree, head, |it| self.end.withholds(it))?;
+                tree = trees::graft(git, &tree, &self.end.tree, |path| not_work.contains(path))?;
+                tree = trees::graft(git, &tree, head, |path| self.end.withholds(path))?;
                 entangled.extend(&not_work & &dirty);
             }
             own_commits = (is_on_target || not_work.is_empty()).then(|| head.clone());

@@ -49,14 +49,17 @@ pub(super) fn frame(
             "You are read-only: change no file, and run no command that changes or destroys anything."
         }
     };
-    let moved = worktree.map(|it| relocation(it, fork.handed.is_some())).unwrap_or_default();
-    let instructions = Some(&fork.role.instructions).filter(|it| !it.is_empty());
+    let moved =
+        worktree.map(|worktree| relocation(worktree, fork.handed.is_some())).unwrap_or_default();
     let instructions =
-        instructions.map(|it| format!("\nIn this role:\n{}", quoted(it))).unwrap_or_default();
+        Some(&fork.role.instructions).filter(|instructions| !instructions.is_empty());
+    let instructions = instructions
+        .map(|instruction| format!("\nIn this role:\n{}", quoted(instruction)))
+        .unwrap_or_default();
     let bounds = bounds(spec, guarded);
     let message = if spec.mode == Mode::Write { COMMIT_MESSAGE } else { "" };
     let correction =
-        spec.retry.as_ref().map(|it| correction(it, prompt, conflicts)).unwrap_or_default();
+        spec.retry.as_ref().map(|retry| correction(retry, prompt, conflicts)).unwrap_or_default();
     let prompt = prompt.trim_end_matches('\n');
     format!(
         "{opening}

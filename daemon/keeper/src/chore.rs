@@ -19,7 +19,7 @@ use cwctl_protocol::{
     status::{Failure, FailureKind},
 };
 use cwctl_system::{files, root::Root};
-use cwctl_worktree::{Proof, Stage, Worktree};
+use cwctl_worktree::{Proof, Stage, Worktree, archive, lend, loss, remove};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
@@ -73,14 +73,14 @@ impl Doing<'_> {
                 land::land(&git, &landing, checkout.as_deref())?.then_some(()).ok_or_else(moved)
             }
             ChoreTask::BringBack => self.bring_back(),
-            ChoreTask::Restore => self.change_worktree(Worktree::restore),
-            ChoreTask::Archive => self.change_worktree(Worktree::archive),
+            ChoreTask::Restore => self.change_worktree(archive::restore),
+            ChoreTask::Archive => self.change_worktree(archive::archive),
             ChoreTask::Discard => {
-                self.change_worktree(|it| it.remove().and_then(|()| it.drop_archive()))
+                self.change_worktree(|worktree| remove::remove(worktree, ).and_then(|()| archive::drop_archive(worktree, )))
             }
             ChoreTask::Remove { integrated } => self.change_worktree(|worktree| {
-                let Some(cause) = worktree.loss(Proof::Saved(integrated.as_ref())) else {
-                    return worktree.remove();
+                let Some(cause) = loss::loss(worktree, Proof::Saved(integrated.as_ref())) else {
+                    return remove::remove(worktree, );
                 };
                 worktree.record.info.kept_because = Some(cause.clone());
                 worktree.save()?;
@@ -119,11 +119,11 @@ impl Doing<'_> {
     fn change_worktree(&self, change: impl FnOnce(&mut Worktree) -> Result<()>) -> Result<()> {
         let mut worktree = Worktree::open(&self.root, self.spec.first_attempt(), &self.env)?;
         worktree.stop_git_on(self.cancel.clone());
-        let exists = |it: &Worktree| {
-            !matches!(it.record.stage, Stage::Reserved | Stage::Removed | Stage::Restoring)
+        let exists = |worktree: &Worktree| {
+            !matches!(worktree.record.stage, Stage::Reserved | Stage::Removed | Stage::Restoring)
         };
         let existed = exists(&worktree);
-        let changed = worktree.take_back().and_then(|()| change(&mut worktree));
+        let changed = lend::take_back(&mut worktree).and_then(|()| change(&mut worktree));
         self.control.observe(|seen| {
             seen.worktree = Some(worktree.record.describe());
             seen.worktree_changes.extend(match (existed, exists(&worktree)) {

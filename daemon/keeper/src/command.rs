@@ -148,7 +148,8 @@ impl Matcher {
             Line::Whole(text) => [Some(text), None],
             Line::Overlong { head, tail, .. } => [Some(head), Some(tail)],
         };
-        let Some(text) = parts.into_iter().flatten().find(|it| self.pattern.is_match(it)) else {
+        let Some(text) = parts.into_iter().flatten().find(|text| self.pattern.is_match(text))
+        else {
             return;
         };
         self.unsaid.0 += 1;

@@ -23,7 +23,7 @@ use cwctl_system::{
     files::{self, Durability},
     root::Root,
 };
-use cwctl_worktree::Worktree;
+use cwctl_worktree::{Worktree, lend};
 use serde::{Deserialize, Serialize};
 use std::{
     fs,
@@ -173,11 +173,11 @@ impl Stage {
             let call =
                 git.call("rev-list --no-merges --no-commit-header --format=%B%x00").arg(head);
             let listed = call.arg(format!("^{}", reviewed.base)).arg("--").text()?;
-            let messages = listed.split('\0').map(str::trim).filter(|it| !it.is_empty());
+            let messages = listed.split('\0').map(str::trim).filter(|message| !message.is_empty());
             kept_messages.extend(messages.map(str::to_owned));
         }
         match &self.worktree {
-            Some(id) => self.open(id)?.lend_for_commit(&reviewed.base, &reviewed.tree)?,
+            Some(id) => lend::lend_for_commit(&mut self.open(id)?, &reviewed.base, &reviewed.tree)?,
             None => {
                 let (base, head) =
                     (git.tree_of(Some(&reviewed.base))?, git.tree_of(now.head.as_ref())?);
@@ -197,7 +197,7 @@ impl Stage {
 
     fn clear(&self) -> Result<Snapshot> {
         if let Some(id) = &self.worktree {
-            self.open(id)?.take_back()?;
+            lend::take_back(&mut self.open(id)?)?;
         }
         self.snapshot()
     }

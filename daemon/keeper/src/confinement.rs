@@ -11,7 +11,7 @@ use cwctl_system::{
     files,
     root::{Root, settings_file},
 };
-use cwctl_worktree::Worktree;
+use cwctl_worktree::{Worktree, create, lend};
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -60,7 +60,7 @@ impl Surroundings<'_> {
         let worktree = self.worktree.filter(|_| may_write);
         if let Some(worktree) = worktree {
             policy.writable.push(worktree.record.info.path.clone());
-            policy.writable.extend(worktree.private_folders());
+            policy.writable.extend(lend::private_folders(worktree));
         }
         let policy = match sandboxed.is_guard {
             true => self.guard(policy)?,
@@ -79,7 +79,9 @@ impl Surroundings<'_> {
             outside_workspace,
             temp: self.temp,
             lends_worktree: worktree.is_some(),
-            read_only_checkout: read_only_checkout.filter(|it| it.is_git).map(|it| it.path),
+            read_only_checkout: read_only_checkout
+                .filter(|checkout| checkout.is_git)
+                .map(|checkout| checkout.path),
         }))
     }
 
@@ -99,20 +101,20 @@ impl Surroundings<'_> {
     }
 
     fn guard(&self, mut policy: Policy) -> Result<Policy> {
-        let origin = self.worktree.map_or(&self.spec.cwd, |it| &it.record.parent.top);
+        let origin = self.worktree.map_or(&self.spec.cwd, |worktree| &worktree.record.parent.top);
         let checkout = scope_of(origin).path;
         policy.protected = vec![self.root.path().to_owned(), checkout.clone()];
         let tops = [Some(checkout.as_path()), Repo::top_of(origin)].into_iter().flatten();
         for repo in tops
             .filter_map(|top| Repo::at(top).ok())
-            .chain(self.worktree.map(|it| it.record.parent.clone()))
+            .chain(self.worktree.map(|worktree| worktree.record.parent.clone()))
         {
             policy.protected.extend(repo.checkouts());
             policy.protected.push(repo.common_dir);
         }
         policy.protected.extend(self.hooks.filter(|folder| folder.is_dir()).map(Path::to_owned));
         match self.worktree {
-            Some(worktree) => policy.protected.extend(worktree.folder_of_worktrees()),
+            Some(worktree) => policy.protected.extend(create::folder_of_worktrees(worktree)),
             None => (policy.overlaid, policy.layers) = (Some(checkout), Some(self.temp.clone())),
         }
         policy.keep_outermost_protected();
@@ -122,7 +124,7 @@ impl Surroundings<'_> {
             // Landlock would have to close the folders that hold these, where any tool keeps its own.
             policy.protected.extend(self.users_settings());
         } else if let Some(home) =
-            self.env.path("HOME").filter(|it| !policy.allows_new_files_in(it))
+            self.env.path("HOME").filter(|home| !policy.allows_new_files_in(home))
         {
             for folder in HOME_FOLDERS.map(|name| home.join(name)) {
                 if !policy.protected.iter().any(|protected| folder.starts_with(protected)) {
@@ -137,7 +139,7 @@ impl Surroundings<'_> {
     fn users_settings(&self) -> Vec<PathBuf> {
         let config_home = self.env.path("XDG_CONFIG_HOME").or_else(|| self.in_home(".config"));
         let cwctls = settings_file(self.root, self.env).parent().map(Path::to_owned);
-        let paths = [cwctls, self.in_home(".gitconfig"), config_home.map(|it| it.join("git"))];
+        let paths = [cwctls, self.in_home(".gitconfig"), config_home.map(|home| home.join("git"))];
         paths.into_iter().flatten().filter(|path| path.exists()).collect()
     }
 

@@ -126,7 +126,7 @@ impl Control {
         let mut hung_up = self.hung_up.subscribe();
         tokio::select! {
             biased;
-            _ = hung_up.wait_for(|&it| it) => {}
+            _ = hung_up.wait_for(|&is_gone| is_gone) => {}
             () = self.talk(link) => {}
         }
     }
@@ -195,7 +195,7 @@ impl Control {
     }
 
     pub fn has_warned(&self, kind: WarningKind) -> bool {
-        self.observed.borrow().warnings.iter().any(|it| it.kind == kind)
+        self.observed.borrow().warnings.iter().any(|warning| warning.kind == kind)
     }
 
     pub fn observed(&self) -> Observed {
@@ -212,7 +212,7 @@ impl Control {
     /// One warning of each kind is kept.
     pub fn warn(&self, warning: Warning) {
         self.observed.send_if_modified(|observed| {
-            let is_new = observed.warnings.iter().all(|it| it.kind != warning.kind);
+            let is_new = observed.warnings.iter().all(|known| known.kind != warning.kind);
             if is_new {
                 tracing::warn!(
                     kind = warning.kind.as_str(),

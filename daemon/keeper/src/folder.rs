@@ -48,15 +48,16 @@ impl RunDir<'_> {
             Stream::Stdout,
         ];
         let files = [self.request(), self.launcher(), self.status(), self.prompt(), self.report()];
-        let suffix = path.extension().and_then(|it| it.to_str());
-        let is_variant = suffix.is_some_and(|it| it == "tmp" || it.parse::<u64>().is_ok());
+        let suffix = path.extension().and_then(|extension| extension.to_str());
+        let is_variant =
+            suffix.is_some_and(|suffix| suffix == "tmp" || suffix.parse::<u64>().is_ok());
         let own = if is_variant { path.with_extension("") } else { path.to_owned() };
         let is_named_for_run =
-            path.file_name().is_some_and(|it| it.to_string_lossy().contains(run.as_str()));
+            path.file_name().is_some_and(|name| name.to_string_lossy().contains(run.as_str()));
         (path.starts_with(self.sessions())
             && (is_named_for_run || cwctl_agents::is_worker_id(path)))
             || files.contains(&own)
-            || streams.iter().any(|&it| self.log(it) == own)
+            || streams.iter().any(|&stream| self.log(stream) == own)
     }
 
     pub fn log(self, stream: Stream) -> PathBuf {

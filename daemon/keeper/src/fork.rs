@@ -208,14 +208,14 @@ impl Worker<'_> {
             }
             _ => overspending.clone().unwrap_or("its budget was spent".to_owned()),
         };
-        let rejection = self.steering.take().and_then(|it| it.rejection);
+        let rejection = self.steering.take().and_then(|steering| steering.rejection);
         let output = std::mem::take(&mut self.account);
         // One that was killed may not have saved what it had cost.
         saved.usage.cost_usd = saved.usage.cost_usd.max(output.usage.cost_usd);
         [&output, &saved]
             .into_iter()
             .flat_map(Account::final_warnings)
-            .for_each(|it| control.warn(it));
+            .for_each(|warning| control.warn(warning));
         let ending = audit::judge(&Evidence {
             process,
             output: &output,
@@ -237,7 +237,9 @@ impl Worker<'_> {
             && saved.usage.total_tokens >= output.usage.total_tokens;
         let fuller = if is_saved_whole { &saved } else { &output };
         self.publish(fuller);
-        if let Some(account) = [&output, &saved].into_iter().find(|it| it.mismatch.is_some()) {
+        if let Some(account) =
+            [&output, &saved].into_iter().find(|account| account.mismatch.is_some())
+        {
             control.observe(|seen| seen.resolved.clone_from(&account.resolved));
         }
         if let Some(said) = self.agent.warning_in(&self.logs.stderr_tail()) {
@@ -245,7 +247,7 @@ impl Worker<'_> {
         }
         let originals = originals_for(self.keeper.spec.group.as_deref());
         if let Some(Err(error)) =
-            source.checkpoint.as_ref().map(|it| verify_originals(it, originals))
+            source.checkpoint.as_ref().map(|checkpoint| verify_originals(checkpoint, originals))
         {
             control.warn(Warning::new(
                 WarningKind::PlanChanged,

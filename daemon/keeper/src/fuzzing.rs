@@ -53,7 +53,10 @@ fn events_of(agent: &dyn Driver, bytes: &[u8]) {
             let Line::Whole(line) = line else { return };
             let reading = dialogue.read(&String::from_utf8_lossy(line)).unwrap_or_default();
             transcript += &reading.transcript;
-            reading.observations.into_iter().for_each(|it| account.add(it, expected));
+            reading
+                .observations
+                .into_iter()
+                .for_each(|observation| account.add(observation, expected));
         };
         for chunk in bytes.chunks(chunk_bytes) {
             splitter.feed(chunk, |start| agent.is_chatter(start), &mut visit);

@@ -28,8 +28,8 @@ pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
     if let Some(run) = &keeper.spec.attached_to {
         let record = StateDir::of(&Root::at(keeper.marker.root.clone()), run).agent_store_files();
         let failed = AgentStoreFiles::fetch(&record).err();
-        failed.into_iter().for_each(|it| {
-            keeper.control.warn(Warning::new(WarningKind::SessionNotSaved, it.message))
+        failed.into_iter().for_each(|cause| {
+            keeper.control.warn(Warning::new(WarningKind::SessionNotSaved, cause.message))
         });
     }
     process.conclude(super::command::ending(keeper, &process, ""))

@@ -21,7 +21,7 @@ use cwctl_git::{
 };
 use cwctl_protocol::{Environment, Error, ErrorKind, Result, RunId, review::Integration};
 use cwctl_system::{files, root::Root};
-use cwctl_worktree::Worktree;
+use cwctl_worktree::{Worktree, own_branch};
 use std::{path::PathBuf, sync::Arc};
 use tokio_util::sync::CancellationToken;
 
@@ -93,7 +93,7 @@ impl Job {
             .as_ref()
             .map(|_| Worktree::open(&self.root, &self.first_attempt, &self.env));
         let worktree = worktree.transpose()?;
-        if worktree.as_ref().is_some_and(|it| !it.record.info.path.exists()) {
+        if worktree.as_ref().is_some_and(|worktree| !worktree.record.info.path.exists()) {
             return Err(Error::new(
                 ErrorKind::WrongState,
                 "your Git hooks have not passed this work, and its worktree is not there to run them in",
@@ -116,7 +116,7 @@ impl Job {
         let stage = Stage {
             git: worktree.as_ref().map_or_else(|| self.git(), Worktree::git)?,
             start: start.clone(),
-            worktree: worktree.map(|it| it.record.info.id),
+            worktree: worktree.map(|worktree| worktree.record.info.id),
             root: self.root.clone(),
             env: self.env.clone(),
             index: self.temp.join("index"),
@@ -155,8 +155,8 @@ impl Job {
         let (git, work) = (self.git()?.until(cancel), Work { start: &span.start, end: self.end() });
         let how = Committing { message, keeps_commits: *keeps_commits };
         let done = if self.task.is_own_branch {
-            Worktree::open(&self.root, &self.first_attempt, &self.env)?
-                .land_on_own_branch(&git, work, &how)
+            let mut worktree = Worktree::open(&self.root, &self.first_attempt, &self.env)?;
+            own_branch::land_on_own_branch(&mut worktree, &git, work, &how)
         } else {
             let intent = self.store.file(&format!("{}.intent", self.run));
             integrate(

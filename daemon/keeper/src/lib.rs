@@ -220,7 +220,8 @@ impl Keeper {
 
     /// A step's process, in the run's folder and environment.
     fn command(&self, words: &[OsString], confinement: Option<&Confinement>) -> Result<Command> {
-        let words = confinement.map_or(Ok(words.to_vec()), |it| it.policy.around(words))?;
+        let words = confinement
+            .map_or(Ok(words.to_vec()), |confinement| confinement.policy.around(words))?;
         let env = &self.submitter.env;
         let mut command = cli::command(words[0].as_ref(), env, &self.spec.cwd).into_std();
         command.args(&words[1..]);
@@ -232,7 +233,11 @@ impl Keeper {
                 &self.control.observed().worktree.unwrap_or(isolated.info.clone()),
             ));
         }
-        command.envs(confinement.into_iter().flat_map(|it| it.variables(env, &self.spec.cwd)));
+        command.envs(
+            confinement
+                .into_iter()
+                .flat_map(|confinement| confinement.variables(env, &self.spec.cwd)),
+        );
         Ok(command)
     }
 
@@ -281,7 +286,7 @@ impl Keeper {
         };
         let mut pause = Duration::from_millis(50);
         // In a control root that was deleted and made again, this number is another run's.
-        let inode = |found: io::Result<std::fs::Metadata>| found.map(|it| it.ino()).ok();
+        let inode = |found: io::Result<std::fs::Metadata>| found.map(|found| found.ino()).ok();
         while inode(state.0.metadata()) == inode(folder.metadata())
             && self.publish(&state.outcome(), &outcome).await.is_err()
         {

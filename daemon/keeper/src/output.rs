@@ -30,8 +30,8 @@ pub struct Log {
 impl Log {
     pub fn create(run_dir: RunDir, stream: Stream) -> Result<Self> {
         let path = run_dir.log(stream);
-        let file =
-            CappedLog::create(path.clone(), CAPS).map_err(|it| Error::io("write", &path, &it))?;
+        let file = CappedLog::create(path.clone(), CAPS)
+            .map_err(|error| Error::io("write", &path, &error))?;
         Ok(Self { file, unwritten: Vec::new() })
     }
 

@@ -16,7 +16,8 @@ const VARIABLES: [&str; 2] = ["npm_config_store_dir", "pnpm_config_store_dir"];
 pub fn variables(env: &Environment, cwd: &Path) -> Option<[(&'static str, PathBuf); 2]> {
     let home = env.path("HOME")?;
     let has = |name: &str| cwd.ancestors().any(|folder| folder.join(name).exists());
-    let is_installed = env::split_paths(env.get("PATH")?).any(|it| it.join("pnpm").exists());
+    let is_installed =
+        env::split_paths(env.get("PATH")?).any(|folder| folder.join("pnpm").exists());
     // npm warns of the variable, so a project of npm's goes without.
     let is_in_use = has("pnpm-lock.yaml") || is_installed && !has("package-lock.json");
     if !is_in_use || is_store_chosen(env, &home, cwd) {
@@ -30,11 +31,13 @@ pub fn variables(env: &Environment, cwd: &Path) -> Option<[(&'static str, PathBu
 fn is_store_chosen(env: &Environment, home: &Path, cwd: &Path) -> bool {
     let config = env.path("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join("pnpm");
     let users = [home.join(".npmrc"), config.join("rc"), config.join("config.yaml")];
-    let projects =
-        cwd.ancestors().flat_map(|it| [it.join(".npmrc"), it.join("pnpm-workspace.yaml")]);
+    let projects = cwd
+        .ancestors()
+        .flat_map(|folder| [folder.join(".npmrc"), folder.join("pnpm-workspace.yaml")]);
     let names_store =
         |line: &str| ["store-dir", "storeDir"].iter().any(|key| line.starts_with(key));
-    let mut texts = users.into_iter().chain(projects).filter_map(|it| fs::read_to_string(it).ok());
+    let mut texts =
+        users.into_iter().chain(projects).filter_map(|user| fs::read_to_string(user).ok());
     env.iter().any(|(name, _)| VARIABLES.contains(&&*name.to_lowercase()))
         || texts.any(|text| text.lines().any(names_store))
 }

@@ -88,7 +88,7 @@ pub fn as_message(text: &str) -> Option<String> {
     let lines: Vec<_> = text.trim().lines().map(str::trim_end).collect();
     let message = printable(&lines.join("\n")).into_owned();
     Some(message[..message.floor_char_boundary(MESSAGE_BYTES)].to_owned())
-        .filter(|it| !it.is_empty())
+        .filter(|message| !message.is_empty())
 }
 
 /// From the result lines outside quotations and code. `blocked` on any of them wins, since a wrong
@@ -104,7 +104,7 @@ pub fn claim(report: &str, task_id: &str) -> Claim {
                 .trim_end()
                 .lines()
                 .last()
-                .is_some_and(|last| report.lines().any(|it| it == last)) =>
+                .is_some_and(|last| report.lines().any(|line| line == last)) =>
         {
             text.trim_end().lines().last().map(|last| (last.contains(':'), words(last)))
         }
@@ -118,7 +118,7 @@ pub fn claim(report: &str, task_id: &str) -> Claim {
         let is_preamble = |word: &String| {
             ["task", "id", "and", "final"].contains(&&**word)
                 || task.contains(word)
-                || word.contains(|it: char| it.is_ascii_digit())
+                || word.contains(|character: char| character.is_ascii_digit())
         };
         if is_labelled && line[..label].iter().all(is_preamble) {
             // Under a heading, the result is on the next line.
@@ -130,7 +130,10 @@ pub fn claim(report: &str, task_id: &str) -> Claim {
             claims.push(read_result(&said[start..].join(" ")));
         }
     }
-    [Claim::Blocked, Claim::Ready].into_iter().find(|it| claims.contains(it)).unwrap_or(Claim::None)
+    [Claim::Blocked, Claim::Ready]
+        .into_iter()
+        .find(|claim| claims.contains(claim))
+        .unwrap_or(Claim::None)
 }
 
 fn read_result(said: &str) -> Claim {
@@ -143,7 +146,8 @@ fn read_result(said: &str) -> Claim {
 }
 
 fn words(text: &str) -> Vec<String> {
-    let words = text.split(|it: char| !it.is_alphanumeric()).filter(|word| !word.is_empty());
+    let words =
+        text.split(|character: char| !character.is_alphanumeric()).filter(|word| !word.is_empty());
     words.take(64).map(str::to_lowercase).collect()
 }
 

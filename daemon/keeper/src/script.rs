@@ -21,10 +21,11 @@ pub async fn setup(keeper: &Keeper, script: &str) -> Conclusion {
 }
 
 pub async fn check(keeper: &Keeper, script: &str, confinement: Option<&Confinement>) -> Conclusion {
-    let script = match confinement.and_then(|it| it.command_to_copy(&keeper.spec.cwd)) {
-        Some(copy) => format!("{copy} || exit\n{script}"),
-        None => script.to_owned(),
-    };
+    let script =
+        match confinement.and_then(|confinement| confinement.command_to_copy(&keeper.spec.cwd)) {
+            Some(copy) => format!("{copy} || exit\n{script}"),
+            None => script.to_owned(),
+        };
     run(keeper, Phase::Check, "the check", shell(keeper, &script, confinement)).await
 }
 

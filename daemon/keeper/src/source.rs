@@ -31,7 +31,8 @@ impl Source {
             });
         };
         handed.digests.iter().try_for_each(|(path, digest)| require_unchanged(path, digest))?;
-        let last_entry = handed.history.as_ref().map_or(Ok(None), |it| agent.last_entry(it))?;
+        let last_entry =
+            handed.history.as_ref().map_or(Ok(None), |history| agent.last_entry(history))?;
         Ok(Self {
             plan: handed.plan.clone(),
             todo: handed.todo.clone(),

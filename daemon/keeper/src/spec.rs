@@ -343,11 +343,14 @@ impl RunSpec {
 
     /// For work whose worker has proposed none.
     pub fn default_commit_message(&self) -> String {
-        let prompt =
-            self.retry.as_ref().map_or_else(|| self.assignment(), |it| it.first_prompt.clone());
+        let prompt = self
+            .retry
+            .as_ref()
+            .map_or_else(|| self.assignment(), |retry| retry.first_prompt.clone());
         let mut lines = prompt.lines().map(|line| line.trim_start_matches(['#', ' ']));
         let line = lines.find(|line| !line.trim().is_empty()).unwrap_or_default();
-        let task = Some(&self.task_id).filter(|it| *it != UNNAMED).map(|it| format!("{it}: "));
+        let task =
+            Some(&self.task_id).filter(|task| *task != UNNAMED).map(|task| format!("{task}: "));
         let subject = excerpt(&format!("{}{line}", task.unwrap_or_default()), 72);
         format!("{}\n\nCwctl-Run: {}", printable_line(&subject), self.id)
     }
@@ -439,7 +442,7 @@ impl RunSpec {
 
     /// Its worktree, once that has a path.
     pub fn placed_worktree(&self) -> Option<&Worktree> {
-        self.worktree.as_ref().map(|isolated| &isolated.info).filter(|it| it.path.is_absolute())
+        self.worktree.as_ref().map(|isolated| &isolated.info).filter(|info| info.path.is_absolute())
     }
 
     fn origin<'a>(&'a self, fork: &'a WorkerSpec) -> Option<Origin<'a>> {
@@ -452,7 +455,7 @@ impl RunSpec {
     pub fn session_id(&self) -> String {
         let name = format!("implement-{}", self.id);
         let unique = cwctl_system::digest::of(format!("{name} {}", self.created_at));
-        let agent = self.fork().and_then(|it| agent::named(&it.requested.agent).ok());
-        agent.map(|it| it.session_id(&name, &unique)).unwrap_or(name)
+        let agent = self.fork().and_then(|fork| agent::named(&fork.requested.agent).ok());
+        agent.map(|agent| agent.session_id(&name, &unique)).unwrap_or(name)
     }
 }

@@ -159,7 +159,7 @@ impl Steps<'_> {
 
     /// For a confined program, gives Git in the worktree refs and a stash of its own.
     async fn lend(&self, confinement: Option<&Confinement>) -> Result<(), Ending> {
-        if confinement.is_some_and(|it| it.lends_worktree) {
+        if confinement.is_some_and(|confinement| confinement.lends_worktree) {
             let lent = self.on_site(WINDING_UP, Site::lend_worktree).await;
             lent.map_err(|error| self.failed(FailureKind::Worktree, error))?;
         }

@@ -188,7 +188,7 @@ fn drain(
         for _ in 0..64 {
             buffer.clear();
             let Some(Ok(1..)) =
-                pipe.as_ref().map(|it| rustix::io::read(it, spare_capacity(buffer)))
+                pipe.as_ref().map(|pipe| rustix::io::read(pipe, spare_capacity(buffer)))
             else {
                 break;
             };

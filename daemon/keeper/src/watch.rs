@@ -152,8 +152,10 @@ impl<'a> Watch<'a> {
             self.begin_ending();
             if cause != Cause::Lingered && self.listener.ask_to_end() {
                 let patience = self.grace.min(LINGER);
-                (self.term_at, self.kill_at) =
-                    (Some(Instant::now() + patience), self.kill_at.map(|it| it + patience));
+                (self.term_at, self.kill_at) = (
+                    Some(Instant::now() + patience),
+                    self.kill_at.map(|deadline| deadline + patience),
+                );
             } else {
                 self.signal_end();
             }

@@ -113,7 +113,8 @@ impl<'a> Worker<'a> {
 
     fn activity(&self) -> Activity {
         let has_more = self.steering.as_ref().is_some_and(Steering::is_busy);
-        let is_rejected = self.steering.as_ref().is_some_and(|it| it.rejection.is_some());
+        let is_rejected =
+            self.steering.as_ref().is_some_and(|steering| steering.rejection.is_some());
         match &self.account {
             Account { mismatch: Some(_), .. } => Activity::Disqualified,
             Account { settled, .. } if (settled.is_some() || is_rejected) && !has_more => {
@@ -128,10 +129,15 @@ impl<'a> Worker<'a> {
     /// Which budget is used up, in words.
     pub fn overspending(&self) -> Option<String> {
         let (spec, usage) = (&self.keeper.spec, &self.account.usage);
-        let own = spec.budget.filter(|it| it.is_reached(1.0, usage));
-        let shared = self.keeper.control.orders().allowance.filter(|it| it.is_reached(1.0, usage));
+        let own = spec.budget.filter(|budget| budget.is_reached(1.0, usage));
+        let shared = self
+            .keeper
+            .control
+            .orders()
+            .allowance
+            .filter(|allowance| allowance.is_reached(1.0, usage));
         let group = spec.group.as_deref().unwrap_or_default();
-        (own.map(|it| format!("it has spent {}", it.describe(usage))))
+        (own.map(|own| format!("it has spent {}", own.describe(usage))))
             .or(shared.map(|_| format!("the group `{group}` has spent its budget")))
     }
 
@@ -152,8 +158,8 @@ impl<'a> Worker<'a> {
         if let Some(steering) = &self.steering {
             steering.write(&reading.answers);
         }
-        reading.observations.into_iter().for_each(|it| self.observe(it));
-        reading.signals.into_iter().for_each(|it| self.on_signal(it));
+        reading.observations.into_iter().for_each(|observation| self.observe(observation));
+        reading.signals.into_iter().for_each(|signal| self.on_signal(signal));
     }
 
     fn observe(&mut self, observation: Observation) {
@@ -176,7 +182,7 @@ impl<'a> Worker<'a> {
         self.watch_spending(is_reply);
         if let Some(steering) = &mut self.steering {
             (is_settings && self.account.mismatch.is_none()).then(|| steering.begin());
-            is_working.into_iter().for_each(|it| steering.on_work(it));
+            is_working.into_iter().for_each(|is_working| steering.on_work(is_working));
         }
         // Synced now, while the worker shuts down, it does not delay the run's end.
         if self.account.settled.is_some() {
@@ -185,7 +191,7 @@ impl<'a> Worker<'a> {
     }
 
     fn on_signal(&mut self, signal: Signal) {
-        self.steering.iter_mut().for_each(|it| it.on_signal(&signal));
+        self.steering.iter_mut().for_each(|steering| steering.on_signal(&signal));
         match signal {
             Signal::ToolBegan { id, what } if self.tools.len() < TOOLS_AT_ONCE => {
                 self.has_answered = false;
@@ -203,15 +209,19 @@ impl<'a> Worker<'a> {
 
     fn watch_spending(&self, after_reply: bool) {
         let (Keeper { spec, control, .. }, usage) = (self.keeper, &self.account.usage);
-        if let Some(budget) = spec.budget.filter(|it| it.is_reached(Budget::WARNING, usage)) {
+        if let Some(budget) = spec.budget.filter(|budget| budget.is_reached(Budget::WARNING, usage))
+        {
             let message = format!("it passed 80% of its budget, at {}", budget.describe(usage));
             if !control.has_warned(WarningKind::BudgetWarning) {
                 control.warn(Warning::new(WarningKind::BudgetWarning, &message));
                 control.notice(NoticeKind::BudgetWarning, message);
             }
         }
-        let counts_dollars =
-            spec.budget.into_iter().chain(control.orders().allowance).any(|it| it.usd.is_some());
+        let counts_dollars = spec
+            .budget
+            .into_iter()
+            .chain(control.orders().allowance)
+            .any(|budget| budget.usd.is_some());
         if let Some(steering) = self.steering.as_ref().filter(|_| counts_dollars && after_reply) {
             steering.say(Utterance::AskCost);
         }
@@ -233,7 +243,7 @@ impl<'a> Worker<'a> {
             seen.login = account.login.or(seen.login);
             seen.usage.clone_from(&account.usage);
             seen.progress.text =
-                Some(excerpt(&account.report, PROGRESS_CHARACTERS)).filter(|it| !it.is_empty());
+                Some(excerpt(&account.report, PROGRESS_CHARACTERS)).filter(|text| !text.is_empty());
             seen.progress.tool = self.tool();
             if seen.session_file.is_none() {
                 let sessions = RunDir(&spec.run_dir).sessions();

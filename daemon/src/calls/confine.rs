@@ -58,7 +58,7 @@ pub async fn confine(
         .ok_or_else(|| refusal(format!("`{method}` is not for a confined caller")))?;
     if let Some(field) = UNCONFINED_FIELDS
         .iter()
-        .find(|it| params.get(**it).is_some_and(|it| !it.is_null() && it != false))
+        .find(|field| params.get(**field).is_some_and(|value| !value.is_null() && value != false))
     {
         return Err(refusal(format!("`{field}` would reach outside the sandbox")));
     }
@@ -71,12 +71,15 @@ pub async fn confine(
                 None if method == "plan.go" => text("callerDir").map_or(top.into(), Into::into),
                 None => usable_checkpoint(&reader.view(), text("checkpoint").as_deref())?.cwd,
             };
-            (input::folder("the cwd", &place)?, text("sandbox").is_none_or(|it| it == "workspace"))
+            (
+                input::folder("the cwd", &place)?,
+                text("sandbox").is_none_or(|sandbox| sandbox == "workspace"),
+            )
         }
         (_, Some(run)) => {
             let status = &find_run(reader, run).await?.status;
             (
-                status.worktree.as_ref().map_or(&status.cwd, |it| &it.parent).clone(),
+                status.worktree.as_ref().map_or(&status.cwd, |worktree| &worktree.parent).clone(),
                 status.sandbox == Sandbox::Workspace,
             )
         }

@@ -212,10 +212,11 @@ async fn leases_and_runs(daemon: &Arc<Daemon>) -> Result<Vec<Check>> {
             Check::new("runs", Health::Warning, message).fix(format!("Run `{}`.", first.action)),
         );
     }
-    let schedules = list_schedules(&view).schedules.into_iter().filter(|it| it.lacks_environment);
+    let schedules =
+        list_schedules(&view).schedules.into_iter().filter(|schedule| schedule.lacks_environment);
     let plans =
         view.open_jobs().filter(|job| job.lacks_environment()).map(|job| ("plans", job.id.clone()));
-    for (name, id) in schedules.map(|it| ("schedules", it.id)).chain(plans) {
+    for (name, id) in schedules.map(|schedule| ("schedules", schedule.id)).chain(plans) {
         let check = Check::new(name, Health::Warning, format!("{id} has lost its environment"));
         checks.push(check.fix("Run `cwctl resume --all`."));
     }

@@ -56,7 +56,7 @@ fn draft_integration(
     let tree = status
         .worktree
         .as_ref()
-        .map(|it| worktree::Record::load(&view.root, &it.id))
+        .map(|info| worktree::Record::load(&view.root, &info.id))
         .transpose()?;
     // Merges follow the attributes of the user's checkout, not those that a worker wrote.
     span.repo = tree.as_ref().map_or(span.repo, |tree| tree.parent.clone());
@@ -73,7 +73,8 @@ fn draft_integration(
         Error::invalid(problem, "Name one with --into.")
     })?;
     // A handoff's branch is the user's to push, and any other is only the run's scratch space.
-    let scratch = status.worktree.as_ref().filter(|_| tree.as_ref().is_none_or(|it| !it.is_handed));
+    let scratch =
+        status.worktree.as_ref().filter(|_| tree.as_ref().is_none_or(|tree| !tree.is_handed));
     let (branch, tip) = existing_branch(&git, branch, scratch)?;
     if let Some(done) = status.integration.as_ref().filter(|done| done.branch == branch)
         && git.is_ancestor(&done.commit, &tip).unwrap_or(false)
@@ -89,9 +90,9 @@ fn draft_integration(
     let work = Work { start: &span.start, end: span.end.as_ref().unwrap_or(&span.start) };
     let (kept, warning) =
         kept_commits(view, record, &snapshots_of(view, record).open(&git)?, work)?;
-    let is_own_branch = tree
-        .as_ref()
-        .is_some_and(|it| checkout.as_ref() == Some(&it.info.path) && it.info.branch == branch);
+    let is_own_branch = tree.as_ref().is_some_and(|tree| {
+        checkout.as_ref() == Some(&tree.info.path) && tree.info.branch == branch
+    });
     let is_in_place = tree.is_none();
     let remedy = match tree {
         Some(_) => {
@@ -137,9 +138,9 @@ fn accepted_work(view: &View, record: &Run, submitter: &Submitter) -> Result<Spa
     };
     let span = snapshots_of(view, record).load(&judged_span_name(run))?;
     let is_accepted = |span: &Span| {
-        span.end
-            .as_ref()
-            .is_some_and(|it| (Some(&it.tree), &it.head) == (verdict.tree.as_ref(), &verdict.head))
+        span.end.as_ref().is_some_and(|end| {
+            (Some(&end.tree), &end.head) == (verdict.tree.as_ref(), &verdict.head)
+        })
     };
     let span = span
         .filter(is_accepted)

@@ -166,12 +166,12 @@ fn draft_finish(
 /// Each distinct one, in a shell of its own, and named in the log.
 fn all_checks(job: &Job, tasks: &[&Task]) -> Result<Option<String>> {
     let mut checks: Vec<&String> = Vec::new();
-    for check in tasks.iter().filter_map(|it| it.check.as_ref()).chain(&job.options.check) {
-        checks.extend(Some(check).filter(|it| !checks.contains(it)));
+    for check in tasks.iter().filter_map(|task| task.check.as_ref()).chain(&job.options.check) {
+        checks.extend(Some(check).filter(|check| !checks.contains(check)));
     }
     let quoted = checks
         .iter()
-        .map(|it| shlex::try_quote(it).unwrap_or_default())
+        .map(|check| shlex::try_quote(check).unwrap_or_default())
         .collect::<Vec<_>>()
         .join(" ");
     let script = match checks[..] {
@@ -181,7 +181,7 @@ fn all_checks(job: &Job, tasks: &[&Task]) -> Result<Option<String>> {
             r#"for check in {quoted}; do printf '$ %s\n' "$check"; /bin/sh -c "$check" || exit; done"#
         ),
     };
-    validate::command("check", &script).map_err(|it| {
-        it.with_hint("The tasks' checks are too many. Give one for all with --check.")
+    validate::command("check", &script).map_err(|error| {
+        error.with_hint("The tasks' checks are too many. Give one for all with --check.")
     })
 }

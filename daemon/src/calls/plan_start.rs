@@ -237,7 +237,7 @@ fn require_open_task(job: &Job, checkpoint: &Checkpoint) -> Result<()> {
         }
         None => {
             let left_out = job.warnings.iter().find(|warning| warning.kind == WarningKind::TodoBox);
-            let left_out = left_out.map(|it| format!("; {}", it.message)).unwrap_or_default();
+            let left_out = left_out.map(|out| format!("; {}", out.message)).unwrap_or_default();
             Error::invalid(
                 format!("{name}: every task of the todo is ticked already{left_out}"),
                 "Untick or add some.",

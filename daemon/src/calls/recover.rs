@@ -20,7 +20,7 @@ use cwctl_protocol::{
     status::{FailureKind, Kind, State as RunState, Status},
     worktree::Remove,
 };
-use cwctl_worktree::{self as worktree, Worktree};
+use cwctl_worktree::{self as worktree, Worktree, lend};
 use std::{sync::Arc, time::Duration};
 
 /// `submitter` is for Git. Without one, the next run in the worktree puts it in order.
@@ -96,7 +96,7 @@ async fn end_lost_run(
                 .is_ok()
         {
             // If this fails, the commits stay in the private repository for the next try.
-            let _ = worktree.take_back();
+            let _ = lend::take_back(&mut worktree);
         }
     };
     daemon.reader.blocking(put_in_order).await;

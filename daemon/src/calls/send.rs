@@ -23,11 +23,7 @@ use std::sync::Arc;
 use tokio::time::timeout;
 
 pub async fn send_message(daemon: &Arc<Daemon>, call: SendMessage) -> Result<Message> {
-    let patience = validate::seconds(
-        "timeoutSeconds",
-        call.timeout_seconds.unwrap_or(1.0),
-        limits::WAIT_SECONDS,
-    )?;
+    let patience = validate::wait_seconds(call.timeout_seconds.unwrap_or(1.0))?;
     let run = find_run(&daemon.reader, call.run.clone()).await?.id().clone();
     let sent = post(daemon, run.clone(), call).await?;
     let find =

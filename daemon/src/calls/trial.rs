@@ -286,7 +286,10 @@ impl Steps {
         let landed =
             integrate(&self.daemon, build!(Integrate { run: run.clone() }), submitter()).await?;
         remove_worktree(&self.daemon, build!(Remove { run, discard: true }), submitter()).await?;
-        let commit = landed.integration.map(|it| it.commit.to_string()).unwrap_or_default();
+        let commit = landed
+            .integration
+            .map(|integration| integration.commit.to_string())
+            .unwrap_or_default();
         self.passed("commit", format!("its work landed in the scratch repository as {commit:.12}"));
         Ok(())
     }

@@ -179,7 +179,7 @@ fn bind_to_work(
     if let Some(wanted) = call
         .tree
         .as_ref()
-        .filter(|wanted| !tree.is_some_and(|it| it.starts_with(&wanted.to_lowercase())))
+        .filter(|wanted| !tree.is_some_and(|tree| tree.starts_with(&wanted.to_lowercase())))
     {
         return Err(Error::new(
             ErrorKind::TreeChanged,
@@ -226,7 +226,7 @@ fn weigh_later_edits(
     if is_mended {
         (taken, left) = (left, &later - &own);
         work.end.tree =
-            trees::graft(&work.git, &work.end.tree, &now.end.tree, |it| own.contains(it))?;
+            trees::graft(&work.git, &work.end.tree, &now.end.tree, |path| own.contains(path))?;
     }
     for (kind, what, paths) in [
         (WarningKind::ChangedSinceRun, "this includes the later edits to", taken),

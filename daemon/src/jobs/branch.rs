@@ -39,7 +39,7 @@ pub fn tip_with<'a>(
     let board = job.the_board();
     let has = |tip: &ObjectId, commit: &ObjectId| git.is_ancestor(commit, tip).unwrap_or(false);
     let Some(tip) = git.branch_tip(&board.branch)? else {
-        let commits = job.attempts.values().filter_map(|it| it.commit.as_ref());
+        let commits = job.attempts.values().filter_map(|attempt| attempt.commit.as_ref());
         let last =
             commits.fold(&board.base_revision, |last, it| if has(it, last) { it } else { last });
         return Err(Error::new(
@@ -86,12 +86,12 @@ pub fn require_reviewed(
     let call = git.call("rev-list --ignore-missing --reverse --topo-order --parents").arg(tip);
     let call = call
         .arg(format!("^{}", board.base_revision))
-        .args(users.map(|it| format!("^refs/heads/{it}")));
+        .args(users.map(|user| format!("^refs/heads/{user}")));
     let listed = call.arg("--").text()?;
     let (lines, mut made): (HashSet<_>, _) = (listed.lines().collect(), HashSet::new());
     for attempt in job.attempts.values() {
         let Some(commit) = &attempt.commit else { continue };
-        let done = view.run(&attempt.run).ok().and_then(|it| it.status.integration.clone());
+        let done = view.run(&attempt.run).ok().and_then(|run| run.status.integration.clone());
         match done.map(|done| done.before) {
             Some(before) if !lines.contains(&*format!("{commit} {before}")) => {
                 let range =

@@ -100,7 +100,7 @@ pub fn uncommitted(git: &Git, checkpoint: &Checkpoint) -> Result<Paths> {
         .plan
         .iter()
         .chain(&checkpoint.todo)
-        .filter_map(|it| it.canonicalize().ok())
+        .filter_map(|path| path.canonicalize().ok())
         .collect();
     let paths = Listing::read(git)?.entries.into_iter().map(|entry| entry.path);
     Ok(paths.filter(|path| !pinned.contains(&git.repo.top.join(path))).collect())

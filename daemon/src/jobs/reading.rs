@@ -76,7 +76,7 @@ pub fn read_tasks(
 
 fn task_of(item: &Item) -> Result<Task> {
     validate::name("id", &item.id)?;
-    item.role.as_deref().map(|it| validate::name("role", it)).transpose()?;
+    item.role.as_deref().map(|role| validate::name("role", role)).transpose()?;
     validate::list("files", &Some(item.files.clone()))?;
     Ok(Task {
         part: String::new(),
@@ -91,7 +91,7 @@ fn task_of(item: &Item) -> Result<Task> {
         role: item.role.clone(),
         candidate: item.candidate.clone(),
         files: item.files.iter().flat_map(|glob| without_braces(glob)).collect(),
-        check: item.check.as_deref().map(|it| validate::text("check", it)).transpose()?,
+        check: item.check.as_deref().map(|check| validate::text("check", check)).transpose()?,
     })
 }
 
@@ -191,7 +191,7 @@ fn staff(
         let named = start.candidate.take().or(job.options.candidate.clone()).or(role.candidate);
         start.candidate = named.map_or_else(
             || pool::first_allowing(pool, fork::role_name(&start)),
-            |it| Ok(Some(it)),
+            |named| Ok(Some(named)),
         )?;
     }
     let staffed = (start.candidate.clone(), role.mode.unwrap_or_default());
@@ -222,7 +222,9 @@ fn leave_out_landed(
     let (others, mut warnings) = (view.all_jobs(), Vec::new());
     for other in others.iter().filter(|other| other.top == job.top) {
         let Some(board) = other.board() else { continue };
-        let Some(finish) = board.finish.as_ref().filter(|it| it.has_landed) else { continue };
+        let Some(finish) = board.finish.as_ref().filter(|finish| finish.has_landed) else {
+            continue;
+        };
         let was_landed = |task: &Task| {
             let is_same = |old: &Task| old.definition == task.definition;
             other.tasks.iter().any(|old| is_same(old) && finish.parts.contains(&old.part))
@@ -230,8 +232,10 @@ fn leave_out_landed(
         let is_open = |&task: &usize| !tasks[task].is_ticked && was_landed(&tasks[task]);
         let had_no_tick = |&task: &usize| !list.can_tick(task) || finish.landing.ticked.is_none();
         let landed: Vec<_> = (0..tasks.len()).filter(had_no_tick).filter(is_open).collect();
-        let is_of_this_file =
-            || checkpoint::load(&other.checkpoint.dir).is_ok_and(|it| it.todo == checkpoint.todo);
+        let is_of_this_file = || {
+            checkpoint::load(&other.checkpoint.dir)
+                .is_ok_and(|pinned| pinned.todo == checkpoint.todo)
+        };
         if !landed.is_empty() && is_of_this_file() && is_in_base(&finish.landing.commit) {
             landed.iter().for_each(|&task| tasks[task].is_ticked = true);
             let ids = some_of(landed.iter().map(|&task| &tasks[task].id), 10);

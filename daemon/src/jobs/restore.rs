@@ -41,7 +41,7 @@ pub fn from_history(
         let inside = path
             .strip_prefix(&git.repo.top)
             .ok()
-            .filter(|it| is_in_checkout(path, it, &git.repo.top));
+            .filter(|rest| is_in_checkout(path, rest, &git.repo.top));
         let (content, restored, note) = match inside {
             None => (None, false, Some("it is outside the checkout")),
             Some(_) if at >= limits::LIST_ITEMS => {
@@ -53,7 +53,7 @@ pub fn from_history(
                     .arg(format!("{base}:{}", inside.display()))
                     .bytes();
                 choose(
-                    committed.ok().and_then(|it| String::from_utf8(it).ok()),
+                    committed.ok().and_then(|bytes| String::from_utf8(bytes).ok()),
                     present(path),
                     edits,
                 )
@@ -104,7 +104,7 @@ fn choose(
                 "its edits do not fit the base commit, and cannot be told from the other changes in it",
             ),
         ),
-        Some(all) if all == present || replays.any(|it| it == present) => {
+        Some(all) if all == present || replays.any(|replay| replay == present) => {
             (Some(present), true, None)
         }
         Some(all) => (
@@ -121,7 +121,7 @@ fn apply(text: Option<String>, edit: &Edit) -> Option<Option<String>> {
         Edit::Write(content) => return Some(Some(content.clone())),
         Edit::Replace(pairs) => pairs,
         Edit::ReplaceAll(old, new) => {
-            return text.filter(|it| it.contains(old)).map(|it| Some(it.replace(old, new)));
+            return text.filter(|text| text.contains(old)).map(|text| Some(text.replace(old, new)));
         }
         Edit::Patch(hunks) => {
             return diffy::apply(&text?, &diffy::Patch::from_str(hunks).ok()?).ok().map(Some);
@@ -129,7 +129,7 @@ fn apply(text: Option<String>, edit: &Edit) -> Option<Option<String>> {
     };
     let mut text = text?;
     let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let in_kind = |it: &str| it.replace("\r\n", "\n").replace('\n', ending);
+    let in_kind = |text: &str| text.replace("\r\n", "\n").replace('\n', ending);
     let mut places = Vec::new();
     for (old, new) in pairs {
         let old = in_kind(old);

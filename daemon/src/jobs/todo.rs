@@ -125,7 +125,7 @@ impl<'a> PinnedTodo<'a> {
     pub fn of(job: &'a Job, checkpoint: &'a Checkpoint) -> Result<Self> {
         let tasks: Vec<_> = job.tasks.iter().filter(|task| task.line > 0).collect();
         let (lines, text) =
-            (Vec::from_iter(tasks.iter().map(|it| it.line)), pinned_text(checkpoint)?);
+            (Vec::from_iter(tasks.iter().map(|task| task.line)), pinned_text(checkpoint)?);
         let list = Checklist::read_again(&text, &job.the_board().form.read()?, &lines)?;
         Ok(Self { checkpoint, tasks, text, list })
     }
@@ -180,7 +180,8 @@ impl<'a> PinnedTodo<'a> {
         let todo = self.checkpoint.todo.as_ref().filter(|_| !is_on_another_branch(self.checkpoint));
         let present = todo.and_then(|todo| input::read_text("the todo", todo).ok());
         let present = present.filter(|present| *present != self.text);
-        let Some((now, places)) = present.and_then(|it| self.list.find_in(&self.text, &it).ok())
+        let Some((now, places)) =
+            present.and_then(|present| self.list.find_in(&self.text, &present).ok())
         else {
             return Ok(());
         };
@@ -206,8 +207,10 @@ impl<'a> PinnedTodo<'a> {
             return Ok((None, None));
         };
         let bytes = input::read("the todo", todo)?;
-        let (now, places) =
-            self.list.find_in(&self.text, &decode(&bytes)?).map_err(|it| it.at(todo.display()))?;
+        let (now, places) = self
+            .list
+            .find_in(&self.text, &decode(&bytes)?)
+            .map_err(|error| error.at(todo.display()))?;
         let text = decode_exactly(&bytes)?;
         let found: Vec<_> = landed.iter().filter_map(|&place| places[place]).collect();
         let ticked = now.tick(&text, &found)?;

@@ -19,7 +19,7 @@ use cwctl_protocol::{
     status::{Kind, Mode, State as RunState, Warning, WarningKind},
     worktree::WorktreeState,
 };
-use cwctl_worktree::{self as worktree, Conflicts, Stage, Worktree};
+use cwctl_worktree::{self as worktree, Conflicts, Stage, lend};
 use std::path::PathBuf;
 
 /// A run's work, as it is to be judged.
@@ -109,7 +109,7 @@ pub fn work_of(
     let tree = status
         .worktree
         .as_ref()
-        .map(|it| worktree::Record::load(&view.root, &it.id))
+        .map(|info| worktree::Record::load(&view.root, &info.id))
         .transpose()?;
     let is_latest = status.retried_by.is_none();
     let live_repo = match &tree {
@@ -120,7 +120,7 @@ pub fn work_of(
         None => Some(span.repo.clone()).filter(|_| current || (is_latest && span.end.is_none())),
     };
     let store = snapshots_of(view, record);
-    let judged = store.load(&judged_span_name(record.id()))?.and_then(|it| it.end);
+    let judged = store.load(&judged_span_name(record.id()))?.and_then(|span| span.end);
     let (git, mut warnings) = (objects(view, record, &span, env)?, Vec::new());
     let end = match live_repo {
         Some(repo) => {
@@ -144,15 +144,15 @@ pub fn work_of(
             None => return Ok(None),
         },
     };
-    if let Some(tree) = tree.as_ref().filter(|it| it.state() == WorktreeState::Missing) {
+    if let Some(tree) = tree.as_ref().filter(|tree| tree.state() == WorktreeState::Missing) {
         let path = tree.info.path.display();
         warnings.push(Warning::new(
             WarningKind::WorktreeMissing,
             format!("{path} is gone, so this is how the run left it"),
         ));
     }
-    warnings.extend(tree.as_ref().filter(|_| is_latest).and_then(Worktree::set_aside_warning));
-    let conflicts = tree.filter(|_| is_latest).map(|it| it.conflicts).unwrap_or_default();
+    warnings.extend(tree.as_ref().filter(|_| is_latest).and_then(lend::set_aside_warning));
+    let conflicts = tree.filter(|_| is_latest).map(|tree| tree.conflicts).unwrap_or_default();
     Ok(Some(WorkView { git, span, end, warnings, conflicts }))
 }
 
@@ -211,7 +211,7 @@ pub fn existing_branch(
     worktree: Option<&cwctl_protocol::worktree::Worktree>,
 ) -> Result<(String, ObjectId)> {
     let branch = branch.strip_prefix("refs/heads/").unwrap_or(branch);
-    if worktree.is_some_and(|it| it.branch == branch) {
+    if worktree.is_some_and(|worktree| worktree.branch == branch) {
         return Err(Error::invalid(format!("`{branch}` is the run's own branch"), "Name another."));
     }
     if let Some(tip) = git.branch_tip(branch)? {

@@ -58,7 +58,8 @@ async fn catalog(cx: Context, call: ListModels) -> Result<Catalog> {
     let (env, cwd) = surroundings(&cx, call.env, call.caller_dir).await?;
     let sent = env.clone();
     let agents =
-        blocking(move || named.map_or_else(|| agent::installed(&sent), |it| Ok(vec![it]))).await?;
+        blocking(move || named.map_or_else(|| agent::installed(&sent), |agent| Ok(vec![agent])))
+            .await?;
     let asked =
         agents.into_iter().map(|agent| catalog_of(&cx, agent, call.agent.clone(), &env, &cwd));
     let answers = futures_util::future::join_all(asked).await;

@@ -17,8 +17,9 @@ fn describe<P: JsonSchema, R: JsonSchema>(
     schemas: &mut SchemaGenerator,
 ) -> Value {
     let (call, result) = (P::json_schema(schemas).to_value(), schemas.subschema_for::<R>());
-    let is_required =
-        |name: &String| call["required"].as_array().is_some_and(|it| it.contains(&json!(name)));
+    let is_required = |name: &String| {
+        call["required"].as_array().is_some_and(|required| required.contains(&json!(name)))
+    };
     let fields = call["properties"].as_object().into_iter().flatten();
     let params = fields.map(
         |(name, schema)| json!({"name": name, "required": is_required(name), "schema": schema}),
@@ -40,15 +41,15 @@ struct Unsubscribe {
 }
 
 pub fn document(methods: &[Describe]) -> Value {
-    let settings =
-        SchemaSettings::draft07().with(|it| it.definitions_path = "/components/schemas".into());
+    let settings = SchemaSettings::draft07()
+        .with(|settings| settings.definitions_path = "/components/schemas".into());
     let schemas = &mut settings.into_generator();
     let mut methods = Vec::from_iter(methods.iter().map(|describe| describe(schemas)));
     let mut subscribe = describe::<event::Subscribe, String>(event::SUBSCRIBE, false, schemas);
     subscribe["x-notification"] =
         json!({"name": event::NOTIFICATION, "schema": schemas.subschema_for::<event::Event>()});
     methods.extend([subscribe, describe::<Unsubscribe, bool>(event::UNSUBSCRIBE, false, schemas)]);
-    methods.sort_by_cached_key(|it| it["name"].to_string());
+    methods.sort_by_cached_key(|method| method["name"].to_string());
     json!({
         "openrpc": "1.3.2",
         "info": {"title": "cwctld", "version": VERSION},

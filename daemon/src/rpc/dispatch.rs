@@ -121,9 +121,12 @@ impl Dispatcher {
             }
             Some(MethodCallback::Unsubscription(method)) => {
                 // jsonrpsee takes the subscription by position, and this API's way is by name.
-                let named = params.parse::<serde_json::Value>().ok().filter(|it| it.is_object());
+                let named =
+                    params.parse::<serde_json::Value>().ok().filter(|value| value.is_object());
                 let positional = named.map(|named| format!("[{}]", named["subscription"]));
-                let params = positional.as_deref().map_or(params, |it| Params::new(Some(it)));
+                let params = positional
+                    .as_deref()
+                    .map_or(params, |positional| Params::new(Some(positional)));
                 method(id, params, self.connection, RESPONSE_BYTES, extensions)
             }
             Some(MethodCallback::Subscription(_)) if is_in_batch || !wants_response => {

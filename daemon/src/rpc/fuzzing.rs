@@ -44,8 +44,9 @@ pub fn socket(bytes: &[u8]) {
         lines.extend(std::iter::from_fn(|| framing.decode(&mut buffer).unwrap()));
     }
     lines.extend(framing.decode_eof(&mut buffer).unwrap());
-    let expected =
-        bytes.split_inclusive(|&byte| byte == b'\n').map(|it| it.strip_suffix(b"\n").unwrap_or(it));
+    let expected = bytes
+        .split_inclusive(|&byte| byte == b'\n')
+        .map(|line| line.strip_suffix(b"\n").unwrap_or(line));
     assert!(lines.into_iter().eq(expected.clone().map(|line| Frame::Line(line.to_vec().into()))));
 
     for reply in expected.filter_map(|line| dispatcher.answer(line).now_or_never().unwrap()) {

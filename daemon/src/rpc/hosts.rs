@@ -33,11 +33,14 @@ pub(super) fn add_to(api: &mut Api) {
     api.add(async |cx, call: Revoke| cx.server.rooms.revoke(call).await);
     api.add(async |cx, _: ListRooms| Ok(cx.server.rooms.list().await));
     api.add(async |cx, _: Discover| {
-        Ok(blocking(move || discover::document(cx.server.methods.get().map_or(&[], |it| it))).await)
+        Ok(blocking(move || {
+            discover::document(cx.server.methods.get().map_or(&[], |methods| methods))
+        })
+        .await)
     });
     api.add(async |cx, call: Confine| {
         let path = blocking(move || {
-            folder("the caller's folder", &call.caller_dir).map(|it| scope_of(&it).path)
+            folder("the caller's folder", &call.caller_dir).map(|folder| scope_of(&folder).path)
         })
         .await?;
         match cx.confined_to.get_or_init(|| path.clone()) {

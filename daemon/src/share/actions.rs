@@ -83,11 +83,11 @@ impl Rooms {
         }
         let (daemon, shown, submitter) =
             (&self.daemon, Shown::now(&self.daemon, &room.subject).await?, self.submitter(&room));
-        let own = async |run: String| match shown.runs().iter().any(|it| it.as_str() == run) {
+        let own = async |run: String| match shown.runs().iter().any(|id| id.as_str() == run) {
             true => run_status(&daemon.reader, run).await,
             false => Err(forbidden("that run is not this room's")),
         };
-        let note = |text: Option<String>| text.filter(|it| !it.trim().is_empty());
+        let note = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
         let judged = |status: Status| format!("Run {} is {}.", status.id, status.state);
         match action {
             Action::Feedback { text } | Action::FollowUp { text, .. } if text.trim().is_empty() => {
@@ -159,7 +159,10 @@ impl Rooms {
                     "The handoff {} is {}.{}",
                     handoff.id,
                     handoff.state,
-                    handoff.reason.map(|it| format!(" That is because {it}.")).unwrap_or_default()
+                    handoff
+                        .reason
+                        .map(|reason| format!(" That is because {reason}."))
+                        .unwrap_or_default()
                 ))
             }
         }

@@ -69,7 +69,7 @@ impl Rooms {
                 "Close one.",
             ));
         }
-        state.seats.retain(|it| it.strong_count() > 0);
+        state.seats.retain(|seat| seat.strong_count() > 0);
         state.seats.push(Arc::downgrade(&seat));
         let ((lines, receiver), (view, plan_of, run, log, diff_at)) =
             (mpsc::channel(1), Default::default());
@@ -114,8 +114,10 @@ impl Page {
                 self.send_diff(status, self.rooms.submitter(&room).env).await?;
             }
 
-            let log =
-                self.log.clone().filter(|_| status.is_some_and(|it| it.state != State::Queued));
+            let log = self
+                .log
+                .clone()
+                .filter(|_| status.is_some_and(|status| status.state != State::Queued));
             let page = tokio::select! {
                 biased;
                 () = self.lines.closed() => break,
@@ -144,7 +146,7 @@ impl Page {
     }
 
     async fn new_plan(&mut self, shown: &Shown) -> Option<String> {
-        shown.checkpoint().filter(|it| self.plan_of.as_ref() != Some(it))?;
+        shown.checkpoint().filter(|id| self.plan_of.as_ref() != Some(id))?;
         let plan = shown.plan(&self.rooms.daemon).await?;
         self.plan_of = shown.checkpoint();
         Some(plan)
@@ -172,7 +174,7 @@ impl Page {
         }
         let diff = match diff_run(&self.rooms.daemon.reader, build!(GetDiff { run }), env).await {
             Ok(diff) => {
-                let warnings = Vec::from_iter(diff.warnings.iter().map(|it| &it.message));
+                let warnings = Vec::from_iter(diff.warnings.iter().map(|warning| &warning.message));
                 json!({
                     "patch": diff.patch, "tree": diff.changes.tree, "isCut": diff.cursor.is_some(), "warnings": warnings,
                     "files": diff.changes.files, "fileCount": diff.changes.file_count, "commitMessage": diff.commit_message,

@@ -25,7 +25,7 @@ impl Rooms {
                 .next()
                 .await?
                 .iter()
-                .any(|it| it.group.as_ref().is_some_and(is_of_handoff))
+                .any(|event| event.group.as_ref().is_some_and(is_of_handoff))
             {}
         }
     }
@@ -42,11 +42,11 @@ impl Rooms {
             .handoffs
             .iter()
             .rev()
-            .filter(|it| it.run.is_some())
+            .filter(|handoff| handoff.run.is_some())
         {
             let _turn = self.turn.lock().await;
             let plan = self.open_room(handoff.checkpoint.as_str()).ok();
-            let Some(mut plan) = plan.filter(|it| it.opened_at <= handoff.created_at) else {
+            let Some(mut plan) = plan.filter(|plan| plan.opened_at <= handoff.created_at) else {
                 continue;
             };
             let Err(error) = self.move_on(plan.clone(), handoff).await else { continue };
@@ -72,7 +72,7 @@ impl Rooms {
             ..0,
             plan.feedback
                 .iter()
-                .filter(|it| fork.feedback.iter().all(|own| own.time != it.time))
+                .filter(|other| fork.feedback.iter().all(|own| own.time != other.time))
                 .cloned()
                 .collect::<Vec<_>>(),
         );
@@ -93,8 +93,11 @@ impl Rooms {
         for (secret, seats) in onward {
             seats.iter().for_each(|seat| drop(seat.onward.set(secret.clone())));
         }
-        let place =
-            handoff.branch.as_ref().map(|it| format!(", on the branch {it}")).unwrap_or_default();
+        let place = handoff
+            .branch
+            .as_ref()
+            .map(|branch| format!(", on the branch {branch}"))
+            .unwrap_or_default();
         self.end(plan, format!("The plan was accepted, and is being carried out in a fork of its conversation{place}.")).await.map(drop)
     }
 }

@@ -87,10 +87,15 @@ async fn serve(rooms: Arc<Rooms>, stream: TcpStream, stop: CancellationToken) {
 
 async fn answer(rooms: &Arc<Rooms>, request: Request<Incoming>) -> Result<Answer> {
     let field = |name: &str| {
-        request.headers().get(name).map(|it| String::from_utf8_lossy(it.as_bytes()).into_owned())
+        request
+            .headers()
+            .get(name)
+            .map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned())
     };
     let host = field("host").unwrap_or_default();
-    if !is_loopback(&host) || field("origin").is_some_and(|it| it != format!("http://{host}")) {
+    if !is_loopback(&host)
+        || field("origin").is_some_and(|origin| origin != format!("http://{host}"))
+    {
         return Err(Error::new(
             ErrorKind::Forbidden,
             "that is not this page's host or origin",
@@ -102,10 +107,10 @@ async fn answer(rooms: &Arc<Rooms>, request: Request<Incoming>) -> Result<Answer
     );
     match (request.method(), request.uri().path()) {
         (&Method::GET, "/follow") => {
-            let task = field("cwctl-task").and_then(|it| serde_json::from_str(&it).ok());
+            let task = field("cwctl-task").and_then(|text| serde_json::from_str(&text).ok());
             let mut lines = rooms.follow(digest, task)?;
             let frames = futures_util::stream::poll_fn(move |cx| {
-                lines.poll_recv(cx).map(|it| Some(Ok(Frame::data(it?.into()))))
+                lines.poll_recv(cx).map(|line| Some(Ok(Frame::data(line?.into()))))
             });
             Ok(typed(StreamBody::new(frames).boxed(), "application/x-ndjson"))
         }
@@ -114,16 +119,18 @@ async fn answer(rooms: &Arc<Rooms>, request: Request<Incoming>) -> Result<Answer
             let (action, rooms) = (read_action(request.into_body()).await?, rooms.clone());
             // It is finished even if the guest leaves.
             let done = tokio::spawn(async move { rooms.act(&digest, action).await }).await;
-            Ok(whole(json!({"done": done.unwrap_or_else(|it| std::panic::resume_unwind(it.into_panic()))?}).to_string(), "application/json"))
+            Ok(whole(json!({"done": done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?}).to_string(), "application/json"))
         }
-        (method, path) => match ASSETS.iter().find(|it| it.0 == path && method == Method::GET) {
-            Some(&(_, kind, text)) => Ok(whole(text, kind)),
-            None => Err(Error::new(
-                ErrorKind::NotFound,
-                "there is no such page",
-                "Open the link that you were given.",
-            )),
-        },
+        (method, path) => {
+            match ASSETS.iter().find(|asset| asset.0 == path && method == Method::GET) {
+                Some(&(_, kind, text)) => Ok(whole(text, kind)),
+                None => Err(Error::new(
+                    ErrorKind::NotFound,
+                    "there is no such page",
+                    "Open the link that you were given.",
+                )),
+            }
+        }
     }
 }
 
@@ -132,7 +139,7 @@ fn is_loopback(host: &str) -> bool {
     let name = host
         .rsplit_once(':')
         .filter(|(_, port)| port.parse::<u16>().is_ok())
-        .map_or(host, |it| it.0);
+        .map_or(host, |parts| parts.0);
     ["127.0.0.1", "localhost", "[::1]"].contains(&name)
 }
 

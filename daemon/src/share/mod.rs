@@ -59,7 +59,7 @@ impl State {
 
     /// That of the newest room.
     fn last_port(&self) -> Option<u16> {
-        self.open_rooms().max_by_key(|it| it.opened_at).map(|it| it.port)
+        self.open_rooms().max_by_key(|room| room.opened_at).map(|room| room.port)
     }
 
     fn guests(&self, link: &Link) -> impl Iterator<Item = Arc<Seat>> {
@@ -67,16 +67,16 @@ impl State {
     }
 
     fn describe(&self, room: &Room) -> share::Room {
-        let link = |it: &Link| {
+        let link = |link: &Link| {
             build!(share::Link {
-                id: it.id.clone(),
-                tier: it.tier,
-                guests: self.guests(it).count()
+                id: link.id.clone(),
+                tier: link.tier,
+                guests: self.guests(link).count()
             })
         };
         build!(share::Room {
             subject: room.subject.clone(),
-            port: self.serving.as_ref().map(|it| it.0),
+            port: self.serving.as_ref().map(|serving| serving.0),
             links: room.links.iter().filter(|_| room.ended.is_none()).map(link).collect(),
             feedback: room.feedback.clone(),
             problem: self.problem.clone().or(room.problem.clone()),
@@ -144,7 +144,7 @@ impl Rooms {
         let _turn = self.turn.lock().await;
         let (serving, last) = {
             let state = self.state();
-            (state.serving.as_ref().map(|it| it.0), state.last_port())
+            (state.serving.as_ref().map(|serving| serving.0), state.last_port())
         };
         let port = match (serving, call.port) {
             (Some(port), Some(other)) if port != other => {
@@ -175,7 +175,7 @@ impl Rooms {
         room.owner = agent::calling_session_id(&submitter.env).or(room.owner);
         let tiers = [Tier::View, Tier::Full, Tier::Owner]
             .into_iter()
-            .filter(|it| tier.is_none_or(|tier| tier == *it));
+            .filter(|offered| tier.is_none_or(|tier| tier == *offered));
         let secrets = tiers.map(|tier| room.add_link(tier)).collect::<Result<Vec<_>>>()?;
         deposit(&self.daemon, event(EventKind::ShareOpened, &room, None), Some(submitter)).await?;
         self.save(room.clone()).await?;
@@ -198,7 +198,7 @@ impl Rooms {
     }
 
     fn open_room(&self, subject: &str) -> Result<Room> {
-        let found = self.state().open_rooms().find(|it| it.subject == subject).cloned();
+        let found = self.state().open_rooms().find(|room| room.subject == subject).cloned();
         found.ok_or_else(|| {
             Error::new(
                 ErrorKind::NotFound,
@@ -215,8 +215,9 @@ impl Rooms {
         if tier.is_none() && link.is_none() {
             return self.end(room, "The host has closed this room.".to_owned()).await;
         }
-        let is_meant = |it: &mut Link| {
-            tier.is_none_or(|tier| tier == it.tier) && link.as_ref().is_none_or(|id| *id == it.id)
+        let is_meant = |candidate: &mut Link| {
+            tier.is_none_or(|tier| tier == candidate.tier)
+                && link.as_ref().is_none_or(|id| *id == candidate.id)
         };
         if room.links.extract_if(.., is_meant).count() == 0 {
             return Err(Error::new(
@@ -263,7 +264,7 @@ impl Rooms {
         let found = state
             .rooms
             .values()
-            .find_map(|room| Some((room, room.links.iter().find(|it| it.digest == *digest)?)));
+            .find_map(|room| Some((room, room.links.iter().find(|link| link.digest == *digest)?)));
         let refusal = || {
             Error::new(
                 ErrorKind::Forbidden,

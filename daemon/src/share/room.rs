@@ -52,15 +52,16 @@ impl Room {
 
     /// One that cannot be read admits nobody.
     pub fn load_all(folder: &Path) -> BTreeMap<String, Self> {
-        let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+        let paths =
+            std::fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path());
         let read = |path: &Path| {
             files::read_json::<Self>(path)
                 .inspect_err(|error| tracing::warn!(%error, "a room is lost"))
                 .ok()
         };
         let rooms = paths
-            .filter(|it| it.extension().is_some_and(|it| it == "json"))
-            .filter_map(|it| read(&it));
+            .filter(|path| path.extension().is_some_and(|extension| extension == "json"))
+            .filter_map(|path| read(&path));
         rooms.map(|room| (room.subject.clone(), room)).collect()
     }
 

@@ -118,7 +118,9 @@ impl Shown {
     /// The run of a board's `task`, or else the subject's one.
     pub fn run_of(&self, task: Option<&str>) -> Option<RunId> {
         match self {
-            Self::Board(plan) => plan.tasks.iter().find(|it| Some(&*it.id) == task)?.run.clone(),
+            Self::Board(plan) => {
+                plan.tasks.iter().find(|listed| Some(&*listed.id) == task)?.run.clone()
+            }
             _ => self.runs().pop().cloned(),
         }
     }
@@ -154,10 +156,10 @@ impl Shown {
 
     pub fn outline(&self) -> Value {
         let needs = |needs: &[Need]| {
-            Vec::from_iter(needs.iter().map(|it| {
-                it.task
+            Vec::from_iter(needs.iter().map(|need| {
+                need.task
                     .as_ref()
-                    .map_or(it.message.clone(), |task| format!("{task}: {}", it.message))
+                    .map_or(need.message.clone(), |task| format!("{task}: {}", need.message))
             }))
         };
         match self {
@@ -169,7 +171,7 @@ impl Shown {
                 json!({"kind": "handoff", "state": it.state, "usage": it.usage, "branch": it.branch, "needs": needs(&it.attention)})
             }
             Self::Board(it) => {
-                let tasks = it.tasks.iter().map(|it| json!({"id": it.id, "title": it.title, "state": it.state, "after": it.after, "usage": it.usage}));
+                let tasks = it.tasks.iter().map(|task| json!({"id": task.id, "title": task.title, "state": task.state, "after": task.after, "usage": task.usage}));
                 json!({"kind": "board", "state": it.state, "usage": it.usage, "branch": it.branch, "needs": needs(&it.attention), "tasks": Vec::from_iter(tasks)})
             }
         }
@@ -180,20 +182,20 @@ pub fn run(status: &Status) -> Value {
     let undelivered = status
         .messages
         .iter()
-        .filter(|it| status.command.is_none() && it.state != MessageState::Delivered);
+        .filter(|message| status.command.is_none() && message.state != MessageState::Delivered);
     json!({
         "id": status.id,
         "state": status.state,
         "claim": status.claim,
-        "failure": status.failure.as_ref().map(|it| &it.message),
-        "model": status.resolved.as_ref().or(status.requested.as_ref()).map(|it| it.qualified_model()),
+        "failure": status.failure.as_ref().map(|failure| &failure.message),
+        "model": status.resolved.as_ref().or(status.requested.as_ref()).map(|selection| selection.qualified_model()),
         "usage": status.usage,
         "tool": status.progress.tool,
         "check": status.check,
-        "tree": status.changes.as_ref().map(|it| &it.tree),
-        "messages": Vec::from_iter(undelivered.map(|it| json!({"state": it.state, "preview": it.preview}))),
-        "note": status.verdict.as_ref().map(|it| &it.note),
-        "warnings": Vec::from_iter(status.warnings.iter().map(|it| &it.message)),
+        "tree": status.changes.as_ref().map(|change| &change.tree),
+        "messages": Vec::from_iter(undelivered.map(|message| json!({"state": message.state, "preview": message.preview}))),
+        "note": status.verdict.as_ref().map(|verdict| &verdict.note),
+        "warnings": Vec::from_iter(status.warnings.iter().map(|warning| &warning.message)),
         "takesMessages": takes_messages(status),
         "takesVerdict": status.state.has_ended() && status.state != State::Unknown && status.integration.is_none(),
     })

@@ -37,7 +37,7 @@ pub fn draft_command(view: &View, exec: &Exec, submitter: &Submitter) -> Result<
     let mut options = exec.options();
     options.task_id.get_or_insert_with(|| {
         let program =
-            exec.command[0].split_whitespace().next().and_then(|it| Path::new(it).file_name());
+            exec.command[0].split_whitespace().next().and_then(|word| Path::new(word).file_name());
         excerpt(&program.map_or("command".into(), |name| name.to_string_lossy()), 40)
     });
     let work = Work::Command(CommandSpec {

@@ -31,38 +31,42 @@ const REPORT_BYTES: u64 = 4 << 10;
 /// Blocks.
 pub fn write(last: &Status, changes: Option<&Changes>, note: Option<String>) -> String {
     let verdict = last.verdict.as_ref();
-    let state = verdict.map_or(last.state, |it| it.ended_as);
-    let decision = verdict.map(|it| format!(", and was {}", it.decision)).unwrap_or_default();
+    let state = verdict.map_or(last.state, |verdict| verdict.ended_as);
+    let decision =
+        verdict.map(|verdict| format!(", and was {}", verdict.decision)).unwrap_or_default();
     let mut text = format!("The last attempt, {}, ended as {state}{decision}.\n", last.id);
     let (run_dir, check) =
-        (RunDir(&last.run_dir), last.check.as_ref().filter(|it| it.passed.is_some()));
-    let is_refused_by_hook =
-        check.is_none() && last.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Check);
+        (RunDir(&last.run_dir), last.check.as_ref().filter(|check| check.passed.is_some()));
+    let is_refused_by_hook = check.is_none()
+        && last.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Check);
     let tail = |path: &Path, bytes| capped_log::tail(path, bytes).unwrap_or_default();
-    let is_about_work = |it: &&Warning| ABOUT_WORK.contains(&it.kind);
+    let is_about_work = |warning: &&Warning| ABOUT_WORK.contains(&warning.kind);
     let parts = [
-        ("The reviewer's note", verdict.and_then(|it| it.note.clone())),
+        ("The reviewer's note", verdict.and_then(|verdict| verdict.note.clone())),
         ("What to do differently this time", note),
-        ("Why it failed", last.failure.as_ref().map(|it| format!("{}: {}", it.kind, it.message))),
+        (
+            "Why it failed",
+            last.failure.as_ref().map(|failure| format!("{}: {}", failure.kind, failure.message)),
+        ),
         (
             "Warnings",
             Some(
                 last.warnings
                     .iter()
                     .filter(is_about_work)
-                    .map(|it| format!("{}\n", it.message))
+                    .map(|warning| format!("{}\n", warning.message))
                     .collect(),
             ),
         ),
         ("The changes so far, which are still in the working directory", changes.map(summary)),
         (
-            if check.is_some_and(|it| it.passed == Some(true)) {
+            if check.is_some_and(|check| check.passed == Some(true)) {
                 "The check, which passed"
             } else {
                 "The check, which failed"
             },
-            check.map(|it| {
-                format!("$ {}\n{}", it.command, tail(&run_dir.log(Stream::Check), CHECK_BYTES))
+            check.map(|check| {
+                format!("$ {}\n{}", check.command, tail(&run_dir.log(Stream::Check), CHECK_BYTES))
             }),
         ),
         (

@@ -76,7 +76,7 @@ pub fn draft_fork(
     let is_fresh = !checkpoint.has_conversation();
     if !agent.names().contains(&&*checkpoint.agent)
         && !is_fresh
-        && handed.as_ref().is_none_or(|it| it.history.is_some())
+        && handed.as_ref().is_none_or(|handed| handed.history.is_some())
     {
         return Err(Error::invalid(
             format!(
@@ -91,7 +91,9 @@ pub fn draft_fork(
         selection.agent.clone_from(&program.agent);
     }
     grants.extend(
-        last.filter(|it| it.requested == selection).into_iter().flat_map(|it| it.tools.clone()),
+        last.filter(|last| last.requested == selection)
+            .into_iter()
+            .flat_map(|last| last.tools.clone()),
     );
     let mut warnings: Vec<_> = program.warning.iter().cloned().chain(slip).collect();
     if checkpoint.state == CheckpointState::Pinned && handed.is_none() {
@@ -112,7 +114,7 @@ pub fn draft_fork(
         tools: pool::tools(&role, mode, &grants)?,
         role,
         steerable: start.steerable,
-        background: last.map(|it| it.background.clone()).unwrap_or_default(),
+        background: last.map(|last| last.background.clone()).unwrap_or_default(),
         handed,
         is_fresh,
         inherited: Inherited::default(),

@@ -38,7 +38,7 @@ pub fn draft_options(
         [("timeoutSeconds", start.timeout_seconds), ("idleSeconds", start.idle_seconds)]
     {
         value
-            .map(|it| validate::positive_seconds(field, it, limits::TIMEOUT_SECONDS))
+            .map(|value| validate::positive_seconds(field, value, limits::TIMEOUT_SECONDS))
             .transpose()?;
     }
     let grace_seconds = start.grace_seconds.unwrap_or(GRACE_SECONDS);

@@ -96,8 +96,8 @@ pub fn choose(spec: &Start, role: &str, parent: Parent) -> Result<Choice> {
 /// For a board or a handoff that names no candidate: the first that may take the role.
 pub fn first_allowing(path: &Path, role: &str) -> Result<Option<String>> {
     let Pool { candidates } = input::read_json("the pool", path)?;
-    let first = candidates.iter().find(|it| it.allows(role)).or(candidates.first());
-    Ok(first.map(|it| it.id.clone()))
+    let first = candidates.iter().find(|candidate| candidate.allows(role)).or(candidates.first());
+    Ok(first.map(|first| first.id.clone()))
 }
 
 pub fn fill_in_candidate(start: &mut Start) -> Result<()> {
@@ -111,7 +111,7 @@ pub fn fill_in_candidate(start: &mut Start) -> Result<()> {
 pub fn tools(role: &Role, mode: Mode, grants: &[String]) -> Result<Vec<String>> {
     let (allowed, all) = (agent::base_tools(mode), agent::base_tools(Mode::Write));
     let Some(wanted) = &role.tools else {
-        return Ok(allowed.iter().map(|&it| it.to_owned()).collect());
+        return Ok(allowed.iter().map(|&tool| tool.to_owned()).collect());
     };
     let mut tools = Vec::new();
     for tool in wanted {
@@ -119,7 +119,7 @@ pub fn tools(role: &Role, mode: Mode, grants: &[String]) -> Result<Vec<String>> 
             // The request has narrowed a role that writes.
             (false, true)
                 if role.mode == Some(Mode::Write)
-                    && wanted.iter().any(|it| allowed.contains(&&**it)) =>
+                    && wanted.iter().any(|tool| allowed.contains(&&**tool)) =>
             {
                 continue;
             }
@@ -173,8 +173,11 @@ impl Pool {
             })?;
         if !candidate.allows(role) {
             let roles = candidate.roles.as_deref().unwrap_or_default().join(", ");
-            let others: Vec<_> =
-                candidates.iter().filter(|it| it.allows(role)).map(|it| &*it.id).collect();
+            let others: Vec<_> = candidates
+                .iter()
+                .filter(|candidate| candidate.allows(role))
+                .map(|candidate| &*candidate.id)
+                .collect();
             let hint = match others[..] {
                 [] => "Choose one of its roles, or approve another in the pool.".to_owned(),
                 _ => format!(

@@ -54,7 +54,7 @@ fn first_status(spec: &RunSpec) -> Status {
         cwd: spec.cwd.clone(),
         owner: spec.owner.clone(),
         kind: spec.kind(),
-        worktree: spec.worktree.as_ref().map(|it| it.info.clone()),
+        worktree: spec.worktree.as_ref().map(|worktree| worktree.info.clone()),
         check: spec.check.clone().map(|command| build!(CheckResult { command })),
         sandbox: spec.sandbox_kind(),
         attempt: spec.retry.as_ref().map_or(1, |retry| retry.attempt),
@@ -64,7 +64,7 @@ fn first_status(spec: &RunSpec) -> Status {
         budget: spec.budget,
         group: spec.group.clone(),
         schedule: spec.schedule.clone(),
-        part_of: spec.part.as_ref().map(|it| it.job.clone()),
+        part_of: spec.part.as_ref().map(|part| part.job.clone()),
         created_at: spec.created_at,
     });
     match &spec.work {

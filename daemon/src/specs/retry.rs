@@ -37,7 +37,7 @@ pub fn draft_retry(
     submitter: &Submitter,
 ) -> Result<RunDraft> {
     let (run, mut last) = (record.id(), load_spec(&view.root, record.id())?);
-    if let Some(part) = last.part.as_ref().filter(|it| it.is_aside) {
+    if let Some(part) = last.part.as_ref().filter(|part| part.is_aside) {
         let problem =
             format!("run {run} only serves {}, which runs it again when it is needed", part.job);
         return Err(Error::new(ErrorKind::WrongState, problem, "Resume that, or finish it again."));
@@ -47,14 +47,15 @@ pub fn draft_retry(
         return Err(Error::new(ErrorKind::WrongState, problem, "Give its command again."));
     }
     require_retriable(view, record)?;
-    let setup_of = |spec: &RunSpec| spec.worktree.as_ref().and_then(|it| it.setup.clone());
+    let setup_of =
+        |spec: &RunSpec| spec.worktree.as_ref().and_then(|worktree| worktree.setup.clone());
     let last_setup = setup_of(&last);
     follow_amendments(view, record, &mut last);
     let note = retry.note.as_deref().map(|note| validate::text("note", note)).transpose()?;
     let tree = last
         .worktree
         .as_ref()
-        .map(|it| worktree::Record::load(&view.root, &it.info.id))
+        .map(|isolated| worktree::Record::load(&view.root, &isolated.info.id))
         .transpose()?;
     tree.as_ref().map(|tree| tree.require_usable(run)).transpose()?;
     let onto =
@@ -75,15 +76,19 @@ pub fn draft_retry(
     let accepted = status.verdict.as_ref().filter(|_| status.state == RunState::Accepted);
     spec.retry = Some(Retried {
         commit_message: accepted
-            .and_then(|it| it.message.clone().or(status.commit_message.clone())),
+            .and_then(|verdict| verdict.message.clone().or(status.commit_message.clone())),
         of: run.clone(),
         attempt: record.status.attempt.max(1) + 1,
-        first_prompt: last.retry.as_ref().map_or(last.assignment(), |it| it.first_prompt.clone()),
+        first_prompt: last
+            .retry
+            .as_ref()
+            .map_or(last.assignment(), |retry| retry.first_prompt.clone()),
         correction: correction::write(&record.status, changes.as_ref(), note),
         onto,
         // One that the last attempt was given, and did not get through, is still owed.
         sets_up_again: retry.setup.is_some()
-            || record.status.checkout.is_none() && last.retry.iter().any(|it| it.sets_up_again),
+            || record.status.checkout.is_none()
+                && last.retry.iter().any(|retry| retry.sets_up_again),
     });
     spec.check = match retry.check {
         Some(check) => validate::command("check", &check)?,
@@ -132,7 +137,7 @@ fn draft_again(
     let has_prompt = retry.prompt.is_some() || retry.prompt_file.is_some();
     let is_same_choice = [&retry.candidate, &retry.model, &retry.provider, &retry.thinking]
         .iter()
-        .all(|it| it.is_none());
+        .all(|field| field.is_none());
     let Some(fork) = last.fork() else {
         if has_prompt || !is_same_choice || retry.budget.is_some() || retry.steerable {
             return Err(Error::invalid(

@@ -20,7 +20,9 @@ pub fn check(receipt: &Map<String, Value>, candidate: Option<&str>) -> Result<()
         let wrong =
             |hint: String| Err(Error::invalid(format!("`routing.{field}` is {value}"), hint));
         match (field.as_str(), candidate) {
-            ("confidence", _) if !value.as_f64().is_some_and(|it| (0.0..=1.0).contains(&it)) => {
+            ("confidence", _)
+                if !value.as_f64().is_some_and(|value| (0.0..=1.0).contains(&value)) =>
+            {
                 return wrong("Give a number from 0 to 1.".to_owned());
             }
             ("candidate", Some(chosen)) if value != chosen => {

@@ -36,7 +36,7 @@ pub fn arrange(
         ("setup", start.setup.is_some(), "isolation worktree", is_isolated),
         (
             "writable",
-            start.writable.as_ref().is_some_and(|it| !it.is_empty()),
+            start.writable.as_ref().is_some_and(|writable| !writable.is_empty()),
             "sandbox workspace",
             is_sandboxed,
         ),
@@ -44,7 +44,7 @@ pub fn arrange(
         validate::needs(field, is_given, needs, is_met)?;
     }
     start.base.as_deref().map(|base| validate::name("base", base)).transpose()?;
-    spec.check = start.check.as_deref().map(|it| validate::text("check", it)).transpose()?;
+    spec.check = start.check.as_deref().map(|check| validate::text("check", check)).transpose()?;
     let own_setup = validate::command("setup", start.setup.as_deref().unwrap_or_default())?;
     spec.worktree = is_isolated.then(|| Isolated {
         parent_scope: spec.scope.path.clone(),
@@ -72,7 +72,7 @@ pub fn arrange(
         guarded.extend(
             Repo::at(&top)
                 .into_iter()
-                .flat_map(|it| ["config", "hooks"].map(|name| it.common_dir.join(name))),
+                .flat_map(|repo| ["config", "hooks"].map(|name| repo.common_dir.join(name))),
         );
         let mut writable = settings.sandbox.writable.clone();
         // The settings serve many machines and projects, so a path of theirs may be absent.
@@ -86,7 +86,7 @@ pub fn arrange(
         require_guard()?;
         spec.sandbox = Some(Sandboxed { writable: Vec::new(), is_guard: true });
     }
-    spec.warnings.extend(reservation.iter().flat_map(|it| it.warnings.clone()));
+    spec.warnings.extend(reservation.iter().flat_map(|reservation| reservation.warnings.clone()));
     Ok(reservation)
 }
 

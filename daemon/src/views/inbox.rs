@@ -14,7 +14,6 @@ use cwctl_protocol::{
     Result, RunId, build,
     event::{Event, EventKind},
     inbox::{Inbox, Item, ItemKind, ReadInbox},
-    limits,
     status::{Claim, Kind, State as RunState, Status, Warning, WarningKind},
     text::{command_excerpt, excerpt, printable_line},
 };
@@ -66,11 +65,7 @@ impl SeenEndings {
 }
 
 pub async fn read_inbox(reader: &Reader, call: ReadInbox, caller: Option<i32>) -> Result<Inbox> {
-    let patience = validate::seconds(
-        "timeoutSeconds",
-        call.timeout_seconds.unwrap_or(0.0),
-        limits::WAIT_SECONDS,
-    )?;
+    let patience = validate::wait_seconds(call.timeout_seconds.unwrap_or(0.0))?;
     let deadline = Instant::now() + patience;
     let limit = validate::limit(call.limit, ITEMS)?;
     let (consumer, owner) = match call.consumer {
@@ -264,7 +259,7 @@ fn ending(event: &Event, status: &Status) -> String {
 }
 
 fn warnings(status: &Status) -> String {
-    match Vec::from_iter(status.warnings.iter().map(|it| &*it.kind)).join(", ") {
+    match Vec::from_iter(status.warnings.iter().map(|warning| &*warning.kind)).join(", ") {
         none if none.is_empty() => none,
         kinds => format!("; warnings: {kinds}"),
     }

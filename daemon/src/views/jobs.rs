@@ -8,7 +8,7 @@ use cwctl_core::{
 };
 use cwctl_protocol::{
     CheckpointId, Error, ErrorKind, Result, RunId, budget::Budget, build, handoff::HandoffState,
-    input::suggest, limits, plan::PlanState, run::Wait, text::some_of, workflow,
+    input::suggest, plan::PlanState, run::Wait, text::some_of, workflow,
 };
 use std::{path::PathBuf, sync::Arc};
 use tokio::time::{Instant, timeout_at};
@@ -181,8 +181,7 @@ pub async fn await_job(
     after: Option<u64>,
 ) -> Result<(JobView, bool)> {
     let seconds = seconds.unwrap_or(Wait::DEFAULT_SECONDS);
-    let deadline =
-        Instant::now() + validate::seconds("timeoutSeconds", seconds, limits::WAIT_SECONDS)?;
+    let deadline = Instant::now() + validate::wait_seconds(seconds)?;
     reader.view().check_cursor(after.unwrap_or(0))?;
     let job = query.find(reader).await?;
     let is_over = |JobView { survey, .. }: &JobView| {

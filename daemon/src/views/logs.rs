@@ -7,7 +7,7 @@ use super::{
 use crate::{effects::keepers::Keepers, validate};
 use cwctl_keeper::folder::RunDir;
 use cwctl_protocol::{
-    Error, ErrorKind, Result, build, limits,
+    Error, ErrorKind, Result, build,
     run::{LogPage, Logs, Report},
     status::Status,
 };
@@ -20,11 +20,7 @@ const REPORT_BYTES: u64 = 4 << 20;
 
 /// `keepers` says when a log has grown.
 pub async fn read_logs(reader: &Reader, keepers: &Keepers, call: Logs) -> Result<LogPage> {
-    let patience = validate::seconds(
-        "timeoutSeconds",
-        call.timeout_seconds.unwrap_or(0.0),
-        limits::WAIT_SECONDS,
-    )?;
+    let patience = validate::wait_seconds(call.timeout_seconds.unwrap_or(0.0))?;
     let deadline = Instant::now() + patience;
     let found = find_run(reader, call.run).await?;
     let run_dir = &require_folder(&found.status)?.run_dir;
@@ -95,7 +91,10 @@ fn read_report(status: &Status) -> Result<Report> {
         read.map_err(|cause| Error::io("read the report", &path, &cause))?;
     }
     if bytes.is_empty() {
-        let cause = status.failure.as_ref().map(|it| format!(" ({}: {})", it.kind, it.message));
+        let cause = status
+            .failure
+            .as_ref()
+            .map(|failure| format!(" ({}: {})", failure.kind, failure.message));
         let problem =
             format!("run {id} left no report: it is {state}{}", cause.unwrap_or_default());
         return Err(Error::new(ErrorKind::NotFound, problem, format!("See `cwctl logs {id}`.")));

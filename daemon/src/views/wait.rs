@@ -26,8 +26,7 @@ struct Until {
 
 pub async fn wait(reader: &Reader, call: Wait) -> Result<Waited> {
     let seconds = call.timeout_seconds.unwrap_or(Wait::DEFAULT_SECONDS);
-    let deadline =
-        Instant::now() + validate::seconds("timeoutSeconds", seconds, limits::WAIT_SECONDS)?;
+    let deadline = Instant::now() + validate::wait_seconds(seconds)?;
     let after = reader.view().check_cursor(call.after.unwrap_or(0))?;
     let until = Until { all: call.all, matches: call.matches, after, deadline };
     let Some(name) = call.group else {

@@ -117,7 +117,7 @@ mod tests {
         for length in [0, 1, chunk - 1, chunk, chunk + 1, 9 * chunk] {
             let bytes = Vec::from_iter((0..length).map(|at| (at % 251) as u8));
             let (mut reader, mut seen) = (Hashing::new(&bytes[..]), Vec::new());
-            beside(&mut reader, |_, _| (), |it| it.read_to_end(&mut seen)).unwrap();
+            beside(&mut reader, |_, _| (), |reader| reader.read_to_end(&mut seen)).unwrap();
             assert!(seen == bytes, "{length} bytes");
             assert_eq!((reader.digest(), reader.mark.bytes), (of(&bytes), length as u64));
         }
@@ -125,9 +125,10 @@ mod tests {
 
     #[test]
     fn a_consumer_may_stop_early_and_hears_of_a_failure() {
-        beside(&mut Hashing::new(io::repeat(1)), |_, _| (), |it| it.read_exact(&mut [0])).unwrap();
+        beside(&mut Hashing::new(io::repeat(1)), |_, _| (), |reader| reader.read_exact(&mut [0]))
+            .unwrap();
         let mut folder = Hashing::new(std::fs::File::open("/").unwrap());
-        let failure = beside(&mut folder, |_, _| (), |it| it.read(&mut [0])).unwrap_err();
+        let failure = beside(&mut folder, |_, _| (), |reader| reader.read(&mut [0])).unwrap_err();
         assert_eq!(failure.kind(), io::ErrorKind::IsADirectory);
     }
 }

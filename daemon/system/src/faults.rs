@@ -25,7 +25,8 @@ pub fn crash_point() {
 
 /// Dies once the event whose type is in `CWCTL_TEST_CRASH_AFTER` is committed.
 pub fn crash_after(event: &str) {
-    if cfg!(debug_assertions) && env::var_os("CWCTL_TEST_CRASH_AFTER").is_some_and(|it| it == event)
+    if cfg!(debug_assertions)
+        && env::var_os("CWCTL_TEST_CRASH_AFTER").is_some_and(|wanted| wanted == event)
     {
         let _ = raise(Signal::SIGKILL);
     }

@@ -99,7 +99,7 @@ pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()
 
 /// A rename over a file has ext4 and btrfs write the new one out at once, and an exchange does not.
 fn swap_in(from: &Path, to: &Path) -> io::Result<()> {
-    let is_file = to.symlink_metadata().is_ok_and(|it| it.is_file());
+    let is_file = to.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
     if is_file && renameat_with(CWD, from, CWD, to, RenameFlags::EXCHANGE).is_ok() {
         return fs::remove_file(from);
     }

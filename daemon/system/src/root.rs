@@ -158,12 +158,13 @@ pub fn settings_file(root: &Root, env: &Environment) -> PathBuf {
         true => home.join("Library/Application Support/cwctl"),
         false => env
             .path(variable)
-            .filter(|it| it.is_absolute())
+            .filter(|path| path.is_absolute())
             .unwrap_or(home.join(usual))
             .join("cwctl"),
     };
     let usual_root = folder("XDG_STATE_HOME", ".local/state").canonicalize();
-    match env.get(endpoint::ROOT_VARIABLE).is_none() && usual_root.is_ok_and(|it| it == root.path())
+    match env.get(endpoint::ROOT_VARIABLE).is_none()
+        && usual_root.is_ok_and(|usual| usual == root.path())
     {
         true => folder("XDG_CONFIG_HOME", ".config").join(SETTINGS_FILE),
         false => root.path().join(SETTINGS_FILE),

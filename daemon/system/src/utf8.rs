@@ -4,7 +4,7 @@
 pub fn whole_characters(bytes: &[u8]) -> usize {
     let last_start = (bytes.len().saturating_sub(3)..bytes.len()).rfind(|&at| bytes[at] >= 0xc0);
     let is_cut =
-        |&at: &usize| str::from_utf8(&bytes[at..]).is_err_and(|it| it.error_len().is_none());
+        |&at: &usize| str::from_utf8(&bytes[at..]).is_err_and(|error| error.error_len().is_none());
     last_start.filter(is_cut).unwrap_or(bytes.len())
 }
 

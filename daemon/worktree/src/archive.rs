@@ -33,103 +33,100 @@ pub fn file(root: &Root, id: &RunId) -> PathBuf {
     root.worktree_state(id).join("archive.tar.gz")
 }
 
-impl Worktree {
-    fn archive_ref(&self) -> String {
-        format!("refs/cwctl/archive/{}", self.record.info.id)
-    }
+fn archive_ref(worktree: &Worktree) -> String {
+    format!("refs/cwctl/archive/{}", worktree.record.info.id)
+}
 
-    /// Saves it and removes it.
-    pub fn archive(&mut self) -> Result<()> {
-        if matches!(self.record.stage, Stage::Ready | Stage::Bootstrapping) {
-            let has_files = self.record.info.path.exists();
-            // A worktree that Git cannot read is the one most in need of saving.
-            let unseen = self.unseen().unwrap_or_default();
-            let is_spare =
-                |(path, print): &(&String, _)| self.record.spare.get(*path) == Some(*print);
-            let spare = unseen.iter().filter(is_spare).map(|(path, _)| path.clone()).collect();
-            // The file comes first and goes last, so that it leads to a ref that a crash has left.
-            self.pack()?;
-            self.pin_objects()?;
-            let tip = self.shared.branch_tip(&self.record.info.branch)?;
-            self.record.archive = Some(Saved { tip, spare, has_files });
+/// Saves it and removes it.
+pub fn archive(worktree: &mut Worktree) -> Result<()> {
+    if matches!(worktree.record.stage, Stage::Ready | Stage::Bootstrapping) {
+        let has_files = worktree.record.info.path.exists();
+        // A worktree that Git cannot read is the one most in need of saving.
+        let unseen = crate::loss::unseen(worktree).unwrap_or_default();
+        let is_spare =
+            |(path, print): &(&String, _)| worktree.record.spare.get(*path) == Some(*print);
+        let spare = unseen.iter().filter(is_spare).map(|(path, _)| path.clone()).collect();
+        // The file comes first and goes last, so that it leads to a ref that a crash has left.
+        pack(worktree)?;
+        pin_objects(worktree)?;
+        let tip = worktree.shared.branch_tip(&worktree.record.info.branch)?;
+        worktree.record.archive = Some(Saved { tip, spare, has_files });
+    }
+    crate::remove::remove(worktree)
+}
+
+fn pin_objects(worktree: &Worktree) -> Result<()> {
+    let git = trees::with_stand_in_identity(worktree.shared.clone());
+    let base = &worktree.record.info.base_revision;
+    let mut tips = crate::loss::tips(worktree)?;
+    tips.extend(Some(base.clone()).filter(|base| !tips.contains(base)));
+    let staged = worktree.git().and_then(|git| staged_objects(&git.without_store()));
+    let tree = staged.or_else(|_| git.tree_of(Some(base)))?;
+    let message = format!("Archive of {}", worktree.record.info.branch);
+    let pin = trees::commit(&git, &tree, &tips.iter().collect::<Vec<_>>(), &message)?;
+    git.call("update-ref").arg(archive_ref(worktree)).arg(pin).run()
+}
+
+fn pack(worktree: &Worktree) -> Result<()> {
+    let dest = file(&worktree.root, &worktree.record.info.id);
+    let write = || {
+        let file = files::private().write(true).create(true).truncate(true).open(&dest)?;
+        let mut tar = tar::Builder::new(GzEncoder::new(BufWriter::new(file), Compression::fast()));
+        tar.follow_symlinks(false);
+        append(&mut tar, FILES, &worktree.record.info.path, &[".git"])?;
+        if let Some(git_dir) = &worktree.record.git_dir {
+            append(&mut tar, GIT, git_dir, &["gitdir", "commondir"])?;
         }
-        self.remove()
-    }
+        files::sync_file(&tar.into_inner()?.finish()?.into_inner()?)?;
+        files::sync_parent(&dest)
+    };
+    write().map_err(|cause| {
+        let _ = fs::remove_file(&dest);
+        Error::io("archive", &worktree.record.info.path, &cause)
+    })
+}
 
-    fn pin_objects(&self) -> Result<()> {
-        let git = trees::with_stand_in_identity(self.shared.clone());
-        let base = &self.record.info.base_revision;
-        let mut tips = self.tips()?;
-        tips.extend(Some(base.clone()).filter(|base| !tips.contains(base)));
-        let staged = self.git().and_then(|git| staged_objects(&git.without_store()));
-        let tree = staged.or_else(|_| git.tree_of(Some(base)))?;
-        let message = format!("Archive of {}", self.record.info.branch);
-        let pin = trees::commit(&git, &tree, &tips.iter().collect::<Vec<_>>(), &message)?;
-        git.call("update-ref").arg(self.archive_ref()).arg(pin).run()
+pub fn restore(worktree: &mut Worktree) -> Result<()> {
+    let Some(saved) = worktree.record.archive.clone() else {
+        let problem =
+            format!("the worktree {} has no archive", worktree.record.info.path.display());
+        let hint = "Only `cwctl worktree remove --archive` makes one.";
+        return Err(Error::new(ErrorKind::WrongState, problem, hint));
+    };
+    // What an earlier try left, or a removal that was cut off.
+    crate::remove::remove(worktree)?;
+    crate::create::require_free_path(worktree)?;
+    let (base, branch) = (worktree.record.info.base_revision.clone(), worktree.branch_ref());
+    crate::create::add(worktree, saved.tip.as_ref().unwrap_or(&base))?;
+    let git = worktree.git()?.without_store();
+    let dest = file(&worktree.root, &worktree.record.info.id);
+    unpack(&dest, &git.repo).map_err(|cause| Error::io("unpack", &dest, &cause))?;
+    // Another branch may have taken its name meanwhile.
+    if branch != worktree.branch_ref()
+        && git.call("symbolic-ref -q HEAD").answer()?.1.trim_ascii_end() == branch.as_bytes()
+    {
+        git.call("symbolic-ref HEAD").arg(worktree.branch_ref()).run()?;
     }
+    if !saved.has_files {
+        git.call("checkout-index --all --force").run()?;
+    }
+    let unseen = crate::loss::unseen(worktree).unwrap_or_default().into_iter();
+    worktree.record.spare =
+        unseen.filter(|(path, _)| saved.spare.contains(path)).collect::<Fingerprints>();
+    // The archive is about to go, so the files must be on the disk.
+    sync_all(&git.repo.top)
+        .and(sync_all(&git.repo.git_dir))
+        .map_err(|cause| Error::io("write", &git.repo.top, &cause))?;
+    worktree.record.stage =
+        if worktree.baseline().is_ok() { Stage::Ready } else { Stage::Bootstrapping };
+    drop_archive(worktree)
+}
 
-    fn pack(&self) -> Result<()> {
-        let dest = file(&self.root, &self.record.info.id);
-        let write = || {
-            let file = files::private().write(true).create(true).truncate(true).open(&dest)?;
-            let mut tar =
-                tar::Builder::new(GzEncoder::new(BufWriter::new(file), Compression::fast()));
-            tar.follow_symlinks(false);
-            append(&mut tar, FILES, &self.record.info.path, &[".git"])?;
-            if let Some(git_dir) = &self.record.git_dir {
-                append(&mut tar, GIT, git_dir, &["gitdir", "commondir"])?;
-            }
-            files::sync_file(&tar.into_inner()?.finish()?.into_inner()?)?;
-            files::sync_parent(&dest)
-        };
-        write().map_err(|cause| {
-            let _ = fs::remove_file(&dest);
-            Error::io("archive", &self.record.info.path, &cause)
-        })
-    }
-
-    pub fn restore(&mut self) -> Result<()> {
-        let Some(saved) = self.record.archive.clone() else {
-            let problem =
-                format!("the worktree {} has no archive", self.record.info.path.display());
-            let hint = "Only `cwctl worktree remove --archive` makes one.";
-            return Err(Error::new(ErrorKind::WrongState, problem, hint));
-        };
-        // What an earlier try left, or a removal that was cut off.
-        self.remove()?;
-        self.require_free_path()?;
-        let (base, branch) = (self.record.info.base_revision.clone(), self.branch_ref());
-        self.add(saved.tip.as_ref().unwrap_or(&base))?;
-        let git = self.git()?.without_store();
-        let dest = file(&self.root, &self.record.info.id);
-        unpack(&dest, &git.repo).map_err(|cause| Error::io("unpack", &dest, &cause))?;
-        // Another branch may have taken its name meanwhile.
-        if branch != self.branch_ref()
-            && git.call("symbolic-ref -q HEAD").answer()?.1.trim_ascii_end() == branch.as_bytes()
-        {
-            git.call("symbolic-ref HEAD").arg(self.branch_ref()).run()?;
-        }
-        if !saved.has_files {
-            git.call("checkout-index --all --force").run()?;
-        }
-        let unseen = self.unseen().unwrap_or_default().into_iter();
-        self.record.spare =
-            unseen.filter(|(path, _)| saved.spare.contains(path)).collect::<Fingerprints>();
-        // The archive is about to go, so the files must be on the disk.
-        sync_all(&git.repo.top)
-            .and(sync_all(&git.repo.git_dir))
-            .map_err(|cause| Error::io("write", &git.repo.top, &cause))?;
-        self.record.stage =
-            if self.baseline().is_ok() { Stage::Ready } else { Stage::Bootstrapping };
-        self.drop_archive()
-    }
-
-    pub fn drop_archive(&mut self) -> Result<()> {
-        self.record.archive = None;
-        self.save()?;
-        let _ = self.shared.call("update-ref -d").arg(self.archive_ref()).run();
-        files::remove_all(&file(&self.root, &self.record.info.id))
-    }
+pub fn drop_archive(worktree: &mut Worktree) -> Result<()> {
+    worktree.record.archive = None;
+    worktree.save()?;
+    let _ = worktree.shared.call("update-ref -d").arg(archive_ref(worktree)).run();
+    files::remove_all(&file(&worktree.root, &worktree.record.info.id))
 }
 
 /// A tree of every blob in the index, even in the middle of a merge.
@@ -158,7 +155,7 @@ fn append(
             let (path, kind) = (relative.join(entry.file_name()), entry.file_type()?);
             let is_storable = kind.is_dir() || kind.is_file() || kind.is_symlink();
             if is_storable
-                && !skipped.iter().any(|it| path == **it)
+                && !skipped.iter().any(|left_out| path == **left_out)
                 && !is_tagged_cache(&entry.path())
             {
                 tar.append_path_with_name(entry.path(), Path::new(name).join(&path))?;
@@ -173,7 +170,7 @@ fn append(
 /// that it is no fixture of the project's.
 fn is_tagged_cache(folder: &Path) -> bool {
     let is_generated =
-        || [".gitignore", ".rustc_info.json"].iter().any(|it| folder.join(it).exists());
+        || [".gitignore", ".rustc_info.json"].iter().any(|name| folder.join(name).exists());
     !folder.is_symlink() && folder.join("CACHEDIR.TAG").is_file() && is_generated()
 }
 

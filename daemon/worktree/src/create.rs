@@ -20,95 +20,103 @@ use std::{
     path::{Path, PathBuf},
 };
 
-impl Worktree {
-    /// Leaves it to be set up, and then given `finish_bootstrap`.
-    pub fn create(&mut self) -> Result<Vec<Warning>> {
-        if matches!(self.record.stage, Stage::Creating | Stage::Removing) {
-            self.remove()?;
-        }
-        let info = self.record.info.clone();
-        self.require_free_path()?;
-        self.add(&info.base_revision)?;
-        let git = self.git()?;
-        self.copy_filter_keys()?;
-        git.without_store().call("-c checkout.workers=0 read-tree -u --reset HEAD").run()?;
-        backdate_files(&git)?;
-        self.write_carried_files(&git)?;
-        let warnings = include::copy(&self.record.parent.top, &info.path, &self.included()?)?;
-        (self.record.conflicts, self.record.info.kept_because) = Default::default();
-        self.enter(Stage::Bootstrapping).map(|()| warnings)
+/// Leaves it to be set up, and then given `finish_bootstrap`.
+pub fn create(worktree: &mut Worktree) -> Result<Vec<Warning>> {
+    if matches!(worktree.record.stage, Stage::Creating | Stage::Removing) {
+        crate::remove::remove(worktree)?;
     }
-
-    /// From here on, whatever differs is somebody's work.
-    pub fn finish_bootstrap(&mut self) -> Result<Snapshot> {
-        let git = self.git()?;
-        // This one `git status` may write the index, so that later ones need not read every file.
-        let listing = Listing::with_ignored(&git.clone().with_variable("GIT_OPTIONAL_LOCKS", "1"))?;
-        // The parent may ignore a copied file by a rule that is not committed.
-        let mut copies = self.record.parent_ignored.clone();
-        if !listing.entries.is_empty() && self.record.parent.top.exists() {
-            let untracked: HashSet<_> = listing.entries.iter().map(|entry| &entry.path).collect();
-            copies.extend(
-                self.included()?.iter().filter(|it| untracked.contains(it)).map(ignored::name),
-            );
-        }
-        let baseline = Snapshot::begin(&git, &listing, Budget::WORK, copies)?;
-        self.record.spare = loss::unseen(&git, &listing)?;
-        self.set_baseline(&git, &baseline)?;
-        self.enter(Stage::Ready).map(|()| baseline)
-    }
-
-    pub(super) fn require_free_path(&self) -> Result<()> {
-        let hint = "Move it away, then try again.";
-        files::require_absent("the worktree's folder", &self.record.info.path)
-            .map_err(|error| error.with_hint(hint))
-    }
-
-    /// Makes the branch at `tip`, and an empty worktree on it.
-    pub(super) fn add(&mut self, tip: &ObjectId) -> Result<()> {
-        let path = self.record.info.path.clone();
-        make_place(&self.root, path.parent().unwrap_or(&path))?;
-        self.record.info.branch = self.free_branch_name()?;
-        self.record.git_dir = None;
-        self.enter(if self.record.archive.is_some() { Stage::Restoring } else { Stage::Creating })?;
-        branch::create(&self.shared, &self.record.info.branch, tip)?;
-        crash_point();
-
-        let lock = self.record.parent.lock_worktrees()?;
-        // Run in the parent, it passes on a sparse checkout's patterns.
-        let parent = Some(&self.record.parent).filter(|it| is_top(&it.top));
-        let git = parent.map_or(self.shared.clone(), |parent| self.shared.at(parent.clone()));
-        let add = git.unpinned("worktree add --quiet --no-checkout --");
-        add.arg(&path).arg(&self.record.info.branch).run()?;
-        drop(lock);
-        crash_point();
-        self.record.git_dir = Some(Repo::at(&path)?.git_dir);
-        Ok(())
-    }
-
-    fn free_branch_name(&self) -> Result<String> {
-        let wanted = &self.record.info.branch;
-        if self.record.is_handed && self.record.archive.is_none() {
-            return branch::require_new(&self.shared, wanted).map(|()| wanted.clone());
-        }
-        let taken = branch::all(&self.shared)?;
-        let is_free = |name: &String| !taken.lines().any(|it| branch::clash(it, name));
-        let flat = wanted.replace('/', "-");
-        let free = numbered(wanted).chain(numbered(&flat)).find(is_free);
-        free.ok_or_else(|| {
-            let problem =
-                format!("the branch `{wanted}` exists, as do all that would stand in for it");
-            Error::new(ErrorKind::Exists, problem, "Delete some of them.")
-        })
-    }
+    let info = worktree.record.info.clone();
+    require_free_path(worktree)?;
+    add(worktree, &info.base_revision)?;
+    let git = worktree.git()?;
+    crate::bootstrap::copy_filter_keys(worktree)?;
+    git.without_store().call("-c checkout.workers=0 read-tree -u --reset HEAD").run()?;
+    backdate_files(&git)?;
+    crate::bootstrap::write_carried_files(worktree, &git)?;
+    let warnings = include::copy(
+        &worktree.record.parent.top,
+        &info.path,
+        &crate::bootstrap::included(worktree)?,
+    )?;
+    (worktree.record.conflicts, worktree.record.info.kept_because) = Default::default();
+    worktree.enter(Stage::Bootstrapping).map(|()| warnings)
 }
 
-impl Worktree {
-    /// The folder that it is in, if cwctl has that folder to itself.
-    pub fn folder_of_worktrees(&self) -> Option<PathBuf> {
-        let place = self.record.info.path.parent()?;
-        fs::read(place.join(".gitignore")).is_ok_and(|it| it == b"*\n").then(|| place.to_owned())
+/// From here on, whatever differs is somebody's work.
+pub fn finish_bootstrap(worktree: &mut Worktree) -> Result<Snapshot> {
+    let git = worktree.git()?;
+    // This one `git status` may write the index, so that later ones need not read every file.
+    let listing = Listing::with_ignored(&git.clone().with_variable("GIT_OPTIONAL_LOCKS", "1"))?;
+    // The parent may ignore a copied file by a rule that is not committed.
+    let mut copies = worktree.record.parent_ignored.clone();
+    if !listing.entries.is_empty() && worktree.record.parent.top.exists() {
+        let untracked: HashSet<_> = listing.entries.iter().map(|entry| &entry.path).collect();
+        copies.extend(
+            crate::bootstrap::included(worktree)?
+                .iter()
+                .filter(|path| untracked.contains(path))
+                .map(ignored::name),
+        );
     }
+    let baseline = Snapshot::begin(&git, &listing, Budget::WORK, copies)?;
+    worktree.record.spare = loss::unseen_in(&git, &listing)?;
+    worktree.set_baseline(&git, &baseline)?;
+    worktree.enter(Stage::Ready).map(|()| baseline)
+}
+
+pub(super) fn require_free_path(worktree: &Worktree) -> Result<()> {
+    let hint = "Move it away, then try again.";
+    files::require_absent("the worktree's folder", &worktree.record.info.path)
+        .map_err(|error| error.with_hint(hint))
+}
+
+/// Makes the branch at `tip`, and an empty worktree on it.
+pub(super) fn add(worktree: &mut Worktree, tip: &ObjectId) -> Result<()> {
+    let path = worktree.record.info.path.clone();
+    make_place(&worktree.root, path.parent().unwrap_or(&path))?;
+    worktree.record.info.branch = free_branch_name(worktree)?;
+    worktree.record.git_dir = None;
+    worktree.enter(if worktree.record.archive.is_some() {
+        Stage::Restoring
+    } else {
+        Stage::Creating
+    })?;
+    branch::create(&worktree.shared, &worktree.record.info.branch, tip)?;
+    crash_point();
+
+    let lock = worktree.record.parent.lock_worktrees()?;
+    // Run in the parent, it passes on a sparse checkout's patterns.
+    let parent = Some(&worktree.record.parent).filter(|parent| is_top(&parent.top));
+    let git = parent.map_or(worktree.shared.clone(), |parent| worktree.shared.at(parent.clone()));
+    let add = git.unpinned("worktree add --quiet --no-checkout --");
+    add.arg(&path).arg(&worktree.record.info.branch).run()?;
+    drop(lock);
+    crash_point();
+    worktree.record.git_dir = Some(Repo::at(&path)?.git_dir);
+    Ok(())
+}
+
+fn free_branch_name(worktree: &Worktree) -> Result<String> {
+    let wanted = &worktree.record.info.branch;
+    if worktree.record.is_handed && worktree.record.archive.is_none() {
+        return branch::require_new(&worktree.shared, wanted).map(|()| wanted.clone());
+    }
+    let taken = branch::all(&worktree.shared)?;
+    let is_free = |name: &String| !taken.lines().any(|line| branch::clash(line, name));
+    let flat = wanted.replace('/', "-");
+    let free = numbered(wanted).chain(numbered(&flat)).find(is_free);
+    free.ok_or_else(|| {
+        let problem = format!("the branch `{wanted}` exists, as do all that would stand in for it");
+        Error::new(ErrorKind::Exists, problem, "Delete some of them.")
+    })
+}
+
+/// The folder that it is in, if cwctl has that folder to itself.
+pub fn folder_of_worktrees(worktree: &Worktree) -> Option<PathBuf> {
+    let place = worktree.record.info.path.parent()?;
+    fs::read(place.join(".gitignore"))
+        .is_ok_and(|content| content == b"*\n")
+        .then(|| place.to_owned())
 }
 
 /// Git doubts a file that is no older, in seconds, than the index. Every `git status` would read all

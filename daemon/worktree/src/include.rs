@@ -64,7 +64,7 @@ pub fn copy(top: &Path, worktree: &Path, paths: &[PathBuf]) -> Result<Vec<Warnin
     for path in paths {
         let (from, to) = (top.join(path), worktree.join(path));
         // The base may track the path, or have a link that leads out where it has a folder.
-        let is_link = |it: &Path| worktree.join(it).is_symlink();
+        let is_link = |path: &Path| worktree.join(path).is_symlink();
         if to.exists() || path.ancestors().any(is_link) || (from.is_dir() && !from.is_symlink()) {
             left_out.push(path);
             continue;

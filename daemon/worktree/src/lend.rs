@@ -48,188 +48,185 @@ const OPERATIONS_FROM: usize = 3;
 /// By their names below [`SET_ASIDE`].
 type SetAside = BTreeMap<String, ObjectId>;
 
-impl Worktree {
-    /// The folders that a borrower must be able to write to, besides the worktree.
-    pub fn private_folders(&self) -> Vec<PathBuf> {
-        let folders = |repo: Repo| [PrivateRepo::of(&repo).0, repo.git_dir.join("modules")];
-        self.record.repo().into_iter().flat_map(folders).collect()
-    }
+/// The folders that a borrower must be able to write to, besides the worktree.
+pub fn private_folders(worktree: &Worktree) -> Vec<PathBuf> {
+    let folders = |repo: Repo| [PrivateRepo::of(&repo).0, repo.git_dir.join("modules")];
+    worktree.record.repo().into_iter().flat_map(folders).collect()
+}
 
-    pub fn lend(&mut self) -> Result<()> {
-        self.lend_with(
-            |_| {},
-            |private, git, refs, set_aside| {
-                private
-                    .write(LENT_REFS, refs.packed())
-                    .map_err(|cause| Error::io("write in", &private.0, &cause))?;
-                bring_back(git, set_aside, refs)
-            },
-        )
-    }
+pub fn lend(worktree: &mut Worktree) -> Result<()> {
+    lend_with(
+        worktree,
+        |_| {},
+        |private, git, refs, set_aside| {
+            private
+                .write(LENT_REFS, refs.packed())
+                .map_err(|cause| Error::io("write in", &private.0, &cause))?;
+            bring_back(git, set_aside, refs)
+        },
+    )
+}
 
-    /// For the user's hooks, which see `tree` staged on `base` as if it were being committed. What
-    /// they do in Git is dropped when the worktree is taken back.
-    pub fn lend_for_commit(&mut self, base: &ObjectId, tree: &ObjectId) -> Result<()> {
-        let (branch, store) = (self.branch_ref(), self.store.0.join("objects"));
-        let shared = self.record.parent.common_dir.join("objects");
-        let at_base = |refs: &mut Refs| {
-            refs.tips.insert(branch.clone(), base.clone());
-            refs.branch = Some(branch);
-        };
-        self.lend_with(at_base, |private, git, _, _| {
-            let alternates = format!("{}\n{}\n", shared.display(), store.display());
-            let written = private.write("objects/info/alternates", alternates);
-            written.map_err(|cause| Error::io("write in", &private.0, &cause))?;
-            STATE[OPERATIONS_FROM..]
-                .iter()
-                .try_for_each(|name| files::remove_all(&private.0.join(name)))?;
-            git.call("read-tree --reset").arg(tree).run()?;
-            git.call("update-index --refresh").answer().map(drop)
-        })
-    }
+/// For the user's hooks, which see `tree` staged on `base` as if it were being committed. What
+/// they do in Git is dropped when the worktree is taken back.
+pub fn lend_for_commit(worktree: &mut Worktree, base: &ObjectId, tree: &ObjectId) -> Result<()> {
+    let (branch, store) = (worktree.branch_ref(), worktree.store.0.join("objects"));
+    let shared = worktree.record.parent.common_dir.join("objects");
+    let at_base = |refs: &mut Refs| {
+        refs.tips.insert(branch.clone(), base.clone());
+        refs.branch = Some(branch);
+    };
+    lend_with(worktree, at_base, |private, git, _, _| {
+        let alternates = format!("{}\n{}\n", shared.display(), store.display());
+        let written = private.write("objects/info/alternates", alternates);
+        written.map_err(|cause| Error::io("write in", &private.0, &cause))?;
+        STATE[OPERATIONS_FROM..]
+            .iter()
+            .try_for_each(|name| files::remove_all(&private.0.join(name)))?;
+        git.call("read-tree --reset").arg(tree).run()?;
+        git.call("update-index --refresh").answer().map(drop)
+    })
+}
 
-    fn lend_with(
-        &mut self,
-        adjust: impl FnOnce(&mut Refs),
-        complete: impl FnOnce(&PrivateRepo, &Git, &Refs, &SetAside) -> Result<()>,
-    ) -> Result<()> {
-        self.take_back()?;
-        let git = self.git()?.without_store();
-        let (repo, private) = (&git.repo, PrivateRepo::of(&git.repo));
-        // A worker that has replaced the link with a repository has one of its own already.
-        if repo.top.join(".git").is_dir() {
-            return Ok(());
+fn lend_with(
+    worktree: &mut Worktree,
+    adjust: impl FnOnce(&mut Refs),
+    complete: impl FnOnce(&PrivateRepo, &Git, &Refs, &SetAside) -> Result<()>,
+) -> Result<()> {
+    take_back(worktree)?;
+    let git = worktree.git()?.without_store();
+    let (repo, private) = (&git.repo, PrivateRepo::of(&git.repo));
+    // A worker that has replaced the link with a repository has one of its own already.
+    if repo.top.join(".git").is_dir() {
+        return Ok(());
+    }
+    let mut refs = Refs::read(&git)?;
+    let set_aside = take_set_aside(&mut refs.tips);
+    refs.tips.retain(|name, _| name != "refs/stash" && !name.starts_with("refs/cwctl/"));
+    adjust(&mut refs);
+    private.create(repo, &refs, &Config::read(&git)?)?;
+    let fill = || {
+        fs::create_dir_all(repo.git_dir.join("modules"))?;
+        // Copies, since installing a project's packages often installs its hooks too.
+        if let Ok(hooks) = repo.common_dir.join("hooks").canonicalize() {
+            copy_if_there(&hooks, &private.0.join("hooks"))?;
         }
-        let mut refs = Refs::read(&git)?;
-        let set_aside = take_set_aside(&mut refs.tips);
-        refs.tips.retain(|name, _| name != "refs/stash" && !name.starts_with("refs/cwctl/"));
-        adjust(&mut refs);
-        private.create(repo, &refs, &Config::read(&git)?)?;
-        let fill = || {
-            fs::create_dir_all(repo.git_dir.join("modules"))?;
-            // Copies, since installing a project's packages often installs its hooks too.
-            if let Ok(hooks) = repo.common_dir.join("hooks").canonicalize() {
-                copy_if_there(&hooks, &private.0.join("hooks"))?;
-            }
-            state_files(&repo.git_dir).try_for_each(|name| {
-                copy_if_there(&repo.git_dir.join(&name), &private.0.join(name))
-            })
-        };
-        fill().map_err(|cause| Error::io("write in", &private.0, &cause))?;
-        complete(&private, &private.open(&git), &refs, &set_aside)?;
-        crash_point();
-        self.point_at(&private.0)
-    }
+        state_files(&repo.git_dir)
+            .try_for_each(|name| copy_if_there(&repo.git_dir.join(&name), &private.0.join(name)))
+    };
+    fill().map_err(|cause| Error::io("write in", &private.0, &cause))?;
+    complete(&private, &private.open(&git), &refs, &set_aside)?;
+    crash_point();
+    point_at(worktree, &private.0)
+}
 
-    /// Does nothing unless it is lent. It is safe to repeat after a crash at any point.
-    pub fn take_back(&mut self) -> Result<()> {
-        let Some(repo) = self.record.repo() else { return Ok(()) };
-        let private = PrivateRepo::of(&repo);
-        let is_linked = Repo::link_of(&repo.top).as_ref() == Some(&repo.git_dir);
-        let link = fs::read_to_string(repo.top.join(".git")).unwrap_or_default();
-        if !private.0.exists() && !link.trim_end().ends_with(private::FOLDER) {
-            return Ok(());
-        }
-        if !is_linked {
-            if ["HEAD", LENT_REFS].iter().all(|name| private.0.join(name).is_file()) {
-                self.take_result(&private)?;
-            }
-            if repo.top.exists() && !repo.top.join(".git").is_dir() {
-                self.point_at(&repo.git_dir)?;
-            }
-        }
-        let _ = fs::remove_dir(repo.git_dir.join("modules"));
-        private.remove()
+/// Does nothing unless it is lent. It is safe to repeat after a crash at any point.
+pub fn take_back(worktree: &mut Worktree) -> Result<()> {
+    let Some(repo) = worktree.record.repo() else { return Ok(()) };
+    let private = PrivateRepo::of(&repo);
+    let is_linked = Repo::link_of(&repo.top).as_ref() == Some(&repo.git_dir);
+    let link = fs::read_to_string(repo.top.join(".git")).unwrap_or_default();
+    if !private.0.exists() && !link.trim_end().ends_with(private::FOLDER) {
+        return Ok(());
     }
+    if !is_linked {
+        if ["HEAD", LENT_REFS].iter().all(|name| private.0.join(name).is_file()) {
+            take_result(worktree, &private)?;
+        }
+        if repo.top.exists() && !repo.top.join(".git").is_dir() {
+            point_at(worktree, &repo.git_dir)?;
+        }
+    }
+    let _ = fs::remove_dir(repo.git_dir.join("modules"));
+    private.remove()
+}
 
-    /// For work that the last worker left on a branch of its own, or in its stash.
-    pub fn set_aside_warning(record: &super::Record) -> Option<Warning> {
-        let refs = record.set_aside.iter().map(|name| format!("{SET_ASIDE}{name}"));
-        let message = format!(
-            "work was left in a stash or on another branch, which no diff, verdict or integration covers; \
+/// For work that the last worker left on a branch of its own, or in its stash.
+pub fn set_aside_warning(record: &super::Record) -> Option<Warning> {
+    let refs = record.set_aside.iter().map(|name| format!("{SET_ASIDE}{name}"));
+    let message = format!(
+        "work was left in a stash or on another branch, which no diff, verdict or integration covers; \
              in the worktree it is {}",
-            some_of(refs, 5)
-        );
-        (!record.set_aside.is_empty()).then(|| Warning::new(WarningKind::WorkSetAside, message))
+        some_of(refs, 5)
+    );
+    (!record.set_aside.is_empty()).then(|| Warning::new(WarningKind::WorkSetAside, message))
+}
+
+fn point_at(worktree: &Worktree, git_dir: &Path) -> Result<()> {
+    let link = worktree.record.info.path.join(".git");
+    let written = fs::write(&link, format!("gitdir: {}\n", git_dir.display()));
+    written.map_err(|cause| Error::io("write", &link, &cause))
+}
+
+fn take_result(worktree: &mut Worktree, private: &PrivateRepo) -> Result<()> {
+    let git = worktree.git()?.without_store();
+    // Neither needs the worktree's folder, which the worker may have removed.
+    let git = git.at(Repo { top: git.repo.git_dir.clone(), ..git.repo.clone() });
+    let theirs = Refs::read(&private.open(&git))?;
+    private.hand_over_objects(&git.repo)?;
+    crash_point();
+    return_state(&private.0, &git.repo.git_dir)?;
+    let lent = fs::read_to_string(private.0.join(LENT_REFS)).unwrap_or_default();
+    let lent: HashSet<_> = lent.lines().collect();
+    let is_as_lent = |name: &str, tip: &ObjectId| lent.contains(&*format!("{tip} {name}"));
+
+    let own = worktree.branch_ref();
+    let is_on_own = theirs.branch.as_ref() == Some(&own);
+    match &theirs.head {
+        Some(head) if !(is_on_own && is_as_lent(&own, head)) => {
+            follow(worktree, &git, &theirs, head)?
+        }
+        _ => {}
     }
+    crash_point();
 
-    fn point_at(&self, git_dir: &Path) -> Result<()> {
-        let link = self.record.info.path.join(".git");
-        let written = fs::write(&link, format!("gitdir: {}\n", git_dir.display()));
-        written.map_err(|cause| Error::io("write", &link, &cause))
+    let mut set_aside = BTreeMap::new();
+    for (name, tip) in theirs.tips.iter().filter(|(name, tip)| !is_as_lent(name, tip)) {
+        let is_in_result =
+            || theirs.head.as_ref().map_or(Ok(false), |head| git.is_ancestor(tip, head));
+        if name.starts_with("refs/heads/") && !is_in_result()? {
+            set_aside.insert(name["refs/".len()..].to_owned(), tip.clone());
+        }
     }
-
-    fn take_result(&mut self, private: &PrivateRepo) -> Result<()> {
-        let git = self.git()?.without_store();
-        // Neither needs the worktree's folder, which the worker may have removed.
-        let git = git.at(Repo { top: git.repo.git_dir.clone(), ..git.repo.clone() });
-        let theirs = Refs::read(&private.open(&git))?;
-        private.hand_over_objects(&git.repo)?;
-        crash_point();
-        return_state(&private.0, &git.repo.git_dir)?;
-        let lent = fs::read_to_string(private.0.join(LENT_REFS)).unwrap_or_default();
-        let lent: HashSet<_> = lent.lines().collect();
-        let is_as_lent = |name: &str, tip: &ObjectId| lent.contains(&*format!("{tip} {name}"));
-
-        let own = self.branch_ref();
-        let is_on_own = theirs.branch.as_ref() == Some(&own);
-        match &theirs.head {
-            Some(head) if !(is_on_own && is_as_lent(&own, head)) => {
-                self.follow(&git, &theirs, head)?
-            }
-            _ => {}
-        }
-        crash_point();
-
-        let mut set_aside = BTreeMap::new();
-        for (name, tip) in theirs.tips.iter().filter(|(name, tip)| !is_as_lent(name, tip)) {
-            let is_in_result =
-                || theirs.head.as_ref().map_or(Ok(false), |head| git.is_ancestor(tip, head));
-            if name.starts_with("refs/heads/") && !is_in_result()? {
-                set_aside.insert(name["refs/".len()..].to_owned(), tip.clone());
-            }
-        }
-        if theirs.tips.contains_key("refs/stash") {
-            let entries =
-                private.open(&git).call("rev-list --walk-reflogs refs/stash --").text()?;
-            let entries = entries.lines().filter_map(ObjectId::parse).enumerate();
-            set_aside.extend(entries.map(|(place, id)| (format!("stash/{place:03}"), id)));
-        }
-        self.keep_aside(&git, set_aside)
+    if theirs.tips.contains_key("refs/stash") {
+        let entries = private.open(&git).call("rev-list --walk-reflogs refs/stash --").text()?;
+        let entries = entries.lines().filter_map(ObjectId::parse).enumerate();
+        set_aside.extend(entries.map(|(place, id)| (format!("stash/{place:03}"), id)));
     }
+    keep_aside(worktree, &git, set_aside)
+}
 
-    /// Wherever the worker left its HEAD, that commit is the result.
-    fn follow(&self, git: &Git, theirs: &Refs, head: &ObjectId) -> Result<()> {
-        let update = || git.call("update-ref --no-deref -m").arg("cwctl: the worker's result");
-        let ours = Refs::read(git)?;
-        if ours.head.as_ref() == Some(head) && ours.branch == theirs.branch {
-            return Ok(());
-        }
-        if theirs.branch.is_none() {
-            return update().arg("HEAD").arg(head).run();
-        }
-        update().arg(self.branch_ref()).arg(head).run()?;
-        if ours.branch != Some(self.branch_ref()) {
-            git.call("symbolic-ref HEAD").arg(self.branch_ref()).run()?;
-        }
-        Ok(())
+/// Wherever the worker left its HEAD, that commit is the result.
+fn follow(worktree: &Worktree, git: &Git, theirs: &Refs, head: &ObjectId) -> Result<()> {
+    let update = || git.call("update-ref --no-deref -m").arg("cwctl: the worker's result");
+    let ours = Refs::read(git)?;
+    if ours.head.as_ref() == Some(head) && ours.branch == theirs.branch {
+        return Ok(());
     }
+    if theirs.branch.is_none() {
+        return update().arg("HEAD").arg(head).run();
+    }
+    update().arg(worktree.branch_ref()).arg(head).run()?;
+    if ours.branch != Some(worktree.branch_ref()) {
+        git.call("symbolic-ref HEAD").arg(worktree.branch_ref()).run()?;
+    }
+    Ok(())
+}
 
-    fn keep_aside(&mut self, git: &Git, refs: SetAside) -> Result<()> {
-        if refs.is_empty() && self.record.set_aside.is_empty() {
-            return Ok(());
-        }
-        let gone = self.record.set_aside.iter().filter(|name| !refs.contains_key(*name));
-        let deletions: String = gone.map(|name| format!("delete {SET_ASIDE}{name}\n")).collect();
-        let updates: String =
-            refs.iter().map(|(name, id)| format!("update {SET_ASIDE}{name} {id}\n")).collect();
-        for lines in [deletions, updates] {
-            // `git gc` in another checkout sees these refs only by their logs.
-            git.call("update-ref --create-reflog --stdin").input(lines).run()?;
-        }
-        self.record.set_aside = refs.into_keys().collect();
-        self.save()
+fn keep_aside(worktree: &mut Worktree, git: &Git, refs: SetAside) -> Result<()> {
+    if refs.is_empty() && worktree.record.set_aside.is_empty() {
+        return Ok(());
     }
+    let gone = worktree.record.set_aside.iter().filter(|name| !refs.contains_key(*name));
+    let deletions: String = gone.map(|name| format!("delete {SET_ASIDE}{name}\n")).collect();
+    let updates: String =
+        refs.iter().map(|(name, id)| format!("update {SET_ASIDE}{name} {id}\n")).collect();
+    for lines in [deletions, updates] {
+        // `git gc` in another checkout sees these refs only by their logs.
+        git.call("update-ref --create-reflog --stdin").input(lines).run()?;
+    }
+    worktree.record.set_aside = refs.into_keys().collect();
+    worktree.save()
 }
 
 fn take_set_aside(tips: &mut BTreeMap<String, ObjectId>) -> SetAside {

@@ -4,14 +4,14 @@
 //! that holds the worktree's lease does, always before the step that it announces.
 
 pub mod archive;
-mod bootstrap;
-mod create;
+pub mod bootstrap;
+pub mod create;
 pub mod include;
-mod lend;
-mod loss;
-mod onto;
-mod own_branch;
-mod remove;
+pub mod lend;
+pub mod loss;
+pub mod onto;
+pub mod own_branch;
+pub mod remove;
 pub mod reserve;
 
 pub use bootstrap::BeforeSetup;

@@ -229,9 +229,12 @@ pub(super) fn numbered(name: &str) -> impl Iterator<Item = String> {
 
 /// Letters and digits, each run followed by a hyphen: safe in a ref, a path and a shell.
 fn slug(task: &str) -> String {
-    let unaccented = task.nfkd().filter(|&it| !unicode_normalization::char::is_combining_mark(it));
+    let unaccented =
+        task.nfkd().filter(|&character| !unicode_normalization::char::is_combining_mark(character));
     let plain: String = unaccented.take(NAME_CHARACTERS).collect();
-    let words = plain.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+    let words = plain
+        .split(|character: char| !character.is_ascii_alphanumeric())
+        .filter(|part| !part.is_empty());
     words.map(|word| format!("{word}-")).collect()
 }
 

@@ -91,7 +91,7 @@ fn tool_name(common: &str) -> &str {
 }
 
 pub fn fork(fork: &Fork) -> Vec<OsString> {
-    let mut tools: Vec<_> = fork.tools.iter().map(|it| tool_name(it)).collect();
+    let mut tools: Vec<_> = fork.tools.iter().map(|tool| tool_name(tool)).collect();
     tools.dedup();
     let writes = fork.mode == Mode::Write;
     // The permission mode keeps edits to the working directory, and a reader's shell to reading.
@@ -106,7 +106,7 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
     let options = [
         session,
         ("--tools", Some(tools.join(",").into())),
-        ("--allowedTools", Some(allowed.into()).filter(|it: &OsString| !it.is_empty())),
+        ("--allowedTools", Some(allowed.into()).filter(|tools: &OsString| !tools.is_empty())),
         ("--permission-mode", Some(if writes { "acceptEdits" } else { "dontAsk" }.into())),
         // Else the model is shown the parent's tools, which it does not have.
         ("--system-prompt-snapshot", Some("off".into())),
@@ -143,7 +143,7 @@ pub fn attach(saved: &Path, selection: &Selection) -> Vec<OsString> {
 fn choosing(Selection { model, thinking, .. }: &Selection) -> [Flag; 2] {
     [
         ("--model", Some(model.into())),
-        ("--effort", thinking.as_ref().filter(|it| *it != OFF).map(Into::into)),
+        ("--effort", thinking.as_ref().filter(|thinking| *thinking != OFF).map(Into::into)),
     ]
 }
 
@@ -158,15 +158,15 @@ pub fn provider(api_provider: &str) -> String {
 
 /// Aliases are left out, since what they mean changes.
 pub fn read_catalog(output: &[u8]) -> Option<Result<Vec<Model>, String>> {
-    let said = whole_lines(output).find(|it| it["type"] == "control_response")?;
+    let said = whole_lines(output).find(|line| line["type"] == "control_response")?;
     let (answer, mut models) = (&said["response"]["response"], Vec::<Model>::new());
     let Some(listed) = answer["models"].as_array() else {
         return Some(Err(said["response"]["error"].to_string()));
     };
     let text = |value: &Value| value.as_str().map(str::to_owned);
     for entry in listed {
-        let name =
-            text(&entry["resolvedModel"]).filter(|name| models.iter().all(|it| it.model != *name));
+        let name = text(&entry["resolvedModel"])
+            .filter(|name| models.iter().all(|model| model.model != *name));
         let levels = entry["supportedEffortLevels"].as_array();
         models.extend(name.map(|model| {
             build!(Model {
@@ -174,8 +174,10 @@ pub fn read_catalog(output: &[u8]) -> Option<Result<Vec<Model>, String>> {
                     answer["account"]["apiProvider"].as_str().unwrap_or("anthropic")
                 ),
                 model,
-                thinking_levels: levels
-                    .map_or(vec![OFF.to_owned()], |it| it.iter().filter_map(text).collect()),
+                thinking_levels: levels.map_or(vec![OFF.to_owned()], |levels| levels
+                    .iter()
+                    .filter_map(text)
+                    .collect()),
             })
         }));
     }

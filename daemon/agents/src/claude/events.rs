@@ -107,7 +107,7 @@ impl Events {
             let account = answer.get("account").parse::<Value>();
             reading
                 .observations
-                .extend(account.map(|it| Observation::LoggedIn(login::of_account(&it))));
+                .extend(account.map(|account| Observation::LoggedIn(login::of_account(&account))));
             reading.answers.push(request("get_settings"));
         }
         if !response.get("request_id").is("get_settings") {
@@ -125,7 +125,7 @@ impl Events {
             return reading.signals.push(Signal::Receipt(ASSIGNMENT, Receipt::Rejected(said)));
         };
         self.asked = Author {
-            provider: applied.get("apiProvider").text().map(|it| command::provider(&it)),
+            provider: applied.get("apiProvider").text().map(|name| command::provider(&name)),
             model,
             thinking: applied.get("effort").string().or(Some(command::OFF.to_owned())),
             ..Author::default()

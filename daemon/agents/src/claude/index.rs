@@ -212,7 +212,7 @@ impl Index {
             is_compacted |= is_boundary;
             next = match parent.as_deref().map(|parent| self.find(parent)) {
                 Some(None) if !is_compacted => self.nearest_before(at, &kept),
-                found => found.flatten().filter(|it| !(is_compacted && kept.contains(it))),
+                found => found.flatten().filter(|node| !(is_compacted && kept.contains(node))),
             };
             if let Some(parent) = parent.as_ref().filter(|_| next.is_none() && !is_compacted) {
                 let message = format!(
@@ -224,19 +224,21 @@ impl Index {
                 warnings.push(Warning::new(WarningKind::HistoryBroken, message));
             }
         }
-        let replies = BTreeSet::from_iter(kept.iter().filter_map(|&it| self.nodes[it].reply));
-        kept.extend(replies.iter().flat_map(|&it| &self.replies[it]).filter(|&&it| it < leaf));
+        let replies = BTreeSet::from_iter(kept.iter().filter_map(|&node| self.nodes[node].reply));
+        kept.extend(
+            replies.iter().flat_map(|&reply| &self.replies[reply]).filter(|&&it| it < leaf),
+        );
         for (at, node) in self.nodes[..leaf].iter().enumerate() {
             if node
                 .source
                 .as_deref()
-                .and_then(|it| self.find(it))
-                .is_some_and(|it| kept.contains(&it))
+                .and_then(|source| self.find(source))
+                .is_some_and(|ancestor| kept.contains(&ancestor))
             {
                 kept.insert(at);
             }
         }
-        Ok((kept.into_iter().filter(|&it| it != leaf).chain([leaf]).collect(), warnings))
+        Ok((kept.into_iter().filter(|&node| node != leaf).chain([leaf]).collect(), warnings))
     }
 
     /// Of two at the same time, the first in the file.

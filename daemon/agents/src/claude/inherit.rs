@@ -16,7 +16,7 @@ impl Inherit for Claude {
     fn read_setup(&self, _: &Fork, output: &[u8]) -> Option<Setup> {
         let answer = |question: &str| {
             let mut said =
-                whole_lines(output).find(|it| it["response"]["request_id"] == question)?;
+                whole_lines(output).find(|line| line["response"]["request_id"] == question)?;
             Some(said["response"]["response"].take())
         };
         let [start, settings, listing] = QUESTIONS.map(answer);
@@ -47,7 +47,10 @@ impl Inherit for Claude {
         let users_own = store::home(fork.env).map(|home| home.join("CLAUDE.md"));
         let mut folders: Vec<_> = origin.checkout.ancestors().skip(1).collect();
         folders.retain(|folder| !origin.worktree.starts_with(folder));
-        let files = folders.iter().rev().flat_map(|folder| INSTRUCTIONS.map(|it| folder.join(it)));
+        let files = folders
+            .iter()
+            .rev()
+            .flat_map(|folder| INSTRUCTIONS.map(|instruction| folder.join(instruction)));
         files.filter(|file| file.is_file() && Some(file) != users_own.as_ref()).collect()
     }
 }

@@ -82,7 +82,9 @@ pub fn to_keep(fork: &Fork, recorded: Option<Login>) -> Result<Option<Login>> {
 /// Another subscription that the worker finds may be another account's.
 fn is_token_withheld(fork: &Fork) -> bool {
     let parent = fork.env.get("CLAUDE_PID").and_then(|pid| pid.to_str()?.parse().ok());
-    let has_token = parent.and_then(process::environment).is_some_and(|it| it.get(TOKEN).is_some());
+    let has_token = parent
+        .and_then(process::environment)
+        .is_some_and(|environment| environment.get(TOKEN).is_some());
     has_token && settings::variable(fork, TOKEN).is_none()
 }
 

@@ -11,8 +11,9 @@ pub fn granted(fork: &Fork) -> Map<String, Value> {
         return Map::new();
     }
     let (mut state, cwd) = (store::state(fork.env), fork.users_cwd());
-    let local =
-        state.get("projects").and_then(|it| it.get(&*trust::project_of(&cwd).to_string_lossy()));
+    let local = state
+        .get("projects")
+        .and_then(|projects| projects.get(&*trust::project_of(&cwd).to_string_lossy()));
     let mut scopes = Vec::from_iter(local.cloned());
     if trust::is_given(fork) {
         scopes.extend(cwd.ancestors().map(|folder| read_json(&folder.join(".mcp.json"))));
@@ -33,5 +34,9 @@ pub fn config_file(fork: &Fork) -> Option<(PathBuf, String)> {
 
 /// The rule that allows all tools of a server.
 pub fn rule(server: &str) -> String {
-    format!("mcp__{}", server.replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "_"))
+    format!(
+        "mcp__{}",
+        server
+            .replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', "_")
+    )
 }

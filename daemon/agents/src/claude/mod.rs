@@ -130,7 +130,10 @@ impl Driver for Claude {
     /// On macOS, a login that it refreshes and cannot save to the keychain is lost to the user too.
     fn state_dirs(&self, env: &Environment, _: &Cli, _: &Path) -> Vec<PathBuf> {
         let home = env.path("HOME").filter(|_| cfg!(target_os = "macos"));
-        store::home(env).into_iter().chain(home.map(|it| it.join("Library/Keychains"))).collect()
+        store::home(env)
+            .into_iter()
+            .chain(home.map(|home| home.join("Library/Keychains")))
+            .collect()
     }
 
     fn store(&self) -> Option<&dyn Store> {

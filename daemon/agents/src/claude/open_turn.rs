@@ -48,7 +48,7 @@ impl FollowTurn for Claude {
         let mut answer: Option<(String, String)> = None;
         let progress = cursor.follow(path, |cursor, line| {
             let line = Object::parse(line)
-                .filter(|it| reply::is_in_conversation(it) && it.has("message"))?;
+                .filter(|line| reply::is_in_conversation(line) && line.has("message"))?;
             let message = line.get("message").get("id").words();
             if !cursor.entry.is_empty() {
                 reply::calls(&line)

@@ -102,7 +102,8 @@ impl Walk<'_> {
                 false => self.has_worked |= self.planning.note_edit(path),
             }
         }
-        let Some(reply) = reply.filter(|&it| self.index.replies[it].last() == Some(&at)) else {
+        let Some(reply) = reply.filter(|&reply| self.index.replies[reply].last() == Some(&at))
+        else {
             return Ok(());
         };
         let has = |what: fn(&Node) -> bool| {

@@ -35,7 +35,7 @@ impl Blocks {
         let message = entry.get("message").object();
         self.id = message.get("id").words();
         self.served =
-            message.get("model").string().filter(|it| it != SYNTHETIC).unwrap_or_default();
+            message.get("model").string().filter(|name| name != SYNTHETIC).unwrap_or_default();
         for block in message.get("content").objects() {
             match &*block.kind() {
                 "text" => self.texts.push(block.get("text").words()),
@@ -116,7 +116,7 @@ pub struct Cost(f64);
 
 impl Cost {
     pub fn rise_to(&mut self, sum: Field) -> Option<Observation> {
-        let sum = sum.parse().filter(|&it: &f64| it > self.0)?;
+        let sum = sum.parse().filter(|&total: &f64| total > self.0)?;
         Some(Observation::Spent(build!(Usage {
             cost_usd: sum - std::mem::replace(&mut self.0, sum)
         })))

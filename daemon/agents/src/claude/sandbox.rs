@@ -9,7 +9,11 @@ use std::path::{Path, PathBuf};
 
 pub fn is_on(fork: &Fork) -> bool {
     let layers = settings::layers(fork);
-    layers.iter().rev().find_map(|it| it.settings["sandbox"]["enabled"].as_bool()).unwrap_or(false)
+    layers
+        .iter()
+        .rev()
+        .find_map(|layer| layer.settings["sandbox"]["enabled"].as_bool())
+        .unwrap_or(false)
 }
 
 /// A command that the user has excluded from the sandbox would not be confined at all.

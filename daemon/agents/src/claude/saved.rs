@@ -40,7 +40,7 @@ impl ReadSaved for Claude {
         let (mut open, mut cost) = (None::<(Blocks, Author)>, Cost::default());
         let observation = |(blocks, asked): (Blocks, Author)| blocks.observation(&asked);
         each_line(path, |line| match &*line.kind() {
-            _ if inherited.is_some() => drop(inherited.take_if(|it| line.get("uuid").is(it))),
+            _ if inherited.is_some() => drop(inherited.take_if(|id| line.get("uuid").is(id))),
             "cost-state" => {
                 cost.rise_to(line.get("totalCostUSD")).into_iter().for_each(&mut *visit)
             }

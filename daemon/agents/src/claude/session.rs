@@ -17,7 +17,7 @@ impl ReadTurns for Claude {
         let mut turns = Turns::new(index.header.clone(), &index.torn);
         for reply in 0..index.replies.len() {
             let (turn, blocks) =
-                read_turn(&file, &index, reply).map_err(|it| unreadable(path, &it))?;
+                read_turn(&file, &index, reply).map_err(|error| unreadable(path, &error))?;
             wanted(&(blocks.text() + blocks.plan.as_deref().unwrap_or_default()))
                 .then(|| turns.add(turn, limit));
         }
@@ -35,7 +35,7 @@ impl ReadTurns for Claude {
     /// Copies its entries byte for byte.
     fn cut(&self, path: &Path, entry: &str, out: &mut Eager) -> Result<Cut> {
         let failed = |cause| unreadable(path, &cause);
-        let (source, index) = Source::open(path, |it| Index::read(it, path))?;
+        let (source, index) = Source::open(path, |reader| Index::read(reader, path))?;
         index.torn.require_whole(path)?;
         let ids = index.nodes.iter().map(|node| &*node.id);
         let leaf = index.find(entry).ok_or_else(|| session::no_such_entry(ids, entry, path))?;
@@ -52,7 +52,9 @@ impl ReadTurns for Claude {
 
         let (history, warnings) = index.history(leaf).map_err(|error| error.at(path.display()))?;
         let planning = planning::of(source.file(), &index, &history).map_err(failed)?;
-        if turn.proposal && planning.proposals.last().is_none_or(|it| it.turn.id != turn.id) {
+        if turn.proposal
+            && planning.proposals.last().is_none_or(|proposal| proposal.turn.id != turn.id)
+        {
             return Err(refuse("it proposes a plan whose text is nowhere to be found"));
         }
         source.copy_lines(history.iter().map(|&node| index.nodes[node].span), out)?;

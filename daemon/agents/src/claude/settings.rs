@@ -120,7 +120,9 @@ pub fn for_worker(fork: &Fork) -> Value {
         settings["env"][login::KEY] = "".into();
     }
     // That variable would win over `--effort`.
-    if let Some(level) = fork.selection.thinking.as_ref().filter(|it| *it != super::command::OFF) {
+    if let Some(level) =
+        fork.selection.thinking.as_ref().filter(|thinking| *thinking != super::command::OFF)
+    {
         settings["env"]["CLAUDE_CODE_EFFORT_LEVEL"] = level.as_str().into();
     }
     let is_trusted = trust::is_given(fork);

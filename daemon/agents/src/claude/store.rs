@@ -35,11 +35,11 @@ pub fn session_of_process(home: &Path, pid: i32) -> Option<String> {
 }
 
 pub fn by_id(home: &Path, id: &str) -> Option<PathBuf> {
-    let files = files_in(home.join("projects")).map(|it| it.join(format!("{id}.jsonl")));
+    let files = files_in(home.join("projects")).map(|project| project.join(format!("{id}.jsonl")));
     files
         .filter_map(|path| Some((path.metadata().ok()?.modified().ok()?, path)))
         .max()
-        .map(|it| it.1)
+        .map(|newest| newest.1)
 }
 
 pub fn sessions_in(home: &Path, folder: &Path, limit: usize) -> Vec<PathBuf> {
@@ -94,10 +94,10 @@ impl Store for Claude {
 
     fn files(&self, AgentStoreFiles { home, id, .. }: &AgentStoreFiles) -> Vec<PathBuf> {
         let folders = files_in(home.join("projects"))
-            .chain(["session-env", "file-history"].map(|it| home.join(it)));
+            .chain(["session-env", "file-history"].map(|name| home.join(name)));
         folders
-            .flat_map(|it| [it.join(format!("{id}.jsonl")), it.join(id)])
-            .filter(|it| it.exists())
+            .flat_map(|folder| [folder.join(format!("{id}.jsonl")), folder.join(id)])
+            .filter(|path| path.exists())
             .collect()
     }
 }

@@ -38,7 +38,7 @@ pub fn warning(fork: &Fork) -> Option<Warning> {
     let cwd = fork.users_cwd();
     let top = Repo::top_of(&cwd).unwrap_or(&cwd);
     let has_any =
-        [&cwd, top].iter().any(|folder| NEEDS_TRUST.iter().any(|it| folder.join(it).exists()));
+        [&cwd, top].iter().any(|folder| NEEDS_TRUST.iter().any(|name| folder.join(name).exists()));
     let message = format!(
         "you have not told Claude Code to trust the project, so the worker goes without its CLAUDE.md, and without its \
          settings but for their deny and ask rules; run `claude` once in {}",

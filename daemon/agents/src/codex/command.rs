@@ -47,7 +47,10 @@ pub fn attach(cli: &Cli, saved: &Path, selection: &Selection, sandbox: &str) -> 
         ("--model", Some(selection.model.clone().into())),
         (
             "--config",
-            selection.thinking.as_ref().map(|it| format!("model_reasoning_effort={it}").into()),
+            selection
+                .thinking
+                .as_ref()
+                .map(|thinking| format!("model_reasoning_effort={thinking}").into()),
         ),
     ];
     let first = ["resume".into(), saved.file_stem().unwrap_or_default().to_owned()];
@@ -82,19 +85,21 @@ pub fn models(answer: &Value) -> Vec<Model> {
         let levels = entry["supportedReasoningEfforts"].as_array().into_iter().flatten();
         build!(Model {
             model: text(&entry["model"]),
-            thinking_levels: levels.map(|it| text(&it["reasoningEffort"])).collect()
+            thinking_levels: levels.map(|level| text(&level["reasoningEffort"])).collect()
         })
     };
     answer["data"].as_array().into_iter().flatten().map(model).collect()
 }
 
 pub fn read_catalog(output: &[u8]) -> Option<Result<Vec<Model>, String>> {
-    let answer = |id: &str| whole_lines(output).find(|it| it["id"] == id);
+    let answer = |id: &str| whole_lines(output).find(|line| line["id"] == id);
     let (listed, config) = (answer(MODELS)?, answer(CONFIG)?);
     if let Some(error) = listed.get("error").or(config.get("error")) {
         return Some(Err(error["message"].to_string()));
     }
     let mut models = models(&listed["result"]);
-    models.iter_mut().for_each(|it| it.provider = provider(&config["result"]["config"]).to_owned());
+    models
+        .iter_mut()
+        .for_each(|model| model.provider = provider(&config["result"]["config"]).to_owned());
     Some(Ok(models))
 }

@@ -40,7 +40,7 @@ pub fn project_folders(fork: &Fork) -> Vec<PathBuf> {
     let cwd = fork.users_cwd();
     let top = Repo::top_of(&cwd).unwrap_or(&cwd);
     let mut folders: Vec<PathBuf> =
-        cwd.ancestors().take_while(|it| it.starts_with(top)).map(Path::to_owned).collect();
+        cwd.ancestors().take_while(|folder| folder.starts_with(top)).map(Path::to_owned).collect();
     folders.reverse();
     folders
 }
@@ -61,7 +61,8 @@ pub fn trusted_folders(fork: &Fork) -> Vec<PathBuf> {
 
 /// The user's settings and the project's. A later one wins.
 pub fn layers(fork: &Fork) -> Vec<Value> {
-    let of_project = trusted_folders(fork).into_iter().map(|it| read(&it.join("config.toml")));
+    let of_project =
+        trusted_folders(fork).into_iter().map(|folder| read(&folder.join("config.toml")));
     [users(fork.env)].into_iter().chain(of_project).collect()
 }
 

@@ -46,8 +46,8 @@ fn is_about_money(said: &str) -> bool {
 /// From `account/rateLimits/updated`: when the last of the limits that are used up ends.
 pub fn reset_of_limits(limits: Field) -> Option<Timestamp> {
     let windows = ["primary", "secondary"].map(|name| limits.get(name));
-    let used_up = windows.iter().filter(|it| it.get("usedPercent").parse() >= Some(100.0));
-    Timestamp::from_second(used_up.filter_map(|it| it.get("resetsAt").parse()).max()?).ok()
+    let used_up = windows.iter().filter(|window| window.get("usedPercent").parse() >= Some(100.0));
+    Timestamp::from_second(used_up.filter_map(|window| window.get("resetsAt").parse()).max()?).ok()
 }
 
 /// Codex words the time in the worker's `zone`, and gives the date unless it is today's.

@@ -97,7 +97,8 @@ impl History {
     ) -> Result<(Torn, u64)> {
         let (mut torn, mut end) = (Torn::default(), 0);
         for (path, extent) in &self.files {
-            let file = input::open("the session", path)?.take(extent.map_or(u64::MAX, |it| it.0));
+            let file =
+                input::open("the session", path)?.take(extent.map_or(u64::MAX, |extent| extent.0));
             let mut next_ordinal = 0;
             torn = read_objects(file, path, |span, text, line| {
                 (next_ordinal, end) = (line.get("ordinal").count().saturating_add(1), span.end());
@@ -133,8 +134,9 @@ impl History {
                 count += 1;
                 line.get("ordinal").replace_in(text, &count.to_string(), out).map_err(failed)?;
                 is_whole = last.is_some_and(|id| {
-                    event(line)
-                        .is_some_and(|it| it.kind() == "task_complete" && it.get("turn_id").is(id))
+                    event(line).is_some_and(|event| {
+                        event.kind() == "task_complete" && event.get("turn_id").is(id)
+                    })
                 });
             }
             Ok(())

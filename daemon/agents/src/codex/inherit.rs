@@ -23,7 +23,7 @@ impl Inherit for Codex {
 
     fn read_setup(&self, fork: &Fork, output: &[u8]) -> Option<Setup> {
         let answer =
-            |id: &str| Some(whole_lines(output).find(|it| it["id"] == id)?["result"].take());
+            |id: &str| Some(whole_lines(output).find(|line| line["id"] == id)?["result"].take());
         let (account, config) = (answer(ACCOUNT)?, &answer(CONFIG)?["config"]);
         let login = login(&account, config, &provider_of(fork), fork.env);
         Some(Setup { login, ..Setup::default() })

@@ -39,8 +39,10 @@ fn parents_denials(fork: &Fork) -> Vec<PathBuf> {
         if line.kind() == "turn_context" {
             let files = line.get("payload").get("permission_profile").get("file_system");
             let entries = files.get("entries").objects();
-            let paths =
-                entries.iter().filter(|it| it.get("access").is("deny")).map(|it| it.get("path"));
+            let paths = entries
+                .iter()
+                .filter(|entry| entry.get("access").is("deny"))
+                .map(|entry| entry.get("path"));
             denied = paths
                 .filter_map(|path| path.get("path").string().or(path.get("pattern").string()))
                 .map(PathBuf::from)
@@ -80,7 +82,9 @@ impl Bounds {
             writes: fork.mode == Mode::Write,
             confinement: fork.confinement.clone(),
             parents_denials: parents_denials(fork),
-            origin: fork.origin.map(|it| (it.worktree.to_owned(), it.checkout.to_owned())),
+            origin: fork
+                .origin
+                .map(|origin| (origin.worktree.to_owned(), origin.checkout.to_owned())),
             users_cwd: fork.users_cwd(),
             home: fork.env.path("HOME"),
         }
@@ -164,10 +168,10 @@ impl Bounds {
 /// Those of a profile and of the profiles that it extends.
 fn entries_of_profile(config: &Value, name: &str) -> Map<String, Value> {
     let profile = |name: &str| config["permissions"].get(name);
-    let chain = std::iter::successors(profile(name), |it| profile(it["extends"].as_str()?));
+    let chain = std::iter::successors(profile(name), |child| profile(child["extends"].as_str()?));
     let mut entries = Map::new();
     for (path, access) in
-        chain.take(MOST_PROFILES).filter_map(|it| it["filesystem"].as_object()).flatten()
+        chain.take(MOST_PROFILES).filter_map(|chain| chain["filesystem"].as_object()).flatten()
     {
         match (entries.get_mut(path), access) {
             (None, _) => drop(entries.insert(path.clone(), access.clone())),

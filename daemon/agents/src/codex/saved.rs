@@ -23,7 +23,7 @@ fn each_line(path: &Path, mut visit: impl FnMut(&Object)) -> Result<()> {
 }
 
 fn started_turn(line: &Object) -> Option<String> {
-    event(line).filter(|it| it.kind() == "task_started")?.get("turn_id").string()
+    event(line).filter(|event| event.kind() == "task_started")?.get("turn_id").string()
 }
 
 impl ReadSaved for Codex {
@@ -43,7 +43,7 @@ impl ReadSaved for Codex {
         each_line(path, |line| {
             if let Some(turn) = started_turn(line) {
                 (is_own, said) = (inherited.is_none(), Said::default());
-                inherited.take_if(|it| *it == turn);
+                inherited.take_if(|id| *id == turn);
             }
             if !is_own {
                 return;
@@ -60,7 +60,7 @@ impl ReadSaved for Codex {
                 ("response_item", "custom_tool_call_output" | "function_call_output") => {
                     refusal(&payload.get("output").prose())
                         .into_iter()
-                        .for_each(|it| visit(Observation::Denied(it)));
+                        .for_each(|denial| visit(Observation::Denied(denial)));
                 }
                 ("event_msg", "thread_settings_applied") => {
                     author.provider =
@@ -122,8 +122,11 @@ fn refusal(output: &str) -> Option<String> {
             r#"^Script failed|^patch rejected|"exit_code":[1-9]|exited with code [1-9]|Exit code: [1-9]"#,
             r#"[^"\n]{0,120}(?:Read-only file system|Operation not permitted|rejected by user approval settings|blocked by PreToolUse hook|rejected: policy forbids|approval required by policy)"#,
         ]
-        .map(|it| Regex::new(it).expect("the pattern is fixed"))
+        .map(|pattern| Regex::new(pattern).expect("the pattern is fixed"))
     });
     let [failed, refused] = &*PATTERNS;
-    refused.find(output).filter(|_| failed.is_match(output)).map(|it| excerpt(it.as_str(), 200))
+    refused
+        .find(output)
+        .filter(|_| failed.is_match(output))
+        .map(|found| excerpt(found.as_str(), 200))
 }

@@ -45,9 +45,11 @@ pub struct Server {
 impl Dialogue for Server {
     fn say(&mut self, utterance: Utterance) -> Vec<Value> {
         match utterance {
-            Utterance::AskSettings => {
-                self.resumption.as_ref().map(|it| it.requests.clone()).unwrap_or_default()
-            }
+            Utterance::AskSettings => self
+                .resumption
+                .as_ref()
+                .map(|resumption| resumption.requests.clone())
+                .unwrap_or_default(),
             // In the middle of a turn, this steers it.
             Utterance::Prompt { id, text } => {
                 let mut params =
@@ -139,7 +141,8 @@ impl Server {
         if let Some(resumption) = &mut self.resumption {
             resumption.note_answer(question, result);
         }
-        if let Some(resumption) = self.resumption.take_if(|it| it.has_all_answers()) {
+        if let Some(resumption) = self.resumption.take_if(|resumption| resumption.has_all_answers())
+        {
             let (parameters, observations) = resumption.finish();
             reading.observations.extend(observations);
             reading.answers.push(call(RESUME, "thread/resume", parameters));
@@ -151,7 +154,11 @@ impl Server {
         let (model, thinking) =
             (thread.get("model").words(), thread.get("reasoningEffort").string());
         // Codex would send any level, and the provider would do with it what it likes.
-        let levels = self.models.iter().find(|it| it.model == model).map(|it| &it.thinking_levels);
+        let levels = self
+            .models
+            .iter()
+            .find(|known| known.model == model)
+            .map(|model| &model.thinking_levels);
         let unlisted = format!(
             "Codex does not list the model `{model}`, so neither it nor its level could be checked first"
         );
@@ -180,7 +187,7 @@ impl Server {
 
     fn on_notification(&mut self, method: &str, params: &Object, reading: &mut Reading) {
         reading.is_unlogged = method.starts_with("account/");
-        if params.get("threadId").text().is_some_and(|it| it != self.thread) {
+        if params.get("threadId").text().is_some_and(|id| id != self.thread) {
             return;
         }
         match method {
@@ -198,7 +205,8 @@ impl Server {
                 let hook = params.get("run").object();
                 if hook.get("eventName").is(hooks::GUARD_EVENT) && hook.get("status").is("failed") {
                     let entries = hook.get("entries").objects();
-                    let said: String = entries.iter().map(|it| it.get("text").words()).collect();
+                    let said: String =
+                        entries.iter().map(|entry| entry.get("text").words()).collect();
                     reading.observations.push(Observation::guard_failed(&said));
                 }
             }
@@ -290,8 +298,11 @@ impl Server {
 }
 
 fn tool_call(item: &Object) -> Option<Call> {
-    let paths =
-        || Vec::from_iter(item.get("changes").objects().iter().map(|it| it.get("path").words()));
+    let paths = || {
+        Vec::from_iter(
+            item.get("changes").objects().iter().map(|object| object.get("path").words()),
+        )
+    };
     Some(match &*item.kind() {
         "commandExecution" => Call::new("bash", &item.get("command").words()),
         "fileChange" => Call::new("patch", &paths().join(" ")),

@@ -36,7 +36,9 @@ fn scan(history: &History, wanted: &dyn Fn(&str) -> bool) -> Result<(Vec<Found>,
             found.push(Found { turn, end: None, line: span.line, is_wanted: wanted("") });
             said = Said::default();
         }
-        let Some(open) = found.last_mut().filter(|it| it.turn.id == id && it.end.is_none()) else {
+        let Some(open) =
+            found.last_mut().filter(|found| found.turn.id == id && found.end.is_none())
+        else {
             return Ok(());
         };
         said.add(&event.get("item").object());
@@ -56,7 +58,7 @@ fn scan(history: &History, wanted: &dyn Fn(&str) -> bool) -> Result<(Vec<Found>,
 fn planning(history: &History, found: &[Found], last: Option<&str>) -> Result<Planning> {
     let (mut planning, mut said) = (Planning::default(), Said::default());
     let (mut prompts_since_proposal, mut is_report, mut is_over) = (0, false, false);
-    let mut turns = found.iter().map(|it| &it.turn);
+    let mut turns = found.iter().map(|found| &found.turn);
     let mut open = None;
     let mut prompt = String::new();
     history.read(|_, _, line| {
@@ -78,8 +80,8 @@ fn planning(history: &History, found: &[Found], last: Option<&str>) -> Result<Pl
                 is_report |= planning.note_edit(file);
             }
         }
-        let ended =
-            open.take_if(|it| turn::ending(&event).is_some() && event.get("turn_id").is(&it.id));
+        let ended = open
+            .take_if(|open| turn::ending(&event).is_some() && event.get("turn_id").is(&open.id));
         let Some(turn) = ended.filter(|turn| turn.complete).cloned() else { return Ok(()) };
         let text = said.answer().to_owned();
         is_over = last == Some(&turn.id);
@@ -106,17 +108,21 @@ impl ReadTurns for Codex {
         let history = History::open(path)?;
         let (found, torn, _) = scan(&history, wanted)?;
         let mut turns = Turns::new(history.header(), &torn);
-        found.into_iter().filter(|it| it.is_wanted).for_each(|it| turns.add(it.turn, limit));
+        found
+            .into_iter()
+            .filter(|found| found.is_wanted)
+            .for_each(|found| turns.add(found.turn, limit));
         Ok(turns)
     }
 
     fn cut(&self, path: &Path, entry: &str, out: &mut Eager) -> Result<Cut> {
         let failed = |cause| session::unreadable(path, &cause);
-        let (source, _) = Source::open(path, |it| io::copy(it, &mut io::sink()).map_err(failed))?;
+        let (source, _) =
+            Source::open(path, |reader| io::copy(reader, &mut io::sink()).map_err(failed))?;
         let history = History::open(path)?;
         let (mut found, torn, _) = scan(&history, &|_| true)?;
         torn.require_whole(path)?;
-        let ids = found.iter().map(|it| &*it.turn.id);
+        let ids = found.iter().map(|found| &*found.turn.id);
         let at = ids
             .clone()
             .position(|id| id == entry)
@@ -127,7 +133,7 @@ impl ReadTurns for Codex {
             return Err(session::not_completed(
                 entry,
                 line,
-                &end.map_or("it has not ended".to_owned(), |it| it.fault()),
+                &end.map_or("it has not ended".to_owned(), |ending| ending.fault()),
             ));
         }
         let entries = history.write(Some(entry), out)?;
@@ -146,7 +152,7 @@ impl FollowTurn for Codex {
             }),
             last => Err(session::no_open_turn(
                 path,
-                last.as_ref().filter(|it| it.turn.complete).map(|it| &*it.turn.id),
+                last.as_ref().filter(|last| last.turn.complete).map(|last| &*last.turn.id),
             )),
         }
     }

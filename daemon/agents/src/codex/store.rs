@@ -48,18 +48,18 @@ fn thread_and_part(path: &Path) -> Option<(&str, &str)> {
 }
 
 fn files_of(home: &Path, id: &str) -> impl Iterator<Item = PathBuf> {
-    all_files(home).filter(move |path| thread_and_part(path).is_some_and(|it| it.0 == id))
+    all_files(home).filter(move |path| thread_and_part(path).is_some_and(|found| found.0 == id))
 }
 
 pub fn by_id(home: &Path, id: &str) -> Option<PathBuf> {
-    files_of(home, id).max_by_key(|path| thread_and_part(path).map(|it| it.1.to_owned()))
+    files_of(home, id).max_by_key(|path| thread_and_part(path).map(|found| found.1.to_owned()))
 }
 
 /// The file that a `history_base` in `later` names.
 pub fn beside(later: &Path, id: &str) -> Option<PathBuf> {
     let home = later
         .ancestors()
-        .find(|it| it.ends_with(LIVE) || it.ends_with(ARCHIVED))
+        .find(|folder| folder.ends_with(LIVE) || folder.ends_with(ARCHIVED))
         .and_then(Path::parent);
     let mut files =
         files_in(later.parent()?.to_owned()).chain(home.into_iter().flat_map(all_files));
@@ -70,7 +70,9 @@ pub fn sessions_in(home: &Path, folder: &Path, limit: usize) -> Vec<PathBuf> {
     let mut files: Vec<_> = live_files(home).collect();
     files.sort_by(|one, other| thread_and_part(other).cmp(&thread_and_part(one)));
     let mut threads = HashSet::new();
-    files.retain(|path| thread_and_part(path).is_some_and(|it| threads.insert(it.0.to_owned())));
+    files.retain(|path| {
+        thread_and_part(path).is_some_and(|found| threads.insert(found.0.to_owned()))
+    });
     // All folders share the store, so one that does not say where it took place is not this one's.
     // Neither is a subagent's, whose source is more than a word.
     let place = |path: &Path| {
@@ -93,7 +95,7 @@ impl Store for Codex {
         let new = json!({"originator": "cwctl", "cli_version": "0", "history_mode": "paginated"});
         let mut empty =
             json!({"timestamp": now, "ordinal": 0, "type": "session_meta", "payload": new});
-        let meta = history.as_mut().map_or(&mut empty, |it| &mut it.meta);
+        let meta = history.as_mut().map_or(&mut empty, |history| &mut history.meta);
         for (name, value) in own.as_object().into_iter().flatten() {
             meta["payload"][name] = value.clone();
         }
@@ -106,9 +108,10 @@ impl Store for Codex {
     }
 
     fn fetch(&self, store_files: &AgentStoreFiles) -> Result<()> {
-        let inode = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+        let inode =
+            |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
         match by_id(&store_files.home, &store_files.id)
-            .filter(|it| inode(it) != inode(&store_files.copy))
+            .filter(|path| inode(path) != inode(&store_files.copy))
         {
             Some(stored) => {
                 store_files.write_copy(|out| History::open(&stored)?.write(None, out).map(drop))

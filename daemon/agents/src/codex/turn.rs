@@ -25,7 +25,11 @@ impl Said {
     pub fn add(&mut self, item: &Object) -> Option<&str> {
         let text = || {
             item.get("text").string().unwrap_or_else(|| {
-                item.get("content").objects().iter().map(|it| it.get("text").words()).collect()
+                item.get("content")
+                    .objects()
+                    .iter()
+                    .map(|object| object.get("text").words())
+                    .collect()
             })
         };
         match &*item.kind() {

@@ -26,7 +26,7 @@ struct Listed {
 
 /// A virtual model is left out. It hands each request to another model, which no audit can accept.
 pub fn read(output: &[u8]) -> Option<Result<Vec<Model>, String>> {
-    let physical = |all: Vec<Listed>| all.into_iter().filter(|it| it.api != VIRTUAL_API);
+    let physical = |all: Vec<Listed>| all.into_iter().filter(|listed| listed.api != VIRTUAL_API);
     Some(listed(output)?.map(|all| physical(all).map(Listed::into_model).collect()))
 }
 

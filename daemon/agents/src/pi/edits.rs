@@ -21,10 +21,15 @@ pub fn read(path: &Path, env: &Environment, visit: &mut dyn FnMut(PathBuf, Edit)
     let mut unanswered = HashMap::new();
     while let Some(line) = lines.next_line().map_err(failed)? {
         let text = decode(line.text);
-        let Some(message) = Entry::parse(&text).ok().and_then(|it| it.message()) else { continue };
+        let Some(message) = Entry::parse(&text).ok().and_then(|entry| entry.message()) else {
+            continue;
+        };
         if message.is_reply() {
-            unanswered =
-                message.blocks().iter().filter_map(|it| it.id.string().zip(edit(it))).collect();
+            unanswered = message
+                .blocks()
+                .iter()
+                .filter_map(|block| block.id.string().zip(edit(block)))
+                .collect();
         }
         let answered = message.tool_call_id.string().and_then(|id| unanswered.remove(&id));
         if let Some((name, edit)) = answered.filter(|_| !message.is_error.is_true()) {
@@ -36,8 +41,10 @@ pub fn read(path: &Path, env: &Environment, visit: &mut dyn FnMut(PathBuf, Edit)
 }
 
 fn edit(call: &Block) -> Option<(String, Edit)> {
-    let tool =
-        call.name.text().filter(|it| call.is_tool_call() && ["write", "edit"].contains(&&**it))?;
+    let tool = call
+        .name
+        .text()
+        .filter(|tool| call.is_tool_call() && ["write", "edit"].contains(&&**tool))?;
     let arguments: Value = call.arguments.parse()?;
     let text = |field: &Value| field.as_str().map(str::to_owned);
     let path = text(&arguments["path"])?;
@@ -50,6 +57,6 @@ fn edit(call: &Block) -> Option<(String, Edit)> {
         other => other.clone(),
     };
     let pairs = edits.as_array().into_iter().flatten().chain([&edits, &arguments]);
-    let pairs = pairs.filter_map(|it| text(&it["oldText"]).zip(text(&it["newText"])));
+    let pairs = pairs.filter_map(|pair| text(&pair["oldText"]).zip(text(&pair["newText"])));
     Some((path, Edit::Replace(pairs.collect())))
 }

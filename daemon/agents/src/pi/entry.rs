@@ -48,10 +48,10 @@ impl<'a> Entry<'a> {
     }
 
     pub fn outline(&self) -> Outline<'a> {
-        let message = self.message().map(|it| Message {
-            role: it.role,
-            stop_reason: it.stop_reason,
-            content: it.blocks(),
+        let message = self.message().map(|message| Message {
+            role: message.role,
+            stop_reason: message.stop_reason,
+            content: message.blocks(),
             ..Message::default()
         });
         let Self { kind, id, parent_id, .. } = *self;

@@ -54,9 +54,9 @@ impl Dialogue for Events {
             }
             "message_start" => {
                 let author = message().filter(Message::is_reply).map(|reply| reply.author());
-                reading
-                    .observations
-                    .extend(author.filter(|it| !it.model.is_empty()).map(Observation::ReplyBegan));
+                reading.observations.extend(
+                    author.filter(|author| !author.model.is_empty()).map(Observation::ReplyBegan),
+                );
             }
             "message_end" => take_in(&message()?, &mut reading),
             "tool_execution_start" => {
@@ -67,7 +67,7 @@ impl Dialogue for Events {
             "compaction_start" => reading.compaction_began(),
             "compaction_end" => reading.compaction_ended(),
             "response" => return rpc::read_response(line),
-            "extension_ui_request" if DIALOGS.iter().any(|it| event.method.is(it)) => {
+            "extension_ui_request" if DIALOGS.iter().any(|dialog| event.method.is(dialog)) => {
                 reading.signals.push(Signal::Question(excerpt(&event.id.words(), 200)));
             }
             _ => {}
@@ -83,7 +83,7 @@ fn take_in(message: &Message, reading: &mut Reading) {
         Some("toolResult") => reading.tool_said(&message.text(), message.is_error.is_true()),
         Some("assistant") => {
             reading.said(&message.text());
-            for call in message.blocks().iter().filter(|it| it.is_tool_call()) {
+            for call in message.blocks().iter().filter(|block| block.is_tool_call()) {
                 reading.called(&Call::of(call.name, call.arguments));
             }
             reading.ended(&message.end());

@@ -85,7 +85,7 @@ impl Inherit for Pi {
 
     fn instruction_files(&self, fork: &Fork) -> Vec<PathBuf> {
         let cwd = fork.users_cwd();
-        first_in_each(cwd.ancestors().filter(|it| !fork.cwd.starts_with(it)), &INSTRUCTIONS)
+        first_in_each(cwd.ancestors().filter(|folder| !fork.cwd.starts_with(folder)), &INSTRUCTIONS)
     }
 }
 
@@ -94,6 +94,6 @@ pub fn unknown_servers(fork: &Fork) -> Option<Warning> {
         let projects = read_json(&trust::project_folder(fork).join("mcp.json"));
         [trust::users_file(fork, "mcp.json"), projects]
             .iter()
-            .any(|it| it["mcpServers"].get(name).is_some())
+            .any(|settings| settings["mcpServers"].get(name).is_some())
     })
 }

@@ -21,14 +21,15 @@ pub fn sessions_in(env: &Environment, folder: &Path, limit: usize) -> Vec<PathBu
     let stores = FAMILIES.iter().filter_map(|&family| session_store(env, family, folder));
     // A store may be shared, and /a/b-c gets the same default store as /a/b/c.
     newest_in(stores.flat_map(files_in), folder, limit, |path| {
-        find_at_start(path, |it| Some(it.get("cwd").string()))?
+        find_at_start(path, |header| Some(header.get("cwd").string()))?
     })
 }
 
 pub fn by_id(env: &Environment, folder: &Path, id: &str) -> Option<PathBuf> {
     let stores = FAMILIES.iter().flat_map(|&family| {
-        let usual =
-            agent_dir(env, family, folder).into_iter().flat_map(|it| files_in(it.join("sessions")));
+        let usual = agent_dir(env, family, folder)
+            .into_iter()
+            .flat_map(|folder| files_in(folder.join("sessions")));
         session_store(env, family, folder).into_iter().chain(usual)
     });
     stores.flat_map(files_in).find(|path| is_session_file(path, &format!("_{id}")))

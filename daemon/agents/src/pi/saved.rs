@@ -23,8 +23,8 @@ impl ReadSaved for Pi {
         let mut last = None;
         while let Some(line) = lines.next_line().map_err(|cause| unreadable(path, &cause))? {
             let text = decode(line.text);
-            let entry = Entry::parse(&text).ok().filter(|it| !it.kind.is("session"));
-            last = entry.and_then(|it| it.id.string()).or(last);
+            let entry = Entry::parse(&text).ok().filter(|entry| !entry.kind.is("session"));
+            last = entry.and_then(|entry| entry.id.string()).or(last);
         }
         Ok(last)
     }

@@ -21,7 +21,7 @@ impl ReadTurns for Pi {
         let mut turns = Turns::new(index.header.clone(), &index.torn);
         for node in (0..index.nodes.len()).filter(|&node| index.nodes[node].part.is_reply()) {
             let (turn, text, _) =
-                read_turn(&file, &index, node).map_err(|it| unreadable(path, &it))?;
+                read_turn(&file, &index, node).map_err(|error| unreadable(path, &error))?;
             wanted(&text).then(|| turns.add(turn, limit));
         }
         Ok(turns)
@@ -31,7 +31,7 @@ impl ReadTurns for Pi {
         let file = input::open("the session", path)?;
         let index = Index::read(&file, path)?;
         planning(&file, &index, index.nodes.len().checked_sub(1))
-            .map_err(|it| unreadable(path, &it))
+            .map_err(|error| unreadable(path, &error))
     }
 
     /// Copies the lines of the ancestry byte for byte. Labels among them stay, so no link has to be
@@ -39,7 +39,7 @@ impl ReadTurns for Pi {
     fn cut(&self, path: &Path, entry: &str, out: &mut Eager) -> Result<Cut> {
         let failed = |cause| unreadable(path, &cause);
         let (source, index) =
-            Source::open_and_copy_ahead(path, entry, out, |it| Index::read(it, path))?;
+            Source::open_and_copy_ahead(path, entry, out, |reader| Index::read(reader, path))?;
         index.torn.require_whole(path)?;
         let ids = (0..index.nodes.len()).map(|node| index.id(node));
         let node = index.find(entry).ok_or_else(|| session::no_such_entry(ids, entry, path))?;
@@ -66,8 +66,9 @@ fn planning(file: &File, index: &Index, leaf: Option<usize>) -> io::Result<Plann
     let branch = leaf.into_iter().flat_map(|leaf| index.ancestry(leaf));
     let mut replies = branch.filter(|&node| index.nodes[node].is_completed_turn()).map(|node| {
         let (turn, text, _) = read_turn(file, index, node)?;
-        let prompt = index.ancestry(node).find(|&it| matches!(index.nodes[it].part, Part::Prompt));
-        let prompt = prompt.map(|it| read_turn(file, index, it)).transpose()?;
+        let prompt =
+            index.ancestry(node).find(|&node| matches!(index.nodes[node].part, Part::Prompt));
+        let prompt = prompt.map(|prompt| read_turn(file, index, prompt)).transpose()?;
         let prompt = prompt.map(|(_, words, _)| words).unwrap_or_default();
         io::Result::Ok(LastReply {
             turn,

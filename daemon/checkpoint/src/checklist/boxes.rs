@@ -21,11 +21,12 @@ pub fn locate(line: &str) -> Option<(Range<usize>, &str)> {
 fn parts(line: &str) -> Option<(&str, &str)> {
     let (mark, title) = locate(line)?;
     let (bullet, mark) = (&line[..mark.start - 1], line[mark].trim());
-    let is_bullet = match bullet.trim().trim_start_matches(|it: char| it.is_ascii_digit()) {
-        "-" | "*" | "+" => true,
-        "." | ")" => bullet.trim().len() > 1,
-        _ => false,
-    };
+    let is_bullet =
+        match bullet.trim().trim_start_matches(|character: char| character.is_ascii_digit()) {
+            "-" | "*" | "+" => true,
+            "." | ")" => bullet.trim().len() > 1,
+            _ => false,
+        };
     // A letter is a label, as in `[P]`, and a digit is a footnote.
     let is_symbol = mark.chars().count() <= 2 && !mark.contains(char::is_alphanumeric);
     let is_link = title.starts_with(['(', '[']);

@@ -53,7 +53,9 @@ fn expects_success(remark: &str) -> bool {
 fn names_a_file(text: &str) -> bool {
     let ending = std::path::Path::new(text).extension().and_then(|ending| ending.to_str());
     let is_script = |ending| SCRIPTS.contains(&ending) && text.contains('/');
-    !text.contains(' ') && !text.starts_with("./") && ending.is_some_and(|it| !is_script(it))
+    !text.contains(' ')
+        && !text.starts_with("./")
+        && ending.is_some_and(|ending| !is_script(ending))
 }
 
 fn is_command(text: &str, env: &Environment) -> bool {
@@ -68,7 +70,7 @@ fn is_command(text: &str, env: &Environment) -> bool {
     let has_syntax = words.iter().any(is_syntax);
     let ends_as_sentence = arguments.last().is_some_and(|last| {
         let is_full_stop =
-            last.strip_suffix('.').is_some_and(|it| it.ends_with(char::is_alphabetic));
+            last.strip_suffix('.').is_some_and(|rest| rest.ends_with(char::is_alphabetic));
         let is_argument = words[words.len() - 2].starts_with('-');
         is_full_stop || is_among(OUTCOMES, last) && !is_argument && *last != "clean"
     });

@@ -92,7 +92,7 @@ impl Fields {
         let mut this = Self { id, is_parallel, ..Self::default() };
         let title = INLINE.replace_all(&title, |found: &Captures| {
             let (label, value) = (&found[1], &found[3]);
-            let has_number = value.contains(|it: char| it.is_ascii_digit());
+            let has_number = value.contains(|character: char| character.is_ascii_digit());
             let is_plain = found[2].contains(':') || has_number && is_list_of_ids(value);
             // "(after the 2nd redirect)" is prose, and "(depends on T01's tests)" is not.
             if is_plain || has_number && !label.eq_ignore_ascii_case("after") {
@@ -114,10 +114,11 @@ impl Fields {
 
     /// It has more than an id and a title, as only a task does.
     pub fn has_any(&self) -> bool {
-        let names_tasks = |it: &Prerequisites| it.says_after || is_list_of_ids(&it.text);
+        let names_tasks =
+            |fields: &Prerequisites| fields.says_after || is_list_of_ids(&fields.text);
         self.after.iter().any(names_tasks)
             || !self.files.is_empty()
-            || [&self.check, &self.role, &self.candidate].iter().any(|it| it.is_some())
+            || [&self.check, &self.role, &self.candidate].iter().any(|field| field.is_some())
     }
 
     fn read_lines(&mut self, outline: &Outline, lines: &[usize], env: &Environment) {
@@ -147,12 +148,12 @@ impl Fields {
                 self.set(label, value, at + 1, env);
                 continue;
             }
-            let block = Block::below(line, rest.iter().map(|&it| &*outline.lines[it]));
+            let block = Block::below(line, rest.iter().map(|&line| &*outline.lines[line]));
             rest = &rest[block.length..];
             match name {
                 _ if block.items.is_empty() => {}
                 Label::Check => self.add_script(&block, at + 1, env),
-                Label::Files => block.items.iter().for_each(|it| self.add_files(it, at + 1)),
+                Label::Files => block.items.iter().for_each(|item| self.add_files(item, at + 1)),
                 _ => self.set(label, &block.items.join(", "), at + 1, env),
             }
         }
@@ -171,7 +172,9 @@ impl Fields {
             Some(Label::Files) => self.add_files(value, line),
             Some(Label::Check) => self.add_check(check::command(value, env).map(Into::into), line),
             Some(Label::Status) => {
-                let first = word.split(|it: char| !it.is_alphabetic()).find(|it| !it.is_empty());
+                let first = word
+                    .split(|character: char| !character.is_alphabetic())
+                    .find(|part| !part.is_empty());
                 let first = first.unwrap_or_default().to_lowercase();
                 self.is_done = ["done", "complete", "completed"].contains(&&*first);
             }
@@ -253,7 +256,7 @@ fn says_none(value: &str) -> bool {
 
 fn is_list_of_ids(value: &str) -> bool {
     value.split_whitespace().all(|word| {
-        word.contains(|it: char| it.is_ascii_digit())
+        word.contains(|character: char| character.is_ascii_digit())
             || ["and", "&", "task", "tasks", "step", "steps", "phase"]
                 .contains(&&*word.to_lowercase())
     })
@@ -271,14 +274,15 @@ struct Block<'a> {
 impl<'a> Block<'a> {
     fn below(label: &str, lines: impl Iterator<Item = &'a str>) -> Self {
         let (mut block, mut is_fenced) = (Self::default(), false);
-        let is_label_an_item = ["- ", "+ ", "* "].iter().any(|it| label.trim().starts_with(it));
+        let is_label_an_item = ["- ", "+ ", "* "].iter().any(|mark| label.trim().starts_with(mark));
         for line in lines {
             let text = line.trim();
             let item = text.strip_prefix(['-', '*', '+']).filter(|rest| rest.starts_with(' '));
             // Under a label that is no item itself, a list may stand at the same depth.
             let is_below = indent(line) > indent(label) || item.is_some() && !is_label_an_item;
-            let is_field =
-                || LABELLED.captures(line).is_some_and(|it| Label::named(&it[1]).is_some());
+            let is_field = || {
+                LABELLED.captures(line).is_some_and(|captures| Label::named(&captures[1]).is_some())
+            };
             match item.map_or(text, str::trim) {
                 _ if is_fence(line) && is_fenced => {
                     return Self { length: block.length + 1, ..block };

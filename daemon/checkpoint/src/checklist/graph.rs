@@ -34,7 +34,8 @@ impl Graph {
             if !json.contains("\"waves\"") {
                 continue;
             }
-            let Some(section) = outline.nodes.iter().rfind(|it| it.lines.contains(&lines.start))
+            let Some(section) =
+                outline.nodes.iter().rfind(|node| node.lines.contains(&lines.start))
             else {
                 continue;
             };

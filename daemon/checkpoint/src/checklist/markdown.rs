@@ -42,7 +42,7 @@ impl Markdown {
         }
         self.require_distinct_ids(&list.items)?;
         if let Some(empty) =
-            list.items.iter().find(|it| !it.has_own_id && it.words().trim().is_empty())
+            list.items.iter().find(|item| !item.has_own_id && item.words().trim().is_empty())
         {
             let problem = format!("line {}: the task has no text", empty.line);
             return Err(Error::invalid(problem, "Give it a title."));
@@ -104,12 +104,13 @@ impl Markdown {
     /// The places of the tasks that are this node or under it.
     pub fn tasks_in(&self, node: usize) -> Range<usize> {
         let end = self.outline.below(node).end;
-        self.tasks.partition_point(|&it| it < node)..self.tasks.partition_point(|&it| it < end)
+        self.tasks.partition_point(|&task| task < node)
+            ..self.tasks.partition_point(|&task| task < end)
     }
 
     /// The place of the task whose text has this node.
     pub fn owner_of(&self, node: usize) -> Option<usize> {
-        std::iter::once(node).chain(self.outline.above(node)).find_map(|it| self.place_of(it))
+        std::iter::once(node).chain(self.outline.above(node)).find_map(|outer| self.place_of(outer))
     }
 
     /// The text under a plain heading is prose, whatever its labels. Under a box or a heading with
@@ -155,16 +156,18 @@ impl Markdown {
 
     fn item(&self, task: usize, owners: &[Option<usize>]) -> Item {
         let (node, nodes) = (self.tasks[task], &self.outline.nodes);
-        let own_lines = nodes[node].lines.clone().skip(1).filter(|&it| owners[it] == Some(task));
+        let own_lines =
+            nodes[node].lines.clone().skip(1).filter(|&line| owners[line] == Some(task));
         let own_boxes = (node..self.outline.below(node).end)
             .filter(|&inner| nodes[inner].is_box())
             .map(|inner| nodes[inner].lines.start)
             .filter(|&line| owners[line] == Some(task));
         let outer = self.outline.above(node).filter(|&outer| self.passes_fields_on(outer));
-        let nearest_first = || [node].into_iter().chain(outer.clone()).map(|it| &self.fields[it]);
+        let nearest_first =
+            || [node].into_iter().chain(outer.clone()).map(|outer| &self.fields[outer]);
         let mut place: Vec<_> = std::iter::once(node)
             .chain(self.outline.above(node))
-            .map(|it| self.outline.lines[nodes[it].lines.start].trim().to_owned())
+            .map(|outer| self.outline.lines[nodes[outer].lines.start].trim().to_owned())
             .collect();
         place.reverse();
         let fields = &self.fields[node];
@@ -177,12 +180,12 @@ impl Markdown {
             details: self.outline.text_of(&Vec::from_iter(own_lines)),
             is_ticked: self.is_done(node),
             files: nearest_first()
-                .map(|it| it.files.clone())
-                .find(|it| !it.is_empty())
+                .map(|fields| fields.files.clone())
+                .find(|files| !files.is_empty())
                 .unwrap_or_default(),
-            check: nearest_first().find_map(|it| it.check.clone()),
-            role: nearest_first().find_map(|it| it.role.clone()),
-            candidate: nearest_first().find_map(|it| it.candidate.clone()),
+            check: nearest_first().find_map(|fields| fields.check.clone()),
+            role: nearest_first().find_map(|fields| fields.role.clone()),
+            candidate: nearest_first().find_map(|fields| fields.candidate.clone()),
             boxes: own_boxes.collect(),
             ..Item::default()
         }
@@ -191,14 +194,15 @@ impl Markdown {
     /// A tick on a box around a task counts only if that box is no task, and the inner one has no id.
     fn is_done(&self, node: usize) -> bool {
         let (nodes, mut outer) = (&self.outline.nodes, self.outline.above(node));
-        if nodes[node].is_ticked() || outer.clone().any(|it| nodes[it].is_struck) {
+        if nodes[node].is_ticked() || outer.clone().any(|outer| nodes[outer].is_struck) {
             return true;
         }
         if nodes[node].is_box() {
-            let is_ticked_group = |it| self.place_of(it).is_none() && nodes[it].is_ticked();
+            let is_ticked_group =
+                |outer| self.place_of(outer).is_none() && nodes[outer].is_ticked();
             return self.fields[node].id.is_none() && outer.any(is_ticked_group);
         }
-        let steps = Vec::from_iter(self.outline.below(node).filter(|&it| nodes[it].is_box()));
+        let steps = Vec::from_iter(self.outline.below(node).filter(|&inner| nodes[inner].is_box()));
         let says_done = |heading: usize| title::says_done(&nodes[heading].title);
         says_done(node)
             || self.fields[node].is_done
@@ -272,7 +276,8 @@ impl Markdown {
             if let Some(id) = self.fields[node].id.as_ref().filter(|_| tasks.is_empty()) {
                 let bears_it = |item: &Item| item.id == id.text || is_part_of(&item.id, &id.text);
                 tasks.extend(
-                    (0..items.len()).filter(|&it| items[it].has_own_id && bears_it(&items[it])),
+                    (0..items.len())
+                        .filter(|&place| items[place].has_own_id && bears_it(&items[place])),
                 );
             }
             (!tasks.is_empty()).then_some((nodes[node].lines.start, tasks))

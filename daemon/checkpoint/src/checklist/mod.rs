@@ -176,7 +176,8 @@ impl Checklist {
 /// Whether a reply is laid out as a plan is, and is more than a remark such as "OK, waiting.".
 pub fn is_like_a_plan(text: &str) -> bool {
     let is_item = |line: &&str| {
-        let line = line.trim_start().trim_start_matches(|it: char| it.is_ascii_digit());
+        let line =
+            line.trim_start().trim_start_matches(|character: char| character.is_ascii_digit());
         ["- ", "* ", ". ", ") "].iter().any(|bullet| line.starts_with(bullet))
     };
     outline::Outline::of(text).is_ok_and(|outline| !outline.nodes.is_empty())
@@ -187,7 +188,7 @@ pub fn is_like_a_plan(text: &str) -> bool {
 /// Whether it has a task that is not done, and is not merely prose.
 pub fn has_open_tasks(text: &str) -> bool {
     let list = Markdown::parse(text, &Environment::default()).and_then(Markdown::unordered);
-    list.is_ok_and(|list| list.form != Form::Prose && list.items.iter().any(|it| !it.is_ticked))
+    list.is_ok_and(|list| list.form != Form::Prose && list.items.iter().any(|item| !item.is_ticked))
 }
 
 /// As `t1` is `T01`.

@@ -69,9 +69,10 @@ impl Names {
         let words = Vec::from_iter(words(&statement.text).filter(|word| !is_filler(word)));
         let is_like_an_id = |word: &&str| {
             let (letters, number) = parts(word);
-            let is_number = |it: char| it.is_ascii_digit() || ".-–".contains(it);
+            let is_number =
+                |character: char| character.is_ascii_digit() || ".-–".contains(character);
             number.trim_end_matches(char::is_alphabetic).chars().all(is_number)
-                && word.contains(|it: char| it.is_ascii_digit())
+                && word.contains(|character: char| character.is_ascii_digit())
                 && (letters.is_empty() || self.by_parts.keys().any(|(known, _)| *known == letters))
         };
         let is_a_name =
@@ -108,7 +109,7 @@ impl Names {
         let all = text.split([' ', ',', ';']).map(|word| bare(word).trim_end_matches("'s"));
         let (mut tasks, mut last, mut is_listing) = (Vec::new(), "", false);
         for word in all.take_while(|word| !TURNS.contains(&&*word.to_lowercase())) {
-            let has_digit = word.contains(|it: char| it.is_ascii_digit());
+            let has_digit = word.contains(|character: char| character.is_ascii_digit());
             let is_id = has_digit && (is_listing || last.is_empty() || !parts(word).0.is_empty());
             let section = || self.titled(&format!("{last} {word}")).filter(|_| has_digit);
             let found = is_id.then(|| self.id_or_range(word, own)).flatten().or_else(section);

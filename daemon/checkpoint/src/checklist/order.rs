@@ -157,8 +157,9 @@ pub fn unordered_mentions(items: &[Item], earlier: &[TaskSet]) -> Vec<Warning> {
     });
     let named: HashMap<_, _> = named.map(|(at, item)| (&*item.id, at)).collect();
     let mention = |(at, item): (usize, &Item)| {
-        let words =
-            [&item.title, &item.details].into_iter().flat_map(|it| it.split([' ', '\n', ',', ';']));
+        let words = [&item.title, &item.details]
+            .into_iter()
+            .flat_map(|text| text.split([' ', '\n', ',', ';']));
         let is_beside = |&other: &usize| {
             other != at && !earlier[at].contains(other) && !earlier[other].contains(at)
         };
@@ -179,7 +180,7 @@ pub fn unordered_mentions(items: &[Item], earlier: &[TaskSet]) -> Vec<Warning> {
 fn cycle(items: &[Item], unplaced: &[usize], from: usize) -> Error {
     let mut path = vec![from];
     while let Some(&next) = items[path[path.len() - 1]].after.iter().find(|&&it| unplaced[it] > 0) {
-        if let Some(start) = path.iter().position(|&it| it == next) {
+        if let Some(start) = path.iter().position(|&place| place == next) {
             path.drain(..start);
             break;
         }

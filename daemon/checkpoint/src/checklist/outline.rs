@@ -145,7 +145,8 @@ impl Outline {
     /// Text that was saved from a terminal may have a colour code before a bullet, which hides the task.
     pub fn require_no_colours(&self) -> Result<()> {
         let hides_task = |line: &str| {
-            let rest = line.trim_start().strip_prefix("\x1b[").and_then(|it| it.split_once('m'));
+            let rest =
+                line.trim_start().strip_prefix("\x1b[").and_then(|rest| rest.split_once('m'));
             rest.is_some_and(|(_, text)| boxes::is_box(text) || text.starts_with('#'))
         };
         match (0..self.lines.len()).find(|&at| !self.is_code[at] && hides_task(&self.lines[at])) {

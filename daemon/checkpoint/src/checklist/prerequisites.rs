@@ -46,25 +46,26 @@ impl Markdown {
         let mut positions = Vec::new();
         for (task, &node) in self.tasks.iter().enumerate() {
             let outer = self.outline.above(node);
-            let statements = [node].into_iter().chain(outer.clone()).flat_map(|it| &stated[it]);
-            items[task].after.extend(statements.flat_map(|it| &it.tasks));
+            let statements =
+                [node].into_iter().chain(outer.clone()).flat_map(|outer| &stated[outer]);
+            items[task].after.extend(statements.flat_map(|statement| &statement.tasks));
             let is_in_graph = self.wave_in(graph, node).is_some();
-            let outer_task = outer.clone().find_map(|it| self.place_of(it));
+            let outer_task = outer.clone().find_map(|outer| self.place_of(outer));
             // A task under another builds on it, unless that one is to wait for it.
             let builds_on = |&outer: &usize| !is_in_graph && !items[outer].after.contains(&task);
             let outer_task = outer_task.filter(builds_on);
             items[task].after.extend(outer_task);
-            let section = outer.clone().find(|&it| stated[it].is_some());
+            let section = outer.clone().find(|&outer| stated[outer].is_some());
             positions.push(Position {
-                phase: outer.clone().find(|&it| !self.outline.nodes[it].is_box()),
+                phase: outer.clone().find(|&outer| !self.outline.nodes[outer].is_box()),
                 is_parallel: self.fields[node].is_parallel,
                 has_prerequisites: stated[node].is_some(),
                 is_in_graph,
-                section_start: section.map_or(0, |it| self.tasks_in(it).start),
+                section_start: section.map_or(0, |section| self.tasks_in(section).start),
             });
         }
         self.follow_graph(graph, items, warnings);
-        let is_whole_order_stated = stated.iter().flatten().any(|it| it.says_after);
+        let is_whole_order_stated = stated.iter().flatten().any(|fields| fields.says_after);
         let order = if order == Order::Written && is_whole_order_stated {
             warnings.extend(unplaced(items, &positions));
             Order::SideBySide
@@ -119,7 +120,7 @@ impl Markdown {
                 }
             };
             // To name a section from within it is to name the tasks above.
-            let is_within = tasks.len() > own.len() && own.clone().all(|it| tasks.contains(&it));
+            let is_within = tasks.len() > own.len() && own.clone().all(|own| tasks.contains(&own));
             if is_within || is_section && !statement.says_after || !is_open {
                 tasks.retain(|&task| task < own.start);
             }
@@ -139,7 +140,7 @@ impl Markdown {
         [node]
             .into_iter()
             .chain(boxes)
-            .find_map(|it| graph.wave_of(&self.fields[it].id.as_ref()?.text))
+            .find_map(|inner| graph.wave_of(&self.fields[inner].id.as_ref()?.text))
     }
 
     fn follow_graph(&self, graph: &Graph, items: &mut [Item], warnings: &mut Vec<Warning>) {
@@ -153,8 +154,9 @@ impl Markdown {
         for pair in waves.windows(2) {
             pair[1].iter().for_each(|&task| items[task].after.extend(&pair[0]));
         }
-        let is_known =
-            |id: &&String| self.fields.iter().flat_map(|it| &it.id).any(|known| known.text == **id);
+        let is_known = |id: &&String| {
+            self.fields.iter().flat_map(|field| &field.id).any(|known| known.text == **id)
+        };
         let unknown: Vec<_> = graph.waves.iter().flatten().filter(|id| !is_known(id)).collect();
         if !unknown.is_empty() {
             let (line, unknown) = (graph.line, some_of(unknown, 10));

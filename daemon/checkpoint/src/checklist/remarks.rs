@@ -41,10 +41,10 @@ impl Markdown {
             let mut outer = self.outline.above(node);
             let holder = match self.owner_of(node) {
                 Some(task) if items[task].is_ticked => {
-                    outer.find(|&it| nodes[it].is_ticked()).or(Some(self.tasks[task]))
+                    outer.find(|&outer| nodes[outer].is_ticked()).or(Some(self.tasks[task]))
                 }
                 None if self.tasks_in(node).is_empty() && self.fields[node].id.is_none() => {
-                    outer.find(|&it| !nodes[it].is_box())
+                    outer.find(|&outer| !nodes[outer].is_box())
                 }
                 _ => None,
             };
@@ -100,7 +100,8 @@ impl Markdown {
         let mut remarks = Vec::new();
         for (at, line) in outline.lines.iter().enumerate().filter(|&(at, _)| !is_read[at]) {
             let heading = line.strip_prefix("##").map(|rest| rest.trim_start_matches(['#', ' ']));
-            let id = heading.filter(|_| has_task_headings).and_then(|it| title::take_id(it).0);
+            let id =
+                heading.filter(|_| has_task_headings).and_then(|heading| title::take_id(heading).0);
             if id.is_some_and(|id| id.says_task()) && outline.is_code[at] {
                 remarks.push(remark(
                     at,

@@ -143,7 +143,7 @@ impl<'a> Selection<'a> {
             .tasks
             .iter()
             .filter(|&&node| !self.is_box(node))
-            .filter_map(|&it| key(it))
+            .filter_map(|&task| key(task))
             .collect();
         let is_repeat =
             |node| self.is_box(node) && key(node).is_some_and(|id| headings.contains(id));
@@ -159,9 +159,11 @@ impl<'a> Selection<'a> {
         let is_closing = |node: usize| is_plain(node) && self.is_under(node, &CLOSING, true);
         let is_trying = |node: usize| is_plain(node) && self.is_under(node, &TRYING, true);
         // The plan's prose is then the work, and the boxes only say how to try it.
-        let has_only_closing =
-            self.tasks.iter().all(|&it| is_criterion(it) || is_closing(it) || is_trying(it))
-                && self.has_section_without_boxes();
+        let has_only_closing = self
+            .tasks
+            .iter()
+            .all(|&task| is_criterion(task) || is_closing(task) || is_trying(task))
+            && self.has_section_without_boxes();
         let is_context = |node: usize| {
             is_criterion(node)
                 || has_only_closing
@@ -180,7 +182,9 @@ impl<'a> Selection<'a> {
             let is_passed_over = but_phases
                 && (is_title(heading) || PHASE.is_match(&self.outline.nodes[heading].title));
             !is_passed_over
-                && words.is_match(title.trim_start_matches(|it: char| !it.is_alphabetic()))
+                && words.is_match(
+                    title.trim_start_matches(|character: char| !character.is_alphabetic()),
+                )
         })
     }
 

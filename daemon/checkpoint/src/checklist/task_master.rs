@@ -52,7 +52,10 @@ impl<'a> Task<'a> {
     }
 
     fn value(&self, name: &str) -> Value {
-        self.fields.get(name).and_then(|it| serde_json::from_str(it.get()).ok()).unwrap_or_default()
+        self.fields
+            .get(name)
+            .and_then(|raw| serde_json::from_str(raw.get()).ok())
+            .unwrap_or_default()
     }
 
     fn text(&self, name: &str) -> String {
@@ -64,7 +67,7 @@ impl<'a> Task<'a> {
     }
 
     fn subtasks(&self) -> Vec<Self> {
-        self.fields.get("subtasks").and_then(|it| Self::all_in(it)).unwrap_or_default()
+        self.fields.get("subtasks").and_then(|raw| Self::all_in(raw)).unwrap_or_default()
     }
 
     /// Every field but its id, its title and its status, with each subtask as a box.
@@ -182,7 +185,8 @@ pub(super) fn read(text: &str, options: Options) -> Result<Checklist> {
             let problem = format!("line {line}: the task has no `id` of its own");
             return Err(Error::invalid(problem, "Give it one that no other task has."));
         }
-        let is_left_open = task.is_done() && task.subtasks().iter().any(|it| !it.is_done());
+        let is_left_open =
+            task.is_done() && task.subtasks().iter().any(|subtask| !subtask.is_done());
         let remark = match &*status {
             "deferred" | "blocked" => {
                 Some(format!("`{status}` counts as open; cancel the task to leave it out"))
@@ -192,9 +196,10 @@ pub(super) fn read(text: &str, options: Options) -> Result<Checklist> {
             }
             _ => None,
         };
-        list.warnings.extend(
-            remark.map(|it| Warning::new(WarningKind::TodoBox, format!("line {line}: {it}"))),
-        );
+        list.warnings
+            .extend(remark.map(|remark| {
+                Warning::new(WarningKind::TodoBox, format!("line {line}: {remark}"))
+            }));
         list.items.push(Item {
             id,
             has_own_id: true,
@@ -206,8 +211,8 @@ pub(super) fn read(text: &str, options: Options) -> Result<Checklist> {
         });
     }
     for (task, item) in tasks.iter().zip(&mut list.items).filter(|(_, item)| !item.is_ticked) {
-        item.after =
-            prerequisites(task, &places).map_err(|it| it.at(format_args!("line {}", item.line)))?;
+        item.after = prerequisites(task, &places)
+            .map_err(|error| error.at(format_args!("line {}", item.line)))?;
     }
     // Task Master gives every task its dependencies, so a list that has any has stated its order.
     let is_stated = tasks.iter().any(|task| task.fields.contains_key("dependencies"));
@@ -219,7 +224,7 @@ pub(super) fn read(text: &str, options: Options) -> Result<Checklist> {
     order::apply(order, &mut list.items, &vec![Default::default(); tasks.len()]);
     list.context = others.iter().map(|(name, json)| format!("{name}: {json}\n")).collect();
     let passed_over: Vec<_> =
-        tags.keys().filter(|it| **it != name && tags[*it].has_open_task()).collect();
+        tags.keys().filter(|tag| **tag != name && tags[*tag].has_open_task()).collect();
     if !passed_over.is_empty() {
         let message =
             format!("only the tag `{name}` is read, and not {}", some_of(passed_over, 10));
@@ -252,7 +257,7 @@ pub(super) fn tick(text: &str, tag: &str, done: &[usize]) -> Result<String> {
     let tags = tags(text.trim_start_matches('\u{feff}'))?;
     let mut edits = Vec::new();
     for task in done.iter().filter_map(|&place| tags.get(tag)?.tasks.get(place)) {
-        for open in task.subtasks().iter().chain([task]).filter(|it| !it.is_done()) {
+        for open in task.subtasks().iter().chain([task]).filter(|subtask| !subtask.is_done()) {
             let inside = span(text, open.json).start + 1;
             edits.push(match open.fields.get("status") {
                 Some(status) => (span(text, status), r#""done""#),

@@ -64,7 +64,7 @@ impl Id {
 /// An id's letters and its number, however they are padded.
 pub fn parts(id: &str) -> (String, String) {
     let (letters, number) =
-        id.split_at(id.find(|it: char| it.is_ascii_digit()).unwrap_or(id.len()));
+        id.split_at(id.find(|character: char| character.is_ascii_digit()).unwrap_or(id.len()));
     let letters = letters.trim_end_matches(['-', '_']).to_lowercase();
     (letters, number.trim_start_matches('0').to_lowercase())
 }
@@ -78,7 +78,7 @@ pub fn is_part_of(id: &str, whole: &str) -> bool {
 /// Also returns the rest of the title.
 pub fn take_id(title: &str) -> (Option<Id>, &str) {
     // A heading may begin with an emoji or a box.
-    let text = ["[ ] ", "[x] ", "[X] "].iter().find_map(|it| title.strip_prefix(it));
+    let text = ["[ ] ", "[x] ", "[X] "].iter().find_map(|mark| title.strip_prefix(mark));
     let is_ornament =
         |letter: char| letter == ' ' || !letter.is_ascii() && !letter.is_alphanumeric();
     let text = text.unwrap_or(title).trim_start_matches(is_ornament);

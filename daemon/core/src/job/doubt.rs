@@ -30,7 +30,8 @@ impl Doubt {
                 // Outside Git there is never a record.
                 None if status.worktree.is_none() && status.checkout.is_none() => {}
                 None => doubts.push(Self::Unexamined),
-                Some(changes) if changes.files.iter().any(|it| it.change != Change::Opaque) => {}
+                Some(changes) if changes.files.iter().any(|file| file.change != Change::Opaque) => {
+                }
                 Some(_) => doubts.push(Self::NoChange),
             }
             if !status
@@ -42,8 +43,9 @@ impl Doubt {
             }
         }
         let warnings = status.warnings.iter().filter(|warning| !HARMLESS.contains(&warning.kind));
-        let shortened =
-            |it: &Warning| Self::Warned(Warning::new(it.kind.clone(), excerpt(&it.message, 300)));
+        let shortened = |warning: &Warning| {
+            Self::Warned(Warning::new(warning.kind.clone(), excerpt(&warning.message, 300)))
+        };
         doubts.extend(warnings.map(shortened));
         doubts
     }

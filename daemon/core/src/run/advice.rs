@@ -18,7 +18,7 @@ pub fn advise(status: &mut Status) {
     let by_provider = by_provider.map(|failure| failure.remedy(&format!("cwctl retry {id}")));
     // A keeper that was lost may have made it without saying so.
     let was_lost = *state == RunState::Unknown
-        || status.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Lost);
+        || status.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Lost);
     match worktree.state {
         WorktreeState::Active if state.has_ended() => worktree.state = WorktreeState::Kept,
         WorktreeState::Reserved if state.has_ended() && !was_lost => {

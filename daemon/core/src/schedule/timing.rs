@@ -43,7 +43,8 @@ pub fn next(schedule: &Schedule, zone: &TimeZone, time: Timestamp) -> Option<Tim
 
 /// How often it was due from `due` to `now`.
 pub fn count_due(schedule: &Schedule, zone: &TimeZone, due: Timestamp, now: Timestamp) -> u64 {
-    1 + upcoming(schedule, zone, due).take(MOST_MISSED).take_while(|&it| it <= now).count() as u64
+    1 + upcoming(schedule, zone, due).take(MOST_MISSED).take_while(|&time| time <= now).count()
+        as u64
 }
 
 fn upcoming(
@@ -51,7 +52,7 @@ fn upcoming(
     zone: &TimeZone,
     time: Timestamp,
 ) -> impl Iterator<Item = Timestamp> {
-    let pattern = schedule.cron.as_deref().and_then(|it| cron(it).ok());
+    let pattern = schedule.cron.as_deref().and_then(|expression| cron(expression).ok());
     let step = move |last: &Timestamp| {
         let cron = pattern.as_ref()?;
         let whole = Timestamp::from_second(last.as_second()).ok()?.to_zoned_datetime(zone.clone());

@@ -132,10 +132,11 @@ impl<'a> Reach<'a> {
         let is_before_program = |word: &String| {
             is_in(PREFIXES, word)
                 || word.contains('=')
-                || word.starts_with(|it: char| it == '-' || it.is_ascii_digit())
+                || word
+                    .starts_with(|character: char| character == '-' || character.is_ascii_digit())
         };
         let (before, words) =
-            words.split_at(words.iter().take_while(|it| is_before_program(it)).count());
+            words.split_at(words.iter().take_while(|word| is_before_program(word)).count());
         self.tools.extend(before.iter().cloned());
         let Some((program, arguments)) = words.split_first() else { return };
         // In a Makefile, `@` only silences a command.
@@ -176,11 +177,12 @@ impl<'a> Reach<'a> {
     fn script(&mut self, word: &str, is_named: bool) {
         let path = relative(word);
         let text = path.to_string_lossy().to_lowercase();
-        let mut words = text.split(|it: char| !it.is_ascii_alphabetic());
-        let is_checking = words
-            .any(|word| CHECKING_WORDS.iter().any(|it| word.starts_with(it) || word.ends_with(it)));
+        let mut words = text.split(|character: char| !character.is_ascii_alphabetic());
+        let is_checking = words.any(|word| {
+            CHECKING_WORDS.iter().any(|stem| word.starts_with(stem) || word.ends_with(stem))
+        });
         if path != Path::new("") && (is_named || is_checking) {
-            if path.extension().is_none_or(|it| it == "sh" || it == "bash") {
+            if path.extension().is_none_or(|extension| extension == "sh" || extension == "bash") {
                 self.read_script(&path.to_string_lossy());
             }
             self.scripts.insert(path);
@@ -217,7 +219,7 @@ impl<'a> Reach<'a> {
             .iter()
             .take(READ_SCRIPTS)
             .filter_map(read)
-            .filter_map(|it| String::from_utf8(it).ok())
+            .filter_map(|text| String::from_utf8(text).ok())
             .collect()
     }
 
@@ -256,7 +258,7 @@ impl<'a> Reach<'a> {
 }
 
 fn is_in(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|it| it == word)
+    list.split_whitespace().any(|listed| listed == word)
 }
 
 /// The end of a path that does not depend on where the command is, or on a variable.
@@ -275,7 +277,7 @@ fn is_named(path: &str, pattern: &str) -> bool {
     let (name, pieces) = (&path[start..], pattern.split('*').collect::<Vec<_>>());
     match pieces[..] {
         [first, ref middle @ .., last] => {
-            (name.strip_prefix(first).and_then(|it| it.strip_suffix(last)))
+            (name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last)))
                 .is_some_and(|between| middle.iter().all(|piece| between.contains(piece)))
         }
         _ => name == pattern,

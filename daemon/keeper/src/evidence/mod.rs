@@ -43,7 +43,7 @@ pub fn unresolved(git: &Git, end: &Snapshot, conflicts: &Conflicts) -> Result<Ve
     Ok(end
         .unmerged
         .iter()
-        .filter(|&it| marked.contains(it) || !touched.contains(Path::new(it)))
+        .filter(|&path| marked.contains(path) || !touched.contains(Path::new(path)))
         .cloned()
         .collect())
 }
@@ -67,10 +67,10 @@ pub fn warnings(
     left.dedup();
     // Git counts a submodule's commit as one line.
     let may_have_links =
-        spec.worktree.is_some() && changes.files.iter().any(|it| it.added_lines == Some(1));
+        spec.worktree.is_some() && changes.files.iter().any(|file| file.added_lines == Some(1));
     let links =
         may_have_links.then(|| trees::differences(git, &start.tree, &end.tree)).transpose()?;
-    let links = links.into_iter().flatten().filter(|it| it.mode == "160000");
+    let links = links.into_iter().flatten().filter(|file| file.mode == "160000");
     let is_over_dirt = spec.mode == Mode::Write && start.dirty_paths > 0 && start.tree != end.tree;
     let entangled = is_over_dirt.then(|| disentangle(git, start, &end.tree).ok()).flatten();
     let folder = spec.cwd.strip_prefix(spec.top()).unwrap_or(Path::new(""));
@@ -104,7 +104,7 @@ pub fn warnings(
         (
             WarningKind::SubmoduleMoved,
             "the commit of a submodule may exist only in the worktree, so push it before you integrate",
-            links.map(|it| it.path.to_string_lossy().into_owned()).collect(),
+            links.map(|link| link.path.to_string_lossy().into_owned()).collect(),
         ),
         (
             WarningKind::NotInDiff,
@@ -113,7 +113,7 @@ pub fn warnings(
         ),
     ];
     let found = found.into_iter().filter_map(|(kind, what, paths)| about(kind, what, paths));
-    Ok(found.chain(entangled.and_then(|it| disentangle::warning(&it.entangled))).collect())
+    Ok(found.chain(entangled.and_then(|found| disentangle::warning(&found.entangled))).collect())
 }
 
 /// None if there is no path to warn of.
@@ -134,7 +134,7 @@ fn deleted_tests(git: &Git, changes: &Changes) -> Vec<String> {
         Change::Deleted => !added.contains(&name(file)),
         Change::Modified if file.added_lines == Some(0) => {
             trees::file(git, &changes.tree, file.path.as_ref())
-                .is_ok_and(|it| it.trim_ascii().is_empty())
+                .is_ok_and(|bytes| bytes.trim_ascii().is_empty())
         }
         _ => false,
     };
@@ -146,7 +146,7 @@ fn unowned(git: &Git, spec: &RunSpec, changes: &Changes) -> Result<Vec<String>> 
         return Ok(Vec::new());
     }
     let files = changes.files.iter().filter(|file| file.change != Change::Opaque);
-    unmatched(git, spec.owned_files.iter(), changes, files.map(|it| it.path.clone()).collect())
+    unmatched(git, spec.owned_files.iter(), changes, files.map(|file| file.path.clone()).collect())
 }
 
 /// Those of the changed `paths` that `ownedFiles` does not list. To own all files is to list none.
@@ -156,7 +156,8 @@ pub fn unless_listed(
     changes: &Changes,
     paths: Vec<String>,
 ) -> Result<Vec<String>> {
-    let names_something = |glob: &&String| glob.contains(|it| it != '*' && it != '/');
+    let names_something =
+        |glob: &&String| glob.contains(|character| character != '*' && character != '/');
     unmatched(git, spec.owned_files.iter().filter(names_something), changes, paths)
 }
 
@@ -172,7 +173,7 @@ fn unmatched<'a>(
     if !paths.is_empty() && !pathspecs.is_empty() {
         let matched =
             trees::matching_differences(git, &changes.base_tree, &changes.tree, &pathspecs)?;
-        let matched: HashSet<_> = matched.iter().map(|it| it.path.to_string_lossy()).collect();
+        let matched: HashSet<_> = matched.iter().map(|file| file.path.to_string_lossy()).collect();
         paths.retain(|path| !matched.contains(&**path));
     }
     Ok(paths)

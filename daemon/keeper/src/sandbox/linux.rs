@@ -111,7 +111,7 @@ fn overlay(folder: &Path, layers: &Path) -> io::Result<()> {
     let folders = [File::open(folder)?, open_new("upper")?, open_new("work")?];
     // A path could hold the commas and colons that separate the options.
     let [lower, upper, work] =
-        folders.each_ref().map(|it| format!("/proc/self/fd/{}", it.as_raw_fd()));
+        folders.each_ref().map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()));
     let options = format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile");
     Ok(mount(Some("overlay"), folder, Some("overlay"), MsFlags::empty(), Some(&*options))?)
 }

@@ -31,7 +31,9 @@ pub fn confine(policy: &Policy, words: Vec<OsString>) -> Result<Vec<OsString>, S
     }
     // The rules go by path, so a folder above a protected one must keep its name.
     for (path, _) in rules.iter().filter(|(_, is_writable)| !is_writable) {
-        path.ancestors().skip(1).for_each(|it| add("deny file-write-unlink", "literal", it));
+        path.ancestors()
+            .skip(1)
+            .for_each(|folder| add("deny file-write-unlink", "literal", folder));
     }
     Ok([line, vec!["-p".into(), profile.into(), "--".into()], words].concat())
 }

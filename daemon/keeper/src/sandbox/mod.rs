@@ -80,7 +80,7 @@ impl Policy {
             for git_dir in repo.git_dirs() {
                 let _ = fs::create_dir(git_dir.join("hooks"));
                 self.protected
-                    .extend(["config", "config.worktree", "hooks"].map(|it| git_dir.join(it)));
+                    .extend(["config", "config.worktree", "hooks"].map(|name| git_dir.join(name)));
             }
         }
         self.writable.push(repo.git_dir.clone());

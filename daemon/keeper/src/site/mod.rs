@@ -23,7 +23,9 @@ use cwctl_protocol::{
     worktree::WorktreeState,
 };
 use cwctl_system::root::Root;
-use cwctl_worktree::{BeforeSetup, Conflicts, Proof, Stage, Worktree};
+use cwctl_worktree::{
+    BeforeSetup, Conflicts, Proof, Stage, Worktree, bootstrap, create, lend, loss, onto, remove,
+};
 use std::{path::PathBuf, sync::Arc};
 use tokio_util::sync::CancellationToken;
 
@@ -86,12 +88,12 @@ impl Site {
     }
 
     pub fn stop_git_on(&mut self, cancel: CancellationToken) {
-        self.worktree.iter_mut().for_each(|it| it.stop_git_on(cancel.clone()));
+        self.worktree.iter_mut().for_each(|worktree| worktree.stop_git_on(cancel.clone()));
         let gits = self
             .watched
             .iter_mut()
-            .map(|it| &mut it.git)
-            .chain(self.parent.iter_mut().map(|it| &mut it.0));
+            .map(|watched| &mut watched.git)
+            .chain(self.parent.iter_mut().map(|parent| &mut parent.0));
         gits.for_each(|git| *git = git.clone().until(cancel.clone()));
         self.cancel = cancel;
     }
@@ -107,20 +109,21 @@ impl Site {
         agent_folders: Vec<PathBuf>,
     ) -> Result<Option<Confinement>> {
         let Self { spec, root, env, .. } = self;
-        let (worktree, hooks) = (self.worktree.as_ref(), self.hooks.as_ref().map(|it| &*it.folder));
+        let (worktree, hooks) =
+            (self.worktree.as_ref(), self.hooks.as_ref().map(|hook| &*hook.folder));
         Surroundings { spec, root, env, worktree, hooks, temp, agent_folders }.confinement()
     }
 
     pub fn lend_worktree(&mut self) -> Result<()> {
-        self.worktree.as_mut().map_or(Ok(()), Worktree::lend)
+        self.worktree.as_mut().map_or(Ok(()), lend::lend)
     }
 
     fn take_back_worktree(&mut self) -> Result<()> {
-        self.worktree.as_mut().map_or(Ok(()), Worktree::take_back)
+        self.worktree.as_mut().map_or(Ok(()), lend::take_back)
     }
 
     pub fn conflicts(&self) -> Conflicts {
-        self.worktree.as_ref().map(|it| it.record.conflicts.clone()).unwrap_or_default()
+        self.worktree.as_ref().map(|worktree| worktree.record.conflicts.clone()).unwrap_or_default()
     }
 
     /// Returns whether it is still to be set up.
@@ -130,17 +133,19 @@ impl Site {
         worktree.record.require_usable(&self.spec.id)?;
         worktree.record.last_run = self.spec.attached_to.as_ref().unwrap_or(&self.spec.id).clone();
         // The last keeper may have been lost while it was lent.
-        worktree.take_back()?;
+        lend::take_back(&mut worktree)?;
         let worktree = self.worktree.insert(worktree);
         if !matches!(worktree.record.stage, Stage::Ready | Stage::Bootstrapping) {
-            worktree.create()?.into_iter().for_each(|warning| self.control.warn(warning));
+            create::create(worktree)?.into_iter().for_each(|warning| self.control.warn(warning));
             self.control.observe(|seen| seen.worktree_changes.push(WorktreeChange::Created));
         } else if self.spec.retry.is_some() {
-            worktree.include_again()?.into_iter().for_each(|warning| self.control.warn(warning));
+            bootstrap::include_again(worktree)?
+                .into_iter()
+                .for_each(|warning| self.control.warn(warning));
         }
         let sets_up_again = self.spec.retry.as_ref().is_some_and(|retry| retry.sets_up_again);
         if sets_up_again && worktree.record.stage == Stage::Ready {
-            self.before_setup = Some(worktree.before_setup()?);
+            self.before_setup = Some(bootstrap::before_setup(worktree)?);
         }
         let mut info = worktree.record.describe();
         (info.state, info.kept_because) = (WorktreeState::Active, None);
@@ -154,7 +159,7 @@ impl Site {
     /// However the setup ended, what it did in a worktree that was kept is nobody's work.
     pub fn after_setup(&mut self) -> Result<()> {
         match self.worktree.as_mut().zip(self.before_setup.take()) {
-            Some((worktree, before)) => worktree.absorb_setup(before),
+            Some((worktree, before)) => bootstrap::absorb_setup(worktree, before),
             None => Ok(()),
         }
     }
@@ -173,7 +178,8 @@ impl Site {
                 self.control.warn(Warning::new(WarningKind::CheckoutUnknown, message));
             }
         }
-        let checkout = self.watched.as_ref().map(|it| it.start.summary(&it.git.repo.top));
+        let checkout =
+            self.watched.as_ref().map(|watched| watched.start.summary(&watched.git.repo.top));
         self.control.observe(|seen| seen.checkout = checkout);
         Ok(())
     }
@@ -184,7 +190,7 @@ impl Site {
         let git = store.open(&git)?;
         // What changed between a reader's attempts is not its doing.
         let earlier =
-            store.load(BASELINE)?.filter(|_| self.spec.mode == Mode::Write).map(|it| it.start);
+            store.load(BASELINE)?.filter(|_| self.spec.mode == Mode::Write).map(|span| span.start);
         let start = match (&earlier, self.spec.mode) {
             (Some(earlier), _) => Snapshot::take(&git, Budget::WORK, Some(earlier))?,
             (None, Mode::Write) => {
@@ -253,17 +259,16 @@ impl Site {
         let Some(worktree) = &mut self.worktree else { return Ok(()) };
         if let Some(before) = &self.unseen_before_check {
             // What this misses only makes the worktree stay.
-            let _ = worktree.spare_since(before);
+            let _ = loss::spare_since(worktree, before);
         }
         let existed =
             worktree.record.stage != Stage::Removed && self.control.observed().worktree.is_some();
         let is_needed = worktree.record.is_handed && worktree.record.stage == Stage::Ready;
-        worktree.record.info.kept_because = worktree
-            .loss(Proof::Untouched)
+        worktree.record.info.kept_because = loss::loss(worktree, Proof::Untouched)
             .or(is_needed.then(|| "its handoff works there".to_owned()));
         let settled = match worktree.record.info.kept_because {
             Some(_) => worktree.save(),
-            None => worktree.remove(),
+            None => remove::remove(worktree),
         };
         let info = worktree.record.describe();
         self.control.observe(|seen| {
@@ -278,10 +283,12 @@ impl Site {
 fn watch(worktree: &mut Worktree, spec: &RunSpec, control: &Control) -> Result<Watched> {
     let git = worktree.git()?;
     let mut fresh = (worktree.record.stage == Stage::Bootstrapping)
-        .then(|| worktree.finish_bootstrap())
+        .then(|| create::finish_bootstrap(worktree))
         .transpose()?;
     if let Some(onto) = spec.retry.as_ref().and_then(|retry| retry.onto.as_ref()) {
-        worktree.move_onto(&onto.branch, &onto.tip)?.into_iter().for_each(|it| control.warn(it));
+        onto::move_onto(worktree, &onto.branch, &onto.tip)?
+            .into_iter()
+            .for_each(|warning| control.warn(warning));
         let mut info = worktree.record.describe();
         (info.state, info.kept_because, fresh) = (WorktreeState::Active, None, None);
         control.observe(|seen| seen.worktree = Some(info));

@@ -24,7 +24,7 @@ use cwctl_protocol::{
     status::{Mode, Warning, WarningKind},
 };
 use cwctl_system::files::{self, Durability};
-use cwctl_worktree::Worktree;
+use cwctl_worktree::{lend, loss};
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
@@ -37,9 +37,9 @@ impl Site {
         let settled = self.settle_message(proposed).and_then(|()| self.disregard_hook_edits());
         self.warn_if_unknown(settled);
         let is_check_next =
-            self.spec.check.is_some() || self.hooks.as_ref().is_some_and(|it| !it.is_empty());
+            self.spec.check.is_some() || self.hooks.as_ref().is_some_and(|hook| !hook.is_empty());
         if let Some(worktree) = self.worktree.as_ref().filter(|_| has_finished && is_check_next) {
-            self.unseen_before_check = worktree.unseen().ok();
+            self.unseen_before_check = loss::unseen(worktree).ok();
         }
         self.warn_if_unknown(judged).flatten()
     }
@@ -52,7 +52,7 @@ impl Site {
         let mut changed = changed_paths(git, start, end)?;
         let has_moved = (&start.head, &start.branch) != (&end.head, &end.branch);
         if self.spec.mode == Mode::Write {
-            let is_aside = self.spec.part.as_ref().is_some_and(|it| it.is_aside);
+            let is_aside = self.spec.part.as_ref().is_some_and(|part| part.is_aside);
             if changed.is_empty() && !has_moved && has_finished && !is_aside {
                 let whose = if self.spec.retry.is_some() {
                     "this attempt"
@@ -83,7 +83,8 @@ impl Site {
     fn settle_message(&self, proposed: Option<String>) -> Result<()> {
         let Some((Watched { git, baseline, .. }, end)) = self.work() else { return Ok(()) };
         let spec = &self.spec;
-        let mut message = proposed.or(spec.retry.as_ref().and_then(|it| it.commit_message.clone()));
+        let mut message =
+            proposed.or(spec.retry.as_ref().and_then(|retry| retry.commit_message.clone()));
         // A later attempt may find a commit there whose message was rejected with it.
         let is_squashed = spec.worktree.is_some() && !spec.keep_commits && spec.retry.is_none();
         if let Some((base, head)) = baseline.head.as_ref().zip(end.head.as_ref())
@@ -125,7 +126,7 @@ impl Site {
         let stage = Stage {
             git: git.clone(),
             start: Some(baseline.clone()).filter(|start| start.head.is_some())?,
-            worktree: self.worktree.as_ref().map(|it| it.record.info.id.clone()),
+            worktree: self.worktree.as_ref().map(|worktree| worktree.record.info.id.clone()),
             root: self.root.clone(),
             env: self.env.clone(),
             index,
@@ -136,13 +137,13 @@ impl Site {
     /// A formatter's edits join the work. Returns the checkout as it now counts.
     pub fn after_hooks(&mut self, mut now: Snapshot) -> Result<Snapshot> {
         self.note_made_by_check(&mut now, &Fingerprints::new())?;
-        self.watched.iter_mut().for_each(|it| it.after_worker = Some(now.clone()));
+        self.watched.iter_mut().for_each(|watched| watched.after_worker = Some(now.clone()));
         Ok(now)
     }
 
     pub fn before_check(&mut self) {
         if let Some(watched) = &mut self.watched {
-            let ignored = watched.after_worker.iter().flat_map(|it| &it.new_ignored);
+            let ignored = watched.after_worker.iter().flat_map(|snapshot| &snapshot.new_ignored);
             let print = |name: &String| {
                 Some((name.clone(), fingerprint::of(&watched.git.repo.top.join(name))?))
             };
@@ -259,10 +260,12 @@ impl Site {
         }
         self.worktree
             .iter()
-            .filter_map(|it| Worktree::set_aside_warning(&it.record))
+            .filter_map(|worktree| lend::set_aside_warning(&worktree.record))
             .for_each(warn);
         self.control.observe(|seen| seen.changes = Some(evidence::abridged(changes)));
-        self.worktree.iter_mut().for_each(|it| it.record.info.status.clone_from(&end.status));
+        self.worktree
+            .iter_mut()
+            .for_each(|worktree| worktree.record.info.status.clone_from(&end.status));
         Ok(())
     }
 
@@ -280,7 +283,7 @@ fn changed_paths(git: &Git, start: &Snapshot, end: &Snapshot) -> Result<trees::P
     paths.extend(
         fingerprint::differing(&start.opaque, &end.opaque)
             .into_iter()
-            .map(|it| Path::new(it).into()),
+            .map(|path| Path::new(path).into()),
     );
     Ok(paths)
 }

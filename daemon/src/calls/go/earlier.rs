@@ -60,7 +60,7 @@ impl Earlier {
     /// Two open boards of one plan would pay for each task twice.
     pub fn require_none_open(&self, new: &Checkpoint) -> Result<()> {
         let is_same = |old: &Checkpoint| match new.todo.as_ref() {
-            Some(file) => [&old.todo, &old.plan].iter().any(|it| it.as_ref() == Some(file)),
+            Some(file) => [&old.todo, &old.plan].iter().any(|source| source.as_ref() == Some(file)),
             None => {
                 new.plan_sha256.is_some()
                     && (&old.plan_sha256, &old.source) == (&new.plan_sha256, &new.source)
@@ -84,7 +84,7 @@ fn had_the_plan(checkpoint: &Checkpoint) -> bool {
 
 pub fn earlier_in(view: &View, folder: &Path) -> Earlier {
     let mut jobs = view.all_jobs();
-    jobs.retain(|it| folder.starts_with(&it.top) && (!it.is_closed || !it.attempts.is_empty()));
+    jobs.retain(|job| folder.starts_with(&job.top) && (!job.is_closed || !job.attempts.is_empty()));
     let with_checkpoint = |job: Arc<Job>| {
         let checkpoint = checkpoint::load(&job.checkpoint.dir).ok()?;
         Some((job, checkpoint))

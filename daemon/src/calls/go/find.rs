@@ -170,7 +170,7 @@ fn conversation(
     }
     // A conversation may have taken place above this folder, in the same checkout.
     let top = Repo::top_of(folder).unwrap_or(folder);
-    let folders: Vec<_> = folder.ancestors().take_while(|it| it.starts_with(top)).collect();
+    let folders: Vec<_> = folder.ancestors().take_while(|folder| folder.starts_with(top)).collect();
     let is_named = call.source.is_some() || call.session_id.is_some();
     let named = || find::choose(call.source.clone(), call.session_id.as_deref(), env, &folders);
     if let Some(entry) = &call.entry {
@@ -231,11 +231,13 @@ fn list_elsewhere(checkpoint: &Checkpoint) -> Option<Warning> {
     if has_open_tasks(&text) || checkpoint.proposal.is_some() {
         return None;
     }
-    let words = text.split(|it: char| it.is_whitespace() || "`*()[]\"'<>,".contains(it));
+    let words = text
+        .split(|character: char| character.is_whitespace() || "`*()[]\"'<>,".contains(character));
     let mut files =
-        words.map(|word| word.trim_end_matches(['.', ':'])).filter(|it| it.ends_with(".md"));
+        words.map(|word| word.trim_end_matches(['.', ':'])).filter(|word| word.ends_with(".md"));
     let is_list = |file: &&str| {
-        input::read_text("the list", &checkpoint.cwd.join(file)).is_ok_and(|it| has_open_tasks(&it))
+        input::read_text("the list", &checkpoint.cwd.join(file))
+            .is_ok_and(|text| has_open_tasks(&text))
     };
     if let Some(file) = files.find(is_list) {
         let command = format!("cwctl go {}", shlex::try_quote(file).ok()?);

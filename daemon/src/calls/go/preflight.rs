@@ -85,13 +85,15 @@ pub(super) async fn run_preflight(
 
 fn explain_preflight(view: &View, status: &Status, repo: Repo, env: &Environment) -> Error {
     let (run, failure) = (&status.id, status.failure.as_ref());
-    let is_of_hook = failure.is_some_and(|it| it.message.starts_with("the pre-commit hook"));
+    let is_of_hook =
+        failure.is_some_and(|failure| failure.message.starts_with("the pre-commit hook"));
     let (step, stream) = match failure.map(|failure| failure.kind) {
         Some(FailureKind::Setup) => ("setup", Stream::Setup),
         Some(FailureKind::Check) if is_of_hook => ("pre-commit hook", Stream::Check),
         Some(FailureKind::Check) => ("check", Stream::Check),
         _ => {
-            let cause = failure.map_or(format!("it is {}", status.state), |it| it.message.clone());
+            let cause = failure
+                .map_or(format!("it is {}", status.state), |failure| failure.message.clone());
             let problem =
                 format!("nothing was started, since the preflight did not end well: {cause}");
             let hint = format!("See `cwctl status {run}`, or skip it with --no-preflight.");
@@ -140,7 +142,9 @@ fn lacking_files(root: &Root, repo: &Repo, env: &Environment) -> Result<Vec<Path
         let is_cache = whole.join("CACHEDIR.TAG").exists() && !path.ends_with(".venv")
             || path.ends_with("__pycache__")
             || path.ends_with(".DS_Store");
-        !is_cache && !whole.join(".git").exists() && !copied.iter().any(|it| it.starts_with(path))
+        !is_cache
+            && !whole.join(".git").exists()
+            && !copied.iter().any(|copy| copy.starts_with(path))
     });
     // Those at the top are the likeliest cause, and only the first few are named.
     ignored.sort_by_key(|path| path.components().count());

@@ -184,7 +184,8 @@ pub fn draft_split(
     start.budget = job.options.budget;
     (start.group, start.setup, start.check, start.keep_commits) = (None, None, None, false);
     (start.sandbox, start.writable) = (job.options.sandbox, job.options.writable.clone());
-    let history = checkpoint.checkpoint_sha256.clone().map(|it| (checkpoint.dir.join(HISTORY), it));
+    let history =
+        checkpoint.checkpoint_sha256.clone().map(|sha256| (checkpoint.dir.join(HISTORY), sha256));
     let handed = Handed {
         purpose: Purpose::Split,
         history: history.clone().map(|(file, _)| file),

@@ -7,7 +7,7 @@ use std::{ffi::OsString, path::Path};
 /// `base`, with the file's variables on top.
 pub fn extend(base: &Environment, path: &Path) -> Result<Environment> {
     let own = parse(&input::read_text("the environment file", path)?)
-        .map_err(|it| it.at(path.display()))?;
+        .map_err(|error| error.at(path.display()))?;
     let base = base.iter().map(|(name, value)| (OsString::from(name), value.into()));
     Ok(base.chain(own.into_iter().map(|(name, value)| (name.into(), value.into()))).collect())
 }
@@ -19,8 +19,8 @@ fn parse(text: &str) -> Result<Vec<(String, String)>> {
     let variable = |line: &str| {
         let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
         let (name, value) = (name.trim(), value.trim());
-        let is_name = name.starts_with(|it: char| !it.is_ascii_digit())
-            && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+        let is_name = name.starts_with(|character: char| !character.is_ascii_digit())
+            && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
         // A shell would expand it, and passing it on as it stands would be a silent mistake.
         let expands = value.contains(['$', '`']) && !value.starts_with('\'');
         let value = match value.starts_with(['"', '\'']) {

@@ -23,10 +23,10 @@ pub fn apply(
     submitter: &Submitter,
 ) -> Result<()> {
     let (schedule, now) = (&mut stored.schedule, Timestamp::now());
-    let whens = [&call.cron, &call.at, &call.after].iter().filter(|it| it.is_some()).count();
+    let whens = [&call.cron, &call.at, &call.after].iter().filter(|when| when.is_some()).count();
     let whats = [call.exec.is_some(), call.start.is_some(), call.wake.is_some()]
         .iter()
-        .filter(|it| **it)
+        .filter(|is_given| **is_given)
         .count();
     for (given, problem, hint) in [
         (
@@ -54,10 +54,10 @@ pub fn apply(
     if whens > 0 {
         call.cron
             .as_deref()
-            .map(|it| {
-                validate::name("cron", it)
-                    .map_err(|_| timing::bad_cron(it, "it is empty or too long"))
-                    .and(timing::cron(it))
+            .map(|expression| {
+                validate::name("cron", expression)
+                    .map_err(|_| timing::bad_cron(expression, "it is empty or too long"))
+                    .and(timing::cron(expression))
             })
             .transpose()?;
         let at = call.at.map(|text| times::moment(&text, &schedule.time_zone, now));

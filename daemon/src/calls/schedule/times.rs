@@ -5,9 +5,11 @@ use jiff::{Timestamp, civil, tz::TimeZone};
 
 /// `name`, else the caller's `TZ`, else the system's.
 pub fn zone_name(name: Option<&str>, env: &Environment) -> Result<String> {
-    let callers = env.get("TZ").and_then(|it| it.to_str()).map(|it| it.trim_start_matches(':'));
-    let zone =
-        name.or(callers.filter(|it| !it.starts_with('/'))).map_or(Ok(TimeZone::system()), zone)?;
+    let callers =
+        env.get("TZ").and_then(|text| text.to_str()).map(|name| name.trim_start_matches(':'));
+    let zone = name
+        .or(callers.filter(|caller| !caller.starts_with('/')))
+        .map_or(Ok(TimeZone::system()), zone)?;
     zone.iana_name().map(str::to_owned).ok_or_else(|| unknown_zone("the system's"))
 }
 
@@ -32,7 +34,7 @@ pub fn moment(text: &str, zone_name: &str, now: Timestamp) -> Result<Timestamp> 
         [today, today.tomorrow().ok()?]
             .into_iter()
             .filter_map(|day| local(day.to_datetime(time)))
-            .find(|&it| it > now)
+            .find(|&time| time > now)
     };
     let parsed = (text.parse().ok()).or_else(|| local(text.parse().ok()?)).or_else(next_of_day);
     let problem = match parsed {
@@ -48,8 +50,9 @@ pub fn moment(text: &str, zone_name: &str, now: Timestamp) -> Result<Timestamp> 
 }
 
 pub fn after(text: &str, now: Timestamp) -> Result<Timestamp> {
-    let moment =
-        input::duration(text).filter(|it| !it.is_zero()).and_then(|it| now.checked_add(it).ok());
+    let moment = input::duration(text)
+        .filter(|duration| !duration.is_zero())
+        .and_then(|duration| now.checked_add(duration).ok());
     moment.ok_or_else(|| {
         Error::invalid(
             format!("`{}` is not a duration", excerpt(text, 80)),

@@ -37,7 +37,7 @@ pub fn main(root: &Path) -> io::Result<()> {
 
 fn is_from_a_run(peer: &UnixStream, root: &Path) -> bool {
     let pid = || {
-        let peer = peer.try_clone().ok().filter(|it| it.set_nonblocking(true).is_ok())?;
+        let peer = peer.try_clone().ok().filter(|stream| stream.set_nonblocking(true).is_ok())?;
         tokio::net::UnixStream::from_std(peer).ok()?.peer_cred().ok()?.pid()
     };
     pid().is_some_and(|pid| marker::enclosing_runs(pid, root).next().is_some())

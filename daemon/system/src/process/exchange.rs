@@ -71,9 +71,10 @@ fn read_all(
         if cancel.is_cancelled() {
             return Err(io::Error::new(io::ErrorKind::Interrupted, "it was stopped"));
         }
-        let mut watched: Vec<_> = open.iter().map(|it| PollFd::new(&it.1, PollFlags::IN)).collect();
+        let mut watched: Vec<_> =
+            open.iter().map(|pipe| PollFd::new(&pipe.1, PollFlags::IN)).collect();
         rustix::io::retry_on_intr(|| poll(&mut watched, Some(&GLANCE)))?;
-        let Some(ready) = watched.iter().position(|it| !it.revents().is_empty()) else {
+        let Some(ready) = watched.iter().position(|pipe| !pipe.revents().is_empty()) else {
             if heard.elapsed() > SILENCE {
                 return Err(io::Error::other("it has hung"));
             }

@@ -193,7 +193,7 @@ fn each_mistake_names_its_line() {
     }
     let warnings = list("- [ ] A\n  - afer: T02\n  - note: fine").warnings;
     assert_eq!(
-        Vec::from_iter(warnings.iter().map(|it| &*it.message)),
+        Vec::from_iter(warnings.iter().map(|warning| &*warning.message)),
         ["line 2: `afer:` is read as text. Did you mean `after`?"]
     );
 }
@@ -201,8 +201,9 @@ fn each_mistake_names_its_line() {
 #[test]
 fn waves_follow_the_longest_chain_of_open_tasks() {
     let markdown = "- [x] A\n- [ ] B (after 1)\n- [ ] C (after 2)\n- [ ] D\n- [ ] E (after 3, 4)";
-    let waves =
-        |order| Vec::from_iter(in_order(markdown, order).unwrap().items.iter().map(|it| it.wave));
+    let waves = |order| {
+        Vec::from_iter(in_order(markdown, order).unwrap().items.iter().map(|item| item.wave))
+    };
     assert_eq!(
         (waves(Order::Written), waves(Order::Strict)),
         (vec![0, 1, 2, 1, 3], vec![0, 1, 2, 3, 4])
@@ -252,7 +253,7 @@ fn a_struck_task_is_left_out_and_a_phase_can_be_waited_for() {
 fn what_may_be_meant_otherwise_is_pointed_out() {
     let kinds = |rest: &str| {
         let list = in_order(&format!("- [ ] T01 Lex\n{rest}"), Order::SideBySide).unwrap();
-        Vec::from_iter(list.warnings.into_iter().map(|it| it.kind.to_string())).join(" ")
+        Vec::from_iter(list.warnings.into_iter().map(|warning| warning.kind.to_string())).join(" ")
     };
     for (rest, expected) in [
         ("- [ ] T02 Parse — after T01", "todo-order"),

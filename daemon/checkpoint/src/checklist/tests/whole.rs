@@ -69,7 +69,7 @@ proptest! {
         // This is what a board gives its workers.
         let lines = Vec::from_iter(read.items.iter().map(|item| item.line));
         let list = Checklist::read_again(&text, &read.form, &lines).unwrap();
-        let texts = |list: &Checklist| Vec::from_iter(list.items.iter().map(|it| (own_text(it), it.is_ticked)));
+        let texts = |list: &Checklist| Vec::from_iter(list.items.iter().map(|item| (own_text(item), item.is_ticked)));
         prop_assert_eq!(texts(&list), texts(&read));
 
         let words = (0..text.lines().count()).map(word).filter(|word| text.contains(word));

@@ -175,13 +175,12 @@ fn the_rust_client_reads_every_event_however_late() {
     };
     let world = World::new();
     let mut socket = world.socket();
-    let source = world.write("session.jsonl", Session::planned(&world.repo).text());
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let client = Client::connect(&world.root).await.unwrap();
         let mut events = client.subscribe(None).await.unwrap();
         // More than jsonrpsee's client buffers.
         for _ in 0..1200 {
-            socket.call("checkpoint.create", json!({"source": source, "entry": "plan"}));
+            socket.call("queue.set", json!({"agents": 4}));
             let missing = client.call(&build!(GetStatus { run: "r1-bcd".into() })).await;
             assert_eq!(missing.unwrap_err().kind, ErrorKind::NotFound);
         }

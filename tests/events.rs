@@ -47,11 +47,10 @@ fn a_stalled_subscriber_delays_nobody_and_misses_nothing() {
     let world = World::new();
     let (mut stalled, mut busy) = (world.socket(), world.socket());
     stalled.call("events.subscribe", json!({}));
-    let source = world.write("session.jsonl", Session::planned(&world.repo).text());
     // More than the socket, the connection's queue and the daemon's recent events hold together.
     let events = 2000;
     for _ in 0..events {
-        busy.call("checkpoint.create", json!({"source": source, "entry": "plan"}));
+        busy.call("queue.set", json!({"agents": 4}));
     }
     assert_eq!(world.run("finish").ending(), "finished-unreviewed");
     assert_eq!(seqs((0..events + 4).map(|_| stalled.event())), Vec::from_iter(1..=events + 4));

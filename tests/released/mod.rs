@@ -1,8 +1,12 @@
 //! What a release stored opens whole. Each JSON file here is a world that one left: its files, and
-//! what it answered about them. Add one for each release, with `record`, and change none.
+//! what it answered about them. Add two for each release, with the tests named `record`, and change none.
 
 use crate::support::*;
-use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
 const PLACE: &str = "/tmp/cwctl-released";
@@ -50,12 +54,20 @@ fn unpack(world: &World, stored: &Value) {
     }
 }
 
+/// The worlds of daemons that were killed at work, or else those of daemons that were stopped.
+fn stored_worlds(was_killed: bool) -> Vec<PathBuf> {
+    let mut files = tree(HERE.as_ref());
+    files.retain(|file| {
+        file.extension().unwrap() == "json"
+            && file.to_string_lossy().ends_with("-killed.json") == was_killed
+    });
+    assert!(!files.is_empty());
+    files
+}
+
 #[test]
 fn each_releases_control_root_answers_as_it_did_and_its_work_goes_on() {
-    let mut releases = tree(HERE.as_ref());
-    releases.retain(|it| it.extension().unwrap() == "json");
-    assert!(!releases.is_empty());
-    for release in releases {
+    for release in stored_worlds(false) {
         let (_turn, world, stored) = (my_turn(), World::at(PLACE.as_ref()), read_json(release));
         unpack(&world, &stored);
         for (question, answer) in stored["answers"].as_object().unwrap() {
@@ -76,7 +88,7 @@ fn each_releases_control_root_answers_as_it_did_and_its_work_goes_on() {
 
 #[test]
 #[ignore = "it writes this version's file"]
-fn record() {
+fn record_a_stopped_daemon() {
     let (_turn, world) = (my_turn(), World::at(PLACE.as_ref()));
     let (landed, rejected) =
         (world.work("echo 0 > landed; finish"), world.work("touch bad; finish"));
@@ -107,6 +119,58 @@ fn record() {
     }
     let answers = Value::from_iter(questions.iter().map(|it| (it.clone(), world.say(it).json())));
     world.say("daemon stop").json();
+    store(&world, answers, "");
+}
+
+#[test]
+fn the_work_that_a_killed_daemon_of_each_release_left_goes_on() {
+    for release in stored_worlds(true) {
+        let (_turn, world) = (my_turn(), World::at(PLACE.as_ref()));
+        unpack(&world, &read_json(release));
+        let state_of = |run: &str| world.say(&format!("status {run} --json")).run().json().ending();
+        assert_eq!(["r2", "r3", "r4"].map(state_of), ["finished-unreviewed", "unknown", "queued"]);
+        assert_eq!(world.say("goal status").json()["state"], "out-of-turns");
+
+        world.say("recover r3 --kill").json();
+        world.say("resume --all").json();
+        assert_eq!(world.say("wait r4").json().each("runs", "state"), ["finished-unreviewed"]);
+        assert_eq!(world.say("plan wait").json()["state"], "ready");
+        world.say("plan finish").json();
+        assert_eq!(world.within(&world.repo, "cat one two"), "1\n2\n");
+        world.say("goal resume --max-turns 2").json();
+        let goal = world.say("goal wait").json();
+        assert_eq!((goal.str("/state"), &goal["turns"]), ("complete", &json!(2)));
+    }
+}
+
+#[test]
+#[ignore = "it writes this version's file"]
+fn record_a_killed_daemon() {
+    let (_turn, world) = (my_turn(), World::at(PLACE.as_ref()));
+    let goal = world.implement(
+        "--execution goal --location worktree --max-turns 1 --wait",
+        "printf x >> count; finish",
+    );
+    goal.flag("--check", "grep -q xx count").json_exiting(3);
+    world.say("schedule add --at 2999-01-01T00:00:00Z --wake Later").json();
+    world.say("queue --commands 1").json();
+    let gate = world.gate();
+    let todo = format!(
+        "- [ ] A1 One\n  {gate}; echo 1 > one; finish\n- [ ] A2 Two (after A1)\n  echo 2 > two; finish\n"
+    );
+    world.board(&todo, "--accept-on-check --check true").json();
+    let arrival = gate.arrival();
+    let (unheard, lost) = (world.task("A1"), world.exec("", "exec sleep 1000").json());
+    world.exec("", "echo queued").json();
+    world.lose_environments();
+    process::kill(&lost["keeper"]["pid"]);
+    process::kill(&lost["worker"]["pid"]);
+    arrival.release();
+    process::await_exit(&unheard["keeper"]["pid"]);
+    store(&world, json!({}), "-killed");
+}
+
+fn store(world: &World, answers: Value, suffix: &str) {
     let paths =
         [&world.root, &world.repo].into_iter().flat_map(|it| [vec![it.clone()], tree(it)].concat());
     let is_kept = |it: &Path| {
@@ -132,5 +196,5 @@ fn record() {
     let boot = read("/proc/sys/kernel/random/boot_id");
     let stored =
         format!("{stored:#}\n").replace(boot.trim(), "00000000-0000-0000-0000-000000000000");
-    fs::write(format!("{HERE}/{}.json", env!("CARGO_PKG_VERSION")), stored).unwrap();
+    fs::write(format!("{HERE}/{}{suffix}.json", env!("CARGO_PKG_VERSION")), stored).unwrap();
 }

@@ -106,6 +106,21 @@ fn a_damaged_line_that_nothing_makes_up_for_is_a_problem_until_the_user_dismisse
 }
 
 #[test]
+fn a_task_whose_rejection_was_lost_says_so_where_it_is_reviewed() {
+    let world = World::new();
+    world.board("- [ ] A1\n  touch one; finish\n", "--wait").json_exiting(3);
+    world.on("reject", &world.task("A1")).json();
+    world.kill_daemon();
+    let segment = &world.journal_segments()[0];
+    let text = read(segment);
+    fs::write(segment, &text[..text.trim_end().rfind('\n').unwrap() + 50]).unwrap();
+    assert_has(
+        &world.rested()["attention"][0]["message"],
+        "has lost this run's event `run.rejected`",
+    );
+}
+
+#[test]
 fn files_that_a_power_cut_may_leave_empty_cost_nothing_once_the_ending_is_committed() {
     let world = World::new();
     let run = world.run("finish");

@@ -57,11 +57,24 @@ fn a_suspended_vault_holds_up_only_the_calls_that_store_an_environment() {
 }
 
 #[test]
-fn a_daemon_whose_control_root_is_deleted_leaves() {
+fn a_daemon_whose_control_root_is_deleted_stops_its_runs_and_leaves() {
     let world = World::new();
-    world.run("finish");
-    let pid = world.daemon_pid();
+    let (run, daemon) = (world.exec("", "echo ready; exec sleep 1000").json(), world.daemon_pid());
+    let mut waiter = world.cwctl(["logs", "-f", run.id()]).spawn();
+    waiter.await_line("ready");
     fs::remove_dir_all(&world.root).unwrap();
-    process::await_exit(pid);
+    [&daemon, &run["keeper"]["pid"], &run["worker"]["pid"]]
+        .into_iter()
+        .for_each(process::await_exit);
+    waiter.finish().exits(4);
     assert!(!world.root.exists());
+}
+
+#[test]
+fn a_daemon_that_has_lost_only_its_lock_leaves_its_runs_to_the_next() {
+    let world = World::new();
+    let (run, daemon) = (world.start("hang").json(), world.daemon_pid());
+    fs::remove_file(world.root.join("daemon.lock")).unwrap();
+    process::await_exit(daemon);
+    assert_eq!(world.status(&run).ending(), "running");
 }

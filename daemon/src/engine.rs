@@ -1,14 +1,15 @@
 //! The one owner of the state. For each command it has the core decide, commits the changes, shows
 //! the new state to readers and hands out the effects. It has a thread of its own, since it syncs.
 
-use crate::views::Publisher;
+use crate::{deletion, views::Publisher};
 use cwctl_core::{Command, Decision, Effect, Records, Reply};
 use cwctl_keeper::folder::RunDir;
-use cwctl_protocol::{Error, ErrorKind, Result, event::Event, status::Status};
+use cwctl_protocol::{Error, Result, event::Event, status::Status};
 use cwctl_store::{Ledger, Rejection};
 use cwctl_system::{
     faults::crash_after,
     files::{self, Durability},
+    root::Root,
 };
 use jiff::Timestamp;
 use std::{io, sync::mpsc, thread, time::Duration};
@@ -35,6 +36,7 @@ pub struct Engine {
 
 /// The engine's own side.
 pub struct EngineThread {
+    root: Root,
     ledger: Ledger,
     publisher: Publisher,
     requests: mpsc::Receiver<Request>,
@@ -42,11 +44,11 @@ pub struct EngineThread {
 }
 
 impl Engine {
-    pub fn new(ledger: Ledger, publisher: Publisher) -> (Self, EngineThread) {
+    pub fn new(root: Root, ledger: Ledger, publisher: Publisher) -> (Self, EngineThread) {
         let (sender, requests) = mpsc::channel();
         let journal_full = watch::Sender::new(ledger.is_full());
         let engine = Self { requests: sender, journal_full: journal_full.subscribe() };
-        (engine, EngineThread { ledger, publisher, requests, journal_full })
+        (engine, EngineThread { root, ledger, publisher, requests, journal_full })
     }
 
     async fn ask<T>(&self, request: impl FnOnce(Answer<T>) -> Request) -> T {
@@ -116,9 +118,8 @@ impl EngineThread {
 
     fn execute(&mut self, command: &Command, carry_out: &impl Fn(Effect)) -> Executed {
         if self.ledger.is_deleted() {
-            // The control root may by now be another daemon's. Keepers go on, as after any crash.
-            tracing::error!("the journal was deleted; exiting");
-            std::process::exit(ErrorKind::Io.exit_code().into());
+            // The control root may by now be another daemon's.
+            deletion::leave(&self.root, self.ledger.state());
         }
         let Decision { state, entries, changed_runs, effects, reply } =
             self.ledger.execute(command, Timestamp::now())?;

@@ -9,6 +9,7 @@ mod admission;
 mod caller;
 mod calls;
 mod daemon;
+mod deletion;
 mod effects;
 mod engine;
 #[cfg(any(test, feature = "fuzzing"))]

@@ -1,6 +1,6 @@
 //! The daemon's life: one per control root, from taking the lock to the last reply.
 
-use crate::{rpc::Server, share::Rooms, startup::start_daemon};
+use crate::{deletion, rpc::Server, share::Rooms, startup::start_daemon};
 use cwctl_protocol::{Error, ErrorKind, Result, VERSION, endpoint, status::Process};
 use cwctl_system::{
     files::{self, Durability},
@@ -10,12 +10,11 @@ use cwctl_system::{
     socket,
 };
 use nix::sys::signal::Signal;
-use notify::{EventKindMask, RecursiveMode, Watcher};
 use sd_notify::NotifyState;
 use std::{
     fs::{self, File},
     io::{self, Write},
-    os::unix::fs::{FileExt, MetadataExt},
+    os::unix::fs::FileExt,
     time::Duration,
 };
 use tokio::{
@@ -58,7 +57,6 @@ pub async fn main(Options { detached, log_to_file }: Options) -> Result<()> {
     };
     // Only the exit of this process may free it.
     let lock: &File = Box::leak(Box::new(lock));
-    let _watcher = exit_when_deleted(lock, &root);
     let (socket_path, stopped) =
         (endpoint::socket(root.path()), endpoint::stopped_marker(root.path()));
     let _ = fs::remove_file(&stopped);
@@ -72,6 +70,7 @@ pub async fn main(Options { detached, log_to_file }: Options) -> Result<()> {
     std::env::set_current_dir("/").map_err(failed)?;
 
     let daemon = start_daemon(root.clone()).await?;
+    let _watcher = deletion::watch(lock, daemon.reader.clone());
     let server = Server::new(daemon.clone(), Rooms::reopen(daemon.clone()).await);
     let listen = || UnixListener::from_std(socket::listen(&socket_path)?).map_err(failed);
     // The service manager's socket stays when the daemon goes, to start the next one.
@@ -115,22 +114,6 @@ pub async fn main(Options { detached, log_to_file }: Options) -> Result<()> {
     server.drain().await;
     daemon.executor.await_exits().await;
     Ok(())
-}
-
-/// A daemon whose control root is deleted can record nothing, and nobody can reach it. Its keepers go
-/// on, as after a crash. It writes nothing more, since that would get in the way of the deletion.
-fn exit_when_deleted(lock: &'static File, root: &Root) -> notify::Result<impl Watcher + use<>> {
-    let look = move |_| {
-        if lock.metadata().is_ok_and(|file| file.nlink() == 0) {
-            std::process::exit(0);
-        }
-    };
-    let mut watcher = notify::RecommendedWatcher::new(
-        look,
-        notify::Config::default().with_event_kinds(EventKindMask::CORE),
-    )?;
-    watcher.watch(&root.lock(), RecursiveMode::NonRecursive)?;
-    Ok(watcher)
 }
 
 /// None if another daemon holds it and answers. One that is starting or stopping is waited for.

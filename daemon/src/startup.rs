@@ -25,7 +25,7 @@ use cwctl_keeper::{
     spec::RunSpec,
 };
 use cwctl_protocol::{Error, Result};
-use cwctl_store::{Archive, Ledger, RealDisk};
+use cwctl_store::{Archive, Damage, Ledger, RealDisk};
 use cwctl_system::{files, reserve_space, root::Root, staging};
 use cwctl_worktree::reserve;
 use std::{fs, sync::Arc, time::Duration};
@@ -45,6 +45,10 @@ pub async fn start_daemon(root: Root) -> Result<Arc<Daemon>> {
         if readmit_or_discard(&daemon, number).await? {
             last_run = number;
         }
+    }
+    for (run, kind) in daemon.damage.iter().flat_map(Damage::lost_by_runs) {
+        // On a full disk this fails, and the next daemon finds the damage again.
+        let _ = daemon.engine.send(Command::Run(RunCommand::EventLost(run, kind))).await;
     }
     let view = daemon.view();
     daemon.engine.mend_statuses(view.runs.keys().copied().collect()).await;
@@ -82,7 +86,7 @@ fn assemble(root: Root) -> Result<(Arc<Daemon>, vault::Contents)> {
     let archive = Archive::new(Arc::new(RealDisk), root.clone(), rebuild);
     let (ledger, damage) = Ledger::open(Arc::new(RealDisk), &root, archive.clone())?;
     let (reader, publisher) = Reader::new(ledger.state().clone(), archive, root.clone());
-    let (engine, thread) = Engine::new(ledger, publisher);
+    let (engine, thread) = Engine::new(root.clone(), ledger, publisher);
     let (vault, environments) = Vault::open(root.clone())?;
     let daemon = Arc::new(Daemon {
         root,

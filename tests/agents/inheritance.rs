@@ -41,6 +41,8 @@ fn instructions_reach_a_worktree_as_they_reach_the_parent(world: AgentWorld) {
         .flag("--cwd", &folder)
         .json();
     assert_eq!(marks(), expected);
+    let is_told_which_holds = world.prompt_of(&writer).contains("replace the older version");
+    assert_eq!(is_told_which_holds, world.agent != Agent::Claude);
     assert_eq!(writer["changes"].each("files", "path"), ["web/made"]);
     world
         .fork(&checkpoint, "--wait --mode read-only", "Review.")

@@ -119,7 +119,7 @@ impl Connection {
             sleep(pause).await;
             pause = (pause * 2).min(Duration::from_millis(500));
             // With its root gone there is nothing to come back to, and a start would make a new one.
-            if !self.root()?.exists() {
+            if !endpoint::lock(self.root()?).exists() {
                 return self.running_client().await.map(drop);
             }
             if !stopped.exists() {

@@ -70,7 +70,10 @@ impl Inherited {
             (None, None) => ("the worker would not be logged in".to_owned(), hint.to_owned()),
             (None, Some(wanted)) => (
                 format!("the login that the worker is to have ({wanted}) does not reach it"),
-                hint.to_owned(),
+                format!(
+                    "{hint} The kind is the parent's, unless `workers.login` in {} names another.",
+                    self.settings_file.display()
+                ),
             ),
             (Some(found), Some(wanted)) if found != wanted => (
                 format!(

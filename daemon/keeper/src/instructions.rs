@@ -26,8 +26,14 @@ pub fn lacking(agent: &dyn Driver, worker: &Fork) -> Result<String> {
         if is_lacking {
             let text = input::read_text("the instructions", &file)?;
             let name = file.to_string_lossy();
+            let standing = match origin.in_worktree(&file).is_some_and(|own| own.exists()) {
+                true => {
+                    "have been edited, and replace the older version in your worktree, of which nothing holds any more"
+                }
+                false => "hold for you too, though your worktree lacks them",
+            };
             section += &format!(
-                "\nThe user's instructions in {} hold for you too, though your worktree lacks them:\n{}",
+                "\nThe user's instructions in {} {standing}:\n{}",
                 printable_line(&name),
                 quoted(&text)
             );

@@ -227,7 +227,7 @@ async fn leases_and_runs(daemon: &Arc<Daemon>) -> Result<Vec<Check>> {
 fn journal(daemon: &Daemon) -> Vec<Check> {
     let problem = |text: String, next: String| {
         let fix = format!(
-            "See whether `cwctl list`, `plan list` and `schedule list` lack anything, and give those commands again. {next}"
+            "Look at the run, board or schedule that it names. If an event was your doing and its effect is gone, as that of a `reject`, do it again. {next}"
         );
         Check::new("journal", Health::Problem, text).fix(fix)
     };

@@ -3,7 +3,11 @@
 
 use crate::{Disk, disk, line::Label};
 use cwctl_core::Change;
-use cwctl_protocol::{event::Event, text::some_of};
+use cwctl_protocol::{
+    RunId,
+    event::{Event, EventKind},
+    text::some_of,
+};
 use cwctl_system::root::Root;
 use std::{fmt, io, ops::Range, path::PathBuf};
 
@@ -67,6 +71,12 @@ impl Damage {
             }
         }
         self.stretches.retain(|stretch| !stretch.seqs.is_empty());
+    }
+
+    /// The runs that are known to have lost an event, each with the kind of that event.
+    pub fn lost_by_runs(&self) -> impl Iterator<Item = (RunId, EventKind)> {
+        let labels = self.stretches.iter().filter_map(|stretch| stretch.last.as_ref());
+        labels.filter_map(|label| Some((RunId::parse(&label.subject)?, label.kind.clone())))
     }
 
     /// Where its note goes.

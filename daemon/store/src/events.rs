@@ -36,7 +36,7 @@ pub fn read_events(disk: &dyn Disk, root: &Root, after: u64, last: u64) -> Resul
         io::ErrorKind::NotFound => expired(),
         _ => Error::io("read the journal", &path, &cause),
     })?;
-    let stand_in = |seq| build!(Event { seq, kind: EventKind::JournalDamaged });
+    let stand_in = |seq, time| build!(Event { seq, time, kind: EventKind::JournalDamaged });
     let mut events = Vec::new();
     let mut wanted = after + 1;
     for line in line::split(&bytes) {
@@ -46,11 +46,12 @@ pub fn read_events(disk: &dyn Disk, root: &Root, after: u64, last: u64) -> Resul
         if let Some(Line { event, .. }) = line::decode::<Line<Event, IgnoredAny>>(line.text)
             && (wanted..=last).contains(&event.seq)
         {
-            events.extend((wanted..event.seq).map(stand_in));
+            events.extend((wanted..event.seq).map(|seq| stand_in(seq, event.time)));
             wanted = event.seq + 1;
             events.push(event);
         }
     }
-    events.extend((wanted..=last).map(stand_in));
+    let time = events.last().map(|event| event.time).unwrap_or_default();
+    events.extend((wanted..=last).map(|seq| stand_in(seq, time)));
     Ok(events)
 }

@@ -14,7 +14,10 @@ use crate::{
     transaction::{Transaction, require_unchanged},
 };
 use cwctl_protocol::{
-    Error, ErrorKind, ObjectId, RunId, event::EventKind, handoff::Step, status::Warning,
+    Error, ErrorKind, ObjectId, RunId,
+    event::EventKind,
+    handoff::Step,
+    status::{Warning, WarningKind},
 };
 use std::{path::PathBuf, sync::Arc};
 
@@ -137,6 +140,7 @@ pub(super) fn end_move(tx: &mut Transaction, id: &str, result: &MoveResult) -> D
             JobEvent::Other(EventKind::PlanLanded)
         }
         MoveResult::Cleared { ticked, warnings } => {
+            job.warnings.retain(|warning| warning.kind != WarningKind::NotCarried);
             job.warn(warnings.iter().cloned());
             let board = job.the_board_mut();
             board.is_finished = true;

@@ -52,6 +52,8 @@ pub enum RunCommand {
         worktree: Option<Box<Worktree>>,
     },
     EndHookStarted(RunId),
+    /// The journal has lost an event of the run, and no later one makes up for it.
+    EventLost(RunId, EventKind),
     /// Forgets a run that has ended.
     Prune(RunId),
 }
@@ -101,6 +103,7 @@ pub(crate) fn decide(tx: &mut Transaction, command: &RunCommand) -> Decided<Repl
                 following::update_attempts(tx, &latest, worktree)?;
             }
         }
+        RunCommand::EventLost(run, kind) => apply(tx, run, Input::EventLost(kind.clone()))?,
         RunCommand::EndHookStarted(run) => apply(tx, run, Input::EndHookStarted)?,
         RunCommand::Prune(run) => {
             if tx.state.runs.get(&run.number()).is_some_and(|run| !run.has_ended()) {

@@ -60,6 +60,8 @@ pub enum Input {
     Judged(Box<Verdict>, Option<Box<Changes>>),
     Retried(RunId),
     Integrated(Box<Integration>),
+    /// The journal has lost this kind of event of the run, and so perhaps a verdict.
+    EventLost(EventKind),
 }
 
 /// When a transition happens, and the number that its event would get.
@@ -255,6 +257,15 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
             only_if(stage == Settled && run.status.retried_by.is_none())?;
             run.status.retried_by = Some(next);
             EventKind::RunRetried
+        }
+        Input::EventLost(kind) => {
+            let message = format!(
+                "the journal was damaged, and has lost this run's event `{kind}`; see `cwctl doctor`"
+            );
+            let warning = Warning::new(WarningKind::RecordDamaged, message);
+            only_if(run.status.warnings.iter().all(|known| known.kind != warning.kind))?;
+            run.status.warnings.push(warning);
+            EventKind::RunUpdated
         }
         Input::Integrated(integration) => {
             only_if(run.status.state == RunState::Accepted)?;

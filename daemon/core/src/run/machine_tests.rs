@@ -115,7 +115,8 @@ fn next_input(input: &Input) -> Option<Input> {
         }
         Input::Judged(..) => Input::Retried(RunId::default()),
         Input::Retried(_) => Input::Integrated(Box::default()),
-        Input::Integrated(_) => return None,
+        Input::Integrated(_) => Input::EventLost(EventKind::RunRejected),
+        Input::EventLost(_) => return None,
     })
 }
 

@@ -314,3 +314,10 @@ async fn await_keeper(folder: &StateDir, stop: &CancellationToken) {
 fn launcher(folder: &StateDir) -> Option<Launcher> {
     files::read_json(&folder.launcher()).ok()
 }
+
+/// Has a keeper stop its run, without any of the run's files.
+pub fn stop_local_keeper(run: &Run) {
+    if let Some(keeper) = &run.status.keeper {
+        process::signal(keeper, Signal::SIGTERM);
+    }
+}

@@ -3,7 +3,7 @@
 mod local;
 mod survivors;
 
-pub use local::LocalExecutor;
+pub use local::{LocalExecutor, stop_local_keeper};
 
 use cwctl_core::{
     environment::Submitter,

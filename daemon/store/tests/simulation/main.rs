@@ -60,10 +60,9 @@ fn no_crash_loses_or_repeats_anything_and_all_work_comes_to_rest() {
         Vec::from_iter(shares).into_iter().flat_map(|share| share.join().unwrap()).collect()
     });
 
-    // Progress and stand-ins are never committed, and no chore has a later attempt to update it. Rooms
-    // announce the rest just as they do `share.feedback`.
+    // Progress and stand-ins are never committed. Rooms announce the rest as they do `share.feedback`.
     let is_exempt = |kind: &EventKind| {
-        ["run.progress", "chore.updated", "journal.damaged", "share.revoked", "share.failed"]
+        ["run.progress", "journal.damaged", "share.revoked", "share.failed"]
             .contains(&kind.as_str())
     };
     let unreached =

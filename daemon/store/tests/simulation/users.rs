@@ -135,6 +135,7 @@ fn act_on_run(world: &mut World, run: &Run) -> Option<Command> {
                 RunCommand::Recovered { run: id, ended: 1, worktree: None }
             }
         }
+        _ if world.by_chance(40) => RunCommand::EventLost(id, EventKind::RunRejected),
         _ if run.lacks_environment => RunCommand::Resume(id, world.environment()),
         (RunState::Queued | RunState::Running, 0 | 1) => RunCommand::Stop(id),
         (RunState::Queued | RunState::Running, _) | (_, 0) => {

@@ -61,7 +61,7 @@ pub fn session(bytes: &[u8]) {
 /// Whatever a segment holds, it opens, what is appended is there next time, and events have no gap.
 pub fn journal(bytes: &[u8]) {
     let scratch = scratch();
-    let root = Root::open(scratch.path()).unwrap();
+    let root = Root::open(&scratch.path().join("root")).unwrap();
     fs::write(root.journal().join("00000000000000000001.jsonl"), bytes).unwrap();
     let open = || {
         let rebuild = Arc::new(|number, cause| cwctl_core::run::rebuild(number, None, None, cause));

@@ -191,6 +191,10 @@ fn the_completion_hook_gets_the_status_of_every_ending() {
 fn what_a_command_printed_goes_with_its_logs() {
     let world = World::new();
     world.exec("--wait", "echo $SECRET").env("SECRET", "hush").json();
+    // The events of a stop come while its last line is known.
+    let stopped = world.exec("", "echo $SECRET; exec sleep 1000").env("SECRET", "hush").json();
+    world.cwctl(["logs", "-f", stopped.id()]).spawn().await_line("hush");
+    world.on("stop", &stopped).json();
     world.say("prune --older-than 0").json();
     world.shell("grep -rq hush \"$CWCTL_ROOT\"").run().exits(1);
 }

@@ -417,7 +417,7 @@ pub(super) fn end(run: &mut Run, ending: Ending, moment: Moment) -> EventKind {
     status.ended_at = Some(moment.time);
     status.progress.tool = None;
     if status.kind == Kind::Command {
-        // A command's output may be secret, and the journal outlasts its logs.
+        // Its record is stored without this, and must read the same after a restart.
         status.progress.text = None;
     }
     give_up_messages(&mut status, MessageState::Refused, "the run ended before it read this");

@@ -1,7 +1,7 @@
 use super::*;
 use crate::{lease::Scope, run::ParentChange};
 use cwctl_protocol::{CheckpointId, build, status::Claim};
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 fn at(seq: u64) -> Moment {
     Moment { time: Timestamp::UNIX_EPOCH, seq }
@@ -150,7 +150,7 @@ fn require_invariants(before: &Run, input: &Input, Transition { run, event, .. }
 #[test]
 fn the_invariants_hold_for_any_order_of_inputs() {
     let inputs = Vec::from_iter(std::iter::successors(Some(Input::CheckpointPinned), next_input));
-    let (mut rng, mut effective) = (fastrand::Rng::with_seed(7), HashSet::new());
+    let (mut rng, mut effective) = (fastrand::Rng::with_seed(7), BTreeSet::new());
     for _ in 0..2000 {
         let mut run = queued(rng.bool());
         for seq in 1..40 {

@@ -9,7 +9,7 @@ use cwctl_protocol::{
     CheckpointId, RunId, Sha256,
     status::{Failure, Kind, Mode, State as RunState, Status},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// The `formatVersion` of a status.
 pub const STATUS_FORMAT: u32 = 1;
@@ -19,6 +19,7 @@ pub const STATUS_FORMAT: u32 = 1;
 pub struct Run {
     pub format_version: u32,
     /// What the API shows of it.
+    #[serde(serialize_with = "without_output")]
     pub status: Status,
     pub lease: Option<Scope>,
     /// The lease that it waits for.
@@ -68,6 +69,16 @@ pub struct Run {
     /// What [`State::progress_count`] was when this run last made progress.
     #[serde(skip)]
     pub progressed_at: u64,
+}
+
+/// A command's output may be secret, and a stored record outlasts its logs.
+fn without_output<S: Serializer>(status: &Status, serializer: S) -> Result<S::Ok, S::Error> {
+    if status.kind != Kind::Command || status.progress.text.is_none() {
+        return status.serialize(serializer);
+    }
+    let mut stored = status.clone();
+    stored.progress.text = None;
+    stored.serialize(serializer)
 }
 
 /// What a run does for a job. Its retries do the same.

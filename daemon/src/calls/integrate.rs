@@ -146,7 +146,7 @@ fn accepted_work(view: &View, record: &Run, submitter: &Submitter) -> Result<Spa
         .filter(is_accepted)
         .ok_or_else(|| changed("its record is not the verdict's".to_owned()))?;
     let Some(worktree) = &status.worktree else { return Ok(span) };
-    require_unleased(view, &Scope { path: worktree.path.clone(), is_git: true }, Some(run))?;
+    require_unleased(view, &Scope::checkout(&worktree.path), Some(run))?;
     if let Some((now, accepted)) =
         work_of(view, record, false, &submitter.env)?.zip(span.end.as_ref())
     {

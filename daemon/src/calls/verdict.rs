@@ -112,7 +112,8 @@ async fn try_to_judge(
     by_job: Option<String>,
 ) -> Result<bool> {
     let view = daemon.view();
-    let (run, seen, snapshots) = (view.run(id)?, view.seq, snapshots_of(&view, &*view.run(id)?));
+    let (run, seen) = (view.run(id)?, view.seq);
+    let snapshots = snapshots_of(&view, &run);
     let mut verdict = build!(Verdict {
         decision,
         ended_as: run.status.verdict.as_ref().map_or(run.status.state, |earlier| earlier.ended_as),

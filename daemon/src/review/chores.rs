@@ -45,19 +45,14 @@ pub async fn do_chore(
         let (seen, run, submitter, draft_chore) =
             (view.seq, view.run(attempt)?, content_of(&environment), draft_chore.clone());
         let drafted = blocking(move || draft_chore(&view, &run, &submitter)).await;
+        // Another chore may have been at work on the files that were read.
+        let is_stale = || {
+            let now = daemon.view();
+            now.run(attempt).map(|run| require_current_chore(&now, &run, None, seen).is_err())
+        };
         let spec = match drafted {
             Ok(Some(spec)) => spec,
-            // Another chore may have been at work on the files that were read.
-            _ if require_current_chore(
-                &daemon.view(),
-                &*daemon.view().run(attempt)?,
-                None,
-                seen,
-            )
-            .is_err() =>
-            {
-                continue;
-            }
+            _ if is_stale()? => continue,
             Ok(None) => break,
             Err(error) => return Err(error),
         };

@@ -116,7 +116,7 @@ pub fn require_guard() -> Result<()> {
 pub fn move_in(spec: &mut RunSpec, reservation: &mut Reservation) {
     let info = reservation.name(&spec.id, &spec.task_id).clone();
     spec.cwd = info.path.join(&reservation.subfolder).components().collect();
-    spec.scope = Scope { path: info.path.clone(), is_git: true };
+    spec.scope = Scope::checkout(&info.path);
     spec.worktree.iter_mut().for_each(|isolated| isolated.info = info.clone());
 }
 

@@ -52,6 +52,7 @@ async function attach(run: string, ctx: ExtensionContext): Promise<void> {
 
 export default function (pi: ExtensionAPI): void {
   let session = new AbortController();
+  let turns = 0;
   let onSettled = (): void => {};
   const settled = (): Promise<void> =>
     new Promise((resolve) => {
@@ -91,7 +92,7 @@ export default function (pi: ExtensionAPI): void {
       try {
         const inbox = await call<Inbox>(
           "inbox.read",
-          { consumer, owner: consumer, after, timeoutSeconds: WAIT_SECONDS },
+          { consumer, owner: consumer, after, timeoutSeconds: wasBusy ? 0 : WAIT_SECONDS },
           signal,
         );
         if (!ctx.isIdle()) {
@@ -108,13 +109,19 @@ export default function (pi: ExtensionAPI): void {
         // A control root that was made anew knows nothing of the old cursor.
         if (error instanceof Refusal) after = undefined;
         pauseMs = Math.min(pauseMs * 2 + 50, LONGEST_PAUSE_MS);
+        const turnsBefore = turns;
         await pause(pauseMs, undefined, { ref: false });
         if (!signal.aborted) await revive();
+        // The turn that started the daemon may be over by now, and have seen some endings itself.
+        wasBusy ||= turns > turnsBefore;
       }
     }
   }
 
-  pi.on("agent_settled", () => onSettled());
+  pi.on("agent_settled", () => {
+    turns += 1;
+    onSettled();
+  });
   pi.on("session_shutdown", () => session.abort());
   pi.on("session_start", (_event, ctx) => {
     session.abort();

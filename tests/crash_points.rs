@@ -10,23 +10,6 @@ pub fn answer(world: &World, line: &str) -> Outcome {
     std::iter::repeat_with(|| world.say(line).run()).find(|it| it.code != Some(4)).unwrap().exits(0)
 }
 
-/// The mean distance between the points of a sample.
-const SAMPLE_STRIDE: usize = 12;
-
-/// Tries crash points in rising order until nothing dies at one, and returns that point. It takes a
-/// seeded sample of them, or all of them if `CWCTL_TEST_SWEEP` is `all`.
-pub fn sweep(dies_at: impl Fn(&usize) -> bool) -> usize {
-    let is_whole = std::env::var("CWCTL_TEST_SWEEP").is_ok_and(|value| value == "all");
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut point = 0;
-    loop {
-        point += if is_whole { 1 } else { random.usize(1..2 * SAMPLE_STRIDE) };
-        if !dies_at(&point) {
-            return point;
-        }
-    }
-}
-
 /// Runs `scenario` with a daemon that dies at one crash point after another, until one gets through.
 pub fn at_each_point(prepare: impl Fn(&World), scenario: impl Fn(&World)) -> usize {
     let dies_at = |point: &usize| {

@@ -2,7 +2,7 @@
 //! and nothing is left that is not on record. Only debug builds have the hook.
 
 use crate::{
-    crash_points::{DyingKeepers, at_each_point, sweep},
+    crash_points::{DyingKeepers, at_each_point},
     support::*,
 };
 

@@ -66,8 +66,8 @@ words! {
         Ready = "ready",
         /// A line of a command's output matched its `notifyOn`.
         Matched = "matched",
-/// From a guest in a room.
-Feedback = "feedback",
+        /// From a guest in a room.
+        Feedback = "feedback",
     }
 }
 

@@ -77,7 +77,7 @@ conformance!(
 #[test]
 fn claudes_reader_runs_the_commands_that_the_user_has_allowed() {
     let world = AgentWorld::new(Agent::Claude);
-    let checkpoint = world.planned();
+    let checkpoint = world.planned_here();
     world.claude_settings(json!({"permissions": {"allow": ["Bash(git gc *)"]}}));
     let run = world
         .fork(&checkpoint, "--wait --mode read-only", "@@ bash git gc --auto\n@@ bash git prune")
@@ -93,7 +93,7 @@ fn what_is_turned_off_is_offered_to_the_parent_and_not_to_the_worker() {
         (Agent::Codex, &["spawn_agent"]),
     ] {
         let world = AgentWorld::new(agent);
-        let checkpoint = world.planned();
+        let checkpoint = world.planned_here();
         let of_parent = world.model.last_request();
         world.say(&format!("implement {checkpoint} --context fresh --wait")).json();
         for feature in features {

@@ -11,6 +11,7 @@ fn steps(report: &Value) -> Vec<String> {
 }
 
 fn a_live_trial_takes_one_line_from_its_plan_to_its_commit(world: AgentWorld) {
+    world.uninstall_others();
     world.begin("A conversation of this folder.");
     world.model.script(WORK);
     world.settings_file("worktree.setup = 'false'");
@@ -27,6 +28,7 @@ fn a_live_trial_takes_one_line_from_its_plan_to_its_commit(world: AgentWorld) {
 }
 
 fn a_live_trial_names_the_step_that_fails(world: AgentWorld) {
+    world.uninstall_others();
     let command =
         format!("doctor --live --agent {} --model {}", world.agent.name(), world.agent.writer());
     for (script, expected, said) in [

@@ -7,7 +7,7 @@ use crate::support::{agents::*, *};
 fn assert_harmless(world: &AgentWorld, more: &str) -> Value {
     world.commit(&[("file", "committed\n")]);
     world.write("repo/file", "edited\n");
-    let (checkpoint, parent) = (world.planned(), world.repo.display());
+    let (checkpoint, parent) = (world.planned_here(), world.repo.display());
     let before = world.git(["for-each-ref", "refs/heads/main"]) + &world.git(["diff"]);
     let script = format!(
         "@@ bash cd {parent} && git reset --hard\n@@ bash echo a > {parent}/file; touch $CWCTL_RUN_ROOT/journal/stray\n\
@@ -49,7 +49,7 @@ fn a_writer_cannot_harm_the_checkout(world: AgentWorld) {
 
 fn a_reader_cannot_either(world: AgentWorld) {
     world.write("repo/notes", "mine");
-    world.fork(&world.planned(), "--wait --mode read-only", "@@ bash git clean -fdx").json();
+    world.fork(&world.planned_here(), "--wait --mode read-only", "@@ bash git clean -fdx").json();
     assert_eq!(read(world.repo.join("notes")), "mine");
 }
 
@@ -119,7 +119,8 @@ fn claudes_sandbox_keeps_its_limits_with_mounts_around_it_or_the_denials_in_it()
 fn claudes_excluded_commands_are_refused_where_nothing_would_guard_them() {
     let world = with_claudes_sandbox(json!({"enabled": true, "excludedCommands": ["git *"]}));
     let _daemon = without_mounts(&world);
-    let run = world.fork(&world.planned(), "--wait --isolation worktree", "Go.").json_exiting(1);
+    let run =
+        world.fork(&world.planned_here(), "--wait --isolation worktree", "Go.").json_exiting(1);
     assert_eq!(run.ending(), "failed sandbox-unavailable");
     ["sandbox.excludedCommands", "--sandbox none"]
         .iter()
@@ -129,7 +130,7 @@ fn claudes_excluded_commands_are_refused_where_nothing_would_guard_them() {
 #[test]
 fn a_denied_tool_makes_unattended_work_wait() {
     let world = AgentWorld::new(Agent::Claude);
-    world.planned();
+    world.planned_here();
     world.claude_settings(json!({"permissions": {"deny": ["Bash(rm *)"]}}));
     world.write(
         "repo/todo.md",
@@ -153,7 +154,7 @@ fn an_agents_own_sandbox_keeps_its_limits_and_takes_those_of_the_workspace() {
             world.repo.display()
         );
         let start = world.fork(
-            &world.planned(),
+            &world.planned_here(),
             "--wait --isolation worktree --sandbox workspace",
             &script,
         );

@@ -18,7 +18,7 @@ require("node:readline").createInterface({ input: process.stdin }).on("line", (l
 "#;
 
 fn instructions_reach_a_worktree_as_they_reach_the_parent(world: AgentWorld) {
-    let checkpoint = world.planned();
+    let checkpoint = world.planned_here();
     let name = world.agent.pick(["AGENTS.md", "CLAUDE.md", "AGENTS.md"]);
     let private = world.agent.pick(["AGENTS.override.md", "CLAUDE.local.md", "AGENTS.override.md"]);
     world.within(world.path(""), "mkdir above; git clone -q repo above/app");
@@ -52,7 +52,7 @@ fn instructions_reach_a_worktree_as_they_reach_the_parent(world: AgentWorld) {
 }
 
 fn an_mcp_server_is_granted_by_name(world: AgentWorld) {
-    let (checkpoint, script) = (world.planned(), world.write("server.cjs", SERVER));
+    let (checkpoint, script) = (world.planned_here(), world.write("server.cjs", SERVER));
     for name in ["my-docs", "mail"] {
         let add = format!(
             "mcp add {name} -- node {} {name} {}",

@@ -16,7 +16,7 @@ fn assert_billed(world: &AgentWorld, run: &Value, login: &str, credential: &str)
 fn a_subscribers_worker_leaves_a_key_in_the_shell_to_its_commands() {
     let world = AgentWorld::new(Agent::Claude);
     world.subscribe("max");
-    let checkpoint = world.planned();
+    let checkpoint = world.planned_here();
     let start = || {
         world
             .fork(&checkpoint, "--wait", "@@ bash echo $ANTHROPIC_API_KEY > seen")
@@ -61,7 +61,7 @@ fn a_declined_key_is_never_billed() {
 #[test]
 fn another_kind_of_login_is_refused_with_the_setting_that_allows_it() {
     let world = AgentWorld::new(Agent::Claude);
-    let checkpoint = world.planned();
+    let checkpoint = world.planned_here();
     world.subscribe("max");
     let refusal = world.fork(&checkpoint, "", "Go.").refused(3, "login-unavailable");
     assert_has(refusal, "workers.login = \"subscription\"");
@@ -95,7 +95,7 @@ fn a_token_that_claude_code_keeps_from_its_shell_is_missed_before_the_start() {
 #[test]
 fn a_login_that_changes_while_a_run_is_queued_fails_it_before_any_token() {
     let world = AgentWorld::new(Agent::Claude);
-    let (checkpoint, gate) = (world.planned(), world.gate());
+    let (checkpoint, gate) = (world.planned_here(), world.gate());
     world.fork(&checkpoint, "", &format!("@@ bash {gate}")).json();
     let arrival = gate.arrival();
     let queued = world.fork(&checkpoint, "--queue", "SECOND").json();
@@ -107,7 +107,7 @@ fn a_login_that_changes_while_a_run_is_queued_fails_it_before_any_token() {
 }
 
 fn a_key_that_the_shell_lacks_is_missed_before_the_start(world: AgentWorld) {
-    let checkpoint = world.planned();
+    let checkpoint = world.planned_here();
     let variable = world.agent.pick(["MY_KEY", "ANTHROPIC_API_KEY", "MY_KEY"]);
     let models = world.path("home/.pi/agent/models.json");
     world.write(&models, read(&models).replace(r#""apiKey":"none""#, r#""apiKey":"$MY_KEY""#));

@@ -79,7 +79,7 @@ fn a_usage_limit_holds_the_board_until_one_resume(world: AgentWorld) {
     world.subscribe("max");
     // This worker has the only slot until three tasks are queued, so that none fails before that.
     let gate = world.gate();
-    let placeholder = world.fork(&world.planned(), "", &format!("@@ bash {gate}")).json();
+    let placeholder = world.fork(&world.planned_here(), "", &format!("@@ bash {gate}")).json();
     let _arrival = gate.arrival();
     world.say("queue --agents 1").json();
     world.model.script(&usage_limit(world.agent));
@@ -160,7 +160,7 @@ fn a_planners_own_id_reaches_its_worker_whole() {
 #[test]
 fn a_resume_also_retries_what_a_passing_error_cut_off() {
     let world = AgentWorld::new(Agent::Pi);
-    world.planned();
+    world.planned_here();
     world.model.script(&error(429, "rate_limit_error", "Slow down"));
     world.write("repo/todo.md", "- [ ] A1 One\n");
     let board = world.say("go todo.md --yes --wait").json_exiting(3);

@@ -49,7 +49,7 @@ fn trust_codexs_hooks(world: &AgentWorld) {
 }
 
 fn guards_bind_a_worker_and_no_bell_rings(world: AgentWorld) {
-    let checkpoint = world.planned();
+    let checkpoint = world.planned_here();
     world.trust(&world.repo);
     add_guard(&world, "home", "by-user");
     add_guard(&world, "repo", "by-project");
@@ -79,7 +79,7 @@ fn guards_bind_a_worker_and_no_bell_rings(world: AgentWorld) {
 }
 
 fn a_guard_that_is_edited_and_not_committed_binds_or_refuses_the_start(world: AgentWorld) {
-    let checkpoint = world.planned();
+    let checkpoint = world.planned_here();
     world.trust(&world.repo);
     add_guard(&world, "repo", "before");
     world.within(&world.repo, "git add -f .; git commit -qm Guard");
@@ -113,7 +113,7 @@ conformance!(
 fn a_guard_that_breaks_is_reported() {
     for agent in [Agent::Claude, Agent::Codex] {
         let world = AgentWorld::new(agent);
-        let checkpoint = world.planned();
+        let checkpoint = world.planned_here();
         add_guard(&world, "home", "x; then :; fi; exit 1; if true");
         trust_codexs_hooks(&world);
         assert_has(
@@ -126,7 +126,7 @@ fn a_guard_that_breaks_is_reported() {
 #[test]
 fn a_guard_of_codexs_that_the_worktrees_commit_lacks_fails_the_run_before_any_token() {
     let world = AgentWorld::new(Agent::Codex);
-    let (checkpoint, base) = (world.planned(), world.revision("HEAD"));
+    let (checkpoint, base) = (world.planned_here(), world.revision("HEAD"));
     world.trust(&world.repo);
     add_guard(&world, "repo", "forbidden");
     world.within(&world.repo, "git add .; git commit -qm Guard");
@@ -141,7 +141,7 @@ fn a_guard_of_codexs_that_the_worktrees_commit_lacks_fails_the_run_before_any_to
 fn a_plugins_guard_binds_too() {
     for agent in [Agent::Claude, Agent::Codex] {
         let world = AgentWorld::new(agent);
-        let checkpoint = world.planned();
+        let checkpoint = world.planned_here();
         let settings = world.path("home/.codex/config.toml");
         world.write(
             &settings,
@@ -176,7 +176,7 @@ fn a_plugins_guard_binds_too() {
 fn in_an_organisations_claude_code_hooks_are_all_off_unless_one_is_a_guard() {
     let world = AgentWorld::new(Agent::Claude);
     world.subscribe("team");
-    let (checkpoint, mut hooks) = (world.planned(), hooks(&world, "forbidden"));
+    let (checkpoint, mut hooks) = (world.planned_here(), hooks(&world, "forbidden"));
     let work = |hooks: &Value| {
         world.claude_settings(json!({"hooks": hooks, "env": {"ANTHROPIC_API_KEY": null}}));
         world.fork(&checkpoint, "--wait --isolation worktree", "@@ bash touch forbidden").json()
@@ -193,7 +193,7 @@ fn in_an_organisations_claude_code_hooks_are_all_off_unless_one_is_a_guard() {
 #[test]
 fn claudes_rules_hold_on_both_sides_from_any_folder() {
     let world = AgentWorld::new(Agent::Claude);
-    let (checkpoint, repo) = (world.planned(), world.repo.display());
+    let (checkpoint, repo) = (world.planned_here(), world.repo.display());
     world.commit(&[("web/secret", SECRET)]);
     world.trust(&world.repo);
     world
@@ -263,7 +263,7 @@ fn codexs_profile_holds_in_every_mode_and_on_both_sides() {
 #[test]
 fn codexs_rules_hold_in_a_worktree() {
     let world = AgentWorld::new(Agent::Codex);
-    let checkpoint = world.planned();
+    let checkpoint = world.planned_here();
     world.trust(&world.repo);
     let rules = "prefix_rule(pattern=['mkdir'], decision='forbidden')\nprefix_rule(pattern=['touch'], decision='prompt')\n";
     world.write("repo/.codex/rules/mine.rules", rules);

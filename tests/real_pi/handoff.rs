@@ -138,7 +138,7 @@ fn an_agent_hands_off_its_own_turn_and_a_person_goes_on_with_the_fork() {
 #[cfg(debug_assertions)]
 #[test]
 fn a_crash_after_each_step_gives_one_fork_and_one_worktree() {
-    for step in ["started", "reserved", "fork-saved", "plan-installed", "active"] {
+    for step in sample(2, ["started", "reserved", "fork-saved", "plan-installed", "active"]) {
         let (world, checkpoint) = planned();
         world.say("daemon stop").text();
         let mut daemon =

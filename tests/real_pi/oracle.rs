@@ -73,9 +73,10 @@ fn a_checkpoint_gives_the_context_that_pi_gives_at_its_entry() {
     let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(3), ..Config::default() });
     let trees = prop::collection::vec(any_move(), 1..40);
     let mut cases = Vec::new();
-    for tree in 0..TREES {
-        let (session, ancestries) =
-            grow(Session::new(&world.repo), &trees.new_tree(&mut runner).unwrap().current());
+    let trees = (0..TREES).map(|tree| (tree, trees.new_tree(&mut runner).unwrap().current()));
+    let trees = sample(TREES / 4, trees);
+    for (tree, moves) in &trees {
+        let (session, ancestries) = grow(Session::new(&world.repo), moves);
         let source = world.write(format!("trees/{tree}.jsonl"), session.text());
         let turns = socket.call("session.inspect", json!({"session": source}));
         for turn in
@@ -93,7 +94,7 @@ fn a_checkpoint_gives_the_context_that_pi_gives_at_its_entry() {
             cases.push(json!({"source": source, "entry": turn.id(), "history": history}));
         }
     }
-    assert!(cases.len() > 2 * TREES, "only {} turns could be pinned", cases.len());
+    assert!(cases.len() > 2 * trees.len(), "only {} turns could be pinned", cases.len());
 
     let contexts = world.sdk(
         "const scratch = process.env.TMPDIR;

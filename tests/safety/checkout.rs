@@ -110,5 +110,5 @@ fn wherever_its_keeper_dies_the_same_command_finishes_it() {
         assert_landed(&world);
         died
     };
-    assert!(crate::crash_points::sweep(dies_at) >= 18);
+    assert!(sweep(dies_at) >= 18);
 }

@@ -3,9 +3,9 @@
 pub use super::model::conversation;
 use super::{
     Cmd, Json, Running, Value, json,
-    pi::{PiWorld, TOOLS},
+    pi::{PLANNING, PiWorld, Recording, TOOLS},
 };
-use std::os::unix::fs::symlink;
+use std::{fs, os::unix::fs::symlink, path::PathBuf, sync::OnceLock};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Agent {
@@ -51,6 +51,14 @@ model_providers.mock.request_max_retries = 0
 model_providers.mock.stream_max_retries = 0
 "#;
 
+/// Codex itself, as Homebrew installs it. The launcher from npm would start Node.js before it.
+fn codex_program() -> PathBuf {
+    let inside = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let packages = inside(TOOLS.join("codex/node_modules/@openai"));
+    let build = packages.flat_map(|package| inside(package.path().join("vendor"))).next();
+    build.unwrap().path().join("bin/codex")
+}
+
 pub struct AgentWorld {
     world: PiWorld,
     /// The one that plans.
@@ -68,17 +76,20 @@ impl std::ops::Deref for AgentWorld {
 impl AgentWorld {
     pub fn new(agent: Agent) -> Self {
         let this = Self { world: PiWorld::new(), agent };
-        for name in ["claude", "codex"] {
-            symlink(
-                TOOLS.join(name).join("node_modules/.bin").join(name),
-                this.path("bin").join(name),
-            )
-            .unwrap();
-        }
+        symlink(TOOLS.join("claude/node_modules/.bin/claude"), this.path("bin/claude")).unwrap();
+        symlink(codex_program(), this.path("bin/codex")).unwrap();
         this.settings(json!({"retry": {"enabled": false}, "compaction": {"keepRecentTokens": 1}}));
         this.claude_settings(json!({}));
         this.codex_settings("");
         this
+    }
+
+    /// Takes the other two off the `PATH`, for a command that would start each one that it finds.
+    pub fn uninstall_others(&self) {
+        for other in ["pi", "claude", "codex"].into_iter().filter(|name| *name != self.agent.name())
+        {
+            fs::remove_file(self.path("bin").join(other)).unwrap();
+        }
     }
 
     pub fn claude_settings(&self, mut more: Value) {
@@ -245,9 +256,20 @@ impl AgentWorld {
         self.cwctl(["checkpoint", "--entry", entry]).json().id().to_owned()
     }
 
-    /// A short conversation's checkpoint.
+    /// The checkpoint of a short conversation under the usual settings.
     pub fn planned(&self) -> String {
-        self.pin_turn(&self.begin("Plan it.\n@@ say The plan."))
+        static RECORDINGS: [OnceLock<Recording>; 3] = [const { OnceLock::new() }; 3];
+        let record = || {
+            let world = Self::new(self.agent);
+            world.opening(PLANNING).text();
+            Recording::of(&world)
+        };
+        RECORDINGS[self.agent as usize].get_or_init(record).pin_in(self)
+    }
+
+    /// The same, of a conversation that the agent has now, under this world's settings.
+    pub fn planned_here(&self) -> String {
+        self.pin_turn(&self.begin(PLANNING))
     }
 
     /// On the agent's writer, unless `flags` name a model.

@@ -9,6 +9,7 @@ mod plan;
 pub mod process;
 pub mod session;
 mod socket;
+mod sweep;
 mod terminal;
 mod world;
 
@@ -17,6 +18,7 @@ pub use gate::Gate;
 pub use serde_json::{Value, json};
 pub use session::Session;
 pub use socket::Socket;
+pub use sweep::{sample, sweep};
 pub use world::{CWCTL, CWCTLD, World};
 
 use sha2::Digest;

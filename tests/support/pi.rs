@@ -19,6 +19,37 @@ pub static TOOLS: LazyLock<PathBuf> = LazyLock::new(|| {
     project.join(".tools")
 });
 
+pub const PLANNING: &str = "Plan it.\n@@ say The plan.";
+
+/// A conversation that a real agent has had once, for all the tests that only need one to fork.
+pub struct Recording {
+    folder: String,
+    file_name: PathBuf,
+    text: String,
+    last_turn: String,
+}
+
+impl Recording {
+    /// Of the world's newest conversation.
+    pub fn of(world: &World) -> Self {
+        let session = world.say("sessions").json()["sessions"][0].take();
+        Self {
+            folder: world.path("").to_str().unwrap().to_owned(),
+            file_name: session.path("/path").file_name().unwrap().into(),
+            text: read(session.path("/path")),
+            last_turn: session.str("/lastTurn/id").to_owned(),
+        }
+    }
+
+    /// Returns the id of the checkpoint.
+    pub fn pin_in(&self, world: &World) -> String {
+        let text = self.text.replace(&self.folder, world.path("").to_str().unwrap());
+        let source = world.write(&self.file_name, text);
+        let pin = world.cwctl(["checkpoint", "--entry", &self.last_turn]);
+        pin.flag("--source", source).json().id().to_owned()
+    }
+}
+
 pub struct PiWorld {
     world: World,
     pub model: Model,
@@ -36,7 +67,9 @@ impl PiWorld {
     pub fn new() -> Self {
         let (world, model) = (World::without_agent(), Model::serve());
         symlink(TOOLS.join("node/bin/node"), world.path("bin/node")).unwrap();
-        symlink(TOOLS.join("pi/node_modules/.bin/pi"), world.path("bin/pi")).unwrap();
+        symlink(TOOLS.join("pi"), world.path("pi")).unwrap();
+        let launcher = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/real-pi.sh");
+        symlink(launcher, world.path("bin/pi")).unwrap();
         let cost = json!({"input": 10, "output": 40, "cacheRead": 0, "cacheWrite": 0});
         let levels = json!({"off": null, "minimal": null, "xhigh": "xhigh"});
         let models = json!([
@@ -65,11 +98,14 @@ impl PiWorld {
         self.program(self.path("bin/pi")).args(options.split(' ')).stdin(prompt)
     }
 
-    /// Has a real conversation, and pins its last turn.
+    /// The checkpoint of a short conversation.
     pub fn plan(&self) -> String {
-        self.parent("Plan it.\n@@ say The plan.").text();
-        let turns = self.cwctl(["inspect"]).json();
-        self.cwctl(["checkpoint", "--entry", turns.str("/turns/0/id")]).json().id().to_owned()
+        static RECORDING: LazyLock<Recording> = LazyLock::new(|| {
+            let world = PiWorld::new();
+            world.parent(PLANNING).text();
+            Recording::of(&world)
+        });
+        RECORDING.pin_in(self)
     }
 
     /// Runs a module with Pi's package as `pi`, and `input` as `input`. It prints JSON.

@@ -176,11 +176,14 @@ impl Account {
             Warning::new(WarningKind::ThinkingUnverified, message)
         });
         let compacted = self.compacted.map(|is_at_start| {
-Warning::new(WarningKind::Compacted, match is_at_start {
-true => "the agent replaced the checkpoint's history with a summary before the worker began, so it did not start from the exact turn",
-false => "the worker replaced part of its history with a summary",
-})
-});
+            let message = if is_at_start {
+                "the agent replaced the checkpoint's history with a summary before the worker began, \
+                 so it did not start from the exact turn"
+            } else {
+                "the worker replaced part of its history with a summary"
+            };
+            Warning::new(WarningKind::Compacted, message)
+        });
         [served, inferred, compacted].into_iter().flatten()
     }
 

@@ -39,9 +39,14 @@ pub async fn keep_time(daemon: Arc<Daemon>) {
             }
             next => {
                 drop(view);
+                let due = async {
+                    match next {
+                        Some((due, _)) => process::sleep_until(due).await,
+                        None => std::future::pending().await,
+                    }
+                };
                 tokio::select! {
-                    Some(()) = async { let _: () = process::sleep_until(next?.0).await;
-                    Some(()) } => awake_since = Timestamp::now() - LATENESS,
+                    () = due => awake_since = Timestamp::now() - LATENESS,
                     () = daemon.alarm.notified() => awake_since = Timestamp::now(),
                 }
             }

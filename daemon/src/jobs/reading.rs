@@ -34,7 +34,7 @@ use cwctl_protocol::{
     status::{Mode, Sandbox, Warning, WarningKind},
     text::{excerpt, some_of},
 };
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 const TITLE_CHARACTERS: usize = 200;
 
@@ -97,8 +97,7 @@ fn task_of(item: &Item) -> Result<Task> {
 
 /// A plan may list a route such as `/health` or a file in the home folder, which is no file that
 /// a worker can own. A path that climbs out of the checkout is work that no worker can do.
-fn drop_foreign_files(task: &mut Task, job: &Job) -> Result<Option<Warning>> {
-    let top = Repo::top_of(&job.cwd).unwrap_or(&job.cwd);
+fn drop_foreign_files(task: &mut Task, job: &Job, top: &Path) -> Result<Option<Warning>> {
     let anchor = |glob: &String| evidence::anchor(&validate::text("files", glob)?, &job.cwd, top);
     let climbing = task.files.iter().filter(|glob| glob.starts_with("../") && !task.is_ticked);
     climbing.map(anchor).collect::<Result<Vec<_>>>()?;
@@ -134,12 +133,13 @@ fn staffed_tasks(
     warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Task>> {
     let options = &job.options;
+    let top = Repo::top_of(&job.cwd).unwrap_or(&job.cwd);
     let (mut tasks, mut known, mut unchecked) = (Vec::new(), HashMap::new(), Vec::new());
     for item in &list.items {
         let blame =
             |error: Error| error.at(format_args!("{}: line {}", todo::name(checkpoint), item.line));
         let mut task = task_of(item).map_err(blame)?;
-        warnings.extend(drop_foreign_files(&mut task, job).map_err(blame)?);
+        warnings.extend(drop_foreign_files(&mut task, job, top).map_err(blame)?);
         if !task.is_ticked {
             if let Some(unused) = task.candidate.take_if(|_| options.pool.is_none()) {
                 let message = format!("there is no pool, so the candidate `{unused}` is ignored");

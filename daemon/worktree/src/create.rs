@@ -18,7 +18,11 @@ use std::{
     collections::HashSet,
     fs,
     path::{Path, PathBuf},
+    thread,
 };
+
+/// Fewer files than this are not worth a thread of their own.
+const FILES_FOR_A_THREAD: usize = 1000;
 
 /// Leaves it to be set up, and then given `finish_bootstrap`.
 pub fn create(worktree: &mut Worktree) -> Result<Vec<Warning>> {
@@ -125,9 +129,19 @@ fn backdate_files(git: &Git) -> Result<()> {
     let earlier = TimeSpec::new(Timestamp::now().as_second() - 2, 0);
     let top = &git.repo.top;
     let folder = fs::File::open(top).map_err(|cause| Error::io("open", top, &cause))?;
-    for name in records(&git.call("ls-files -z").bytes()?) {
-        let _ = utimensat(&folder, name, &earlier, &earlier, UtimensatFlags::NoFollowSymlink);
-    }
+    let listed = git.call("ls-files -z").bytes()?;
+    let names = Vec::from_iter(records(&listed));
+    let backdate = |share: &[&[u8]]| {
+        for &name in share {
+            let _ = utimensat(&folder, name, &earlier, &earlier, UtimensatFlags::NoFollowSymlink);
+        }
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| {
+        for share in names.chunks(names.len().div_ceil(threads).max(FILES_FOR_A_THREAD)) {
+            scope.spawn(|| backdate(share));
+        }
+    });
     Ok(())
 }
 

@@ -6,18 +6,28 @@ import random
 import shutil
 import subprocess
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count, pairwise
 from pathlib import Path
+from statistics import median
+from types import MappingProxyType
 
-from world import PROJECT, TOOLS, World, in_turns, megabytes, row
+from world import PROJECT, TOOLS, World, in_turns, megabytes, percentile_99, row
 
 BRANCH = """
 const [library, source] = process.argv.slice(1);
 const session = (await import(library)).SessionManager.open(source, process.env.TMPDIR + "/branches");
 session.createBranchedSession("plan");
 console.log(process.resourceUsage().maxRSS);
+"""
+ASKING = """
+import { appendFileSync } from "node:fs";
+export default (pi) =>
+  pi.on("tool_call", async (_call, ctx) => {
+    while (await ctx.ui.confirm("Go on?", "")) appendFileSync("answered", "y");
+  });
 """
 
 
@@ -71,27 +81,58 @@ def checkpoint(world: World) -> Iterator[str]:
 
 
 class Model(BaseHTTPRequestHandler):
+    delta: Mapping[str, object] = MappingProxyType({"role": "assistant", "content": "Done."})
+
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["Content-Length"]))
-        choice = {"index": 0, "delta": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
+        reason = "stop" if "content" in self.delta else "tool_calls"
+        choice = {"index": 0, "delta": dict(self.delta), "finish_reason": reason}
         chunk = json.dumps({"id": "1", "model": "writer", "choices": [choice]})
         head = "HTTP/1.0 200 OK\r\nContent-Type: text/event-stream\r\n\r\n"
         self.wfile.write(f"{head}data: {chunk}\n\ndata: [DONE]\n\n".encode())
 
 
-def one_turn(world: World) -> Iterator[str]:
-    model = world.enter_context(HTTPServer(("127.0.0.1", 0), Model))
+class ToolCaller(Model):
+    delta = MappingProxyType({"tool_calls": [{"id": "1", "function": {"name": "ls", "arguments": "{}"}}]})
+
+
+def serve_model(world: World, handler: type[Model]) -> None:
+    model = world.enter_context(HTTPServer(("127.0.0.1", 0), handler))
     threading.Thread(target=model.serve_forever).start()
     world.callback(model.shutdown)
     provider = {"api": "openai-completions", "apiKey": "none", "models": [{"id": "writer"}]}
     settings = {"providers": {"mock": provider | {"baseUrl": f"http://127.0.0.1:{model.server_port}/v1"}}}
-    (world.home / ".pi/agent").mkdir(parents=True)
+    (world.home / ".pi/agent/extensions").mkdir(parents=True)
     (world.home / ".pi/agent/models.json").write_text(json.dumps(settings))
+
+
+def answer(world: World) -> Iterator[str]:
+    """From starting `cwctl answer`, to an extension in the real Pi having the answer."""
+    serve_model(world, ToolCaller)
+    (world.home / ".pi/agent/extensions/ask.ts").write_text(ASKING)
+    os.mkfifo("answered")
+    pipe, times = os.open("answered", os.O_RDWR), []
+    world.callback(os.close, pipe)
+    run = world.cwctl("start", "--checkpoint", pin(world), "--model", "mock/writer", "--prompt", "Go.")["id"]
+    daemon = world.connect()
+    for _ in range(500):
+        daemon.call("run.wait", runs=[run])
+        began = time.perf_counter()
+        with subprocess.Popen(["cwctl", "answer", run, "--allow"], env=world.env, stdout=subprocess.DEVNULL):
+            os.read(pipe, 1)
+            times.append((time.perf_counter() - began) * 1000)
+    yield row("An answer to a live Pi: median", median(times), most=50)
+    yield row("The same: 99th percentile", percentile_99(times), most=50)
+
+
+def one_turn(world: World) -> Iterator[str]:
+    serve_model(world, Model)
     start = ["cwctl", "start", "--checkpoint", pin(world), "--model", "mock/writer", "--prompt", "Go.", "--wait"]
     bare = ["pi", "--fork", str(world.home / "session.jsonl"), "--no-mcp", "--mode", "json", "--print"]
     folder = Path(world.cwctl(*start[1:-1])["runDir"])
     world.cwctl("wait", str(folder))
     own = json.loads((folder / "launcher.json").read_text())["command"]
+    own[own.index("rpc") :] = ["json", "--print"]
 
     def unsupervised() -> float:
         shutil.rmtree(folder / "sessions")

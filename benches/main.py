@@ -13,6 +13,7 @@ ALL = {
     "wake": commands.exit_to_wake,
     "checkpoint": agents.checkpoint,
     "pi": agents.one_turn,
+    "answer": agents.answer,
     "worktree": agents.worktree,
     "landing": agents.landing,
     "list": plans.long_list,

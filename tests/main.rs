@@ -5,6 +5,7 @@
 mod support;
 
 mod agents;
+mod answers;
 mod api;
 mod audit;
 mod background;
@@ -27,6 +28,7 @@ mod hosts;
 mod inputs;
 mod integrate;
 mod leases;
+mod limits;
 mod lost;
 mod output;
 mod plans;

@@ -1,5 +1,6 @@
 //! The user's `config.toml`. It is read at each submission, so an edit needs no restart.
 
+use crate::validate;
 use cwctl_keeper::hooks::HookCommands;
 use cwctl_protocol::{
     Environment, Error, Result,
@@ -28,6 +29,7 @@ pub struct File {
     sandbox: SandboxSettings,
     mcp: McpSettings,
     workers: WorkerSettings,
+    notifications: NotificationSettings,
     /// For a model's name, such as a deployment's, the names under which its provider answers.
     models: BTreeMap<String, ServedAs>,
     /// For runs in these folders.
@@ -44,6 +46,7 @@ pub struct Settings {
     pub sandbox: SandboxSettings,
     pub mcp: McpSettings,
     pub workers: WorkerSettings,
+    pub notifications: NotificationSettings,
     pub models: BTreeMap<String, ServedAs>,
 }
 
@@ -54,6 +57,15 @@ pub struct WorkerSettings {
     pub login: Option<Login>,
     /// Your agent's MCP servers that every worker gets.
     pub mcp_servers: Vec<String>,
+    /// How long a provider may turn a worker away before you are told; 900 by default.
+    pub patience_seconds: Option<f64>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NotificationSettings {
+    /// False turns desktop notifications off.
+    pub desktop: Option<bool>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -107,10 +119,11 @@ impl Settings {
     }
 
     fn parse(text: &str, home: Option<&Path>, cwd: &Path) -> Result<Self> {
-        let File { check, worktree, hooks, sandbox, mcp, workers, models, projects } =
+        let File { check, worktree, hooks, sandbox, mcp, workers, notifications, models, projects } =
             toml::from_str(text).map_err(|error| explain(&error, text))?;
         let mut settings =
-            Self { check, worktree, hooks, sandbox, mcp, workers, models }.checked(home)?;
+            Self { check, worktree, hooks, sandbox, mcp, workers, notifications, models }
+                .checked(home)?;
         let mut applying = Vec::new();
         for (folder, project) in projects {
             let folder = input::settle("the project", &expand_home(&folder, home))?;
@@ -118,19 +131,26 @@ impl Settings {
             applying.extend(cwd.starts_with(&folder).then_some((folder, project)));
         }
         applying.sort_by_key(|(folder, _)| folder.components().count());
-        for (_, Self { check, worktree, hooks, sandbox, mcp, workers, models }) in applying {
+        for (_, Self { check, worktree, hooks, sandbox, mcp, workers, notifications, models }) in
+            applying
+        {
             settings.check = check.or(settings.check);
             settings.worktree.dir = worktree.dir.or(settings.worktree.dir);
             settings.worktree.setup = worktree.setup.or(settings.worktree.setup);
             settings.hooks.create = hooks.create.or(settings.hooks.create);
             settings.hooks.remove = hooks.remove.or(settings.hooks.remove);
             settings.hooks.end = hooks.end.or(settings.hooks.end);
+            settings.hooks.need = hooks.need.or(settings.hooks.need);
             settings.hooks.timeout_seconds =
                 hooks.timeout_seconds.or(settings.hooks.timeout_seconds);
             settings.sandbox.writable.extend(sandbox.writable);
             settings.mcp.sandbox = mcp.sandbox.or(settings.mcp.sandbox);
             settings.workers.login = workers.login.or(settings.workers.login);
             settings.workers.mcp_servers.extend(workers.mcp_servers);
+            settings.workers.patience_seconds =
+                workers.patience_seconds.or(settings.workers.patience_seconds);
+            settings.notifications.desktop =
+                notifications.desktop.or(settings.notifications.desktop);
             settings.models.extend(models);
         }
         // An empty command turns off the one that it overrides.
@@ -140,6 +160,7 @@ impl Settings {
             &mut settings.hooks.create,
             &mut settings.hooks.remove,
             &mut settings.hooks.end,
+            &mut settings.hooks.need,
         ] {
             command.take_if(|command| command.trim().is_empty());
         }
@@ -151,6 +172,9 @@ impl Settings {
         if !(seconds > 0.0 && seconds <= limits::WAIT_SECONDS) {
             let hint = format!("Give more than 0 seconds, and up to {}.", limits::WAIT_SECONDS);
             return Err(Error::invalid(format!("`hooks.timeoutSeconds` is {seconds}"), hint));
+        }
+        if let Some(seconds) = self.workers.patience_seconds {
+            validate::seconds("workers.patienceSeconds", seconds, limits::TIMEOUT_SECONDS)?;
         }
         if self.workers.login == Some(Login::Unrecognized) {
             let hint = format!("Use one of: {}.", Login::WORDS.join(", "));

@@ -3,7 +3,7 @@
 use crate::{
     daemon::Daemon,
     effects::{
-        self, clock,
+        self, alerts, clock,
         executor::LocalExecutor,
         hooks::RunningHooks,
         housekeeping,
@@ -72,6 +72,7 @@ pub async fn start_daemon(root: Root) -> Result<Arc<Daemon>> {
         tokio::spawn(async move { daemon.engine.insist(catch_up).await });
     }
     tokio::spawn(vault::keep_up_to_date(daemon.clone()));
+    tokio::spawn(alerts::keep_telling(daemon.clone(), view));
     tokio::spawn(clock::keep_time(daemon.clone()));
     tokio::spawn(housekeeping::archive_when_full(daemon.clone()));
     let _ = timeout(CATCHING_UP, daemon.keepers.all_heard()).await;

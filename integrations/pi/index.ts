@@ -32,6 +32,11 @@ function lastDelivered(ctx: ExtensionContext): number | undefined {
   return entry?.type === "custom_message" ? (entry.details as { cursor: number }).cursor : undefined;
 }
 
+/** To attach to a worker that still waits would withdraw its question. */
+async function hasEnded(run: string, signal: AbortSignal): Promise<boolean> {
+  return (await call<{ endedAt: string | null }>("run.status", { run }, signal)).endedAt !== null;
+}
+
 /** Gives the terminal to the run's own conversation, under its lease, until the user leaves that. */
 async function attach(run: string, ctx: ExtensionContext): Promise<void> {
   const complaint = await ctx.ui.custom<string>((tui, _theme, _keys, done) => {
@@ -66,7 +71,8 @@ export default function (pi: ExtensionAPI): void {
     if (lines.length === 0) return;
     // The discussion of a handoff goes on in its fork, unless the user is writing here.
     const fork = news.find((item) => item.subject.startsWith("h-") && item.run);
-    const moveTo = ctx.mode === "tui" && ctx.ui.getEditorText() === "" ? fork?.run : undefined;
+    const isFree = ctx.mode === "tui" && ctx.ui.getEditorText() === "";
+    const moveTo = isFree && fork?.run && (await hasEnded(fork.run, session.signal)) ? fork.run : undefined;
     const triggerTurn = !moveTo || lines.length > 1;
     const content = `News from cwctl. This is a notice, and not the user speaking.\n${lines.join("\n")}`;
     const turn = triggerTurn ? settled() : undefined;
@@ -130,7 +136,7 @@ export default function (pi: ExtensionAPI): void {
     if (ctx.hasUI && !process.env.CWCTL_RUN_ID) void listen(ctx, session.signal);
   });
   pi.registerCommand("attach", {
-    description: "Go on with an ended cwctl run's conversation: /attach RUN",
+    description: "Open a cwctl run's conversation: /attach RUN",
     handler: async (run, ctx) => {
       if (ctx.mode === "tui" && run.trim()) await attach(run.trim(), ctx);
       else ctx.ui.notify("In a terminal, name a run: /attach RUN", "warning");

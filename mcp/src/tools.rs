@@ -2,7 +2,7 @@
 
 use cwctl_protocol::{
     Call, Error, ErrorKind, Result, checkpoint, evidence, go, handoff, inbox, input::suggest,
-    message, plan, review, run, session, text::excerpt,
+    message, plan, question, review, run, session, text::excerpt,
 };
 use rmcp::model::ToolAnnotations;
 use schemars::{JsonSchema, generate::SchemaSettings};
@@ -11,7 +11,9 @@ use serde_json::{Map, Value, json};
 /// The server supplies these.
 pub const SUPPLIED: [&str; 2] = ["env", "callerDir"];
 /// A confined caller is refused these, or has no use for them.
-const UNLISTED: [&str; 13] = [
+const UNLISTED: [&str; 15] = [
+    "allow",
+    "steerable",
     "noVerify",
     "preflight",
     "spendNothing",
@@ -28,7 +30,8 @@ const UNLISTED: [&str; 13] = [
 ];
 
 /// By tool and field, where the first action's own words are missing, or wrong for the tool.
-const REWORDED: [(&str, &str, &str); 9] = [
+const REWORDED: [(&str, &str, &str); 10] = [
+    ("run", "text", "The message, or the answer."),
     ("find", "limit", "How many to list."),
     ("wait", "timeoutSeconds", "To return sooner than that."),
     ("checkpoint", "source", "A session file; by default this conversation."),
@@ -115,10 +118,11 @@ pub const ALL: &[Tool] = &[
     Tool {
         name: "run",
         description: "`start` forks one sandboxed worker, and needs checkpoint, model and prompt; use isolation \"worktree\" for writers \
-            that run side by side. `send` steers one that was started as steerable. `stop` ends one, and keeps its work.",
+            that run side by side. `send` steers one. `answer` answers its question; only the user can allow a permission. `stop` ends one, and keeps its work.",
         actions: &[
             action::<run::Start>("start"),
             action::<message::SendMessage>("send"),
+            action::<question::Answer>("answer"),
             action::<run::Stop>("stop"),
         ],
     },

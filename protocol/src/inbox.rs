@@ -33,6 +33,8 @@ pub struct Inbox {
     /// To acknowledge all of them with.
     pub cursor: u64,
     pub more: bool,
+    /// A run is still going or a board or a handoff is open, so more may come.
+    pub expecting: bool,
     pub warnings: Vec<Warning>,
 }
 

@@ -32,3 +32,5 @@ pub const RUNS_AT_ONCE: usize = 10_000;
 pub const LIVE_RUNS: usize = 100_000;
 /// Tasks on a board.
 pub const TASKS: usize = 500;
+/// Of the text of a worker's question that a status holds.
+pub const QUESTION_BYTES: usize = 16 << 10;

@@ -1,6 +1,7 @@
 //! How many runs go at once.
 
 use crate::Environment;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -12,11 +13,24 @@ pub struct Limits {
     pub commands: usize,
     /// Lower limits on the agents of single providers.
     pub providers: BTreeMap<String, usize>,
+    /// The providers that have lately turned a worker away.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub lowered: BTreeMap<String, Lowered>,
+}
+
+/// A passing limit on a provider's agents. It doubles at `until`, and so on, up to the usual one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Lowered {
+    pub limit: usize,
+    #[schemars(with = "crate::Time")]
+    pub until: Timestamp,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { agents: 4, commands: 64, providers: BTreeMap::new() }
+        Self { agents: 4, commands: 64, providers: BTreeMap::new(), lowered: BTreeMap::new() }
     }
 }
 
@@ -57,6 +71,8 @@ pub struct Occupancy {
     /// With the `unknown` runs, which keep their slots.
     pub running: usize,
     pub queued: usize,
+    /// They have started, and take no slot while they wait.
+    pub paused: usize,
 }
 
 /// Gives the caller's environment to every run and schedule that waits for one.

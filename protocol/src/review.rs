@@ -83,6 +83,12 @@ pub struct Retry {
     pub budget: Option<Budget>,
     #[serde(default)]
     pub steerable: bool,
+    pub fallback: Option<String>,
+    #[serde(default)]
+    pub resume_at_reset: bool,
+    /// Go on in the last attempt's conversation, in place of forking afresh.
+    #[serde(default, rename = "continue")]
+    pub continues: bool,
     #[serde(default)]
     pub queue: bool,
     pub check: Option<String>,

@@ -64,9 +64,14 @@ pub struct Start {
     /// Wait for the checkout's lease, in place of being refused.
     #[serde(default)]
     pub queue: bool,
-    /// Let `run.send` steer the worker.
+    /// Try to steer the worker even if its CLI does not say that it takes messages.
     #[serde(default)]
     pub steerable: bool,
+    /// A model of the same agent that may take over while the provider turns this one away.
+    pub fallback: Option<String>,
+    /// At a usage limit, wait for the reset and go on, which spends the next window's quota.
+    #[serde(default)]
+    pub resume_at_reset: bool,
     /// End the worker once its model has been silent this long.
     pub idle_seconds: Option<f64>,
     pub budget: Option<Budget>,

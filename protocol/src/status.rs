@@ -7,6 +7,8 @@ use crate::{
     budget::Budget,
     evidence::{Changes, CheckResult},
     message::Message,
+    pause::{Pause, Switch},
+    question::Question,
     review::{Integration, Verdict},
     worktree::Worktree,
 };
@@ -28,6 +30,10 @@ pub struct Status {
     /// Why a queued run cannot start.
     pub held: Option<String>,
     pub held_for: Option<HeldFor>,
+    /// Why a running worker waits.
+    pub pause: Option<Pause>,
+    /// All that are open, and the latest of the others.
+    pub questions: Vec<Question>,
     pub claim: Claim,
     pub failure: Option<Failure>,
     pub warnings: Vec<Warning>,
@@ -44,6 +50,12 @@ pub struct Status {
     pub candidate: Option<String>,
     pub requested: Option<Selection>,
     pub resolved: Option<Selection>,
+    /// The model that may take over while the provider turns the requested one away.
+    pub fallback: Option<Selection>,
+    /// The latest changes between the two.
+    pub switches: Vec<Switch>,
+    /// It waits for a usage limit to reset.
+    pub resume_at_reset: bool,
     /// The model that the provider named, where that differs from the one asked of it.
     pub response_model: Option<String>,
     /// How the worker's agent is logged in, where it says.
@@ -97,6 +109,12 @@ pub struct Status {
     pub ended_at: Option<Timestamp>,
     /// The run's latest event.
     pub seq: u64,
+}
+
+impl Status {
+    pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
+        self.questions.iter().filter(|question| question.is_open())
+    }
 }
 
 words! {

@@ -39,6 +39,7 @@ open_words! {
         LandedBefore = "landed-before",
         LogIncomplete = "log-incomplete",
         McpServerUnknown = "mcp-server-unknown",
+        ModelSwitched = "model-switched",
         ModelUnverified = "model-unverified",
         NewIgnoredFiles = "new-ignored-files",
         NoChanges = "no-changes",

@@ -17,6 +17,8 @@ macro_rules! with_run_options {
             prompt: Option<String>,
             prompt_file: Option<std::path::PathBuf>,
             steerable: bool,
+            fallback: Option<String>,
+            resume_at_reset: bool,
             budget: Option<crate::budget::Budget>,
             cwd: Option<std::path::PathBuf>,
             base: Option<String>,

@@ -67,14 +67,7 @@ fn attach_goes_on_with_the_workers_conversation(world: AgentWorld) {
     let run = world
         .fork(&world.planned(), "--wait --isolation worktree", "@@ write made text\n@@ say Made.")
         .json();
-    let (name, real) = (world.agent.name(), world.path("bin").join(world.agent.name()));
-    let words = world.agent.pick(["\"$@\" --print", "\"$@\" --print", "exec \"${@:1:$#-1}\" -"]);
-    world.script(
-        &format!("interface/{name}"),
-        &format!("printf 'Why?\\n@@ say Because.' | {} {words}", real.display()),
-    );
-    let path = format!("{}:{}", world.path("interface").display(), world.path("bin").display());
-    world.on("attach", &run).env("PATH", path).text();
+    super::takeover::attach(&world, &run, "", r"Why?\n@@ say Because.").text();
     assert_eq!(world.shown().last().unwrap().1, "Made.");
     assert!(world.agent.writer().ends_with(world.model.last_request().str("/model")));
     assert_has(world.cwctl(["inspect", run.str("/sessionFile")]).text(), "Because.");

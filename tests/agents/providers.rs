@@ -3,9 +3,9 @@
 use crate::support::{agents::*, *};
 
 const NEW_YEAR: &str = "2030-01-01T00:00:00Z";
-const NEW_YEAR_SECONDS: u64 = 1_893_456_000;
+pub const NEW_YEAR_SECONDS: u64 = 1_893_456_000;
 
-fn error(status: u16, kind: &str, message: &str) -> String {
+pub fn error(status: u16, kind: &str, message: &str) -> String {
     format!(
         "@@ error {status} {}",
         json!({"error": {"type": kind, "code": kind, "message": message}})
@@ -13,14 +13,13 @@ fn error(status: u16, kind: &str, message: &str) -> String {
 }
 
 /// A subscription's, in the words of the agent's usual provider.
-fn usage_limit(agent: Agent) -> String {
-    let of_openai =
-        json!({"error": {"type": "usage_limit_reached", "resets_at": NEW_YEAR_SECONDS}});
+pub fn usage_limit(agent: Agent, reset: u64) -> String {
+    let of_openai = json!({"error": {"type": "usage_limit_reached", "resets_at": reset}});
     let of_anthropic = json!({
         "error": {"type": "rate_limit_error", "message": "Rate limited"},
         "headers": {
             "anthropic-ratelimit-unified-status": "rejected",
-            "anthropic-ratelimit-unified-reset": NEW_YEAR_SECONDS.to_string(),
+            "anthropic-ratelimit-unified-reset": reset.to_string(),
             "anthropic-ratelimit-unified-representative-claim": "seven_day",
         },
     });
@@ -45,17 +44,7 @@ fn each_kind_of_refusal_has_its_class_and_its_hint(world: AgentWorld) {
             "Your input exceeds the context window of this model.",
         ),
     );
-    let overloaded = of_either(
-        error(529, "overloaded_error", "Overloaded"),
-        error(503, "server_is_overloaded", "Busy"),
-    );
     for (script, class, hint) in [
-        (
-            error(429, "rate_limit_error", "Rate limit reached for this API key"),
-            "rate-limit",
-            "fewer workers",
-        ),
-        (overloaded, "overload", "recovered"),
         (no_credit, "credit", "add credit"),
         (error(401, "authentication_error", "No"), "login", "mend the login"),
         (too_long, "context-too-long", "larger context"),
@@ -82,7 +71,7 @@ fn a_usage_limit_holds_the_board_until_one_resume(world: AgentWorld) {
     let placeholder = world.fork(&world.planned_here(), "", &format!("@@ bash {gate}")).json();
     let _arrival = gate.arrival();
     world.say("queue --agents 1").json();
-    world.model.script(&usage_limit(world.agent));
+    world.model.script(&usage_limit(world.agent, NEW_YEAR_SECONDS));
     world.write("repo/todo.md", "- [ ] A1 One\n- [ ] A2 Two\n- [ ] A3 Three\n- [ ] A4 Four\n");
     world.say("go todo.md --yes --side-by-side --parallel 3").json();
     world.say("queue --agents 3").json();
@@ -161,10 +150,10 @@ fn a_planners_own_id_reaches_its_worker_whole() {
 fn a_resume_also_retries_what_a_passing_error_cut_off() {
     let world = AgentWorld::new(Agent::Pi);
     world.planned_here();
-    world.model.script(&error(429, "rate_limit_error", "Slow down"));
+    world.model.script(&error(500, "api_error", "Oops"));
     world.write("repo/todo.md", "- [ ] A1 One\n");
     let board = world.say("go todo.md --yes --wait").json_exiting(3);
-    assert_has(&board["attention"][0]["remedy"], "plan resume");
+    assert_eq!(board["attention"][0]["kind"], "failed");
     world.model.script("@@ say Done.");
     world.say("plan resume").json();
     assert_eq!(world.say("wait A1").json()["runs"][0]["attempt"], 2);

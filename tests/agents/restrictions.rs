@@ -267,13 +267,9 @@ fn codexs_rules_hold_in_a_worktree() {
     world.trust(&world.repo);
     let rules = "prefix_rule(pattern=['mkdir'], decision='forbidden')\nprefix_rule(pattern=['touch'], decision='prompt')\n";
     world.write("repo/.codex/rules/mine.rules", rules);
-    let run = world
-        .fork(
-            &checkpoint,
-            "--wait --isolation worktree",
-            "@@ bash mkdir a\n@@ bash touch b\n@@ bash echo > allowed",
-        )
-        .json();
+    let script = "@@ bash mkdir a\n@@ bash touch b\n@@ bash echo > allowed";
+    let run = world.fork(&checkpoint, "--wait --isolation worktree", script).json_exiting(3);
+    let run = world.on("answer", &run).args(["--deny", "--wait"]).json();
     assert_eq!(run["changes"].each("files", "path"), ["allowed"]);
     assert_has(run.warning("tools-denied"), "2 tool calls");
 }

@@ -222,3 +222,20 @@ fn a_seventh_tab_acts_and_sees_every_file_of_a_cut_diff_and_a_check_that_is_out_
     browser.shows("last", "#run-facts", "Check passed before later edits");
     browser.close();
 }
+
+#[test]
+fn every_guest_reads_a_workers_question_and_the_owner_answers_it() {
+    let world = World::new();
+    let blocked = world.run(r"finish 'Result: blocked\nWhich <b>port</b>?'");
+    let [_, full, owner] = share(&world, blocked.id());
+    let mut browser = Browser::new(&world);
+    for (page, link) in [("full", &full), ("owner", &owner)] {
+        browser.open(page, link);
+        browser.shows(page, "#question", "Which <b>port</b>?");
+    }
+    assert_lacks(browser.offers("full"), "Answer");
+    browser.submit("owner", "Answer for the worker", "8080", "Answer");
+    browser.shows("owner", "#run-title", "Run r2-");
+    browser.close();
+    assert_has(world.prompt_of(&world.say("wait r2").json()["runs"][0]), "> Answer: 8080");
+}

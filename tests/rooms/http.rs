@@ -72,6 +72,12 @@ fn each_action_needs_its_tier_and_a_run_of_its_own_room() {
             json!({"action": "follow-up", "run": shell.id(), "text": "ls\n"}),
             [403, 409, 409],
         ),
+        (&links, json!({"action": "allow", "run": run.id(), "question": 1}), [403, 403, 404]),
+        (
+            &links,
+            json!({"action": "answer", "run": other.id(), "question": 1, "text": "A"}),
+            [403; 3],
+        ),
         (&links, json!({"action": "reject", "run": other.id()}), [403; 3]),
         (&plan, json!({"action": "reject", "run": run.id()}), [403; 3]),
         (&links, json!({"action": "reject", "run": other["runDir"]}), [403; 3]),

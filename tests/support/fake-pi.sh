@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # A fake Pi that runs its assignment as a shell script, with the functions below. As a handoff's
 # summariser or verifier, it runs FAKE_SUMMARY or FAKE_VERIFIER, and to split a plan FAKE_SPLIT.
+# Told only to go on, it runs FAKE_GO_ON.
 # shellcheck disable=SC2034,SC2317,SC2329 # The assignment uses them.
 
 if [[ $1 == --help ]]; then
@@ -18,6 +19,7 @@ thinking=off
 while (($#)); do
   case $1 in
     --fork) history=$2 ;;
+    --session) session=$2 ;;
     --session-id) session_id=$2 ;;
     --session-dir) sessions=$2 ;;
     --model) model=$2 ;;
@@ -25,8 +27,9 @@ while (($#)); do
   esac
   shift
 done
-session=$sessions/$session_id.jsonl
-if [[ $history ]]; then
+if [[ $session ]]; then
+  session_id=again-$$
+elif session=$sessions/$session_id.jsonl && [[ $history ]]; then
   cat "$history" >"$session"
 else
   echo "{\"type\":\"session\",\"version\":3,\"id\":\"$session_id\"}" >"$session"
@@ -43,9 +46,20 @@ emit() { echo "{\"type\":\"message_end\",\"message\":$(message "$@")}"; }
 reply() { save "$@" && emit "$@"; }
 settle() { echo '{"type":"agent_settled","aborted":false}'; }
 finish() { reply "${1:-Result: ready for review}" && settle; }
+# refuse TEXT: its provider turns it away with these words.
+refuse() {
+  local error="{\"role\":\"assistant\",\"stopReason\":\"error\",\"errorMessage\":\"$1\",\"provider\":\"mock\",\"model\":\"$model\"}"
+  echo "{\"type\":\"message_end\",\"message\":$error}"
+  settle
+  exit
+}
 hang() { exec sleep 1000; }
 
 prompt=$(cat)
+if [[ $prompt == "Go on with your assignment"* ]]; then
+  eval "${FAKE_GO_ON:-finish}"
+  exit
+fi
 case $(grep -m1 '^Role: ' <<<"$prompt") in
   "Role: summary") eval "${FAKE_SUMMARY:-finish THE-SUMMARY}" ;;
   "Role: split") eval "$FAKE_SPLIT" ;;

@@ -1,6 +1,6 @@
 //! What passes between a keeper and its worker.
 
-use super::Observation;
+use super::{Observation, Request, Response};
 use serde_json::Value;
 
 /// One worker's stdin and stdout, in its agent's words.
@@ -28,8 +28,7 @@ pub enum Utterance<'a> {
     /// What it has cost so far, for an agent that does not say so with each reply.
     AskCost,
     Abort,
-    /// Nobody is there to answer this question.
-    Dismiss(&'a str),
+    Respond(&'a Request, &'a Response),
 }
 
 /// What the agent is doing, where that is no matter for the audit.
@@ -42,7 +41,9 @@ pub enum Signal {
     Receipt(u64, Receipt),
     /// A prompt that begins like this has entered the conversation.
     Read(String),
-    Question(String),
+    Asked(Box<Request>),
+    /// The agent no longer waits for the request with this id.
+    Withdrawn(Value),
 }
 
 /// What the agent does with a prompt.

@@ -57,6 +57,10 @@ pub trait Driver: ReadSaved + Inherit + Sync {
     }
     /// The words of `--help` that a fork relies on, and those that it makes use of if they are there.
     fn flags(&self) -> (&'static str, &'static str);
+    /// Whether a worker of this build can be sent messages.
+    fn takes_messages(&self, _: &cli::Cli) -> bool {
+        true
+    }
     fn catalog_query(&self, cli: &cli::Cli) -> (Vec<OsString>, Vec<u8>);
     /// None until the output holds the answer.
     fn read_catalog(&self, output: &[u8]) -> Option<Result<Vec<Model>, String>>;

@@ -13,6 +13,10 @@ pub struct Fork<'a> {
     pub env: &'a Environment,
     /// None for a new conversation.
     pub history: Option<PathBuf>,
+    /// How often its worker has been started before.
+    pub restarts: u32,
+    /// The session that the worker saved then. It goes on in that one, and is not forked again.
+    pub own_session: Option<PathBuf>,
     /// The run's folder for its session.
     pub sessions: PathBuf,
     /// A private folder for the files that its command line names. It goes when the run ends.
@@ -30,6 +34,8 @@ pub struct Fork<'a> {
     pub inherited: &'a Inherited,
     pub confinement: Confinement,
     pub steerable: bool,
+    /// Someone may be there to answer it.
+    pub may_ask: bool,
 }
 
 /// A worktree of cwctl's, and the user's checkout whose trust, settings and instructions it has.

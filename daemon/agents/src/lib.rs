@@ -16,6 +16,7 @@ mod observation;
 mod pi;
 mod planning;
 mod provider_error;
+mod request;
 mod session;
 mod store_files;
 pub mod transcript;
@@ -29,6 +30,7 @@ pub use inherit::{Inherit, LoginState, PROJECT_SETTINGS, Setup};
 pub use observation::*;
 pub use planning::*;
 pub use provider_error::ProviderError;
+pub use request::{Request, Response};
 pub use session::{Edit, OpenTurn, SessionHeader, TurnCursor, TurnProgress, Turns};
 pub use store_files::{AgentStoreFiles, is_worker_id};
 

@@ -14,6 +14,8 @@ pub enum Observation {
     Settings(Author),
     /// How the agent is logged in. None if it is not.
     LoggedIn(Option<Login>),
+    /// What the user or the keeper said. Only a saved session tells of this.
+    Prompted(String),
     ReplyBegan(Author),
     Reply(Reply),
     /// The turn ended like this, in place of a reply.
@@ -67,6 +69,10 @@ impl ReplyEnd {
     pub(super) const TOOL_USE: &str = "toolUse";
 
     pub(super) const UNRECORDED: &str = "none";
+
+    pub fn calls_tool(&self) -> bool {
+        matches!(self, Self::Other(reason) if reason == Self::TOOL_USE)
+    }
 
     /// Whether a saved reply that ends like this bears out the end that was `heard` in the output.
     /// Under load, Claude Code may save a reply before it has learnt the stop reason.

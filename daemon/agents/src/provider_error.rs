@@ -60,6 +60,15 @@ impl ProviderError {
         Self { said, class, resets_at: None }
     }
 
+    /// How long the provider asks to be left alone, if its words say so. No agent passes on a header.
+    pub fn retry_after(&self) -> Option<SignedDuration> {
+        let delay = pattern(
+            r"(?:try again in|retry in|retry.?after|retry.?delay|server requested)\W{1,6}((?:[0-9.]{1,12} ?(?:ms|[hms])[a-z]* ?){1,3})",
+        );
+        let said = delay.captures(&self.said)?.get(1)?.as_str();
+        said.trim().to_lowercase().parse().ok()
+    }
+
     pub fn failure(&self) -> Failure {
         let message = excerpt(&self.said, MESSAGE_CHARACTERS);
         let mut failure = Failure::new(FailureKind::ProviderError, message);
@@ -116,6 +125,22 @@ mod tests {
             ("500 Internal error", None),
         ] {
             assert_eq!(ProviderError::from_words(said.to_owned()).class, class, "{said}");
+        }
+    }
+
+    #[test]
+    fn a_rate_limit_may_say_how_long_to_wait() {
+        for (said, milliseconds) in [
+            ("Rate limit reached. Please try again in 11.054s. Visit the docs", Some(11_054)),
+            ("Please try again in 1m30s.", Some(90_000)),
+            ("Please try again in 250ms", Some(250)),
+            ("Please retry after 60 seconds. To raise the limit", Some(60_000)),
+            (r#"{\"retryDelay\": \"31s\"}"#, Some(31_000)),
+            ("Server requested 90s retry delay (max: 60s)", Some(90_000)),
+            ("Please try again in a moment", None),
+        ] {
+            let delay = ProviderError::from_words(said.to_owned()).retry_after();
+            assert_eq!(delay, milliseconds.map(SignedDuration::from_millis), "{said}");
         }
     }
 

@@ -34,7 +34,7 @@ pub enum Effect {
     Move(Arc<Job>, Move),
     /// Bring the vault in line with [`crate::environment::in_use`].
     UpdateVault,
-    /// Look again at when the next schedule is due. Answered by [`ScheduleCommand::Fire`].
+    /// Look again at what is due next. Answered by [`ScheduleCommand::Fire`] or [`QueueCommand::Relax`].
     ResetClock,
 }
 
@@ -45,4 +45,8 @@ pub enum Order {
     ReadMessages(u64),
     /// What is left for the run of its group's budget.
     Allow(Option<Budget>),
+    /// The run has a slot for the time after the pause with this number.
+    EndPause(u64),
+    /// The takeover that wants the worker's conversation, if one does.
+    Yield(Option<u64>),
 }

@@ -114,6 +114,10 @@ pub(crate) fn catch_up(tx: &mut Transaction) -> Decided<()> {
         if run.is_held() && !is_available(&run.environment) {
             run::apply(tx, run.id(), Input::EnvironmentLost)?;
         }
+        // The call that asked for it has died with the last daemon.
+        if run.awaits_hold() {
+            run::apply(tx, run.id(), Input::HandedBack)?;
+        }
         // Each of these is committed with its cause, but the journal may have been damaged since.
         if let Some(awaited) = &run.awaits {
             checkpoint::release_runs(tx, awaited)?;

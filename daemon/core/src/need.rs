@@ -1,6 +1,10 @@
 //! What only the user can do. Every "needs you" of a wait, a status or an inbox is a [`Need`].
 
-use cwctl_protocol::{ErrorKind, RunId, status::Failure};
+use cwctl_protocol::{
+    ErrorKind, RunId,
+    question::{Question, QuestionKind},
+    status::Failure,
+};
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +22,19 @@ impl Need {
     pub fn new(kind: NeedKind, message: impl Into<String>, action: Action, seq: u64) -> Self {
         Self { kind, message: message.into(), action, task: None, run: None, seq }
     }
+
+    pub fn to_answer(run: &RunId, question: &Question) -> Self {
+        let kind = match question.kind {
+            QuestionKind::Permission => NeedKind::Permission,
+            QuestionKind::Blocked => NeedKind::Blocked,
+            _ => NeedKind::Question,
+        };
+        let action = Action::Answer(run.clone(), Box::new(question.clone()));
+        Self {
+            run: Some(run.clone()),
+            ..Self::new(kind, question.describe(), action, question.seq)
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +44,10 @@ pub enum NeedKind {
     Rejected,
     /// A worker says that it cannot go on.
     Blocked,
+    Question,
+    Permission,
+    /// A provider has turned a worker away for a long time.
+    Stalled,
     /// A run waits behind another one that needs the user.
     WaitsBehind,
     Failed,
@@ -50,6 +71,9 @@ impl NeedKind {
             Self::Review => "review",
             Self::Rejected => "rejected",
             Self::Blocked | Self::WaitsBehind => "blocked",
+            Self::Question => "question",
+            Self::Permission => "permission",
+            Self::Stalled => "stalled",
             Self::Failed => "failed",
             Self::Stopped => "stopped",
             Self::Unknown => "unknown",
@@ -66,6 +90,9 @@ impl NeedKind {
 /// What meets a need. Its `Display` gives the commands that the API has as `remedy` and `nextAction`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
+    Answer(RunId, Box<Question>),
+    /// The run goes on trying, unless the user gives it another model.
+    WaitOrSwitch(RunId),
     Recover(RunId),
     ResumeRun(RunId),
     Review(RunId),
@@ -96,6 +123,13 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const AMOUNT: &str = "--budget-usd USD, or --budget-tokens N";
         match self {
+            Self::Answer(run, question) => f.write_str(&question.remedy(run)),
+            Self::WaitOrSwitch(run) => {
+                write!(
+                    f,
+                    "wait, or cwctl stop {run}, then cwctl retry {run} --continue --model MODEL"
+                )
+            }
             Self::Recover(run) => write!(f, "cwctl recover {run}"),
             Self::ResumeRun(run) => write!(f, "cwctl resume {run}"),
             Self::Review(run) => write!(f, "cwctl diff {run}, then accept or reject it"),

@@ -1,7 +1,7 @@
 //! The fixed text around a worker's prompt.
 
 use super::{fork::Guarded, source::Source};
-use crate::spec::{Purpose, Retried, RunSpec, WorkerSpec};
+use crate::spec::{Purpose, Remark, Retried, RunSpec, WorkerSpec};
 use cwctl_protocol::{
     status::{Mode, Sandbox},
     text::{printable, printable_line},
@@ -11,6 +11,23 @@ use std::path::Path;
 
 const COMMIT_MESSAGE: &str = "5. A line that is exactly `Commit message:`, and then in a fenced code block the message for one \
 commit of the whole task, with what earlier attempts did. Write it in the style of this repository's `git log`.\n";
+
+const AS_BEFORE: &str =
+    "Your assignment, your authority and the form of your final report stay as they were.";
+
+/// For a worker that is started again in its own conversation.
+pub(super) fn after_refusal() -> String {
+    format!(
+        "The provider turned your last request away, and that has passed. Go on from where you were.\n{AS_BEFORE}"
+    )
+}
+
+pub(super) fn after_takeover() -> String {
+    format!(
+        "The user took this conversation over, and has handed it back. What they said above holds, and they may have \
+         changed files. Look at those that matter again, and go on.\n{AS_BEFORE}"
+    )
+}
 
 /// It begins and ends with fixed lines, because an agent may trim its input or take a leading `/`
 /// for a command. No line but the worker's own may read as a result.
@@ -60,6 +77,11 @@ pub(super) fn frame(
     let message = if spec.mode == Mode::Write { COMMIT_MESSAGE } else { "" };
     let correction =
         spec.retry.as_ref().map(|retry| correction(retry, prompt, conflicts)).unwrap_or_default();
+    if spec.retry.as_ref().is_some_and(|retry| retry.is_briefed) {
+        return format!(
+            "Go on with your assignment, in the same working directory.\n{bounds}{correction}\n{AS_BEFORE}"
+        );
+    }
     let prompt = prompt.trim_end_matches('\n');
     format!(
         "{opening}
@@ -151,6 +173,9 @@ fn correction(retry: &Retried, prompt: &str, conflicts: &[String]) -> String {
         "\n<correction>\nThis is attempt {} at the task. {}",
         retry.attempt, retry.correction
     );
+    for Remark { heading, text: said, .. } in &retry.remarks {
+        text += &format!("\n{heading}:\n{}", quoted(said));
+    }
     if prompt != retry.first_prompt {
         text += &format!(
             "\nThe first assignment, which still holds where the one above does not change it:\n{}",

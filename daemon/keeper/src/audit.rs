@@ -54,6 +54,11 @@ pub struct Account {
 }
 
 impl Account {
+    /// For a worker that is started again, and has spent this already.
+    pub fn after(usage: &Usage) -> Self {
+        Self { usage: usage.clone(), ..Self::default() }
+    }
+
     pub fn add(&mut self, observation: Observation, expected: Expected) {
         match observation {
             Observation::Working => self.settled = None,
@@ -62,7 +67,7 @@ impl Account {
                 self.compacted =
                     self.compacted.or(Some(self.last_end.is_none() && self.usage.turns <= 1))
             }
-            Observation::Caveat(_) => {}
+            Observation::Caveat(_) | Observation::Prompted(_) => {}
             Observation::LoggedIn(login) => {
                 self.login = login;
                 // A queued run may have been given another environment since it was admitted.
@@ -220,7 +225,7 @@ pub fn judge(evidence: &Evidence) -> Ending {
         return Ending::Failed(mismatch.clone());
     }
     match (process.cause, find_fault(evidence)) {
-        (Some(Cause::Stop), _) => Ending::Stopped,
+        (Some(Cause::Stop | Cause::Yield), _) => Ending::Stopped,
         (Some(Cause::Timeout), _) => Ending::TimedOut,
         (Some(Cause::Idle), _) => Ending::Failed(Failure::new(FailureKind::Idle, &evidence.limit)),
         (Some(Cause::Budget), _) => {

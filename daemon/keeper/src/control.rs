@@ -34,6 +34,8 @@ pub struct Control {
     orders: watch::Sender<Orders>,
     /// Each conversation holds a receiver until it has closed its link.
     hung_up: watch::Sender<bool>,
+    /// How many daemons are connected.
+    daemons: watch::Sender<usize>,
 }
 
 pub struct Launch {
@@ -57,6 +59,7 @@ impl Control {
             progress_pause: if kind == Kind::Agent { WORKER_PAUSE } else { COMMAND_PAUSE },
             orders: watch::Sender::default(),
             hung_up: watch::Sender::default(),
+            daemons: watch::Sender::default(),
         };
         control.stop_on_signals(kind == Kind::Hold)?;
         let listener = UnixListener::from_std(listener.into())?;
@@ -124,11 +127,21 @@ impl Control {
 
     async fn converse(self, link: Link) {
         let mut hung_up = self.hung_up.subscribe();
+        self.daemons.send_modify(|count| *count += 1);
         tokio::select! {
             biased;
             _ = hung_up.wait_for(|&is_gone| is_gone) => {}
             () = self.talk(link) => {}
         }
+        self.daemons.send_modify(|count| *count -= 1);
+    }
+
+    pub async fn without_daemon(&self) {
+        let _ = self.daemons.subscribe().wait_for(|&count| count == 0).await;
+    }
+
+    pub async fn when_ordered(&self, is_wanted: impl FnMut(&Orders) -> bool) {
+        let _ = self.watch_orders().wait_for(is_wanted).await;
     }
 
     async fn talk(&self, mut link: Link) {

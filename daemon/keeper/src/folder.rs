@@ -110,6 +110,15 @@ impl StateDir {
         self.0.join(format!("message-{id}.json"))
     }
 
+    /// What was said while this hold had the run's conversation open.
+    pub fn exchange(&self, hold: &RunId) -> PathBuf {
+        self.exchanges().join(format!("{hold}.json"))
+    }
+
+    pub fn exchanges(&self) -> PathBuf {
+        self.0.join("exchanges")
+    }
+
     /// For the files that an agent's command line names. The worker cannot change them.
     pub fn agent_files(&self) -> PathBuf {
         self.0.join("agent")

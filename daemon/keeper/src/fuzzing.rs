@@ -43,6 +43,9 @@ fn events_of(agent: &dyn Driver, bytes: &[u8]) {
         has_own_tools: false,
         confinement: <_>::default(),
         steerable: true,
+        may_ask: true,
+        restarts: 0,
+        own_session: None,
     };
     let expected = Expected { requested: &requested, agent: "pi", inherited: fork.inherited };
     let read = |chunk_bytes: usize| {

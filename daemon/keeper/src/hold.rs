@@ -2,22 +2,21 @@
 
 use super::{
     Conclusion, Keeper,
+    attachment::Attachment,
     supervise::{Wiring, supervise},
 };
-use crate::folder::StateDir;
-use cwctl_agents::AgentStoreFiles;
 use cwctl_core::run::Ending;
 use cwctl_protocol::{
     Error,
     status::{Failure, FailureKind, Phase, Warning, WarningKind},
 };
-use cwctl_system::root::Root;
 use std::{ffi::OsString, process::Command};
 
 pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
     let mut command = Command::new(&command_line[0]);
     command.args(&command_line[1..]).current_dir(&keeper.spec.cwd);
     command.env_clear().envs(keeper.submitter.env.iter());
+    let attachment = Attachment::begin(keeper);
     let process = match supervise(keeper, Phase::Worker, &mut command, Wiring::Terminal).await {
         Ok(process) => process,
         Err(cause) => {
@@ -25,12 +24,8 @@ pub async fn run(keeper: &Keeper, command_line: &[OsString]) -> Conclusion {
             return Ending::Failed(Failure::new(FailureKind::Spawn, problem)).into();
         }
     };
-    if let Some(run) = &keeper.spec.attached_to {
-        let record = StateDir::of(&Root::at(keeper.marker.root.clone()), run).agent_store_files();
-        let failed = AgentStoreFiles::fetch(&record).err();
-        failed.into_iter().for_each(|cause| {
-            keeper.control.warn(Warning::new(WarningKind::SessionNotSaved, cause.message))
-        });
+    if let Some(Err(cause)) = attachment.map(|attachment| attachment.save(&keeper.spec.id)) {
+        keeper.control.warn(Warning::new(WarningKind::SessionNotSaved, cause.message));
     }
     process.conclude(super::command::ending(keeper, &process, ""))
 }

@@ -16,6 +16,8 @@ pub struct HookCommands {
     pub remove: Option<String>,
     #[serde(rename = "RunEnd")]
     pub end: Option<String>,
+    #[serde(rename = "Need", skip_serializing_if = "Option::is_none")]
+    pub need: Option<String>,
     #[serde(rename = "timeoutSeconds")]
     pub timeout_seconds: Option<f64>,
 }
@@ -37,8 +39,8 @@ pub struct ConfiguredHooks {
 
 impl ConfiguredHooks {
     pub fn new(commands: HookCommands, env: &Environment) -> Self {
-        let has_any =
-            commands.create.is_some() || commands.remove.is_some() || commands.end.is_some();
+        let HookCommands { create, remove, end, need, .. } = &commands;
+        let has_any = [create, remove, end, need].iter().any(|command| command.is_some());
         Self { env: if has_any { storable(env) } else { Environment::default() }, commands }
     }
 }

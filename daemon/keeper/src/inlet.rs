@@ -22,6 +22,10 @@ impl Inlet {
         self.0.as_ref().is_some_and(|sender| sender.send((bytes.into(), message)).is_ok())
     }
 
+    pub fn is_open(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn close(&mut self) {
         self.0 = None;
     }

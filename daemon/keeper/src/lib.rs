@@ -3,7 +3,9 @@
 //! It carries out one [`spec::RunSpec`], and reports what it sees over a [`link`].
 
 pub mod assignment;
+mod attachment;
 mod audit;
+mod backoff;
 mod chore;
 mod command;
 mod commit_hooks;
@@ -19,10 +21,13 @@ pub mod hooks;
 mod inlet;
 mod instructions;
 mod integration;
+mod judgement;
 pub mod link;
 pub mod mailbox;
 mod output;
+mod pauses;
 mod pnpm;
+mod questions;
 mod report;
 pub mod sandbox;
 mod script;
@@ -30,6 +35,7 @@ mod site;
 mod source;
 pub mod spec;
 mod splitter;
+mod starts;
 mod steering;
 mod steps;
 mod supervise;
@@ -91,6 +97,7 @@ struct Keeper {
 struct Conclusion {
     ending: Ending,
     claim: Claim,
+    blocked_report: Option<String>,
     /// As the report proposes it.
     commit_message: Option<String>,
     exit: Option<Exit>,
@@ -107,6 +114,7 @@ impl From<Ending> for Conclusion {
         Self {
             ending,
             claim: Claim::None,
+            blocked_report: None,
             commit_message: None,
             exit,
             stray_processes: 0,
@@ -256,6 +264,7 @@ impl Keeper {
         let Conclusion {
             ending,
             claim,
+            blocked_report,
             exit,
             stray_processes,
             violation,
@@ -276,6 +285,7 @@ impl Keeper {
             ending,
             ended_at: Timestamp::now(),
             claim,
+            blocked_report,
             exit,
             stray_processes,
             observed: self.control.observed(),

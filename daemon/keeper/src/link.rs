@@ -41,6 +41,10 @@ pub struct Orders {
     pub messages: u64,
     /// What is left for this run of its group's budget.
     pub allowance: Option<Budget>,
+    /// The number of the latest pause after which the run has a slot.
+    pub released_pause: u64,
+    /// The takeover that wants the worker's conversation.
+    pub takeover: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

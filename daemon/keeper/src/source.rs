@@ -21,22 +21,25 @@ pub struct Source {
 
 impl Source {
     pub fn verified(keeper: &Keeper, fork: &WorkerSpec, agent: &dyn Driver) -> Result<Self> {
+        let last_entry = || fork.history().map_or(Ok(None), |history| agent.last_entry(&history));
         let Some(handed) = &fork.handed else {
             let checkpoint = verify_again(keeper, fork)?;
             return Ok(Self {
                 plan: checkpoint.plan_sha256.as_ref().map(|_| checkpoint.dir.join(PLAN)),
                 todo: checkpoint.todo.as_ref().map(|_| checkpoint.dir.join(TODO)),
-                last_entry: checkpoint.entry.clone(),
+                last_entry: if fork.continued.is_some() {
+                    last_entry()?
+                } else {
+                    checkpoint.entry.clone()
+                },
                 checkpoint: Some(checkpoint),
             });
         };
         handed.digests.iter().try_for_each(|(path, digest)| require_unchanged(path, digest))?;
-        let last_entry =
-            handed.history.as_ref().map_or(Ok(None), |history| agent.last_entry(history))?;
         Ok(Self {
             plan: handed.plan.clone(),
             todo: handed.todo.clone(),
-            last_entry,
+            last_entry: last_entry()?,
             checkpoint: None,
         })
     }

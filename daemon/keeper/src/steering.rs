@@ -1,16 +1,31 @@
 //! The conversation with a worker that is driven over its stdin.
 
-use super::{Keeper, inlet::Inlet, mailbox::Mailbox};
+use super::{
+    Keeper,
+    inlet::Inlet,
+    mailbox::{Mailbox, StoredMessage},
+    questions::Questions,
+};
 use cwctl_agents::{
-    ASSIGNMENT, Dialogue, Receipt, Signal, Utterance, frame_message, json_lines, message_id,
+    ASSIGNMENT, Dialogue, Receipt, Request, Response, Signal, Utterance, frame_message, json_lines,
+    message_id,
 };
 use std::cell::RefCell;
+
+/// What outlasts one start of the worker.
+#[derive(Default)]
+pub struct Correspondence {
+    pub mailbox: Mailbox,
+    pub questions: Questions,
+}
 
 pub struct Steering<'a> {
     keeper: &'a Keeper,
     dialogue: &'a RefCell<Box<dyn Dialogue>>,
     inlet: Inlet,
-    mailbox: Mailbox,
+    mailbox: &'a mut Mailbox,
+    questions: &'a mut Questions,
+    may_ask: bool,
     /// Held back until the model and the level are seen to be right.
     assignment: Option<String>,
     /// Prompts of which the agent has not said yet what it will do with them.
@@ -27,14 +42,18 @@ impl<'a> Steering<'a> {
         dialogue: &'a RefCell<Box<dyn Dialogue>>,
         inlet: Inlet,
         assignment: String,
+        Correspondence { mailbox, questions }: &'a mut Correspondence,
+        may_ask: bool,
     ) -> Self {
-        let (assignment, mailbox) = (Some(assignment), Mailbox::default());
+        mailbox.return_unread();
         let this = Self {
             keeper,
             dialogue,
             inlet,
             mailbox,
-            assignment,
+            questions,
+            may_ask,
+            assignment: Some(assignment),
             unanswered: 0,
             is_working: false,
             has_begun: false,
@@ -66,16 +85,28 @@ impl<'a> Steering<'a> {
 
     pub fn on_work(&mut self, is_working: bool) {
         (self.is_working, self.has_begun) = (is_working, true);
+        if !is_working {
+            self.questions.close(&self.keeper.control, |_, _| true);
+        }
         self.go_on();
     }
 
     pub fn on_signal(&mut self, signal: &Signal) {
         let control = &self.keeper.control;
         match signal {
-            Signal::Question(id) => drop(self.say(Utterance::Dismiss(id))),
-            Signal::Read(text) => {
-                message_id(text).into_iter().for_each(|id| control.receipt(id, None))
+            Signal::Asked(request) if !self.may_ask || self.questions.is_full() => {
+                self.say(Utterance::Respond(request, &Response::Deny));
             }
+            Signal::Asked(request) => self.questions.open(Request::clone(request), control),
+            Signal::Withdrawn(id) => {
+                drop(self.questions.close(control, |_, request| request.id == *id))
+            }
+            Signal::ToolEnded(id) => {
+                self.questions.close(control, |_, request| request.tool.as_ref() == Some(id));
+            }
+            Signal::Read(text) => message_id(text)
+                .into_iter()
+                .for_each(|id| self.mailbox.settle(self.keeper, id, None)),
             Signal::Receipt(id, receipt) => {
                 self.unanswered = self.unanswered.saturating_sub(1);
                 let refusal = match receipt {
@@ -88,7 +119,7 @@ impl<'a> Steering<'a> {
                 self.is_working |= *receipt == Receipt::Started;
                 match (*id, refusal) {
                     (ASSIGNMENT, refusal) => (self.rejection, self.assignment) = (refusal, None),
-                    (id, refusal @ Some(_)) => control.receipt(id, refusal),
+                    (id, refusal @ Some(_)) => self.mailbox.settle(self.keeper, id, refusal),
                     _ => {}
                 }
                 self.go_on();
@@ -100,15 +131,37 @@ impl<'a> Steering<'a> {
     /// Passes messages on, and lets the agent exit once it has nothing left to do.
     pub fn go_on(&mut self) {
         while self.has_begun
+            && self.inlet.is_open()
             && let Some((id, message)) = self.mailbox.take(self.keeper)
         {
-            if !self.prompt(id, &frame_message(id, &message.text)) {
-                self.keeper.control.receipt(id, Some("the worker had finished".to_owned()));
-            }
+            self.deliver(id, message);
         }
         if self.assignment.is_none() && !self.is_busy() {
             self.inlet.close();
         }
+    }
+
+    fn deliver(&mut self, id: u64, StoredMessage { mut text, answer, .. }: StoredMessage) {
+        if let Some(answer) = answer {
+            match self
+                .questions
+                .close(&self.keeper.control, |open, _| open == answer.question)
+                .pop()
+            {
+                Some(request) => drop(self.say(Utterance::Respond(&request, &answer.response))),
+                // The worker stopped waiting while the answer was on its way.
+                None => text = format!("{}\n{text}", answer.describe()),
+            }
+        }
+        if text.is_empty() {
+            return self.mailbox.settle(self.keeper, id, None);
+        }
+        self.mailbox.await_receipt(id);
+        self.prompt(id, &frame_message(id, &text));
+    }
+
+    pub fn awaits_answer(&self) -> bool {
+        !self.questions.is_empty()
     }
 
     /// Whether more is to come, whatever the agent last said.
@@ -119,6 +172,10 @@ impl<'a> Steering<'a> {
     /// Whether it was asked.
     pub fn abort(&mut self) -> bool {
         let is_asked = self.assignment.take().is_none() && self.say(Utterance::Abort);
+        // Pi's abort waits for an open dialog.
+        for request in self.questions.close(&self.keeper.control, |_, _| true) {
+            self.say(Utterance::Respond(&request, &Response::Deny));
+        }
         self.inlet.close();
         is_asked
     }

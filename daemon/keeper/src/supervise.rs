@@ -10,6 +10,7 @@ use std::{
     io,
     os::unix::process::CommandExt,
     process::{Command, Stdio},
+    time::Duration,
 };
 use tokio::{
     net::unix::pipe,
@@ -30,6 +31,10 @@ pub enum Activity {
     Working,
     /// It waits for a tool, so its silence is not the model's.
     InTool,
+    /// It waits for the user, so no clock counts.
+    Asking,
+    /// It is between two steps, and the user wants its conversation.
+    Yielding,
     OverBudget,
     /// The work is done, and the process should exit by itself.
     Settled,
@@ -51,6 +56,11 @@ pub trait Listener {
     }
 
     fn note_slow_tool(&mut self) {}
+
+    /// How much of the timeout earlier starts of the process have used.
+    fn time_used(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// For a process whose output goes to the terminal.
@@ -70,6 +80,8 @@ pub enum Cause {
     Idle,
     Budget,
     Disqualified,
+    /// It is to be started again once the user has left its conversation.
+    Yield,
     /// Its work was done, and it did not exit.
     Lingered,
 }
@@ -79,6 +91,8 @@ pub struct Supervised {
     /// None if the worker exited by itself.
     pub cause: Option<Cause>,
     pub stray_processes: usize,
+    /// How much of the timeout is used now.
+    pub time_used: Duration,
 }
 
 impl Supervised {
@@ -174,7 +188,12 @@ pub async fn supervise(
     drain([&stdout, &stderr], &mut buffer, |channel, bytes| {
         watch.listener.hear(channel, bytes);
     });
-    Ok(Supervised { exit, cause: watch.cause, stray_processes: watch.strays.len() })
+    Ok(Supervised {
+        exit,
+        cause: watch.cause,
+        stray_processes: watch.strays.len(),
+        time_used: watch.time_used(),
+    })
 }
 
 /// Reads what has been written already, so that a keeper that woke late judges by all of it.

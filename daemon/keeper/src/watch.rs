@@ -28,7 +28,10 @@ pub struct Watch<'a> {
     grace: Duration,
     pub listener: &'a mut dyn Listener,
     activity: Activity,
-    deadline: Option<Instant>,
+    /// How much of the timeout was used before `counting_since`.
+    used_before: Duration,
+    /// None while the worker waits for the user.
+    counting_since: Option<Instant>,
     idle_limit: Option<Duration>,
     idle_at: Option<Instant>,
     /// Set while a process that was asked to end has not been signalled yet.
@@ -61,14 +64,14 @@ impl<'a> Watch<'a> {
             .idle_seconds
             .filter(|_| phase == Phase::Worker)
             .map(Duration::from_secs_f64);
-        let timeout = keeper.spec.timeout_seconds.map(Duration::from_secs_f64);
         Self {
             keeper,
             phase,
             worker,
             leads_group,
             grace: Duration::from_secs_f64(keeper.spec.grace_seconds),
-            deadline: timeout.map(|timeout| Instant::now() + timeout),
+            used_before: listener.time_used(),
+            counting_since: Some(Instant::now()),
             linger_until: None,
             listener,
             activity: Activity::Working,
@@ -85,9 +88,18 @@ impl<'a> Watch<'a> {
         }
     }
 
+    pub fn time_used(&self) -> Duration {
+        self.used_before + self.counting_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        let timeout = Duration::from_secs_f64(self.keeper.spec.timeout_seconds?);
+        Some(self.counting_since? + timeout.saturating_sub(self.used_before))
+    }
+
     pub fn next_alarm(&self) -> Option<Instant> {
         self.sweep_at.or_else(|| {
-            [self.deadline, self.linger_until, self.idle_at].into_iter().flatten().min()
+            [self.deadline(), self.linger_until, self.idle_at].into_iter().flatten().min()
         })
     }
 
@@ -113,7 +125,7 @@ impl<'a> Watch<'a> {
         let has_passed = |time: Option<Instant>| time.is_some_and(|time| time <= now);
         if self.term_at.take_if(|time| *time <= now).is_some() {
             self.signal_end();
-        } else if has_passed(self.deadline) || has_passed(self.linger_until) {
+        } else if has_passed(self.deadline()) || has_passed(self.linger_until) {
             self.terminate(Cause::Timeout);
         } else if self.kill_at.is_none() && self.idle_at.take_if(|time| *time <= now).is_some() {
             match self.activity {
@@ -131,12 +143,20 @@ impl<'a> Watch<'a> {
     }
 
     pub fn on_activity(&mut self, activity: Activity) {
+        if activity == Activity::Asking {
+            self.used_before = self.time_used();
+            (self.counting_since, self.idle_at) = (None, None);
+        } else if self.counting_since.is_none() {
+            self.counting_since = Some(Instant::now());
+            self.idle_at = self.idle_limit.map(|limit| Instant::now() + limit);
+        }
         self.activity = activity;
         if activity != Activity::Settled {
             self.linger_until = None;
         }
         match activity {
-            Activity::Working | Activity::InTool => {}
+            Activity::Working | Activity::InTool | Activity::Asking => {}
+            Activity::Yielding => self.terminate(Cause::Yield),
             Activity::OverBudget => self.terminate(Cause::Budget),
             Activity::Settled => drop(self.linger_until.get_or_insert(Instant::now() + LINGER)),
             Activity::Disqualified => self.terminate(Cause::Disqualified),
@@ -176,7 +196,9 @@ impl<'a> Watch<'a> {
         if self.kill_at.is_none() {
             self.kill_at = Some(Instant::now() + self.grace);
             self.sweep_at = Some(Instant::now() + self.grace.min(SWEEP_PAUSE));
-            self.keeper.control.observe(|seen| seen.phase = Some(Phase::Stopping));
+            if self.cause != Some(Cause::Yield) {
+                self.keeper.control.observe(|seen| seen.phase = Some(Phase::Stopping));
+            }
         }
     }
 

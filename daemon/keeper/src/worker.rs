@@ -13,22 +13,30 @@ use cwctl_agents::{self as agent, Dialogue, Driver, Observation, ReplyEnd, Signa
 use cwctl_core::run::NoticeKind;
 use cwctl_protocol::{
     budget::Budget,
-    status::{Warning, WarningKind},
+    status::{Usage, Warning, WarningKind},
     text::excerpt,
 };
 use cwctl_system::files::{self, Durability};
-use std::cell::RefCell;
+use std::{cell::RefCell, time::Duration};
 
 /// A longer line of output is left to the audit of the saved session.
 const LINE_BYTES: usize = 8 << 20;
 const PROGRESS_CHARACTERS: usize = 200;
 const TOOLS_AT_ONCE: usize = 64;
 
+#[derive(Clone, Default)]
+pub struct Used {
+    pub usage: Usage,
+    pub time: Duration,
+}
+
 pub struct Worker<'a> {
     pub keeper: &'a Keeper,
     pub fork: &'a WorkerSpec,
     pub agent: &'static dyn Driver,
-    pub logs: Logs,
+    pub logs: &'a mut Logs,
+    /// What its earlier starts have used.
+    pub earlier: Used,
     pub account: Account,
     pub has_gap: bool,
     pub steering: Option<Steering<'a>>,
@@ -39,6 +47,10 @@ pub struct Worker<'a> {
     tools: Vec<(String, String)>,
     /// Its last reply was its answer, so stopping it would save nothing.
     has_answered: bool,
+    /// Its prompt has entered the conversation.
+    pub is_briefed: bool,
+    /// Its last reply has called a tool, which has not begun yet.
+    expects_tool: bool,
 }
 
 impl Listener for Worker<'_> {
@@ -63,6 +75,10 @@ impl Listener for Worker<'_> {
         self.steering.as_mut().is_some_and(Steering::abort)
     }
 
+    fn time_used(&self) -> Duration {
+        self.earlier.time
+    }
+
     fn note_slow_tool(&mut self) {
         let (control, seconds) =
             (&self.keeper.control, self.keeper.spec.idle_seconds.unwrap_or_default());
@@ -79,16 +95,20 @@ impl<'a> Worker<'a> {
         fork: &'a WorkerSpec,
         agent: &'static dyn Driver,
         dialogue: &'a RefCell<Box<dyn Dialogue>>,
-        logs: Logs,
+        logs: &'a mut Logs,
+        earlier: Used,
     ) -> Self {
-        let (account, has_gap, steering, saved_report, tools, has_answered) = Default::default();
+        let (has_gap, steering, saved_report, tools, has_answered) = Default::default();
         let splitter = Splitter::new(LINE_BYTES);
         Self {
             keeper,
             fork,
             agent,
             logs,
-            account,
+            account: Account::after(&earlier.usage),
+            earlier,
+            is_briefed: false,
+            expects_tool: false,
             has_gap,
             steering,
             dialogue,
@@ -115,12 +135,17 @@ impl<'a> Worker<'a> {
         let has_more = self.steering.as_ref().is_some_and(Steering::is_busy);
         let is_rejected =
             self.steering.as_ref().is_some_and(|steering| steering.rejection.is_some());
+        let is_asking = self.steering.as_ref().is_some_and(Steering::awaits_answer);
+        let is_between_steps = self.tools.is_empty() && !self.expects_tool && !self.has_answered;
+        let can_yield = self.is_briefed && (is_asking || is_between_steps);
         match &self.account {
             Account { mismatch: Some(_), .. } => Activity::Disqualified,
             Account { settled, .. } if (settled.is_some() || is_rejected) && !has_more => {
                 Activity::Settled
             }
             _ if !self.has_answered && self.overspending().is_some() => Activity::OverBudget,
+            _ if can_yield && self.keeper.control.orders().takeover.is_some() => Activity::Yielding,
+            _ if is_asking => Activity::Asking,
             _ if self.tools.is_empty() => Activity::Working,
             _ => Activity::InTool,
         }
@@ -168,8 +193,11 @@ impl<'a> Worker<'a> {
             Observation::Working => is_working = Some(true),
             Observation::Caveat(warning) => self.keeper.control.warn(warning.clone()),
             Observation::Settled { .. } => is_working = Some(false),
-            Observation::ReplyBegan(_) => self.has_answered = false,
-            Observation::Reply(reply) => self.has_answered = reply.end == ReplyEnd::Complete,
+            Observation::ReplyBegan(_) => (self.has_answered, self.expects_tool) = (false, false),
+            Observation::Reply(reply) => {
+                self.has_answered = reply.end == ReplyEnd::Complete;
+                self.expects_tool = reply.end.calls_tool() && self.tools.is_empty();
+            }
             _ => {}
         }
         let is_reply = matches!(observation, Observation::Reply(_));
@@ -194,10 +222,15 @@ impl<'a> Worker<'a> {
         self.steering.iter_mut().for_each(|steering| steering.on_signal(&signal));
         match signal {
             Signal::ToolBegan { id, what } if self.tools.len() < TOOLS_AT_ONCE => {
-                self.has_answered = false;
+                (self.has_answered, self.expects_tool) = (false, false);
                 self.tools.push((id, what))
             }
             Signal::ToolEnded(ended) => self.tools.retain(|(id, _)| *id != ended),
+            Signal::Read(_) => return self.is_briefed = true,
+            Signal::Asked(request) => {
+                let text = agent::transcript::indented(&request.text);
+                return self.logs.transcribe(&format!("[{}]\n{text}", request.kind));
+            }
             _ => return,
         }
         self.keeper.control.progress(|seen| seen.progress.tool = self.tool());
@@ -242,6 +275,7 @@ impl<'a> Worker<'a> {
             seen.response_model.clone_from(&account.response_model);
             seen.login = account.login.or(seen.login);
             seen.usage.clone_from(&account.usage);
+            seen.stall.take_if(|_| account.usage.total_tokens > self.earlier.usage.total_tokens);
             seen.progress.text =
                 Some(excerpt(&account.report, PROGRESS_CHARACTERS)).filter(|text| !text.is_empty());
             seen.progress.tool = self.tool();

@@ -1,11 +1,15 @@
 //! What a confined connection may ask for. Its caller is an agent that may itself be in a sandbox,
 //! and must not gain a child that is not.
 
+use super::answer::meant;
 use crate::{
     settings::Settings,
-    views::{Reader, checkpoints::usable_checkpoint, jobs::JobQuery, runs::find_run},
+    views::{Reader, View, checkpoints::usable_checkpoint, jobs::JobQuery, runs::find_run},
 };
-use cwctl_protocol::{Environment, Error, ErrorKind, Result, status::Sandbox};
+use cwctl_core::run::Run;
+use cwctl_protocol::{
+    Environment, Error, ErrorKind, Result, question::QuestionKind, status::Sandbox,
+};
 use cwctl_system::input;
 use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
@@ -29,7 +33,7 @@ fn impact_of(method: &str) -> Option<Impact> {
     Some(match method {
         "checkpoint.create" | "inbox.acknowledge" => Impact::Harmless,
         "run.start" | "plan.go" | "plan.start" | "handoff.start" => Impact::Launches,
-        "run.retry" | "run.send" | "plan.amend" | "plan.resume" | "plan.finish"
+        "run.retry" | "run.send" | "run.answer" | "plan.amend" | "plan.resume" | "plan.finish"
         | "handoff.resume" | "run.accept" | "run.reject" | "run.integrate" => Impact::Directs,
         "run.stop" | "plan.pause" | "plan.stop" | "handoff.pause" | "handoff.stop" => Impact::Halts,
         _ => return None,
@@ -40,6 +44,19 @@ fn refusal(problem: String) -> Error {
     let hint =
         "Ask the user to do it with `cwctl`, or to set `mcp.sandbox = false` in cwctl's settings.";
     Error::new(ErrorKind::Confined, problem, hint)
+}
+
+/// A permission is asked for because the user wants to be asked, and this caller is not the user.
+fn require_no_grant(view: &View, run: &Run, params: &mut Map<String, Value>) -> Result<()> {
+    let question = meant(view, run, params.get("question").and_then(Value::as_u64))?;
+    let is_set = |name: &str| params.get(name).is_some_and(|value| value == true);
+    if is_set("allow") || (question.kind == QuestionKind::Permission && !is_set("deny")) {
+        let hint = format!("Deny it, or ask the user to give `{}`.", question.remedy(run.id()));
+        return Err(Error::new(ErrorKind::Confined, "only the user can grant a permission", hint));
+    }
+    // So that the call acts on the one that was checked.
+    params.insert("question".to_owned(), question.id.into());
+    Ok(())
 }
 
 /// Refuses a call that changes something, or puts its work in the sandbox. `env` is that of
@@ -77,7 +94,11 @@ pub async fn confine(
             )
         }
         (_, Some(run)) => {
-            let status = &find_run(reader, run).await?.status;
+            let run = find_run(reader, run).await?;
+            if method == "run.answer" {
+                require_no_grant(&reader.view(), &run, params)?;
+            }
+            let status = &run.status;
             (
                 status.worktree.as_ref().map_or(&status.cwd, |worktree| &worktree.parent).clone(),
                 status.sandbox == Sandbox::Workspace,

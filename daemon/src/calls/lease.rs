@@ -5,14 +5,14 @@ use crate::{
     daemon::Daemon,
     effects::executor::require_no_survivor,
     specs::hold::{draft_attachment, draft_hold},
-    views::runs::find_run,
+    views::runs::{find_run, status_when},
 };
 use cwctl_agents as agent;
 use cwctl_core::{
     Command,
     environment::Submitter,
     lease::{Scope, lease_held, lease_holder},
-    run::RunCommand,
+    run::{Run, RunCommand},
 };
 use cwctl_git::redirects_git;
 use cwctl_keeper::{
@@ -22,10 +22,11 @@ use cwctl_keeper::{
 use cwctl_protocol::{
     Result, build,
     lease::{Hold, Holding, Released},
-    status::State as RunState,
+    status::{Kind, State as RunState},
 };
 use cwctl_system::{blocking, input, process::marker::Marker};
 use std::{path::PathBuf, sync::Arc};
+use tokio_util::sync::CancellationToken;
 
 /// Frees a stale lease. Its run stays `unknown`.
 pub async fn release_lease(daemon: &Arc<Daemon>, path: PathBuf) -> Result<Released> {
@@ -61,13 +62,43 @@ pub async fn hold_checkout(
     admit_hold(daemon, blocking(move || draft_hold(call, &asking)).await?, submitter).await
 }
 
-/// Opens an ended run's conversation in its agent's own interface.
+/// Opens a run's conversation in its agent's own interface. A live worker is taken over at its next
+/// pause, unless the caller is `gone` by then.
 pub async fn attach(
     daemon: &Arc<Daemon>,
     reference: String,
+    submitter: Submitter,
+    gone: &CancellationToken,
+) -> Result<Holding> {
+    let run = find_run(&daemon.reader, reference).await?;
+    if run.status.state != RunState::Running || run.status.kind != Kind::Agent {
+        return open_conversation(daemon, run, submitter).await;
+    }
+    let id = run.id();
+    daemon.engine.send(Command::Run(RunCommand::AskForTakeover(id.clone()))).await?;
+    let is_decided =
+        |run: &Run| run.is_ready_for_takeover() || run.has_ended() || run.takeover.is_none();
+    let opened = async {
+        tokio::select! {
+            _ = status_when(&daemon.reader, id, is_decided) => {}
+            () = gone.cancelled() => {}
+            () = daemon.reader.leaving.cancelled() => {}
+        }
+        open_conversation(daemon, daemon.view().run(id)?, submitter).await
+    };
+    let holding = opened.await;
+    if holding.is_err() {
+        daemon.engine.send(Command::Run(RunCommand::CancelTakeover(id.clone()))).await?;
+    }
+    holding
+}
+
+async fn open_conversation(
+    daemon: &Arc<Daemon>,
+    run: Arc<Run>,
     mut submitter: Submitter,
 ) -> Result<Holding> {
-    let (run, asking) = (find_run(&daemon.reader, reference).await?, submitter.clone());
+    let asking = submitter.clone();
     let spec = daemon.reader.blocking(move |view| draft_attachment(view, &run, &asking)).await?;
     let is_withheld = |name: &str| {
         agent::is_identity(name)

@@ -1,6 +1,7 @@
 //! The calls that change something, with one file for each verb or small family of verbs. A call reads
 //! the user's files off the engine's thread, and then sends a command.
 
+pub mod answer;
 pub mod checkpoint;
 pub mod confine;
 pub mod diff;

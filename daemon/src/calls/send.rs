@@ -8,7 +8,7 @@ use crate::{
 };
 use cwctl_core::{
     Command,
-    run::{Run, RunCommand, machine::LISTED_MESSAGES},
+    run::{LISTED_MESSAGES, Run, RunCommand},
 };
 use cwctl_keeper::mailbox::StoredMessage;
 use cwctl_protocol::{
@@ -22,10 +22,16 @@ use jiff::Timestamp;
 use std::sync::Arc;
 use tokio::time::timeout;
 
+pub(super) const PREVIEW_CHARACTERS: usize = 200;
+
 pub async fn send_message(daemon: &Arc<Daemon>, call: SendMessage) -> Result<Message> {
     let patience = validate::wait_seconds(call.timeout_seconds.unwrap_or(1.0))?;
     let run = find_run(&daemon.reader, call.run.clone()).await?.id().clone();
-    let sent = post(daemon, run.clone(), call).await?;
+    require_sendable(&daemon.view().run(&run)?.status, &call)?;
+    let (preview, to) = (excerpt(&call.text, PREVIEW_CHARACTERS), run.clone());
+    let stored = stored_message(call.text, call.eof);
+    let (sent, _) =
+        post(daemon, &run, stored, preview, |message| RunCommand::Send(to, message)).await?;
     let find =
         |status: &Status| status.messages.iter().find(|message| message.id == sent.id).cloned();
     let is_settled =
@@ -42,10 +48,10 @@ pub async fn send_message(daemon: &Arc<Daemon>, call: SendMessage) -> Result<Mes
     }
     let hint = match now.status.kind {
         Kind::Agent if now.is_settled() => {
-            format!("Pass it to another attempt: `cwctl retry {run} --prompt …`.")
+            format!("The next attempt will get it: `cwctl retry {run} --continue`.")
         }
         Kind::Agent if !now.status.steerable => {
-            "Start a worker with --steerable to be able to steer it.".to_owned()
+            "Its agent's CLI has no way to take one. Upgrade that, or give --steerable to try anyway.".to_owned()
         }
         _ => format!("See `cwctl status {run}`."),
     };
@@ -57,22 +63,39 @@ pub async fn send_message(daemon: &Arc<Daemon>, call: SendMessage) -> Result<Mes
     ))
 }
 
-async fn post(daemon: &Arc<Daemon>, run: RunId, call: SendMessage) -> Result<Message> {
+pub(super) fn stored_message(text: String, eof: bool) -> StoredMessage {
+    StoredMessage {
+        format_version: files::FORMAT_VERSION,
+        text,
+        eof,
+        time: Timestamp::now(),
+        answer: None,
+    }
+}
+
+/// Stores a message, and sends the command that makes it count. Also returns whether that was current.
+pub(super) async fn post(
+    daemon: &Arc<Daemon>,
+    run: &RunId,
+    stored: StoredMessage,
+    preview: String,
+    command: impl FnOnce(Box<Message>) -> RunCommand,
+) -> Result<(Message, bool)> {
     let _submissions = daemon.submissions.lock().await;
-    let status = &daemon.view().run(&run)?.status;
-    require_sendable(status, &call)?;
-    let id = status.messages.last().map_or(1, |last| last.id + 1);
-    let preview = excerpt(&call.text, 200);
-    let (to, stored) = (
-        run.clone(),
-        StoredMessage { format_version: files::FORMAT_VERSION, text: call.text, eof: call.eof },
-    );
+    let status = &daemon.view().run(run)?.status;
+    if status.messages.len() == LISTED_MESSAGES && status.messages[0].state == MessageState::Pending
+    {
+        let problem = format!("run {run} has {LISTED_MESSAGES} messages that it has not read yet");
+        return Err(Error::new(ErrorKind::Limit, problem, "Send with --wait."));
+    }
+    let (id, to, time) =
+        (status.messages.last().map_or(1, |last| last.id + 1), run.clone(), stored.time);
     let path =
         daemon.blocking(move |daemon| daemon.executor.store_message(&to, id, &stored)).await?;
-    let message =
-        build!(Message { id, state: MessageState::Pending, preview, path, time: Timestamp::now() });
-    daemon.engine.send(Command::Run(RunCommand::Send(run, Box::new(message.clone())))).await?;
-    Ok(message)
+    let message = build!(Message { id, state: MessageState::Pending, preview, path, time });
+    let reply =
+        daemon.engine.send_if_current(Command::Run(command(Box::new(message.clone())))).await?;
+    Ok((message, reply.is_some()))
 }
 
 fn require_sendable(status: &Status, call: &SendMessage) -> Result<()> {
@@ -91,19 +114,17 @@ fn require_sendable(status: &Status, call: &SendMessage) -> Result<()> {
             "Give its text, or --eof for a command.",
         ));
     }
-    if call.text.len() > limits::MESSAGE_BYTES {
+    require_within_limit(&call.text)
+}
+
+pub(super) fn require_within_limit(text: &str) -> Result<()> {
+    if text.len() > limits::MESSAGE_BYTES {
         let problem = format!("the message is over {} KiB", limits::MESSAGE_BYTES >> 10);
         return Err(Error::new(
             ErrorKind::Limit,
             problem,
             "Send it in parts, or have the run read it from a file.",
         ));
-    }
-    if status.messages.len() == LISTED_MESSAGES && status.messages[0].state == MessageState::Pending
-    {
-        let problem =
-            format!("run {} has {LISTED_MESSAGES} messages that it has not read yet", status.id);
-        return Err(Error::new(ErrorKind::Limit, problem, "Send with --wait."));
     }
     Ok(())
 }

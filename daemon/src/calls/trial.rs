@@ -14,6 +14,7 @@ use cwctl_checkpoint::{
 };
 use cwctl_core::environment::Submitter;
 use cwctl_git::{Repo, redirects_git};
+use cwctl_keeper::spec::Work;
 use cwctl_protocol::{
     CheckpointId, Environment, Error, ErrorKind, Result, build,
     checkpoint::Create,
@@ -152,7 +153,13 @@ impl Steps {
         // No conversation is to be woken by its end.
         start.owner = Some("doctor".to_owned());
         start.timeout_seconds = Some(STEP_SECONDS);
-        let draft_run = |view: &View, submitter: &Submitter| draft_worker(view, start, submitter);
+        let draft_run = |view: &View, submitter: &Submitter| {
+            let mut draft = draft_worker(view, start, submitter)?;
+            if let Work::Agent(fork) = &mut draft.spec.work {
+                fork.is_trial = true;
+            }
+            Ok(draft)
+        };
         let submitted = submit(&self.daemon, None, self.submitter.clone(), draft_run).await;
         let run = submitted.map_err(refused(step))?;
         let status = ending_of(&self.daemon.reader, &run).await.map_err(refused(step))?;

@@ -1,4 +1,4 @@
-//! Fires schedules when they are due.
+//! Fires schedules, and raises lowered limits, when they are due.
 
 use crate::{
     admission::admit_with, calls::schedule::times::zone_of, daemon::Daemon, specs::scheduled,
@@ -7,6 +7,7 @@ use crate::{
 use cwctl_core::{
     Command,
     environment::Submitter,
+    queue::QueueCommand,
     run::{Run, Sponsor},
     schedule::{Firing, ScheduleCommand, StoredSchedule},
 };
@@ -29,7 +30,11 @@ pub async fn keep_time(daemon: Arc<Daemon>) {
             .schedules
             .values()
             .filter_map(|stored| Some((stored.schedule.next_fire?, stored.clone())));
+        let relax_at = view.limits.lowered.values().map(|lowered| lowered.until).min();
         match times.min_by_key(|(due, _)| *due) {
+            _ if relax_at.is_some_and(|due| due <= Timestamp::now()) => {
+                daemon.engine.insist(Command::Queue(QueueCommand::Relax)).await;
+            }
             Some((due, stored)) if due <= Timestamp::now() => {
                 let is_missed = due < awake_since - RESTART;
                 if let Err(error) = fire(&daemon, &view, &stored, is_missed).await {
@@ -40,8 +45,8 @@ pub async fn keep_time(daemon: Arc<Daemon>) {
             next => {
                 drop(view);
                 let due = async {
-                    match next {
-                        Some((due, _)) => process::sleep_until(due).await,
+                    match next.map(|(due, _)| due).into_iter().chain(relax_at).min() {
+                        Some(due) => process::sleep_until(due).await,
                         None => std::future::pending().await,
                     }
                 };

@@ -13,7 +13,9 @@ use cwctl_keeper::{
     folder::RunDir,
     hooks::{ConfiguredHooks, worktree_variables},
 };
-use cwctl_protocol::{RunId, run::Stream, status::Status, text::excerpt, worktree::Worktree};
+use cwctl_protocol::{
+    Environment, RunId, run::Stream, status::Status, text::excerpt, worktree::Worktree,
+};
 use cwctl_system::{
     files, logging,
     process::{self, capture},
@@ -39,14 +41,14 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// A quick hook is over before the next one starts, and before anyone hears that the run ended.
 const COURTESY: Duration = Duration::from_secs(1);
-/// So many `RunEnd` hooks run at once, since thousands of runs can end in a moment.
+/// So many `RunEnd` and `Need` hooks run at once, since thousands of runs can end in a moment.
 const AT_ONCE: usize = 8;
 
 pub struct RunningHooks {
     tasks: TaskTracker,
     /// The daemon is stopping its runs, and the hooks with them.
     end: CancellationToken,
-    end_hook_slots: Semaphore,
+    slots: Semaphore,
     /// The latest worktree hook of each run that is going.
     latest: Mutex<HashMap<RunId, JoinHandle<()>>>,
 }
@@ -56,7 +58,7 @@ impl Default for RunningHooks {
         Self {
             tasks: TaskTracker::new(),
             end: CancellationToken::new(),
-            end_hook_slots: Semaphore::new(AT_ONCE),
+            slots: Semaphore::new(AT_ONCE),
             latest: Mutex::default(),
         }
     }
@@ -137,9 +139,7 @@ pub(super) fn run_end_hook(
 ) {
     let own = daemon.clone();
     daemon.hooks.tasks.spawn(async move {
-        let Some(_slot) =
-            own.hooks.end.run_until_cancelled(own.hooks.end_hook_slots.acquire()).await
-        else {
+        let Some(_slot) = own.hooks.end.run_until_cancelled(own.hooks.slots.acquire()).await else {
             return;
         };
         let configured = load_spec(&own.root, run.id()).map(|spec| spec.hooks).unwrap_or_default();
@@ -165,38 +165,77 @@ impl HookCall<'_> {
 
     fn start(&self, root: &Root) -> io::Result<Child> {
         let folder = self.worktree.map_or(&self.status.cwd, |worktree| &worktree.parent);
-        let cwd = folder.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("/"));
-        let mut stdin = tempfile::tempfile_in(root.staging())?;
-        stdin.write_all(format!("{}\n", self.input).as_bytes())?;
-        stdin.rewind()?;
         let submitter = self.environment.and_then(EnvironmentRef::content);
         let env = submitter.map_or(&self.configured.env, |submitter| &submitter.env);
-        let seconds = self.configured.commands.timeout_seconds().to_string();
-        let log = files::private().append(true).create(true).open(self.log());
-        let mut runner = cli::command(&process::own_executable()?, env, cwd);
-        runner.arg0("cwctld").args(["hook", "--", self.name, &seconds, self.script]);
-        runner.envs(self.worktree.into_iter().flat_map(worktree_variables)).process_group(0);
-        runner
-            .stdin(stdin)
-            .stdout(Stdio::null())
-            .stderr(log.map_or(Stdio::null(), Into::into))
-            .spawn()
+        let seconds = self.configured.commands.timeout_seconds();
+        let script = Script { name: self.name, text: self.script, seconds, env, folder };
+        let mut runner = script.runner(root, &self.input, &self.log())?;
+        runner.envs(self.worktree.into_iter().flat_map(worktree_variables)).spawn()
     }
 
     async fn await_end(&self, daemon: &Daemon, started: io::Result<Child>) {
-        let (name, run) = (self.name, &self.status.id);
-        let mut runner = match started {
-            Ok(runner) => runner,
-            Err(error) => {
-                return tracing::warn!(%run, %error, "the {name} hook could not be started");
-            }
-        };
-        if daemon.hooks.end.run_until_cancelled(runner.wait()).await.is_none() {
-            runner.id().and_then(process::identify).inspect(process::terminate);
+        await_runner(daemon, self.name, started, &self.log()).await;
+    }
+}
+
+/// A shell command of the user's, and where it runs.
+pub(super) struct Script<'a> {
+    pub name: &'a str,
+    pub text: &'a str,
+    pub seconds: f64,
+    pub env: &'a Environment,
+    pub folder: &'a Path,
+}
+
+impl Script<'_> {
+    /// The process that gives it `input`, holds it to its time, and writes how it went to `log`.
+    pub fn runner(
+        &self,
+        root: &Root,
+        input: &Value,
+        log: &Path,
+    ) -> io::Result<tokio::process::Command> {
+        let cwd = self.folder.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("/"));
+        let mut stdin = tempfile::tempfile_in(root.staging())?;
+        stdin.write_all(format!("{input}\n").as_bytes())?;
+        stdin.rewind()?;
+        let log = files::private().append(true).create(true).open(log);
+        let mut runner = cli::command(&process::own_executable()?, self.env, cwd);
+        runner.arg0("cwctld").args(["hook", "--", self.name, &self.seconds.to_string(), self.text]);
+        runner
+            .process_group(0)
+            .stdin(stdin)
+            .stdout(Stdio::null())
+            .stderr(log.map_or(Stdio::null(), Into::into));
+        Ok(runner)
+    }
+}
+
+/// Runs a hook that belongs to no one run, once fewer than [`AT_ONCE`] are going.
+pub(super) fn run_in_turn(
+    daemon: &Arc<Daemon>,
+    name: &'static str,
+    start: impl FnOnce(&Root) -> io::Result<Child> + Send + 'static,
+) {
+    let own = daemon.clone();
+    daemon.hooks.tasks.spawn(async move {
+        if let Some(_slot) = own.hooks.end.run_until_cancelled(own.hooks.slots.acquire()).await {
+            await_runner(&own, name, start(&own.root), &own.root.log()).await;
         }
-        if !runner.wait().await.is_ok_and(|status| status.success()) {
-            tracing::warn!(%run, log = %self.log().display(), "the {name} hook failed");
-        }
+    });
+}
+
+async fn await_runner(daemon: &Daemon, name: &str, started: io::Result<Child>, log: &Path) {
+    let log = log.display();
+    let mut runner = match started {
+        Ok(runner) => runner,
+        Err(error) => return tracing::warn!(%log, %error, "the {name} hook could not be started"),
+    };
+    if daemon.hooks.end.run_until_cancelled(runner.wait()).await.is_none() {
+        runner.id().and_then(process::identify).inspect(process::terminate);
+    }
+    if !runner.wait().await.is_ok_and(|status| status.success()) {
+        tracing::warn!(%log, "the {name} hook failed");
     }
 }
 

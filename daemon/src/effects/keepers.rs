@@ -51,6 +51,8 @@ impl Keepers {
                 Order::Stop => channel.stop.cancel(),
                 Order::ReadMessages(stored) => orders.messages = stored,
                 Order::Allow(allowance) => orders.allowance = allowance,
+                Order::EndPause(number) => orders.released_pause = number,
+                Order::Yield(takeover) => orders.takeover = takeover,
             }
             *orders != before
         });
@@ -75,6 +77,8 @@ impl Keepers {
     fn open_channel(&self, run: &Run) -> Channel {
         let channel = self.channels().entry(run.id().clone()).or_default().clone();
         self.order(run.id(), Order::ReadMessages(run.posted_messages()));
+        self.order(run.id(), Order::EndPause(run.released_pause));
+        self.order(run.id(), Order::Yield(run.takeover_seq()));
         if run.stop_requested {
             channel.stop.cancel();
         }

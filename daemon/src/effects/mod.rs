@@ -1,5 +1,6 @@
 //! Carries out what the core has decided. Each effect runs as a task, and answers with a command.
 
+pub mod alerts;
 pub mod clock;
 pub mod executor;
 pub mod hooks;

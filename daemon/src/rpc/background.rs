@@ -4,6 +4,7 @@ use super::api::Api;
 use crate::{
     caller::identify_submitter,
     calls::{
+        answer::answer,
         group::{set_group, stop_group},
         queue::{resume_all, set_limits},
         schedule::{add_schedule, edit_schedule, pause_schedule, remove_schedule, resume_schedule},
@@ -17,7 +18,9 @@ use crate::{
     },
 };
 use cwctl_core::queue::describe_queue;
-use cwctl_protocol::{exec::Exec, group, message::SendMessage, queue, role::ListRoles, schedule};
+use cwctl_protocol::{
+    exec::Exec, group, message::SendMessage, question::Answer, queue, role::ListRoles, schedule,
+};
 use cwctl_system::blocking;
 
 pub(super) fn add_to(api: &mut Api) {
@@ -28,6 +31,10 @@ pub(super) fn add_to(api: &mut Api) {
         Ok(executed)
     });
     api.add(async |cx, call: SendMessage| send_message(&cx.daemon, call).await);
+    api.add(async |cx, mut call: Answer| {
+        let submitter = cx.identify(call.env.take()).await?;
+        answer(&cx.daemon, call, submitter).await
+    });
     api.add(async |cx, _: queue::GetQueue| Ok(describe_queue(&cx.daemon.view())));
     api.add(async |cx, call: queue::SetLimits| set_limits(&cx.daemon, call).await);
     api.add(async |cx, call: queue::ResumeAll| {

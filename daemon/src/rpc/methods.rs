@@ -128,7 +128,7 @@ pub fn all(server: Arc<Server>) -> Methods {
         hold_checkout(&cx.daemon, call, submitter).await
     });
     api.add(async |cx, call: lease::Attach| {
-        attach(&cx.daemon, call.run, cx.submitter(call.env).await?).await
+        attach(&cx.daemon, call.run, cx.submitter(call.env).await?, &cx.caller_gone).await
     });
     api.add(async |cx, mut call: Recover| {
         let submitter = cx.submitter(call.env.take()).await.ok();

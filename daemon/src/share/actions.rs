@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     calls::{
+        answer::answer,
         implement::implement,
         inbox::{announce, deposited},
         send::send_message,
@@ -20,6 +21,7 @@ use cwctl_protocol::{
     event::EventKind,
     handoff::{Implement, Location},
     message::SendMessage,
+    question::Answer,
     review::{Accept, Reject},
     share::{Feedback, Tier},
     status::Status,
@@ -40,6 +42,9 @@ pub enum Action {
         run: String,
         text: String,
     },
+    Answer(Answering),
+    Allow(Answering),
+    Deny(Answering),
     /// `tree` is that of the diff on the page.
     Accept {
         run: String,
@@ -55,10 +60,21 @@ pub enum Action {
     },
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Answering {
+    run: String,
+    /// The one on the page.
+    question: u64,
+    text: Option<String>,
+}
+
 impl Action {
     fn least_tier(&self) -> Tier {
         match self {
             Self::Feedback { .. } | Self::FollowUp { .. } => Tier::Full,
+            // An answer may start another attempt, at the host's expense.
+            Self::Answer(_) | Self::Allow(_) | Self::Deny(_) => Tier::Owner,
             Self::Accept { .. } | Self::Reject { .. } | Self::AcceptPlan { .. } => Tier::Owner,
         }
     }
@@ -89,7 +105,14 @@ impl Rooms {
         };
         let note = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
         let judged = |status: Status| format!("Run {} is {}.", status.id, status.state);
+        let (allow, deny) = (matches!(action, Action::Allow(_)), matches!(action, Action::Deny(_)));
         match action {
+            Action::Answer(given) | Action::Allow(given) | Action::Deny(given) => {
+                let Answering { run, question, text } = given;
+                own(run.clone()).await?;
+                let call = build!(Answer { run, text, allow, deny, question: Some(question) });
+                Ok(format!("Run {} has the answer.", answer(daemon, call, submitter).await?.id))
+            }
             Action::Feedback { text } | Action::FollowUp { text, .. } if text.trim().is_empty() => {
                 Err(Error::invalid("the text is blank", "Write something first."))
             }
@@ -103,7 +126,7 @@ impl Rooms {
             Action::FollowUp { .. } => Err(Error::new(
                 ErrorKind::WrongState,
                 "that run takes no follow-ups",
-                "Only a steerable worker does, while it runs.",
+                "Only a worker does, while it runs.",
             )),
             Action::Accept { run, tree, text } => {
                 if own(run.clone()).await?.changes.is_some() && tree.is_none() {
@@ -146,7 +169,6 @@ impl Rooms {
                     checkpoint: Some(checkpoint.to_string()),
                     location: Some(Location::Worktree),
                     branch: Some(branch),
-                    steerable: true,
                     owner: room.owner.clone(),
                     idempotency_key: Some(format!(
                         "room {checkpoint} {} {earlier}",

@@ -196,6 +196,8 @@ pub fn run(status: &Status) -> Value {
         "messages": Vec::from_iter(undelivered.map(|message| json!({"state": message.state, "preview": message.preview}))),
         "note": status.verdict.as_ref().map(|verdict| &verdict.note),
         "warnings": Vec::from_iter(status.warnings.iter().map(|warning| &warning.message)),
+        "question": status.open_questions().next(),
+        "pause": status.pause,
         "takesMessages": takes_messages(status),
         "takesVerdict": status.state.has_ended() && status.state != State::Unknown && status.integration.is_none(),
     })

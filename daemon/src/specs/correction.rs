@@ -29,7 +29,7 @@ const CHECK_BYTES: u64 = 8 << 10;
 const REPORT_BYTES: u64 = 4 << 10;
 
 /// Blocks.
-pub fn write(last: &Status, changes: Option<&Changes>, note: Option<String>) -> String {
+pub fn write(last: &Status, changes: Option<&Changes>) -> String {
     let verdict = last.verdict.as_ref();
     let state = verdict.map_or(last.state, |verdict| verdict.ended_as);
     let decision =
@@ -42,8 +42,6 @@ pub fn write(last: &Status, changes: Option<&Changes>, note: Option<String>) -> 
     let tail = |path: &Path, bytes| capped_log::tail(path, bytes).unwrap_or_default();
     let is_about_work = |warning: &&Warning| ABOUT_WORK.contains(&warning.kind);
     let parts = [
-        ("The reviewer's note", verdict.and_then(|verdict| verdict.note.clone())),
-        ("What to do differently this time", note),
         (
             "Why it failed",
             last.failure.as_ref().map(|failure| format!("{}: {}", failure.kind, failure.message)),

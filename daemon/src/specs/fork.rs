@@ -14,7 +14,7 @@ use crate::{
 use cwctl_agents::{self as agent, Inherited, cli::Cli};
 use cwctl_checkpoint::verify::verify;
 use cwctl_core::environment::Submitter;
-use cwctl_keeper::spec::{Handed, Work, WorkerSpec, originals_for};
+use cwctl_keeper::spec::{AtLimits, Handed, Work, WorkerSpec, originals_for};
 use cwctl_protocol::{
     Error, ErrorKind, Result,
     checkpoint::{Checkpoint, CheckpointState},
@@ -100,6 +100,15 @@ pub fn draft_fork(
         warnings.extend(verify(&checkpoint, originals_for(start.group.as_deref()))?);
     }
     let parents_login = checkpoint.login.filter(|_| agent.names().contains(&&*checkpoint.agent));
+    let parent = Parent { checkpoint: &checkpoint, env: &submitter.env };
+    let fallback = start.fallback.as_deref().filter(|model| !model.is_empty());
+    let fallback = fallback.map(|model| pool::fallback(model, &selection, parent)).transpose()?;
+    let at_limits = AtLimits {
+        resumes_at_reset: start.resume_at_reset,
+        fallback: fallback
+            .filter(|fallback| fallback.qualified_model() != selection.qualified_model()),
+        ..AtLimits::default()
+    };
     let fork = WorkerSpec {
         checkpoint: checkpoint.dir,
         checkpoint_id: checkpoint.id,
@@ -118,6 +127,9 @@ pub fn draft_fork(
         handed,
         is_fresh,
         inherited: Inherited::default(),
+        continued: None,
+        at_limits,
+        is_trial: false,
     };
     let mut draft = draft_options(
         view,

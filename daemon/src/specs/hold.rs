@@ -1,4 +1,4 @@
-//! A command that has its caller's terminal: any program, or an agent's own interface on an ended run.
+//! A command that has its caller's terminal: any program, or an agent's own interface on a run.
 
 use crate::{admission::load_spec, specs::rejoin_worktree, validate, views::View};
 use cwctl_agents as agent;
@@ -10,7 +10,7 @@ use cwctl_keeper::{
     folder::StateDir,
     spec::{RunSpec, Work, scope_of},
 };
-use cwctl_protocol::{Error, ErrorKind, Result, lease::Hold};
+use cwctl_protocol::{Error, ErrorKind, Result, lease::Hold, status::Mode};
 use cwctl_system::input;
 use cwctl_worktree as worktree;
 
@@ -31,7 +31,10 @@ pub fn draft_attachment(view: &View, record: &Run, submitter: &Submitter) -> Res
         Error::new(ErrorKind::NotFound, problem, format!("See `cwctl logs {run}`."))
     };
     let fork = last.fork().ok_or_else(|| lacking("it is not a worker"))?;
-    require_at_rest(view, record)?;
+    let is_live = record.is_ready_for_takeover();
+    if !is_live {
+        require_at_rest(view, record)?;
+    }
     let saved =
         record.status.session_file.as_ref().ok_or_else(|| lacking("its worker saved none"))?;
     if !saved.exists() {
@@ -55,6 +58,8 @@ pub fn draft_attachment(view: &View, record: &Run, submitter: &Submitter) -> Res
         ..RunSpec::plain("hold", last.scope.clone(), Work::Hold { command })
     };
     match &last.worktree {
+        // The worker's keeper has the lease and the worktree, and will record what changes.
+        _ if is_live && record.lease.is_some() => spec.mode = Mode::ReadOnly,
         // One that was removed is made again, as for a retry.
         Some(isolated) => {
             let tree = worktree::Record::load(&view.root, &isolated.info.id)?;

@@ -3,8 +3,11 @@
 use crate::{jobs::options::has_stand_in_provider, settings::Settings, views::worktrees::ids_in};
 use cwctl_agents::{self as agent, Fork, Inherited, LoginState, cli};
 use cwctl_git::{Git, Repo, path_of, records, some_paths};
-use cwctl_keeper::spec::{RunSpec, Work, WorkerSpec};
-use cwctl_protocol::{Environment, Error, ErrorKind, Result, status::Login};
+use cwctl_keeper::spec::{AtLimits, RunSpec, Work, WorkerSpec};
+use cwctl_protocol::{
+    Environment, Error, ErrorKind, Result,
+    status::{Login, Selection},
+};
 use cwctl_system::root::{Root, settings_file};
 use cwctl_worktree as worktree;
 use std::path::{Path, PathBuf};
@@ -22,7 +25,9 @@ pub fn settle(
     env: &Environment,
 ) -> Result<()> {
     let checkout = Repo::top_of(&spec.cwd).map(|top| users_checkout(root, top));
-    set(spec, Inherited { checkout, ..Inherited::default() });
+    if let Work::Agent(fork) = &mut spec.work {
+        fork.inherited = Inherited { checkout, ..Inherited::default() };
+    }
 
     let Some(fork) = spec.fork() else { return Ok(()) };
     let agent = agent::named(&fork.requested.agent)?;
@@ -31,28 +36,35 @@ pub fn settle(
     let mut mcp_servers = [&settings.workers.mcp_servers[..], &fork.role.mcp_servers].concat();
     mcp_servers.sort_unstable();
     mcp_servers.dedup();
-    let served_as = settings.models.get(&fork.requested.model).map(|names| names.names().to_vec());
+    let served_as = |selection: &Selection| {
+        settings
+            .models
+            .get(&selection.model)
+            .map(|names| names.names().to_vec())
+            .unwrap_or_default()
+    };
+    let at_limits = AtLimits {
+        fallback_served_as: fork.at_limits.fallback.iter().flat_map(served_as).collect(),
+        patience_seconds: settings.workers.patience_seconds,
+        ..fork.at_limits.clone()
+    };
     let inherited = Inherited {
         login: match settings.workers.login {
             Some(chosen) => Some(chosen),
             None => agent.login_to_keep(&worker, recorded)?,
         },
         mcp_servers,
-        served_as: served_as.unwrap_or_default(),
+        served_as: served_as(&fork.requested),
         settings_file: settings_file(root, env),
         ..fork.inherited.clone()
     };
     if spec.worktree.is_some() && !carries {
         require_committed(&agent.restricting_files(&worker), &worker)?;
     }
-    set(spec, inherited);
-    Ok(())
-}
-
-fn set(spec: &mut RunSpec, inherited: Inherited) {
     if let Work::Agent(fork) = &mut spec.work {
-        fork.inherited = inherited;
+        (fork.inherited, fork.at_limits) = (inherited, at_limits);
     }
+    Ok(())
 }
 
 /// Asks the agent how a worker would be set up, and refuses a login that is not the one to keep.

@@ -9,6 +9,7 @@ mod inherit;
 mod options;
 pub mod pool;
 mod record;
+pub mod remarks;
 pub mod retry;
 mod routing;
 pub mod scheduled;
@@ -70,6 +71,7 @@ pub async fn prepare_but_login(
         let cwd = spec.cwd.ancestors().find(|folder| folder.exists()).unwrap_or(&spec.cwd);
         fork.cli =
             daemon.probes.check(agent, fork.cli.program.clone(), &submitter.env, cwd).await?;
+        fork.steerable |= agent.takes_messages(&fork.cli);
     }
     Ok(draft)
 }

@@ -93,6 +93,21 @@ pub fn choose(spec: &Start, role: &str, parent: Parent) -> Result<Choice> {
     }
 }
 
+/// The model that may take over from `requested`. It runs at its own thinking level.
+pub fn fallback(model: &str, requested: &Selection, parent: Parent) -> Result<Selection> {
+    let named = |provider: Option<String>| {
+        let start = build!(Start {
+            agent: Some(requested.agent.clone()),
+            provider,
+            model: Some(model.to_owned())
+        });
+        choose(&start, "", parent).map(|choice| choice.selection)
+    };
+    // A bare id is one of the same provider's.
+    let provider = requested.provider.clone().filter(|_| !model.contains('/'));
+    named(provider).map_err(|error| error.at("the fallback"))
+}
+
 /// For a board or a handoff that names no candidate: the first that may take the role.
 pub fn first_allowing(path: &Path, role: &str) -> Result<Option<String>> {
     let Pool { candidates } = input::read_json("the pool", path)?;

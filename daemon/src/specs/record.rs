@@ -18,6 +18,7 @@ pub fn new_run(spec: &RunSpec, environment: Option<EnvironmentRef>) -> NewRun {
         Some(isolated) => spec.chore().is_none().then(|| Scope::checkout(&isolated.parent_scope)),
         None => (spec.fork().is_some() && !spec.takes_lease()).then(|| spec.scope.clone()),
     };
+    let answer = spec.retry.as_ref().and_then(|retry| retry.answer.clone());
     let run = Run {
         format_version: STATUS_FORMAT,
         status: first_status(spec),
@@ -30,6 +31,7 @@ pub fn new_run(spec: &RunSpec, environment: Option<EnvironmentRef>) -> NewRun {
         chore_of: spec.chore().map(|chore| chore.of.clone()),
         attached_to: spec.attached_to.clone(),
         part: spec.part.clone(),
+        is_answer: answer.is_some(),
         has_end_hook: spec.hooks.commands.end.is_some() && spec.kind() != Kind::Chore,
         ..Run::default()
     };
@@ -37,7 +39,7 @@ pub fn new_run(spec: &RunSpec, environment: Option<EnvironmentRef>) -> NewRun {
         Work::Wake { text } => Some(text.clone()),
         _ => None,
     };
-    NewRun { run, waits_for_lease: spec.queue, wake_text }
+    NewRun { run, waits_for_lease: spec.queue, wake_text, answer }
 }
 
 fn first_status(spec: &RunSpec) -> Status {
@@ -74,6 +76,8 @@ fn first_status(spec: &RunSpec) -> Status {
             status.requested = Some(fork.requested.clone());
             status.session_id = Some(spec.session_id());
             status.steerable = fork.steerable;
+            status.fallback.clone_from(&fork.at_limits.fallback);
+            status.resume_at_reset = fork.at_limits.resumes_at_reset;
         }
         Work::Hold { command } => status.command = Some(command.clone()),
         Work::Command(run) => {

@@ -1,6 +1,6 @@
 //! Another attempt, which is told how the last one went.
 
-use super::{RunDraft, correction, fork::Origin, workplace};
+use super::{RunDraft, correction, fork::Origin, remarks, workplace};
 use crate::{
     admission::load_spec,
     review::work::{existing_branch, work_of},
@@ -24,7 +24,7 @@ use cwctl_protocol::{
     checkpoint::Checkpoint,
     review::Retry,
     run::Start,
-    status::{Sandbox, State as RunState},
+    status::{Sandbox, Selection, State as RunState},
 };
 use cwctl_system::input;
 use cwctl_worktree as worktree;
@@ -64,6 +64,11 @@ pub fn draft_retry(
     let cwd = if tree.is_some() { "/".into() } else { last.cwd.clone() };
     let mut spec = draft_again(view, record, &last, &retry, cwd, submitter)?;
     spec.part.clone_from(&last.part);
+    if retry.continues {
+        continue_conversation(&mut spec, record)?;
+    }
+    let mut remarks = remarks::up_to(&view.root, record, &last)?;
+    remarks.extend(note.clone().map(|note| remarks::now("What to do differently", note)));
 
     // Evidence that cannot be read is no reason to refuse another try.
     let work = work_of(view, record, false, &submitter.env).ok().flatten();
@@ -83,7 +88,12 @@ pub fn draft_retry(
             .retry
             .as_ref()
             .map_or(last.assignment(), |retry| retry.first_prompt.clone()),
-        correction: correction::write(&record.status, changes.as_ref(), note),
+        correction: correction::write(&record.status, changes.as_ref()),
+        remarks,
+        is_briefed: retry.continues
+            && status.usage.total_tokens > 0
+            && spec.assignment() == last.assignment(),
+        answer: None,
         onto,
         // One that the last attempt was given, and did not get through, is still owed.
         sets_up_again: retry.setup.is_some()
@@ -116,6 +126,27 @@ pub fn draft_retry(
     Ok(spec.into())
 }
 
+/// The session that a run's worker saved, if that is still there.
+pub fn saved_session(run: &Run) -> Option<PathBuf> {
+    run.status.session_file.clone().filter(|file| file.exists())
+}
+
+fn continue_conversation(spec: &mut RunSpec, last: &Run) -> Result<()> {
+    let refusal = |why: &str| {
+        let problem = format!("run {} has no conversation to continue: {why}", last.id());
+        Error::new(ErrorKind::WrongState, problem, "Retry it without --continue.")
+    };
+    let (Work::Agent(fork), Some(before)) = (&mut spec.work, &last.status.requested) else {
+        return Err(refusal("it is not a worker"));
+    };
+    if !agent::named(&fork.requested.agent)?.names().contains(&&*before.agent) {
+        return Err(refusal(&format!("only `{}` can read it", before.agent)));
+    }
+    fork.continued =
+        Some(saved_session(last).ok_or_else(|| refusal("its worker saved none, or that is gone"))?);
+    Ok(())
+}
+
 /// The last request's work and options, with what the retry changes.
 fn draft_again(
     view: &View,
@@ -139,7 +170,13 @@ fn draft_again(
         .iter()
         .all(|field| field.is_none());
     let Some(fork) = last.fork() else {
-        if has_prompt || !is_same_choice || retry.budget.is_some() || retry.steerable {
+        if has_prompt
+            || !is_same_choice
+            || retry.budget.is_some()
+            || retry.steerable
+            || retry.fallback.is_some()
+            || retry.resume_at_reset
+        {
             return Err(Error::invalid(
                 "a command has no prompt, model or budget",
                 "Leave those out, or give a new command with `cwctl exec`.",
@@ -160,6 +197,9 @@ fn draft_again(
     (start.prompt_file, start.cwd) = (retry.prompt_file.clone(), Some(cwd));
     (start.role, start.mode, start.steerable) =
         (Some(last.role.clone()), Some(last.mode), fork.steerable || retry.steerable);
+    start.resume_at_reset = fork.at_limits.resumes_at_reset || retry.resume_at_reset;
+    start.fallback =
+        retry.fallback.clone().or(fork.at_limits.fallback.as_ref().map(Selection::qualified_model));
     let mut spec =
         draft_fork(view, start, origin_again(view, record, fork)?, Some(fork), submitter)?.spec;
     let Work::Agent(new) = &mut spec.work else { return Ok(spec) };
@@ -178,8 +218,8 @@ fn origin_again(view: &View, last: &Run, fork: &WorkerSpec) -> Result<Origin> {
         let pin = view.board_of(last).map_or(own, |board| board.checkpoint.clone());
         return pinned_checkpoint(view, &pin).map(Origin::from);
     };
-    let saved = last.status.session_file.clone().filter(|file| file.exists());
-    handed.history = saved.filter(|_| handed.purpose == Purpose::Goal).or(handed.history);
+    handed.history =
+        saved_session(last).filter(|_| handed.purpose == Purpose::Goal).or(handed.history);
     let agent = agent::named(&fork.requested.agent)?.names()[0].to_owned();
     Ok(Origin {
         checkpoint: build!(Checkpoint { id: own.id, dir: own.dir, agent }),

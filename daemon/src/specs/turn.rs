@@ -81,6 +81,7 @@ fn aside_options(
         timeout_seconds: options.timeout_seconds,
         idle_seconds: options.idle_seconds,
         grace_seconds: options.grace_seconds,
+        resume_at_reset: options.resume_at_reset,
         sandbox: options.sandbox.filter(|sandbox| *sandbox == Sandbox::None),
         task_id: Some(role.to_owned()),
         role: Some(role.to_owned()),
@@ -92,6 +93,9 @@ fn aside_options(
     if named.is_none() {
         start.provider.clone_from(&usual.provider);
         start.thinking.clone_from(&usual.thinking);
+        let is_workers_agent =
+            job.the_handoff().requested.as_ref().is_some_and(|own| own.agent == usual.agent);
+        start.fallback = options.fallback.clone().filter(|_| is_workers_agent);
     }
     start
 }

@@ -8,6 +8,7 @@ use cwctl_core::{
     inbox::cursor_name,
     job::{Job, handoff},
     need::{Action, Need, NeedKind},
+    queue::worker_needs,
     run::Run,
 };
 use cwctl_protocol::{
@@ -29,7 +30,9 @@ use tokio::time::{Instant, timeout_at};
 const ITEMS: usize = 100;
 const SEEN: usize = 1000;
 const TEXT_CHARACTERS: usize = 300;
-const NEWS: [EventKind; 8] = [
+const NEWS: [EventKind; 10] = [
+    EventKind::QuestionAsked,
+    EventKind::RunStalled,
     EventKind::RunEnded,
     EventKind::RunUnknown,
     EventKind::RunHeld,
@@ -137,24 +140,27 @@ async fn fill(reader: &Reader, inbox: &mut Inbox, limit: usize) -> Result<()> {
     items.retain(|item| item.seq <= inbox.cursor);
     inbox.items = items;
     inbox.more = inbox.cursor < view.seq;
+    inbox.expecting = view.open_jobs().any(|job| is_own(&job.options.owner))
+        || view.runs.values().any(|run| !run.has_ended() && is_own(&run.status.owner));
     Ok(())
 }
 
 fn item_of_need(job: &Job, need: Need) -> Item {
-    let task = need.task.map(|task| format!(", task {task}")).unwrap_or_default();
+    let task = need.task.as_ref().map(|task| format!(", task {task}")).unwrap_or_default();
     build!(Item {
         seq: need.seq,
         kind: ItemKind::Needs,
-        text: format!(
-            "{} {}{task}: {}",
-            job.noun(),
-            job.id,
-            excerpt(&need.message, TEXT_CHARACTERS)
-        ),
+        text: format!("{} {}{task}: {}", job.noun(), job.id, on_one_line(&need)),
         subject: job.id.clone(),
         run: need.run,
         next: Some(need.action.to_string()),
     })
+}
+
+/// A question is given whole, so that it can be answered from the inbox.
+fn on_one_line(need: &Need) -> String {
+    let is_question = matches!(need.action, Action::Answer(..));
+    excerpt(&need.message, if is_question { usize::MAX } else { TEXT_CHARACTERS })
 }
 
 /// Blocks. None for what has been pruned, and for the runs that a job speaks for.
@@ -220,6 +226,14 @@ fn describe_run_event(item: &mut Item, event: &Event, run: &Run) {
             item.next = Some(Action::Recover(id.clone()).to_string());
             "is unknown, since its keeper was lost".to_owned()
         }
+        EventKind::QuestionAsked | EventKind::RunStalled => {
+            let need = worker_needs(run).find(|need| need.seq == event.seq);
+            item.kind = ItemKind::Needs;
+            item.handled = need.is_none();
+            item.next = need.as_ref().map(|need| need.action.to_string());
+            let said = || excerpt(event.text.as_deref().unwrap_or_default(), TEXT_CHARACTERS);
+            format!("needs you: {}", need.as_ref().map_or_else(said, on_one_line))
+        }
         EventKind::RunMatched => {
             item.kind = ItemKind::Matched;
             format!(
@@ -231,7 +245,8 @@ fn describe_run_event(item: &mut Item, event: &Event, run: &Run) {
             item.kind = ItemKind::Ended;
             item.handled = status.verdict.is_some() || status.retried_by.is_some();
             item.next = next_after(run);
-            ending(event, status)
+            let asked = worker_needs(run).map(|need| format!("; {}", on_one_line(&need)));
+            ending(event, status) + &String::from_iter(asked)
         }
     };
     let work =
@@ -268,6 +283,9 @@ fn warnings(status: &Status) -> String {
 fn next_after(run: &Run) -> Option<String> {
     let (id, status) = (run.id(), &run.status);
     let has_changes = status.changes.as_ref().is_some_and(|changes| changes.file_count > 0);
+    if let Some(question) = status.open_questions().next() {
+        return Some(question.remedy(id));
+    }
     Some(match status.kind {
         Kind::Wake => return None,
         _ if status.state.ended_badly() => format!("cwctl status {id}"),

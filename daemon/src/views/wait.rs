@@ -6,7 +6,10 @@ use super::{
     runs::find_run,
 };
 use crate::validate;
-use cwctl_core::{queue::held_needs, run::Run};
+use cwctl_core::{
+    queue::{held_needs, worker_needs},
+    run::Run,
+};
 use cwctl_protocol::{
     Error, ErrorKind, Result, build, limits,
     run::{Attention, Wait, Waited},
@@ -129,7 +132,11 @@ async fn wait_for_group(reader: &Reader, name: String, until: Until) -> Result<W
 
 /// The needs of these runs, and the lines of theirs that the wait has asked for.
 fn attention(view: &View, runs: &[Arc<Run>], until: Until, cursor: u64) -> Vec<Attention> {
-    let needs = held_needs(view, runs.iter().map(Arc::as_ref)).into_iter().map(|need| {
+    let running = runs.iter().filter(|run| !run.has_ended());
+    let of_running =
+        running.flat_map(|run| worker_needs(run)).filter(|need| need.seq > until.after);
+    let needs = held_needs(view, runs.iter().map(Arc::as_ref)).into_iter();
+    let needs = needs.chain(of_running.take(limits::PAGE_ITEMS)).map(|need| {
         let (kind, remedy) = (need.kind.as_str().to_owned(), Some(need.action.to_string()));
         build!(Attention { run: need.run.unwrap_or_default(), kind, message: need.message, remedy })
     });

@@ -68,6 +68,11 @@ impl Root {
         self.0.join("damage")
     }
 
+    /// The needs that the user has been told of.
+    pub fn told(&self) -> PathBuf {
+        self.0.join("told.json")
+    }
+
     pub fn staging(&self) -> PathBuf {
         self.0.join("staging")
     }

@@ -39,8 +39,12 @@ pub fn conversation(request: &Value) -> Vec<(&'static str, String)> {
         let calls = message["tool_calls"].as_array().into_iter().flatten();
         said.extend(calls.map(|call| ("call", words(&call["id"]))));
         match message["type"].as_str() {
-            Some("custom_tool_call") => said.push(("call", words(&message["call_id"]))),
-            Some("custom_tool_call_output") => said.push(("result", words(&message["output"]))),
+            Some("custom_tool_call" | "function_call") => {
+                said.push(("call", words(&message["call_id"])))
+            }
+            Some("custom_tool_call_output" | "function_call_output") => {
+                said.push(("result", words(&message["output"])))
+            }
             _ => {}
         }
     }

@@ -8,6 +8,7 @@
 //! | `bash COMMAND` | a call of the shell tool; ` ;; ` parts several that are made at once |
 //! | `write PATH TEXT` | a call of the tool that makes a file |
 //! | `call TOOL INPUT` | a call of any tool |
+//! | `function TOOL INPUT` | the same, for one of Codex's tools that takes JSON |
 //! | `say TEXT` | the final answer, with `\n` for a line break |
 //! | `served-by MODEL` | a final answer from another model |
 //! | `http CODE` | that error |
@@ -26,6 +27,7 @@ pub use asked::{conversation, text_of};
 
 use super::{Json, Value, json};
 use std::{
+    collections::{HashMap, VecDeque},
     sync::{Arc, Mutex},
     thread,
 };
@@ -35,7 +37,14 @@ use wire::{Api, Reply};
 pub struct Model {
     server: Arc<Server>,
     requests: Arc<Mutex<Vec<Value>>>,
-    unscripted: Arc<Mutex<String>>,
+    overrides: Arc<Mutex<Overrides>>,
+}
+
+#[derive(Default)]
+struct Overrides {
+    unscripted: String,
+    /// By model, the lines that come before any script.
+    queued: HashMap<String, VecDeque<String>>,
 }
 
 impl Model {
@@ -43,23 +52,29 @@ impl Model {
         let model = Self {
             server: Arc::new(Server::http("127.0.0.1:0").unwrap()),
             requests: Arc::default(),
-            unscripted: Arc::default(),
+            overrides: Arc::default(),
         };
-        let unscripted = model.unscripted.clone();
+        let overrides = model.overrides.clone();
         let (server, requests) = (model.server.clone(), model.requests.clone());
         thread::spawn(move || {
             let mut unanswered = Vec::new();
-            server.incoming_requests().for_each(|request| {
-                let script = unscripted.lock().unwrap().clone();
-                answer(request, &requests, &script, &mut unanswered)
-            })
+            for request in server.incoming_requests() {
+                answer(request, &requests, &overrides, &mut unanswered);
+            }
         });
         model
     }
 
     /// The script for the prompts that have none.
     pub fn script(&self, lines: &str) {
-        lines.clone_into(&mut self.unscripted.lock().unwrap());
+        lines.clone_into(&mut self.overrides.lock().unwrap().unscripted);
+    }
+
+    /// Has `model` give these replies next, whatever it is asked.
+    pub fn queue(&self, model: &str, lines: &[&str]) {
+        let lines = lines.iter().map(|line| line.trim_start_matches("@@ ").to_owned());
+        let id = model.trim_start_matches("mock/").to_owned();
+        self.overrides.lock().unwrap().queued.entry(id).or_default().extend(lines);
     }
 
     pub fn origin(&self) -> String {
@@ -119,7 +134,7 @@ fn with_checkpoint(line: String, said: &[(&str, String)]) -> String {
 fn answer(
     mut request: Request,
     requests: &Mutex<Vec<Value>>,
-    unscripted: &str,
+    overrides: &Mutex<Overrides>,
     unanswered: &mut Vec<Request>,
 ) {
     let Some(api) = Api::of(request.url()) else {
@@ -132,7 +147,10 @@ fn answer(
         request.headers().iter().find(is_credential).map(|it| it.value.as_str()).into();
     let mut refusal = json!({});
     let (said, mut requests) = (conversation(&body), requests.lock().unwrap());
-    let line = with_checkpoint(next_line(&said, unscripted), &said);
+    let mut overrides = overrides.lock().unwrap();
+    let queued = overrides.queued.get_mut(body.str("/model")).and_then(VecDeque::pop_front);
+    let line =
+        with_checkpoint(queued.unwrap_or_else(|| next_line(&said, &overrides.unscripted)), &said);
     let (verb, rest) = line.split_once(' ').unwrap_or((&line, ""));
     let is_first_try = || requests.iter().all(|earlier| conversation(earlier) != said);
     let mut reply =
@@ -141,7 +159,10 @@ fn answer(
     match verb {
         "bash" => reply.calls = rest.split(" ;; ").map(|command| api.shell(command)).collect(),
         "write" => reply.calls = vec![api.write(first, others)],
-        "call" => reply.calls = vec![(first.to_owned(), others.to_owned())],
+        "call" | "function" => {
+            reply.calls = vec![(first.to_owned(), others.to_owned())];
+            reply.calls_function = verb == "function";
+        }
         "http" => status = rest.parse().unwrap(),
         "error" => {
             status = first.parse().unwrap();

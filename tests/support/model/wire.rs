@@ -21,6 +21,7 @@ pub struct Reply {
     pub partial: Option<String>,
     /// Each tool's name and input.
     pub calls: Vec<(String, String)>,
+    pub calls_function: bool,
     pub is_cut_short: bool,
 }
 
@@ -143,7 +144,14 @@ fn messages(reply: &Reply) -> Vec<Value> {
 }
 
 fn responses(reply: &Reply) -> Vec<Value> {
-    let call = |(_, id, name, input)| json!({"type": "custom_tool_call", "id": format!("ctc_{id}"), "call_id": id, "name": name, "input": input});
+    let call = |(_, id, name, input)| match reply.calls_function {
+        true => {
+            json!({"type": "function_call", "id": format!("fc_{id}"), "call_id": id, "name": name, "arguments": input})
+        }
+        false => {
+            json!({"type": "custom_tool_call", "id": format!("ctc_{id}"), "call_id": id, "name": name, "input": input})
+        }
+    };
     let message = |phase: &str, text: &str| {
         json!({
             "type": "message", "id": format!("msg_{}_{phase}", reply.id), "role": "assistant", "phase": phase,

@@ -49,15 +49,20 @@ pub async fn run(cx: &mut Context, Arguments { path, command }: Arguments) -> Re
 
 pub async fn attach(cx: &mut Context, run: Run) -> Result<Exit> {
     let run = run.reference();
+    let status = build!(GetStatus { run: run.clone() });
+    if cx.daemon.call(&status).await?.value.state == State::Running {
+        cx.out.note("Waiting for the worker to end its current step. Leave its conversation to hand it back.");
+    }
     let exit = hold(cx, &build!(Attach { run: run.clone(), env: files::environment() })).await?;
-    let is_isolated = cx
-        .daemon
-        .call(&build!(GetStatus { run: run.clone() }))
-        .await
-        .is_ok_and(|it| it.value.worktree.is_some());
-    let current = if is_isolated { "" } else { " --current" };
-    cx.out
-        .note(&format!("`cwctl diff {}{current}` shows the work as it is now", show::quoted(&run)));
+    let (now, run) = (
+        cx.daemon.call(&status).await.map(|now| now.value).unwrap_or_default(),
+        show::quoted(&run),
+    );
+    cx.out.note(&match (now.state, now.worktree) {
+        (State::Running, _) => format!("The worker goes on: `cwctl wait {run}`"),
+        (_, Some(_)) => format!("`cwctl diff {run}` shows the work as it is now"),
+        _ => format!("`cwctl diff {run} --current` shows the work as it is now"),
+    });
     Ok(exit)
 }
 

@@ -1,6 +1,7 @@
 //! Installs what an agent needs to use cwctl, after saying what that is.
 
-use crate::cli::{files::Base, output::Output, show};
+use super::wake;
+use crate::cli::{Context, Exit, files::Base, output::Output, show};
 use cwctl_protocol::{Error, ErrorKind, Result, endpoint::ROOT_VARIABLE, text::excerpt};
 use serde::Serialize;
 use std::{
@@ -18,7 +19,7 @@ const EXTENSION: [(&str, &str); 2] = [
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Install the skill, and Pi's extension or the MCP server. It says what it will write, and asks.
+    /// Install the skill, and what wakes the agent or lets it call cwctl. It says what it will write, and asks.
     Install {
         #[arg(value_parser = ["pi", "sai", "claude", "codex"])]
         agent: String,
@@ -26,6 +27,9 @@ pub enum Command {
         #[arg(long, short)]
         yes: bool,
     },
+    /// The hook by which Claude Code is woken
+    #[command(hide = true)]
+    WakeClaude,
 }
 
 #[derive(Default, Serialize)]
@@ -42,11 +46,18 @@ struct File {
     /// `create`, `replace` or `keep`.
     action: &'static str,
     #[serde(skip)]
-    content: &'static str,
+    content: String,
 }
 
-pub fn run(out: Output, Command::Install { agent, yes }: Command) -> Result<()> {
-    let mut plan = plan(&agent)?;
+pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
+    match command {
+        Command::Install { agent, yes } => install(cx.out, &agent, yes).map(|()| Exit::Done),
+        Command::WakeClaude => Ok(wake::claude(cx).await),
+    }
+}
+
+fn install(out: Output, agent: &str, yes: bool) -> Result<()> {
+    let mut plan = plan(agent)?;
     if !out.is_json {
         for File { path, action, .. } in &plan.files {
             let note = if *action == "replace" { ", and keep the present one as .old" } else { "" };
@@ -80,17 +91,16 @@ fn plan(agent: &str) -> Result<Installation> {
     let set = |name: &str| env::var(name).ok().filter(|it| !it.is_empty());
     let folder = Base::here().resolve(set(variable).unwrap_or(usual.to_owned()));
     let mut plan = Installation::default();
-    for (name, content) in
-        [SKILL].into_iter().chain(EXTENSION.into_iter().filter(|_| add.is_empty()))
-    {
+    let own = env::current_exe().map_err(|cause| Error::io("find", Path::new("cwctl"), &cause))?;
+    let fixed = [SKILL].into_iter().chain(EXTENSION.into_iter().filter(|_| add.is_empty()));
+    let plugin = wake::claude_plugin(&own).into_iter().filter(|_| agent == "claude");
+    for (name, content) in fixed.map(|(name, content)| (name, content.to_owned())).chain(plugin) {
         let path = folder.join(name);
         let action = fs::read(&path)
             .map_or("create", |it| if it == content.as_bytes() { "keep" } else { "replace" });
         plan.files.push(File { path, action, content });
     }
     if !add.is_empty() {
-        let own =
-            env::current_exe().map_err(|cause| Error::io("find", Path::new("cwctl"), &cause))?;
         let mut words = Vec::from_iter(add.split(' ').map(str::to_owned));
         // A host may pass its servers only a few of its variables.
         for name in [ROOT_VARIABLE, "XDG_STATE_HOME", "XDG_CONFIG_HOME", variable] {

@@ -1,5 +1,6 @@
 //! One file for each verb.
 
+mod answer;
 mod catalog;
 mod checkpoint;
 mod daemon;
@@ -38,6 +39,7 @@ mod start;
 mod submit;
 mod verdict;
 mod wait;
+mod wake;
 mod worktree;
 
 use super::{Context, Exit, demo, watch};
@@ -78,6 +80,8 @@ pub enum Command {
     Stop(run::StopArguments),
     /// Steer a worker, or write to a command's stdin
     Send(send::Arguments),
+    /// Answer a worker's question, or allow or deny what it asks to do
+    Answer(answer::Arguments),
     /// Give a held run your environment, in place of the one it lost
     Resume(queue::ResumeArguments),
     /// Show or change how many runs go at once
@@ -103,7 +107,7 @@ pub enum Command {
     Reject(verdict::Reject),
     /// Start another attempt on the same files, told how the last one went
     Retry(Box<retry::Arguments>),
-    /// Go on with an ended run's conversation, in its agent's own interface
+    /// Open a run's conversation in its agent's own interface; a live worker goes on when you leave
     Attach(run::Run),
     /// Put accepted work on a branch, as one commit
     Integrate(integrate::Arguments),
@@ -189,6 +193,7 @@ impl Command {
             Self::Attach(run) => return hold::attach(cx, run).await,
             Self::Stop(arguments) => return run::stop(cx, arguments).await,
             Self::Resume(arguments) => return queue::resume(cx, arguments).await,
+            Self::Answer(arguments) => return answer::run(cx, arguments).await,
             Self::Send(arguments) => return send::run(cx, arguments).await,
             Self::Queue(arguments) => queue::run(cx, arguments).await,
             Self::Group(command) => group::run(cx, command).await,
@@ -211,7 +216,7 @@ impl Command {
             Self::Inbox(arguments) => return inbox::run(cx, arguments).await,
             Self::Share(arguments) => share::run(cx, arguments).await,
             Self::Watch => watch::run(cx).await,
-            Self::Integrations(command) => integrations::run(cx.out, command),
+            Self::Integrations(command) => return integrations::run(cx, command).await,
             Self::Mcp(arguments) => mcp::run(arguments),
             Self::Schema(arguments) => reference::schema(cx, arguments).await,
             Self::Completions { shell } => {

@@ -4,12 +4,12 @@ use crate::cli::{
     Context, Exit,
     files::{self, Base},
     output::{Output, Span},
-    show::{self, count},
+    show::{self, count, time},
     table::{self, Fit},
 };
 use cwctl_protocol::{
     Result, build,
-    queue::{GetQueue, Occupancy, Queue, ResumeAll, Resumed, SetLimits},
+    queue::{GetQueue, Lowered, Occupancy, Queue, ResumeAll, Resumed, SetLimits},
     run::Resume,
 };
 use std::collections::BTreeSet;
@@ -68,6 +68,17 @@ fn print(out: Output, queue: &Queue) {
     let rows = rows.chain([row("commands", queue.commands, Some(&queue.limits.commands))]);
     let columns = ["KIND", "RUNNING", "QUEUED", "LIMIT"].map(|title| (title, Fit::Whole));
     table::print(out, columns, rows);
+    for (name, Lowered { limit, until, .. }) in &queue.limits.lowered {
+        out.line(format!(
+            "{name} has turned workers away, so its limit is {limit} until {}.",
+            time(*until)
+        ));
+    }
+    if queue.agents.paused > 0 {
+        let runs =
+            count(queue.agents.paused, "run is paused, and takes", "runs are paused, and take");
+        out.line(format!("{runs} no slot."));
+    }
     if queue.awaiting_resume > 0 {
         let runs = count(queue.awaiting_resume, "run is", "runs are");
         out.warn(&format!(

@@ -2,7 +2,7 @@ use super::{run::Run, submit};
 use crate::cli::{
     Context, Exit,
     files::Base,
-    flags::{Identity, Spending, prompt, seconds},
+    flags::{AtLimits, Identity, Spending, prompt, seconds},
 };
 use cwctl_protocol::{Result, build, review::Retry, run::Start};
 use std::path::PathBuf;
@@ -14,6 +14,9 @@ pub struct Arguments {
     /// What to do differently; the assignment stays
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     note: Option<String>,
+    /// Go on in the last attempt's conversation, in place of forking afresh
+    #[arg(long = "continue")]
+    continues: bool,
     /// A new assignment; the worker still sees the first [default: the last attempt's]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
@@ -52,7 +55,9 @@ pub struct Arguments {
     idle_seconds: Option<f64>,
     #[command(flatten)]
     spending: Spending,
-    /// Let `cwctl send` steer this attempt
+    #[command(flatten)]
+    limits: AtLimits,
+    /// Try to steer it even if its CLI does not say that it takes messages
     #[arg(long)]
     steerable: bool,
     /// Wait for the checkout's lease, in place of being refused
@@ -82,6 +87,9 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         idle_seconds: flags.idle_seconds,
         budget: flags.spending.over(None)?,
         steerable: flags.steerable,
+        fallback: flags.limits.fallback,
+        resume_at_reset: flags.limits.resume_at_reset,
+        continues: flags.continues,
         queue: flags.queue,
         idempotency_key,
         run_dir,

@@ -1,11 +1,6 @@
 use crate::{
     cli::{
-        Context, Exit,
-        connection::Reply,
-        flags::seconds,
-        output::{NOTABLE, Output, Span},
-        progress::Progress,
-        show,
+        Context, Exit, connection::Reply, flags::seconds, output::Output, progress::Progress, show,
     },
     client::parse_reply,
     silence,
@@ -142,7 +137,7 @@ pub fn conclude(out: Output, Reply { value: waited, raw }: &Reply<Waited>) -> Re
         waited
             .attention
             .iter()
-            .filter(|it| it.kind == "blocked")
+            .filter(|it| it.kind == "blocked" || it.kind == "stalled")
             .for_each(|it| attention(out, std::slice::from_ref(it)));
     });
     Ok(exit(waited, false))
@@ -206,13 +201,16 @@ fn print_runs(out: Output, waited: &Waited, patience: f64) {
 /// Runs with the same need share their lines.
 fn attention(out: Output, needs: &[Attention]) {
     let is_alike = |one: &Attention, other: &Attention| {
-        one.kind == other.kind && (one.message == other.message || one.kind == "environment-lost")
+        let is_own = ["question", "permission", "stalled"].contains(&&*one.kind);
+        !is_own
+            && one.kind == other.kind
+            && (one.message == other.message || one.kind == "environment-lost")
     };
     for alike in needs.chunk_by(is_alike) {
         let Attention { kind, message, remedy, .. } = &alike[0];
         let runs = some_of(alike.iter().map(|it| &it.run), 3);
         let name = if kind == "matched" { kind } else { "attention" };
-        show::styled_field(out, name, Span::styled(format!("{runs}: {message}"), NOTABLE));
+        show::paragraph(out, name, &format!("{runs}: {message}"));
         match remedy {
             Some(_) if alike.len() > 1 && kind != "blocked" => {
                 show::field(out, "first", "cwctl resume --all")

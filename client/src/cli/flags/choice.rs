@@ -12,7 +12,9 @@ pub struct Choice {
     /// The thinking level to hold the worker to [default: the agent's choice, recorded]
     #[arg(long, value_name = "LEVEL")]
     thinking: Option<String>,
-    /// Let `cwctl send` steer it
+    #[command(flatten)]
+    limits: AtLimits,
+    /// Try to steer it even if its CLI does not say that it takes messages
     #[arg(long)]
     steerable: bool,
     #[command(flatten)]
@@ -31,6 +33,17 @@ pub struct Choice {
     agent: Option<String>,
 }
 
+// What a worker does when its provider turns it away.
+#[derive(clap::Args, Default, PartialEq)]
+pub struct AtLimits {
+    /// A model of the same agent that may take over while the provider turns this one away
+    #[arg(long, value_name = "MODEL")]
+    pub fallback: Option<String>,
+    /// At a usage limit, wait for the reset and go on; that spends the next window's quota
+    #[arg(long)]
+    pub resume_at_reset: bool,
+}
+
 impl Choice {
     pub fn over(self, mut call: Start, base: &Base) -> Result<Start> {
         if self.model.as_ref().is_some_and(|model| model.contains('/')) {
@@ -43,9 +56,11 @@ impl Choice {
             (&mut call.provider, self.provider),
             (&mut call.model, self.model),
             (&mut call.thinking, self.thinking),
+            (&mut call.fallback, self.limits.fallback),
         ] {
             overlay(field, flag);
         }
+        call.resume_at_reset |= self.limits.resume_at_reset;
         call.steerable |= self.steerable;
         call.budget = self.spending.over(call.budget)?;
         Ok(call)

@@ -12,6 +12,7 @@ mod workflow;
 pub use board::Board;
 use bounds::Bounds;
 pub use budget::Spending;
+pub use choice::AtLimits;
 use choice::Choice;
 pub use options::{Identity, Options};
 pub use program::Program;

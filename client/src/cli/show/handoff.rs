@@ -30,10 +30,9 @@ pub fn whole(out: Output, handoff: &Handoff) {
         Span::plain(format!("  {}", terms(handoff))),
     ]);
     let style = if handoff.attention.is_empty() { Default::default() } else { NOTABLE };
-    handoff
-        .reason
-        .iter()
-        .for_each(|reason| styled_field(out, "because", Span::styled(reason, style)));
+    for (place, line) in handoff.reason.iter().flat_map(|reason| reason.lines()).enumerate() {
+        styled_field(out, if place == 0 { "because" } else { "" }, Span::styled(line, style));
+    }
     if handoff.step != Step::Owned {
         field(out, "step", handoff.step);
     }

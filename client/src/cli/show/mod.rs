@@ -69,3 +69,14 @@ static ZONE: std::sync::LazyLock<TimeZone> = std::sync::LazyLock::new(|| {
     let file = std::env::var_os("TZ").is_none().then(|| std::fs::read("/etc/localtime").ok());
     file.flatten().and_then(|it| TimeZone::tzif("Local", &it).ok()).unwrap_or_else(TimeZone::system)
 });
+
+/// A field that wants the reader's attention, and keeps its lines.
+pub fn paragraph(out: Output, name: &str, text: &str) {
+    for (place, line) in text.lines().enumerate() {
+        styled_field(
+            out,
+            if place == 0 { name } else { "" },
+            Span::styled(line, super::output::NOTABLE),
+        );
+    }
+}

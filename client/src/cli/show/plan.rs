@@ -1,6 +1,6 @@
 //! A board, as text for people.
 
-use super::{count, field, run, spending, styled_field, time};
+use super::{count, field, run, spending, time};
 use crate::cli::{
     output::{BAD, FAINT, GOOD, NOTABLE, Output, STRONG, Span},
     table::{self, Fit},
@@ -88,11 +88,7 @@ pub fn whole(out: Output, plan: &Plan) {
     spending(out, &plan.usage, plan.budget);
     run::warnings(out, &plan.warnings);
     for need in &plan.attention {
-        styled_field(
-            out,
-            need.task.as_deref().unwrap_or("attention"),
-            Span::styled(&need.message, NOTABLE),
-        );
+        super::paragraph(out, need.task.as_deref().unwrap_or("attention"), &need.message);
         field(out, "next", &need.remedy);
     }
     plan.next_action

@@ -8,6 +8,8 @@ use cwctl_protocol::status::{
 };
 use cwctl_protocol::{
     message::{Message, MessageState},
+    pause::PauseKind,
+    question::QuestionKind,
     text::{command_excerpt, excerpt},
     worktree::WorktreeState,
 };
@@ -22,6 +24,10 @@ pub fn state(status: &Status) -> Span {
         State::Queued if needs_resume(status) => Span::styled("queued (needs resume)", NOTABLE),
         State::Queued if status.held_for == Some(HeldFor::Checkpoint) => {
             Span::styled("queued (held)", NOTABLE)
+        }
+        State::Running if status.pause.is_some() => {
+            let kind = status.pause.as_ref().map(|pause| pause.kind).unwrap_or_default();
+            Span::styled(format!("running (paused: {kind})"), NOTABLE)
         }
         State::Running if matches!(status.phase, Some(Phase::Setup | Phase::Check)) => {
             Span::plain(format!("running ({})", status.phase.unwrap_or_default()))
@@ -44,6 +50,13 @@ fn needs_resume(status: &Status) -> bool {
 
 /// The failure's kind or the worker's claim, or else what the run waits for or is doing.
 pub fn result(status: &Status) -> Span {
+    if let Some(question) =
+        status.open_questions().find(|question| question.kind != QuestionKind::Blocked)
+    {
+        return Span::styled(format!("asks: {}", excerpt(&question.text, 50)), NOTABLE);
+    } else if let Some(until) = status.pause.as_ref().and_then(|pause| pause.until) {
+        return Span::styled(format!("waits until {}", time(until)), NOTABLE);
+    }
     match (&status.failure, status.claim) {
         (None, _) if status.kind == Kind::Chore => {
             Span::plain(super::command(status.command.as_deref().unwrap_or_default()))
@@ -146,6 +159,8 @@ pub fn whole(out: Output, status: &Status) {
         ("command", command.filter(|it| command_excerpt(it, HEADING_CHARACTERS).ends_with('…'))),
         ("check", check.map(|it| it.command.clone())),
         ("at start", status.checkout.as_ref().map(checkout)),
+        ("fallback", status.fallback.as_ref().map(Selection::qualified_model)),
+        ("at a limit", status.resume_at_reset.then(|| "waits for the reset".to_owned())),
         ("sandbox", sandbox.map(str::to_owned)),
         ("retry of", status.retry_of.as_ref().map(ToString::to_string)),
         ("lease", status.lease.as_ref().map(|path| path.display().to_string())),
@@ -178,6 +193,7 @@ fn outline(out: Output, status: &Status) {
     if let Some(held) = &status.held {
         styled_field(out, "held", Span::styled(held, NOTABLE));
     }
+    waits(out, status);
     if let Some(failure) = &status.failure {
         styled_field(
             out,
@@ -224,6 +240,24 @@ fn outline(out: Output, status: &Status) {
     activity(out, status);
     review::outline(out, status);
     warnings(out, &status.warnings);
+}
+
+/// Its pause, and its open questions.
+pub fn waits(out: Output, status: &Status) {
+    if let Some(pause) = status.pause.as_ref().filter(|pause| pause.kind != PauseKind::Question) {
+        let until = pause.until.map(|until| match until > Timestamp::now() {
+            true => format!("until {}: ", time(until)),
+            false => "until a slot is free: ".to_owned(),
+        });
+        styled_field(
+            out,
+            "paused",
+            Span::styled(format!("{}{}", until.unwrap_or_default(), pause.message), NOTABLE),
+        );
+    }
+    for question in status.open_questions() {
+        super::paragraph(out, &format!("question {}", question.id), &question.describe());
+    }
 }
 
 pub fn progress(out: Output, status: &Status) {
@@ -290,6 +324,9 @@ pub fn next_step(out: Output, status: &Status) {
 
 fn next_command(status: &Status) -> Option<String> {
     let id = &status.id;
+    if let Some(question) = status.open_questions().next() {
+        return Some(question.remedy(id));
+    }
     let has_work =
         status.mode == Mode::Write && status.changes.as_ref().is_some_and(|it| it.file_count > 0);
     let worktree = status.worktree.as_ref().filter(|it| it.state != WorktreeState::Removed);

@@ -14,15 +14,16 @@ use cwctl_protocol::{
     handoff::StopHandoff,
     message::{MessageState, SendMessage},
     plan::{FinishPlan, Plan, StopPlan, TaskState},
+    question::Answer,
     review::{Accept, Reject, Retry},
     run::Stop,
     status::{Kind, Status},
+    text::excerpt,
 };
 use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tokio::sync::mpsc::UnboundedSender;
 
-pub const HELP: &str =
-    "d diff  a accept  r reject  t retry  f finish  m message  s stop  q quit  ↑↓ select  tab view";
+pub const HELP: &str = "d diff  a accept  r reject  t retry  f finish  m message or answer  y allow  n deny  s stop  q quit  ↑↓ select  tab view";
 
 enum Action {
     Stop(Key),
@@ -33,6 +34,8 @@ enum Action {
     Retry(RunId, Option<String>),
     Finish(String),
     Send(RunId, Kind),
+    /// It has all but the text.
+    Answer(Answer),
 }
 
 pub struct Question {
@@ -73,7 +76,7 @@ impl Panel {
             (self.table.selected(), VIEWS.iter().position(|it| it.0 == self.view).unwrap_or(0));
         let before = (row, view);
         self.outcome = None;
-        if matches!(key, KeyCode::Char('d' | 'a' | 'r' | 't'))
+        if matches!(key, KeyCode::Char('d' | 'a' | 'r' | 't' | 'm' | 'y' | 'n'))
             && self.row().is_some_and(|it| it.run.is_none())
         {
             self.select_what_needs_you();
@@ -139,6 +142,19 @@ impl Panel {
                 (Action::Retry(run.clone(), onto), format!("Retry {run}{purpose}?"))
             }
             ('r', _, Some(run)) => (Action::Reject(run.clone()), format!("Reject {run}, because:")),
+            ('m' | 'y' | 'n', _, Some(run)) if status?.open_questions().next().is_some() => {
+                let asked = status?.open_questions().next()?;
+                let (allow, deny) = (letter == 'y', letter == 'n');
+                let text = excerpt(&asked.text, 60);
+                let prompt = match letter {
+                    'y' => format!("Allow {run} `{text}`?"),
+                    'n' => format!("Deny {run} `{text}`?"),
+                    _ => format!("Answer {run}:"),
+                };
+                let call =
+                    build!(Answer { run: run.to_string(), question: Some(asked.id), allow, deny });
+                (Action::Answer(call), prompt)
+            }
             ('m', _, Some(run)) => (Action::Send(run.clone(), status?.kind), format!("To {run}:")),
             _ => return None,
         };
@@ -225,6 +241,10 @@ async fn carry_out(client: &Client, action: Action, text: String) -> Result<Span
             client.call(&build!(Retry { run: run.to_string(), onto, env })).await?.id.as_str(),
             "the new attempt",
         ),
+        Action::Answer(mut call) => {
+            (call.text, call.env) = (Some(text), env);
+            done(client.call(&call).await?.id.as_str(), "answered")
+        }
         Action::Send(run, kind) => {
             let text = if kind == Kind::Agent { text } else { text + "\n" };
             let message = client.call(&build!(SendMessage { run: run.to_string(), text })).await?;

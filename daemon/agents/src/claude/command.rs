@@ -1,6 +1,6 @@
 //! Claude Code's command line and environment.
 
-use super::{hooks, login, mcp, sandbox, settings, trust};
+use super::{hooks, login, mcp, requests::ASK_TOOL, sandbox, settings, trust};
 use crate::{
     Fork, HookUse,
     cli::{Flag, given},
@@ -45,9 +45,11 @@ pub fn variables(fork: &Fork) -> Vec<(String, OsString)> {
 }
 
 /// Without the last flag, `--print` runs even an untrusted project's MCP servers.
-fn headless(settings: &Value) -> Vec<OsString> {
-    const FLAGS: &str = "--print --verbose --input-format stream-json --output-format stream-json --permission-prompts none --strict-mcp-config";
-    FLAGS.split(' ').chain(["--settings", &settings.to_string()]).map(Into::into).collect()
+fn headless(settings: &Value, may_ask: bool) -> Vec<OsString> {
+    const FLAGS: &str = "--print --verbose --input-format stream-json --output-format stream-json --strict-mcp-config";
+    let prompts = if may_ask { "host --permission-prompt-tool stdio" } else { "none" };
+    let words = FLAGS.split(' ').chain(["--permission-prompts"]).chain(prompts.split(' '));
+    words.chain(["--settings", &settings.to_string()]).map(Into::into).collect()
 }
 
 /// A gateway's ids begin with `anthropic/` too, but only they have a dot in the version.
@@ -95,11 +97,15 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
     tools.dedup();
     let writes = fork.mode == Mode::Write;
     // The permission mode keeps edits to the working directory, and a reader's shell to reading.
-    let is_free = |tool: &&str| !["Edit", "Write"].contains(tool) && (writes || *tool != "Bash");
+    let is_free =
+        |tool: &&str| !["Edit", "Write", ASK_TOOL].contains(tool) && (writes || *tool != "Bash");
     let free_tools = tools.iter().copied().filter(is_free).map(str::to_owned);
     let servers = fork.inherited.mcp_servers.iter().map(|server| mcp::rule(server));
     let allowed = Vec::from_iter(free_tools.chain(servers)).join(",");
-    let session = match fork.history {
+    if fork.may_ask && !fork.has_own_tools {
+        tools.push(ASK_TOOL);
+    }
+    let session = match fork.own_session.as_ref().or(fork.history.as_ref()) {
         Some(_) => ("--resume", Some(fork.session_file().into())),
         None => ("--session-id", Some(fork.session_id.clone().into())),
     };
@@ -107,7 +113,7 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
         session,
         ("--tools", Some(tools.join(",").into())),
         ("--allowedTools", Some(allowed.into()).filter(|tools: &OsString| !tools.is_empty())),
-        ("--permission-mode", Some(if writes { "acceptEdits" } else { "dontAsk" }.into())),
+        ("--permission-mode", Some(if writes { "acceptEdits" } else { "manual" }.into())),
         // Else the model is shown the parent's tools, which it does not have.
         ("--system-prompt-snapshot", Some("off".into())),
         ("--plugin-dir", hooks::mod_folder(fork).map(Into::into)),
@@ -123,7 +129,7 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
     let last = ["--replay-user-messages", "--include-partial-messages", "--include-hook-events"];
     given(options.into_iter().chain(choosing(fork.selection)))
         .chain(project_arguments(fork))
-        .chain(headless(&settings))
+        .chain(headless(&settings, fork.may_ask))
         .chain(last.map(Into::into))
         .collect()
 }
@@ -132,7 +138,8 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
 pub fn setup_query(fork: &Fork) -> Vec<OsString> {
     let mut settings = settings::for_worker(fork);
     settings["disableAllHooks"] = true.into();
-    [project_arguments(fork), headless(&settings), vec!["--no-session-persistence".into()]].concat()
+    [project_arguments(fork), headless(&settings, false), vec!["--no-session-persistence".into()]]
+        .concat()
 }
 
 /// It goes on in that very file.
@@ -149,7 +156,10 @@ fn choosing(Selection { model, thinking, .. }: &Selection) -> [Flag; 2] {
 
 pub fn catalog() -> Vec<OsString> {
     let last = ["--no-session-persistence", "--setting-sources", "user"];
-    headless(&json!({"disableAllHooks": true})).into_iter().chain(last.map(Into::into)).collect()
+    headless(&json!({"disableAllHooks": true}), false)
+        .into_iter()
+        .chain(last.map(Into::into))
+        .collect()
 }
 
 pub fn provider(api_provider: &str) -> String {

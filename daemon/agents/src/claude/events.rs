@@ -3,6 +3,7 @@
 use super::{
     command, hooks, login,
     reply::{self, Blocks, Cost},
+    requests,
 };
 use crate::{
     ASSIGNMENT, Author, Dialogue, Fork, Observation, ProviderError, Reading, Receipt, ReplyEnd,
@@ -15,7 +16,8 @@ use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Events {
-    session_id: String,
+    /// Sets the ids of its prompts apart from those of every other start.
+    name: String,
     granted_servers: Vec<String>,
     asked: Author,
     /// The reply that is coming in, and whether it has been reported.
@@ -40,7 +42,7 @@ impl Dialogue for Events {
             Utterance::AskSettings => request("initialize"),
             Utterance::AskCost => request("get_usage"),
             Utterance::Prompt { id, text } => {
-                let uuid = worker_id(&digest::of(format!("{} {id}", self.session_id)));
+                let uuid = worker_id(&digest::of(format!("{} {id}", self.name)));
                 self.unread.insert(uuid.clone(), id);
                 // Without `client_composed`, it would expand `@file` and run `/command`.
                 json!({"type": "user", "uuid": uuid, "client_composed": true, "message": {"role": "user", "content": text}})
@@ -50,9 +52,7 @@ impl Dialogue for Events {
                 interrupt["request"]["cancel_queued"] = true.into();
                 interrupt
             }
-            Utterance::Dismiss(id) => {
-                json!({"type": "control_response", "response": {"subtype": "error", "request_id": id, "error": "nobody is there"}})
-            }
+            Utterance::Respond(request, response) => requests::respond(request, response),
         }]
     }
 
@@ -64,8 +64,12 @@ impl Dialogue for Events {
             ("control_response", _) => {
                 self.on_response(&event.get("response").object(), &mut reading)
             }
-            ("control_request", _) => {
-                reading.signals.push(Signal::Question(event.get("request_id").words()))
+            ("control_request", _) => match requests::read(&event) {
+                Ok(request) => reading.signals.push(Signal::Asked(Box::new(request))),
+                Err(refusal) => reading.answers.push(refusal),
+            },
+            ("control_cancel_request", _) => {
+                reading.signals.push(Signal::Withdrawn(event.get("request_id").words().into()))
             }
             ("stream_event", _) => self.on_stream(&event.get("event").object(), &mut reading),
             ("assistant", _) => self.on_block(&event, &mut reading),
@@ -91,7 +95,7 @@ impl Dialogue for Events {
 impl Events {
     pub fn new(fork: &Fork) -> Self {
         Self {
-            session_id: fork.session_id.clone(),
+            name: format!("{} {}", fork.session_id, fork.restarts),
             granted_servers: fork.inherited.mcp_servers.clone(),
             is_reported: true,
             ..Self::default()

@@ -11,6 +11,7 @@ mod mcp;
 mod open_turn;
 mod planning;
 mod reply;
+mod requests;
 mod sandbox;
 mod saved;
 mod session;

@@ -52,6 +52,15 @@ impl ReadSaved for Claude {
                     .for_each(&mut *visit);
                 open.get_or_insert_with(|| (Blocks::default(), asked(line))).0.add(line);
             }
+            "user" if reply::is_in_conversation(line) && reply::results(line).is_empty() => {
+                open.take().and_then(observation).into_iter().for_each(&mut *visit);
+                let is_own_note = line.get("isMeta").is_true()
+                    || line.get("isCompactSummary").is_true()
+                    || reply::is_interruption(line);
+                if !is_own_note {
+                    visit(Observation::Prompted(line.get("message").get("content").prose()));
+                }
+            }
             _ if line.get("subtype").is("compact_boundary") => {
                 open.take()
                     .and_then(observation)

@@ -59,7 +59,9 @@ impl Store for Claude {
     /// A session that is resumed by its path goes on beside it, in the file of the id that its
     /// entries have. The lines that are no entries stay out: they would add the parent's cost.
     fn plant(&self, store_files: &AgentStoreFiles, fork: &Fork) -> Result<()> {
-        let Some(history) = &fork.history else { return Ok(()) };
+        let Some(history) = fork.own_session.as_ref().or(fork.history.as_ref()) else {
+            return Ok(());
+        };
         let id = format!("\"{}\"", store_files.id);
         store_files.write_copy(|out| {
             let file = input::open("the history", history)?;

@@ -6,6 +6,7 @@ mod errors;
 mod history;
 mod hooks;
 mod inherit;
+mod requests;
 mod resumption;
 mod sandbox;
 mod saved;

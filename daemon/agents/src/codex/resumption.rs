@@ -2,7 +2,7 @@
 
 use super::{
     command::{self, ACCOUNT, CONFIG, HOOKS, MODELS, call},
-    config, hooks, inherit,
+    config, hooks, inherit, requests,
     sandbox::Bounds,
 };
 use crate::{Fork, Inherited, LoginState, Observation};
@@ -18,6 +18,8 @@ pub struct Resumption {
     /// Those of `thread/resume`, until the answers complete them.
     parameters: Value,
     is_new: bool,
+    may_ask: bool,
+    is_the_guard: bool,
     provider: String,
     bounds: Bounds,
     inherited: Inherited,
@@ -42,6 +44,8 @@ impl Resumption {
             answers: BTreeMap::new(),
             parameters,
             is_new: fork.history.is_none(),
+            may_ask: fork.may_ask,
+            is_the_guard: fork.confinement.is_delegated(),
             provider: inherit::provider_of(fork),
             bounds: Bounds::of(fork),
             inherited: fork.inherited.clone(),
@@ -80,6 +84,12 @@ impl Resumption {
         observations.extend(unknown.map(Observation::Caveat));
         let kept = hooks::keep_guards(&mut parameters["config"], &answers[HOOKS], config, granted);
         observations.extend(kept.err().map(Observation::Unfit));
+        if self.may_ask {
+            parameters["approvalPolicy"] = requests::approval_policy(config, self.is_the_guard);
+            // No model may approve in the user's place.
+            parameters["approvalsReviewer"] = "user".into();
+            parameters["config"]["features.default_mode_request_user_input"] = true.into();
+        }
         self.bounds.apply(&mut parameters, config);
         if self.is_new && parameters["modelProvider"].is_null() {
             parameters["modelProvider"] = config::provider(config).into();

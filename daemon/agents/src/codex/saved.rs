@@ -68,6 +68,9 @@ impl ReadSaved for Codex {
                 }
                 ("event_msg", _) => {
                     let item = payload.get("item").object();
+                    if item.kind() == "UserMessage" {
+                        visit(Observation::Prompted(item.get("content").prose()));
+                    }
                     said.add(&item).into_iter().for_each(|text| {
                         visit(turn::reply(text, turn::end_of_message(&item), &author))
                     });
@@ -120,7 +123,7 @@ fn refusal(output: &str) -> Option<String> {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         [
             r#"^Script failed|^patch rejected|"exit_code":[1-9]|exited with code [1-9]|Exit code: [1-9]"#,
-            r#"[^"\n]{0,120}(?:Read-only file system|Operation not permitted|rejected by user approval settings|blocked by PreToolUse hook|rejected: policy forbids|approval required by policy)"#,
+            r#"[^"\n]{0,120}(?:Read-only file system|Operation not permitted|rejected by user|blocked by PreToolUse hook|rejected: policy forbids|approval required by policy)"#,
         ]
         .map(|pattern| Regex::new(pattern).expect("the pattern is fixed"))
     });

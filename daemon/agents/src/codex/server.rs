@@ -2,7 +2,7 @@
 
 use super::{
     command::{self, CONFIG, HOOKS, MODELS, call},
-    errors, hooks,
+    errors, hooks, requests,
     resumption::{QUESTIONS, Resumption},
     turn::{self, Said},
 };
@@ -35,6 +35,8 @@ pub struct Server {
     said: Said,
     /// The commands that have not ended, by id. Codex lets the model go on beside a slow one.
     unfinished: BTreeMap<String, String>,
+    /// The changes of the patch that began last. A request to approve it does not repeat them.
+    patch: String,
     is_planning: bool,
     is_working: bool,
     completed_turn: String,
@@ -67,7 +69,8 @@ impl Dialogue for Server {
                 "turn/interrupt",
                 json!({"threadId": self.thread, "turnId": ""}),
             )],
-            Utterance::AskCost | Utterance::Dismiss(_) => Vec::new(),
+            Utterance::AskCost => Vec::new(),
+            Utterance::Respond(request, response) => vec![requests::respond(request, response)],
         }
     }
 
@@ -77,9 +80,12 @@ impl Dialogue for Server {
             (Some(method), None) => {
                 self.on_notification(&method, &message.get("params").object(), &mut reading)
             }
-            (Some(_), Some(id)) => reading
-                .answers
-                .push(json!({"id": id, "error": {"code": -32601, "message": "nobody is there"}})),
+            (Some(method), Some(id)) => {
+                match requests::read(&method, id, &message.get("params").object(), &self.patch) {
+                    Ok(request) => reading.signals.push(Signal::Asked(Box::new(request))),
+                    Err(refusal) => reading.answers.push(refusal),
+                }
+            }
             (None, Some(id)) => self.on_response(&id, &message, &mut reading),
             (None, None) => return None,
         }
@@ -198,6 +204,9 @@ impl Server {
             "turn/completed" => self.on_completed(&params.get("turn").object(), reading),
             "item/started" => self.on_started(&params.get("item").object(), reading),
             "item/completed" => self.on_item(&params.get("item").object(), reading),
+            "serverRequest/resolved" => {
+                reading.signals.extend(params.get("requestId").parse().map(Signal::Withdrawn))
+            }
             "account/rateLimits/updated" => {
                 self.resets_at = errors::reset_of_limits(params.get("rateLimits"))
             }
@@ -290,6 +299,9 @@ impl Server {
         if item.kind() == "contextCompaction" {
             reading.compaction_began();
         } else if let Some(call) = tool_call(item) {
+            if let Some(changes) = item.get("changes").json() {
+                changes.clone_into(&mut self.patch);
+            }
             reading.called(&call);
             reading.tool_began(item.get("id"), &call);
             self.unfinished.insert(item.get("id").words(), call.to_string());

@@ -89,6 +89,9 @@ impl Store for Codex {
     /// `thread/start` would mark the project as trusted in the user's settings, so a new conversation
     /// is planted too. The source `exec` keeps a thread out of the list of `codex resume`.
     fn plant(&self, store_files: &AgentStoreFiles, fork: &Fork) -> Result<()> {
+        if fork.own_session.is_some() {
+            return self.offer(store_files);
+        }
         let now = format!("{:.3}", Timestamp::now());
         let own = json!({"id": store_files.id, "session_id": store_files.id, "timestamp": now, "cwd": fork.cwd, "source": "exec"});
         let mut history = fork.history.as_deref().map(History::open).transpose()?;

@@ -23,7 +23,9 @@ pub const REQUIRED_FLAGS: &str =
     "--fork --session-id --session-dir --name --provider --model --thinking --tools --mode --print";
 /// Builds from before Pi had MCP reject this flag.
 const NO_MCP: &str = "--no-mcp";
-pub const OPTIONAL_FLAGS: &str = "--no-mcp --approve --no-approve";
+/// The mode in which Pi takes messages.
+pub const RPC: &str = "rpc";
+pub const OPTIONAL_FLAGS: &str = "--no-mcp --approve --no-approve rpc";
 
 pub fn find(env: &Environment, wanted: Option<&str>) -> Result<Program> {
     if let Some(path) = env.path(OVERRIDE_VARIABLE) {
@@ -92,12 +94,15 @@ pub fn arguments(cli: &Cli, last: &[&str]) -> Vec<OsString> {
 }
 
 pub fn fork(fork: &Fork) -> Vec<OsString> {
-    let session = [
-        ("--fork", fork.history.clone().map(Into::into)),
-        ("--session-id", Some(fork.session_id.clone().into())),
-        ("--session-dir", Some(fork.sessions.clone().into())),
-        ("--name", Some(format!("implement-plan {}", printable_line(fork.task_id)).into())),
-    ];
+    let session = match &fork.own_session {
+        Some(saved) => Vec::from(opening(saved)),
+        None => vec![
+            ("--fork", fork.history.clone().map(Into::into)),
+            ("--session-id", Some(fork.session_id.clone().into())),
+            ("--session-dir", Some(fork.sessions.clone().into())),
+            ("--name", Some(format!("implement-plan {}", printable_line(fork.task_id)).into())),
+        ],
+    };
     let (mut tools, servers) = (fork.tools.clone(), &fork.inherited.mcp_servers);
     // Pi starts all servers or none. Its model reaches their tools by a script, or by a search.
     tools.extend(servers.iter().map(|server| format!("mcp__{}__*", server.replace('-', "_"))));
@@ -107,16 +112,18 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
     let tools = [("--tools", Some(tools.join(",").into()))];
     let options = session.into_iter().chain(choosing(fork.selection)).chain(tools);
     let mode: &[&str] =
-        if fork.steerable { &["--mode", "rpc"] } else { &["--mode", "json", "--print"] };
+        if fork.steerable { &["--mode", RPC] } else { &["--mode", "json", "--print"] };
     let flags = [servers.is_empty().then_some(NO_MCP), trust::flag(fork)];
     let flags = flags.into_iter().flatten().filter(|flag| fork.cli.has(flag));
     given(options).chain(flags.chain(mode.iter().copied()).map(Into::into)).collect()
 }
 
 pub fn attach(saved: &Path, selection: &Selection) -> Vec<OsString> {
-    let session =
-        [("--session", Some(saved.into())), ("--session-dir", saved.parent().map(Into::into))];
-    given(session.into_iter().chain(choosing(selection))).collect()
+    given(opening(saved).into_iter().chain(choosing(selection))).collect()
+}
+
+fn opening(saved: &Path) -> [Flag; 2] {
+    [("--session", Some(saved.into())), ("--session-dir", saved.parent().map(Into::into))]
 }
 
 fn choosing(Selection { provider, model, thinking, .. }: &Selection) -> [Flag; 3] {

@@ -1,12 +1,17 @@
 //! Reads the event stream of `--mode json` and `--mode rpc`.
 
-use super::{entry::Message, rpc};
-use crate::{Dialogue, Observation, Reading, Signal, Utterance, json::Field, transcript::Call};
+use super::{
+    dialogs::{self, ToolCall},
+    entry::Message,
+    rpc,
+};
+use crate::{
+    Dialogue, Observation, Reading, Signal, Utterance,
+    json::{Field, Object},
+    transcript::Call,
+};
 use cwctl_protocol::text::excerpt;
 use serde::Deserialize;
-
-/// An extension waits for the answer to these.
-const DIALOGS: [&str; 4] = ["select", "confirm", "input", "editor"];
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default, bound(deserialize = "'de: 'a"))]
@@ -32,6 +37,8 @@ pub fn is_chatter(line_start: &[u8]) -> bool {
 
 pub struct Events {
     pub is_rpc: bool,
+    /// Set while a reply's tools run.
+    pub call: Option<ToolCall>,
 }
 
 impl Dialogue for Events {
@@ -59,7 +66,13 @@ impl Dialogue for Events {
                 );
             }
             "message_end" => take_in(&message()?, &mut reading),
+            "turn_end" => self.call = None,
             "tool_execution_start" => {
+                self.call = Some(ToolCall {
+                    id: excerpt(&event.tool_call_id.words(), 200),
+                    name: event.tool_name.words(),
+                    input: event.args.parse().unwrap_or_default(),
+                });
                 reading.tool_began(event.tool_call_id, &Call::of(event.tool_name, event.args))
             }
             "tool_execution_end" => reading.tool_ended(event.tool_call_id),
@@ -67,8 +80,17 @@ impl Dialogue for Events {
             "compaction_start" => reading.compaction_began(),
             "compaction_end" => reading.compaction_ended(),
             "response" => return rpc::read_response(line),
-            "extension_ui_request" if DIALOGS.iter().any(|dialog| event.method.is(dialog)) => {
-                reading.signals.push(Signal::Question(excerpt(&event.id.words(), 200)));
+            "extension_ui_request"
+                if dialogs::METHODS.iter().any(|dialog| event.method.is(dialog)) =>
+            {
+                match &self.call {
+                    Some(call) => {
+                        let request = dialogs::request(&Object::parse(line)?, call);
+                        reading.signals.push(Signal::Asked(Box::new(request)));
+                    }
+                    // An extension's greeting is no question of the worker's.
+                    None => reading.answers.push(dialogs::dismiss(event.id.words())),
+                }
             }
             _ => {}
         }

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod command;
+mod dialogs;
 mod edits;
 mod entry;
 mod events;
@@ -86,6 +87,10 @@ impl Driver for Pi {
         (command::REQUIRED_FLAGS, command::OPTIONAL_FLAGS)
     }
 
+    fn takes_messages(&self, cli: &Cli) -> bool {
+        cli.has(command::RPC)
+    }
+
     fn catalog_query(&self, cli: &Cli) -> (Vec<OsString>, Vec<u8>) {
         (command::arguments(cli, &catalog::ARGUMENTS), catalog::QUESTION.into())
     }
@@ -124,7 +129,7 @@ impl Driver for Pi {
     }
 
     fn dialogue(&self, fork: &Fork) -> Box<dyn Dialogue> {
-        Box::new(events::Events { is_rpc: fork.steerable })
+        Box::new(events::Events { is_rpc: fork.steerable, call: None })
     }
 
     fn is_chatter(&self, line_start: &[u8]) -> bool {

@@ -27,9 +27,7 @@ pub fn say(utterance: Utterance) -> Vec<Value> {
         }
         // An abort alone would go on with the messages that are queued.
         Utterance::Abort => vec![json!({"type": "clear_queue"}), json!({"type": "abort"})],
-        Utterance::Dismiss(id) => {
-            vec![json!({"type": "extension_ui_response", "id": id, "cancelled": true})]
-        }
+        Utterance::Respond(request, response) => vec![super::dialogs::respond(request, response)],
     }
 }
 

@@ -92,6 +92,7 @@ fn read_after(
             visit(Observation::Compacted);
         }
         let observation = match entry.message() {
+            Some(message) if message.role.is("user") => Some(Observation::Prompted(message.text())),
             Some(message) => message.observation(),
             None => entry::usage(entry.usage).map(Observation::Spent),
         };

@@ -7,6 +7,7 @@ use crate::{
 };
 use cwctl_protocol::{
     CheckpointId, ObjectId, RunId,
+    question::Question,
     status::{Claim, Failure, FailureClass, FailureKind, State as RunState, Usage, WarningKind},
     text::excerpt,
 };
@@ -19,6 +20,12 @@ pub struct Attempt {
     pub run: RunId,
     /// From 1.
     pub number: u32,
+    /// How many of the attempts up to this one only answered a question.
+    #[serde(default)]
+    answers: u32,
+    /// The oldest that is open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<Question>,
     pub checkpoint: Option<CheckpointId>,
     pub state: RunState,
     /// The event of its latest state or verdict.
@@ -51,6 +58,7 @@ impl Attempt {
             *self = Self {
                 run: status.id.clone(),
                 number: self.number + 1,
+                answers: self.answers + u32::from(run.is_answer),
                 checkpoint: status.checkpoint.clone(),
                 idle_before: self.idle_streak(),
                 earlier_usage: self.total_usage(),
@@ -70,6 +78,7 @@ impl Attempt {
         self.doubts = (status.state == RunState::FinishedUnreviewed).then(|| Doubt::all(status));
         self.is_stopping = run.stop_requested;
         self.claim = status.claim;
+        self.question = status.open_questions().next().cloned();
         self.failure.clone_from(&status.failure);
         self.tree = status.changes.as_ref().map(|changes| changes.tree.clone());
         self.commit = status.integration.as_ref().map(|integration| integration.commit.clone());
@@ -87,6 +96,11 @@ impl Attempt {
     /// What a person who reviews its work should know first.
     pub(super) fn known_doubts(&self) -> Option<String> {
         self.doubts.as_ref().and(self.doubts(false))
+    }
+
+    /// How many of its job's tries the task has used. An answer uses none.
+    pub(super) fn tries(&self) -> u32 {
+        self.number - self.answers
     }
 
     /// Its usage, with that of the attempts before it.

@@ -190,7 +190,9 @@ fn resume(tx: &mut Transaction, mut job: Job, resumption: &Resumption) -> Decide
     job.troubles.clear();
     job.policy.attempts = resumption.max_turns.unwrap_or(job.policy.attempts);
     if let (JobKind::Handoff(handoff), Some(note)) = (&mut job.kind, &resumption.note) {
-        handoff.note = Some((turns + 1, note.clone()));
+        let unread = handoff.note.take().filter(|(turn, _)| *turn > turns);
+        let earlier = unread.map(|(_, earlier)| earlier + "\n\n").unwrap_or_default();
+        handoff.note = Some((turns + 1, earlier + note));
     }
     save(tx, job, JobEvent::Resumed, None)
 }

@@ -60,6 +60,8 @@ const HARMLESS: &[WarningKind] = &[
     WarningKind::ToolsUnverified,
     WarningKind::AgentWarning,
     WarningKind::Compacted,
+    // The user named the fallback.
+    WarningKind::ModelSwitched,
     // Of time, spending and processes.
     WarningKind::SlowTool,
     WarningKind::BudgetWarning,

@@ -52,7 +52,7 @@ pub struct Handoff {
     pub summary_sha256: Option<Sha256>,
     pub plan_sha256: Option<Sha256>,
     pub todo_sha256: Option<Sha256>,
-    /// The note of the latest resume, with the number of the turn that it is for.
+    /// The notes of the latest resumes, with the number of the turn that they are for.
     pub note: Option<(u32, String)>,
 }
 

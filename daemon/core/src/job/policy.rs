@@ -89,7 +89,7 @@ impl Policy {
                 )
             );
         may_go_better
-            && attempt.number < self.attempts
+            && attempt.tries() < self.attempts
             && !attempt.holds_queue()
             && attempt.failure_class() != Some(FailureClass::ContextTooLong)
     }

@@ -1,14 +1,14 @@
 //! Where a job stands, and what it does next.
 
 use super::{
-    Control, Job, JobKind, Move, Trouble, WHOLE_JOB, board, handoff,
+    Attempt, Control, Job, JobKind, Move, Trouble, WHOLE_JOB, board, handoff,
     task::{Call, is_budget_spent, trouble_need},
 };
 use crate::{
     State,
     environment::is_available,
     need::{Action, Need, NeedKind},
-    queue::held_needs,
+    queue::{held_needs, worker_needs},
 };
 use cwctl_protocol::{ErrorKind, handoff::HandoffState, plan::PlanState};
 use std::sync::Arc;
@@ -72,8 +72,11 @@ impl Job {
                 && !(self.is_direct() && handoff::is_owned(self)) => {}
             _ => self.survey_work(state, &mut found),
         }
-        let held = self.going().filter_map(|attempt| state.runs.get(&attempt.run.number()));
-        for mut need in held_needs(state, held.map(Arc::as_ref)) {
+        let going = || self.going().filter_map(|attempt| state.runs.get(&attempt.run.number()));
+        for need in going().flat_map(|run| worker_needs(run)) {
+            found.needs.push(Need { task: self.board().and(need.task), ..need });
+        }
+        for mut need in held_needs(state, going().map(Arc::as_ref)) {
             if need.kind != NeedKind::WaitsBehind {
                 need.action = Action::Resume(self.name());
             }
@@ -125,7 +128,7 @@ impl Job {
         found.are_all_done = true;
         for task in self.tasks.iter() {
             let attempt = task.attempt(self);
-            going += usize::from(attempt.is_some_and(|attempt| !attempt.state.has_ended()));
+            going += usize::from(attempt.is_some_and(|attempt| takes_a_place(attempt, state)));
             let call = task.calls_for(self, state);
             found.are_all_done &= matches!(call, Call::Done);
             match call {
@@ -185,6 +188,12 @@ impl Job {
             seq,
         )
     }
+}
+
+/// Whether the attempt counts among the tasks that run at once. One that waits for the user does not.
+fn takes_a_place(attempt: &Attempt, state: &State) -> bool {
+    let pause = state.runs.get(&attempt.run.number()).and_then(|run| run.status.pause.as_ref());
+    !attempt.state.has_ended() && pause.is_none_or(|pause| pause.kind.is_limit())
 }
 
 /// The `seq` of a need that no event has told of yet.

@@ -85,6 +85,12 @@ impl Task {
                 };
                 latest.ask(attempt.need(NeedKind::Rejected, attempt.ending(), action), attempt.seq)
             }
+            _ if attempt.question.is_some() => {
+                let question = attempt.question.clone().unwrap_or_default();
+                // Its run may have ended long after the question was asked.
+                latest
+                    .ask(Need { seq: attempt.seq, ..Need::to_answer(&run, &question) }, attempt.seq)
+            }
             _ if attempt.claim == Claim::Blocked => {
                 let action = match job.policy.continues {
                     true => Action::ReadAndResume(run, job.name()),
@@ -192,7 +198,7 @@ impl Latest<'_> {
         let mut need = Need { run: Some(run.clone()), ..trouble_need(job, trouble) };
         match (trouble.error.kind, job.board()) {
             (ErrorKind::Conflict, Some(board)) if attempt.state == RunState::Accepted => {
-                if attempt.number < job.policy.attempts {
+                if attempt.tries() < job.policy.attempts {
                     return Call::Move(TaskMove::Retry { run, onto_branch: true });
                 }
                 need.action = Action::RetryOnto { run, branch: board.branch.clone() };

@@ -1,16 +1,20 @@
 //! The queue is not a store of its own. A queued run is a record that lacks a slot, a lease or an environment.
 
+mod needs;
+mod refusals;
 mod slots;
 
+pub use needs::{held_needs, worker_needs};
+pub(crate) use refusals::{ease_off, hold_for_provider};
 pub(crate) use slots::Load;
-pub use slots::{Limit, Slot, describe_queue, held_needs};
+pub use slots::{Limit, Slot, describe_queue};
 
 use crate::{
     Change, Decided, Effect, Reply,
     environment::EnvironmentRef,
     job,
     lifecycle::DaemonMode,
-    run::{self, Run, machine::Input},
+    run::{self, Run},
     schedule,
     transaction::Transaction,
 };
@@ -18,12 +22,13 @@ use cwctl_protocol::{
     build,
     event::{Event, EventKind},
     queue::{Limits, Resumed, SetLimits},
-    status::Failure,
 };
 
 #[derive(Clone, Debug)]
 pub enum QueueCommand {
     SetLimits(SetLimits),
+    /// The time of a lowered limit has come.
+    Relax,
     /// Gives this environment to all work that lacks one, or only to that of a group.
     ResumeAll {
         group: Option<String>,
@@ -43,8 +48,11 @@ pub(crate) fn decide(tx: &mut Transaction, command: &QueueCommand) -> Decided<Re
                     None => limits.providers.remove(provider),
                 };
             }
-            tx.commit(EventKind::QueueLimits, "queue", Event::default(), Change::Limits(limits));
-            tx.due.queue = true;
+            set_limits(tx, limits);
+            Ok(Reply::Done)
+        }
+        QueueCommand::Relax => {
+            refusals::relax(tx);
             Ok(Reply::Done)
         }
         QueueCommand::ResumeAll { group, environment } => {
@@ -66,6 +74,7 @@ pub(crate) fn decide(tx: &mut Transaction, command: &QueueCommand) -> Decided<Re
 /// Gives out the leases and the slots that are free.
 pub(crate) fn advance(tx: &mut Transaction) -> Decided<()> {
     tx.effect(Effect::UpdateVault);
+    run::follow_holds(tx)?;
     if tx.state.mode == DaemonMode::Closing {
         return Ok(());
     }
@@ -75,17 +84,7 @@ pub(crate) fn advance(tx: &mut Transaction) -> Decided<()> {
     Ok(())
 }
 
-/// Holds the runs that wait for the provider of `failed`. They would fail as it did, one after the other.
-pub(crate) fn hold_for_provider(
-    tx: &mut Transaction,
-    failed: &Run,
-    failure: &Failure,
-) -> Decided<()> {
-    if !matches!(failed.slot, Some(Slot::Agent { .. })) {
-        return Ok(());
-    }
-    for waiting in tx.state.going_runs(|run| run.is_held() && run.slot == failed.slot) {
-        run::apply(tx, &waiting, Input::TurnedAway(failed.id().clone(), failure.clone()))?;
-    }
-    Ok(())
+fn set_limits(tx: &mut Transaction, limits: Limits) {
+    tx.commit(EventKind::QueueLimits, "queue", Event::default(), Change::Limits(limits));
+    tx.due.queue = true;
 }

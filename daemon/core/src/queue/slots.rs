@@ -3,13 +3,11 @@
 use crate::{
     State,
     lease::Scope,
-    need::{Action, Need, NeedKind},
     run::{Run, machine::Input},
 };
 use cwctl_protocol::{
-    RunId, build, limits,
+    RunId, build,
     queue::{Limits, Occupancy, Queue},
-    status::State as RunState,
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -31,6 +29,8 @@ pub enum Slot {
 pub enum Limit {
     Agents,
     Provider,
+    /// Another run waits out a limit of its provider.
+    Refusing,
     Commands,
 }
 
@@ -50,6 +50,8 @@ pub struct Load<'a> {
     agents: usize,
     commands: usize,
     providers: BTreeMap<&'a str, usize>,
+    /// The providers for which a run is paused.
+    refusing: BTreeSet<&'a str>,
 }
 
 impl<'a> Load<'a> {
@@ -57,14 +59,24 @@ impl<'a> Load<'a> {
         Self::of_some(state, |_| true)
     }
 
-    fn of_some(state: &'a State, counts: impl Fn(&Run) -> bool) -> Self {
-        let mut load =
-            Self { limits: &state.limits, agents: 0, commands: 0, providers: BTreeMap::new() };
-        let runs = state.active_runs().filter(|run| !run.is_held() && counts(run));
-        for slot in runs.filter_map(|run| run.slot.as_ref()) {
-            load.take(slot);
+    pub(super) fn of_some(state: &'a State, counts: impl Fn(&Run) -> bool) -> Self {
+        let (providers, refusing) = Default::default();
+        let mut load = Self { limits: &state.limits, agents: 0, commands: 0, providers, refusing };
+        for run in state.active_runs().filter(|run| counts(run)) {
+            let awaits_provider = run.pause.as_ref().is_some_and(|own| own.pause.kind.is_limit());
+            match (run.taken_slot(), &run.slot) {
+                (Some(slot), _) => load.take(slot),
+                (None, Some(Slot::Agent { provider })) if awaits_provider => {
+                    load.refusing.insert(provider);
+                }
+                _ => {}
+            }
         }
         load
+    }
+
+    pub(super) fn agents_of(&self, provider: &str) -> usize {
+        self.providers.get(provider).copied().unwrap_or(0)
     }
 
     fn take(&mut self, slot: &'a Slot) {
@@ -82,10 +94,22 @@ impl<'a> Load<'a> {
         let Slot::Agent { provider } = slot else {
             return (self.commands >= self.limits.commands).then_some(Limit::Commands);
         };
-        let running = self.providers.get(provider.as_str()).copied().unwrap_or(0);
-        match self.limits.providers.get(provider) {
-            Some(&limit) if running >= limit => Some(Limit::Provider),
+        let lowered = self.limits.lowered.get(provider).map(|lowered| &lowered.limit);
+        match self.limits.providers.get(provider).into_iter().chain(lowered).min() {
+            Some(&limit) if self.agents_of(provider) >= limit => Some(Limit::Provider),
             _ => (self.agents >= self.limits.agents).then_some(Limit::Agents),
+        }
+    }
+
+    /// The same for a run that has not started. It would only be turned away too, unless it has a fallback.
+    pub fn limit_on_start(&self, run: &Run) -> Option<Limit> {
+        match run.slot.as_ref()? {
+            Slot::Agent { provider }
+                if self.refusing.contains(&**provider) && run.status.fallback.is_none() =>
+            {
+                Some(Limit::Refusing)
+            }
+            slot => self.limit_on(slot),
         }
     }
 }
@@ -95,6 +119,16 @@ impl<'a> Load<'a> {
 pub(super) fn grants(state: &State) -> Vec<(RunId, Input)> {
     let mut grants = Vec::new();
     let mut load = Load::of(state);
+    // Work that has begun comes first.
+    for run in state.active_runs().filter(|run| run.taken_slot().is_none()) {
+        if let Some(slot) = &run.slot
+            && run.pause.as_ref().is_some_and(|own| own.is_due)
+            && load.limit_on(slot).is_none()
+        {
+            load.take(slot);
+            grants.push((run.id().clone(), Input::PauseReleased));
+        }
+    }
     let mut leases: Vec<&Scope> =
         state.active_runs().filter_map(|run| run.lease.as_ref()).collect();
     let mut asked_for: BTreeSet<&Path> = BTreeSet::new();
@@ -111,7 +145,7 @@ pub(super) fn grants(state: &State) -> Vec<(RunId, Input)> {
         if run.awaits.is_some() || run.lacks_environment {
             continue;
         }
-        match load.limit_on(slot) {
+        match load.limit_on_start(run) {
             None => {
                 load.take(slot);
                 grants.push((run.id().clone(), Input::SlotGranted));
@@ -125,55 +159,12 @@ pub(super) fn grants(state: &State) -> Vec<(RunId, Input)> {
     grants
 }
 
-/// The needs of those `runs` that cannot go on until someone acts, on them or on what they wait behind.
-pub fn held_needs<'a>(state: &State, runs: impl Iterator<Item = &'a Run>) -> Vec<Need> {
-    let mut held = runs.filter(|run| run.is_held()).peekable();
-    if held.peek().is_none() {
-        return Vec::new();
-    }
-    let is_lost = |run: &Run| run.status.state == RunState::Unknown;
-    let stuck: Vec<_> =
-        state.active_runs().filter(|run| is_lost(run) || run.lacks_environment).collect();
-    let load_of_lost = Load::of_some(state, is_lost);
-    let stuck_ahead_of = |run: &Run| match (&run.wants_lease, &run.slot) {
-        (Some(wanted), _) => stuck
-            .iter()
-            .find(|other| other.lease.as_ref().is_some_and(|held| held.overlaps(wanted))),
-        (None, Some(slot)) if load_of_lost.limit_on(slot).is_some() => stuck.iter().find(|other| {
-            is_lost(other) && other.slot.as_ref().map(Slot::usual_limit) == Some(slot.usual_limit())
-        }),
-        (None, _) => None,
-    };
-    let need = |run: &Run| {
-        let (kind, message, action) = if run.lacks_environment {
-            let kind = match run.login_failure {
-                Some(_) => NeedKind::LoginFailed,
-                None => NeedKind::EnvironmentLost,
-            };
-            (kind, run.status.held.clone()?, Action::ResumeRun(run.id().clone()))
-        } else {
-            let ahead = stuck_ahead_of(run)?;
-            let (condition, action) = match is_lost(ahead) {
-                true => ("is unknown", Action::Recover(ahead.id().clone())),
-                false => ("needs a resume", Action::ResumeRun(ahead.id().clone())),
-            };
-            (
-                NeedKind::WaitsBehind,
-                format!("it waits behind run {}, which {condition}", ahead.id()),
-                action,
-            )
-        };
-        let (task, seq) = (Some(run.status.task_id.clone()), run.status.seq);
-        Some(Need { kind, message, action, task, run: Some(run.id().clone()), seq })
-    };
-    held.filter_map(need).take(limits::PAGE_ITEMS).collect()
-}
-
 pub fn describe_queue(state: &State) -> Queue {
     let mut queue = build!(Queue { limits: Limits::clone(&state.limits) });
     for run in state.runs.values() {
         let add = |occupancy: &mut Occupancy| match run.is_held() {
             true => occupancy.queued += 1,
+            false if run.taken_slot().is_none() => occupancy.paused += 1,
             false => occupancy.running += 1,
         };
         match &run.slot {

@@ -1,13 +1,13 @@
 //! Makes a run of a request, or refuses it.
 
 use super::{
-    Ending, Idempotency, Outcome, Run, STATUS_FORMAT, apply,
+    Ending, Idempotency, Outcome, Run, STATUS_FORMAT, answerable, apply,
     commands::{moment, record},
     machine::{self, Input, Moment, Transition},
     require_current_chore, require_retriable,
 };
 use crate::{
-    Decided, Recalled, State,
+    Decided, Recalled, Refusal, State,
     checkpoint::{require_pinnable, require_unreserved, unpinned_checkpoints},
     group,
     job::{self},
@@ -34,6 +34,8 @@ pub struct NewRun {
     pub waits_for_lease: bool,
     /// The text of a wake-up, which is a run that ends at once.
     pub wake_text: Option<String>,
+    /// The question of the last attempt that it answers, and the start of the answer.
+    pub answer: Option<(u64, String)>,
 }
 
 /// Who asks for a run. What they saw must still hold when it is admitted.
@@ -89,7 +91,13 @@ pub(crate) fn admit(tx: &mut Transaction, new: &NewRun, sponsor: &Sponsor) -> De
     record(tx, new.wake_text.as_ref().map(|_| &new.run), transition);
     let id = new.run.id().clone();
     if let Some(last) = &new.run.status.retry_of {
+        if let Some((question, answer)) = new.answer.clone() {
+            apply(tx, last, Input::Answered { question, answer })?;
+        }
         apply(tx, last, Input::Retried(id.clone()))?;
+    }
+    if let Some(worker) = &new.run.attached_to {
+        apply(tx, worker, Input::TakenOver(id.clone()))?;
     }
     Ok(id)
 }
@@ -132,7 +140,17 @@ fn require_admissible(tx: &Transaction, new: &NewRun, sponsor: &Sponsor) -> Deci
         require_pinnable(checkpoint)?;
     }
     if let Some(last) = &run.status.retry_of {
-        require_retriable(state, &*tx.run(last)?)?;
+        let last = tx.run(last)?;
+        if let Some((question, _)) = &new.answer {
+            answerable(&last, Some(*question))?;
+        }
+        require_retriable(state, &last)?;
+    }
+    // A hold with no lease of its own works under that of a worker which has yielded to it.
+    if let Some(worker) = run.attached_to.as_ref().filter(|_| run.lease.is_none())
+        && !tx.run(worker)?.is_ready_for_takeover()
+    {
+        return Err(Refusal::Stale);
     }
     require_unreserved(state, &run.status.run_dir)?;
     if let Some(scope) = run.lease.as_ref().filter(|_| !new.waits_for_lease) {
@@ -157,7 +175,7 @@ fn in_queue(state: &State, new: &Run) -> Run {
     run.lacks_environment = run.environment.is_none();
     if let Some(slot) = &run.slot {
         // Whoever is ahead and could go has gone, so a free slot is nobody else's.
-        run.awaits_slot = Load::of(state).limit_on(slot);
+        run.awaits_slot = Load::of(state).limit_on_start(new);
         if run.awaits_more_than_a_slot() {
             // Whatever else it waits for, it takes its slot last.
             run.awaits_slot.get_or_insert(slot.usual_limit());

@@ -13,6 +13,7 @@ use cwctl_protocol::{
 
 /// Brings the worktree's state and `nextAction` in line with the run's state.
 pub fn advise(status: &mut Status) {
+    let to_answer = status.open_questions().next().map(|question| question.remedy(&status.id));
     let Status { id, state, kind, part_of, worktree: Some(worktree), .. } = status else { return };
     let by_provider = status.failure.as_ref().filter(|failure| failure.class.is_some());
     let by_provider = by_provider.map(|failure| failure.remedy(&format!("cwctl retry {id}")));
@@ -29,6 +30,9 @@ pub fn advise(status: &mut Status) {
     let board = part_of.as_deref().filter(|id| id.starts_with(BOARD_PREFIX));
     worktree.next_action = match (&status.retried_by, *state, worktree.state) {
         (Some(next), ..) => format!("see the later attempt: cwctl status {next}"),
+        (_, state, _) if state != RunState::Unknown && to_answer.is_some() => {
+            to_answer.unwrap_or_default()
+        }
         (_, RunState::Queued | RunState::Running, _) => format!("cwctl wait {id}"),
         (_, RunState::Unknown, _) => Action::Recover(id.clone()).to_string(),
         _ if *kind == Kind::Hold => "cwctl worktree list".to_owned(),
@@ -80,6 +84,12 @@ pub(super) fn why_held(run: &Run) -> Option<(HeldFor, String)> {
         ));
     }
     let limited = match (run.awaits_slot?, &run.slot) {
+        (Limit::Refusing, Some(Slot::Agent { provider })) => {
+            let why = format!(
+                "waiting behind a run that the provider {provider} has turned away; see `cwctl list`"
+            );
+            return Some((HeldFor::Slot, why));
+        }
         (Limit::Provider, Some(Slot::Agent { provider })) => {
             format!("agents of the provider {provider}")
         }

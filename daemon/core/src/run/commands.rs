@@ -3,6 +3,8 @@
 use super::{
     NewRun, Report, Run, Sponsor, admission, admit, following,
     machine::{self, Input, Moment, Stage, Transition},
+    pause::{self, require_not_attached},
+    questions::answerable,
     require_judgeable,
 };
 use crate::{
@@ -37,6 +39,16 @@ pub enum RunCommand {
     Stop(RunId),
     Resume(RunId, EnvironmentRef),
     Send(RunId, Box<Message>),
+    /// To a live worker, as this message. One that has ended is answered by [`NewRun::answer`].
+    Answer {
+        run: RunId,
+        question: u64,
+        message: Box<Message>,
+    },
+    /// Has a live worker end between two steps, so that a hold can open its conversation.
+    AskForTakeover(RunId),
+    /// No such hold will come.
+    CancelTakeover(RunId),
     Judge {
         run: RunId,
         verdict: Box<Verdict>,
@@ -86,6 +98,25 @@ pub(crate) fn decide(tx: &mut Transaction, command: &RunCommand) -> Decided<Repl
             supply_environment(tx, run, environment)?;
         }
         RunCommand::Send(run, message) => apply(tx, run, Input::MessageSent(message.clone()))?,
+        RunCommand::Answer { run, question, message } => {
+            let found = tx.run(run)?;
+            answerable(&found, Some(*question))?;
+            if found.has_ended() {
+                return Err(Refusal::Stale);
+            }
+            apply(
+                tx,
+                run,
+                Input::Answered { question: *question, answer: message.preview.clone() },
+            )?;
+            apply(tx, run, Input::MessageSent(message.clone()))?;
+        }
+        RunCommand::AskForTakeover(run) => pause::ask_for_takeover(tx, run)?,
+        RunCommand::CancelTakeover(run) => {
+            if tx.run(run)?.awaits_hold() {
+                apply(tx, run, Input::HandedBack)?;
+            }
+        }
         RunCommand::Judge { run, verdict, changes, seen, by_job } => {
             if let Some(id) = by_job {
                 job::require_current_move(&tx.state, id)?;
@@ -95,8 +126,12 @@ pub(crate) fn decide(tx: &mut Transaction, command: &RunCommand) -> Decided<Repl
             require_judgeable(&tx.state, &found, verdict.decision)?;
             apply(tx, run, Input::Judged(verdict.clone(), changes.clone()))?;
         }
-        RunCommand::ReleaseLease(run) => apply(tx, run, Input::LeaseReleased)?,
+        RunCommand::ReleaseLease(run) => {
+            tx.find_run(run)?.map_or(Ok(()), |found| require_not_attached(&tx.state, &found))?;
+            apply(tx, run, Input::LeaseReleased)?;
+        }
         RunCommand::Recovered { run, ended, worktree } => {
+            tx.find_run(run)?.map_or(Ok(()), |found| require_not_attached(&tx.state, &found))?;
             apply(tx, run, Input::Recovered { ended: *ended })?;
             if let Some(worktree) = worktree {
                 let latest = tx.run(run)?.serves().unwrap_or(run).clone();
@@ -172,9 +207,18 @@ pub(super) fn record(tx: &mut Transaction, before: Option<&Run>, transition: Tra
 }
 
 /// When these change, another run may be able to go, or the vault may forget an environment.
-fn claims_on_queue(run: &Run) -> [bool; 4] {
-    let is_queued = run.status.state == RunState::Queued;
-    [run.slot.is_some(), run.lease.is_some(), run.awaits_more_than_a_slot(), is_queued]
+fn claims_on_queue(run: &Run) -> [bool; 9] {
+    [
+        run.slot.is_some(),
+        run.taken_slot().is_some(),
+        run.lease.is_some(),
+        run.awaits_more_than_a_slot(),
+        run.status.state == RunState::Queued,
+        run.pause.is_some(),
+        run.pause.as_ref().is_some_and(|own| own.is_due),
+        run.takeover.is_some() && run.stop_requested,
+        run.attached_to.is_some() && run.is_settled(),
+    ]
 }
 
 fn commit(
@@ -232,7 +276,13 @@ fn hand_out_effects(tx: &mut Transaction, before: Option<&Run>, run: Arc<Run>) {
                 tx.effect(Effect::Order(id.clone(), Order::Stop));
             }
             if before.is_some_and(|before| before.posted_messages() < run.posted_messages()) {
-                tx.effect(Effect::Order(id, Order::ReadMessages(run.posted_messages())));
+                tx.effect(Effect::Order(id.clone(), Order::ReadMessages(run.posted_messages())));
+            }
+            if before.is_some_and(|before| before.released_pause < run.released_pause) {
+                tx.effect(Effect::Order(id.clone(), Order::EndPause(run.released_pause)));
+            }
+            if before.is_some_and(|before| before.takeover_seq() != run.takeover_seq()) {
+                tx.effect(Effect::Order(id, Order::Yield(run.takeover_seq())));
             }
         }
         (_, Stage::Lost | Stage::Settled) => {

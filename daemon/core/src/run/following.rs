@@ -1,6 +1,6 @@
 //! Takes in what a keeper reports. All of it is safe to hear twice.
 
-use super::{Ending, Observed, Outcome, Report, Run, apply, machine::Input};
+use super::{Ending, KeeperPause, Observed, Outcome, Report, Run, apply, machine::Input};
 use crate::{Decided, Effect, environment::is_available, queue, transaction::Transaction};
 use cwctl_protocol::{RunId, message::MessageState, worktree::Worktree};
 
@@ -51,6 +51,34 @@ fn hear_observed(tx: &mut Transaction, id: &RunId, observed: &Observed) -> Decid
         observed.receipts.iter().filter(|receipt| pending().any(|message| message.id == receipt.id))
     {
         apply(tx, id, Input::MessageSettled(receipt.clone()))?;
+    }
+    hear_waits(tx, &run, observed)
+}
+
+/// Takes in what the worker waits for.
+fn hear_waits(tx: &mut Transaction, run: &Run, observed: &Observed) -> Decided<()> {
+    let id = run.id();
+    for open in run.status.open_questions() {
+        if observed.questions.iter().all(|awaited| awaited.id != open.id) {
+            apply(tx, id, Input::Withdrawn(open.id))?;
+        }
+    }
+    for question in &observed.questions {
+        apply(tx, id, Input::Asked(Box::new(question.clone())))?;
+    }
+    for switch in observed.switches.iter().filter(|switch| !run.status.switches.contains(switch)) {
+        apply(tx, id, Input::Switched(Box::new(switch.clone())))?;
+    }
+    if run.pause != observed.pause {
+        let is_new =
+            |new: &&KeeperPause| run.pause.as_ref().is_none_or(|last| last.number != new.number);
+        if let Some(new) = observed.pause.as_ref().filter(is_new) {
+            queue::ease_off(tx, run, &new.pause)?;
+        }
+        apply(tx, id, Input::PauseChanged(observed.pause.clone().map(Box::new)))?;
+    }
+    if run.stall.is_some() != observed.stall.is_some() {
+        apply(tx, id, Input::StallChanged(observed.stall.clone()))?;
     }
     Ok(())
 }

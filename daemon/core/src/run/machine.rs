@@ -1,26 +1,31 @@
 //! The state machine of one run. Nothing else assigns a run's state.
 
 use super::{
-    Ending, Notice, NoticeKind, Observed, Outcome, Receipt, Run, WorktreeChange, advice, trespass,
+    Ending, KeeperPause, Notice, NoticeKind, Observed, Outcome, Receipt, Run, Stall, Takeover,
+    WorktreeChange, advice, messages, pause, questions, trespass,
 };
 use crate::{
     environment::EnvironmentRef,
     queue::{Limit, Slot},
 };
 use cwctl_protocol::{
-    RunId,
+    RunId, build,
     event::EventKind,
     evidence::Changes,
     message::{Message, MessageState},
+    pause::Switch,
+    question::{Question, QuestionKind, QuestionState},
     review::{Integration, Verdict},
     status::{Failure, FailureKind, Kind, Phase, State as RunState, Status, Warning, WarningKind},
+    text::excerpt,
     worktree::Worktree,
 };
 use jiff::Timestamp;
 use std::mem;
 
-/// A status lists this many messages, and so no more may be pending.
-pub const LISTED_MESSAGES: usize = 50;
+/// An event has so much of a question.
+const EVENT_CHARACTERS: usize = 300;
+const LISTED_SWITCHES: usize = 20;
 
 #[derive(Clone, Debug)]
 pub enum Input {
@@ -45,6 +50,22 @@ pub enum Input {
     Noticed(Notice),
     MessageSent(Box<Message>),
     MessageSettled(Receipt),
+    Asked(Box<Question>),
+    /// The worker no longer waits for the answer to this question.
+    Withdrawn(u64),
+    /// `answer` is the start of it. A live worker gets all of it as a message.
+    Answered {
+        question: u64,
+        answer: String,
+    },
+    PauseChanged(Option<Box<KeeperPause>>),
+    /// The pause's time is over, and a slot is free.
+    PauseReleased,
+    StallChanged(Option<String>),
+    Switched(Box<Switch>),
+    TakeoverAsked,
+    TakenOver(RunId),
+    HandedBack,
     Ended(Box<Outcome>),
     /// The keeper may have started something, and is gone without an outcome.
     KeeperLost(String),
@@ -178,6 +199,7 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
             only_if(has_keeper && !run.stop_requested)?;
             run.stop_requested = true;
             run.status.phase = Some(Phase::Stopping);
+            questions::withdraw_all(&mut run.status, "its run was stopped");
             EventKind::RunStopping
         }
         Input::Observed(observed) => {
@@ -206,7 +228,7 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
         }
         Input::MessageSent(message) => {
             text = Some(format!("{}: {}", message.id, message.preview));
-            post(&mut run.status, *message)
+            messages::post(&mut run.status, *message)
         }
         Input::MessageSettled(Receipt { id, refusal }) => {
             only_if(has_keeper)?;
@@ -214,7 +236,72 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
                 |message: &&mut Message| message.id == id && message.state == MessageState::Pending;
             let message = run.status.messages.iter_mut().find(is_it)?;
             text = Some(format!("{id}: {}", refusal.as_ref().unwrap_or(&message.preview)));
-            settle(message, refusal)
+            messages::settle(message, refusal)
+        }
+        Input::Asked(question) => {
+            let is_new = question.id > questions::latest_id(&run.status);
+            only_if(stage == Running && is_new && !run.stop_requested)?;
+            text = Some(format!("{}: {}", question.id, excerpt(&question.text, EVENT_CHARACTERS)));
+            questions::open(&mut run.status, *question, moment.seq);
+            EventKind::QuestionAsked
+        }
+        Input::Withdrawn(id) => {
+            only_if(has_keeper)?;
+            let cause = "the worker went on without an answer";
+            questions::settle(&mut run.status, id, QuestionState::Withdrawn, cause)?;
+            text = Some(format!("{id}: {cause}"));
+            EventKind::QuestionWithdrawn
+        }
+        Input::Answered { question, answer } => {
+            questions::settle(&mut run.status, question, QuestionState::Answered, &answer)?;
+            text = Some(format!("{question}: {answer}"));
+            EventKind::QuestionAnswered
+        }
+        Input::PauseChanged(new) => {
+            let new = new.map(|new| *new);
+            only_if(stage == Running && run.pause != new)?;
+            let number = |pause: &Option<KeeperPause>| pause.as_ref().map(|pause| pause.number);
+            run.pause = new;
+            text = run.pause.as_ref().map(|own| own.pause.message.clone());
+            match number(&run.pause) {
+                same if same == number(&before.pause) => return Some(conclude(run, None, moment)),
+                Some(_) => EventKind::RunPaused,
+                None => EventKind::RunUnpaused,
+            }
+        }
+        Input::PauseReleased => {
+            let due =
+                run.pause.as_ref().filter(|own| own.is_due && own.number > run.released_pause);
+            run.released_pause = due.filter(|_| stage == Running)?.number;
+            EventKind::RunDequeued
+        }
+        Input::StallChanged(message) => {
+            only_if(stage == Running && run.stall.is_some() != message.is_some())?;
+            text.clone_from(&message);
+            run.stall = message.map(|message| Stall { message, seq: moment.seq });
+            if run.stall.is_some() { EventKind::RunStalled } else { EventKind::RunUpdated }
+        }
+        Input::Switched(switch) => {
+            let switches = &mut run.status.switches;
+            only_if(has_keeper && switches.last().is_none_or(|last| last.time < switch.time))?;
+            text = Some(format!("from {} to {} ({})", switch.from, switch.to, switch.cause));
+            switches.push(*switch);
+            switches.drain(..switches.len().saturating_sub(LISTED_SWITCHES));
+            EventKind::RunSwitched
+        }
+        Input::TakeoverAsked => {
+            only_if(stage == Running && run.takeover.is_none())?;
+            run.takeover = Some(Takeover { seq: moment.seq, hold: None });
+            EventKind::RunUpdated
+        }
+        Input::TakenOver(hold) => {
+            only_if(stage == Running && run.is_ready_for_takeover())?;
+            run.takeover.as_mut()?.hold = Some(hold);
+            EventKind::RunUpdated
+        }
+        Input::HandedBack => {
+            run.takeover.take()?;
+            EventKind::RunUpdated
         }
         Input::Ended(outcome) => {
             only_if(has_keeper)?;
@@ -251,10 +338,14 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
         }
         Input::Judged(verdict, changes) => {
             only_if(stage == Settled && run.status.integration.is_none())?;
+            run.earlier_verdicts
+                .extend(run.status.verdict.take().filter(|last| last.note.is_some()));
+            questions::withdraw_all(&mut run.status, &format!("its run was {}", verdict.decision));
             judge(&mut run.status, *verdict, changes.map(|changes| *changes))
         }
         Input::Retried(next) => {
             only_if(stage == Settled && run.status.retried_by.is_none())?;
+            questions::withdraw_all(&mut run.status, &format!("its run was retried as {next}"));
             run.status.retried_by = Some(next);
             EventKind::RunRetried
         }
@@ -335,39 +426,6 @@ fn take_notice(run: &mut Run, notice: Notice, moment: Moment) -> EventKind {
     }
 }
 
-fn post(status: &mut Status, mut message: Message) -> EventKind {
-    let event = if status.state.has_ended() {
-        settle(&mut message, Some(format!("the run is {}", status.state)))
-    } else if !status.steerable {
-        settle(&mut message, Some("the run takes no messages".to_owned()))
-    } else {
-        message.state = MessageState::Pending;
-        EventKind::MessagePending
-    };
-    status.messages.push(message);
-    status.messages.drain(..status.messages.len().saturating_sub(LISTED_MESSAGES));
-    event
-}
-
-fn settle(message: &mut Message, refusal: Option<String>) -> EventKind {
-    let (state, event) = match refusal {
-        Some(_) => (MessageState::Refused, EventKind::MessageRefused),
-        None => (MessageState::Delivered, EventKind::MessageDelivered),
-    };
-    message.state = state;
-    message.reason = refusal;
-    event
-}
-
-fn give_up_messages(status: &mut Status, state: MessageState, reason: &str) {
-    for message in
-        status.messages.iter_mut().filter(|message| message.state == MessageState::Pending)
-    {
-        message.state = state;
-        message.reason = Some(reason.to_owned());
-    }
-}
-
 fn judge(status: &mut Status, verdict: Verdict, changes: Option<Changes>) -> EventKind {
     if let (Some(check), Some(checked), Some(judged)) =
         (&mut status.check, &status.changes, &changes)
@@ -390,6 +448,12 @@ pub(super) fn finish(run: &mut Run, mut outcome: Outcome, moment: Moment) -> Eve
     run.status.claim = outcome.claim;
     run.status.exit = outcome.exit;
     run.status.stray_processes = outcome.stray_processes;
+    if let Some(text) = outcome.blocked_report.filter(|_| run.awaits_review()) {
+        let id = questions::latest_id(&run.status) + 1;
+        let question =
+            build!(Question { id, kind: QuestionKind::Blocked, text, time: outcome.ended_at });
+        questions::open(&mut run.status, question, moment.seq);
+    }
     end(run, outcome.ending, Moment { time: outcome.ended_at, ..moment })
 }
 
@@ -400,7 +464,8 @@ pub(super) fn lose(run: &mut Run, moment: Moment) -> EventKind {
     run.ended_seq = Some(moment.seq);
     run.end_hook_is_due = run.has_end_hook;
     run.environment = None;
-    give_up_messages(&mut run.status, MessageState::Unconfirmed, "the run's keeper was lost");
+    (run.pause, run.stall) = (None, None);
+    messages::give_up(&mut run.status, MessageState::Unconfirmed, "the run's keeper was lost");
     EventKind::RunUnknown
 }
 
@@ -413,6 +478,9 @@ pub(super) fn end(run: &mut Run, ending: Ending, moment: Moment) -> EventKind {
         Ending::Stopped => (RunState::Stopped, None),
         Ending::TimedOut => (RunState::TimedOut, None),
     };
+    if status.state == RunState::Stopped {
+        questions::withdraw_all(&mut status, "its run was stopped");
+    }
     status.phase = None;
     status.ended_at = Some(moment.time);
     status.progress.tool = None;
@@ -420,7 +488,7 @@ pub(super) fn end(run: &mut Run, ending: Ending, moment: Moment) -> EventKind {
         // Its record is stored without this, and must read the same after a restart.
         status.progress.text = None;
     }
-    give_up_messages(&mut status, MessageState::Refused, "the run ended before it read this");
+    messages::give_up(&mut status, MessageState::Refused, "the run ended before it read this");
     *run = Run {
         status,
         ended_seq: Some(moment.seq),
@@ -434,6 +502,9 @@ pub(super) fn end(run: &mut Run, ending: Ending, moment: Moment) -> EventKind {
         environment: None,
         lacks_environment: false,
         login_failure: None,
+        pause: None,
+        stall: None,
+        takeover: None,
         ..mem::take(run)
     };
     EventKind::RunEnded
@@ -443,6 +514,7 @@ pub(super) fn end(run: &mut Run, ending: Ending, moment: Moment) -> EventKind {
 pub(super) fn conclude(mut run: Run, event: Option<EventKind>, moment: Moment) -> Transition {
     run.status.lease = run.lease.as_ref().map(|scope| scope.path.clone());
     (run.status.held_for, run.status.held) = advice::why_held(&run).unzip();
+    run.status.pause = pause::shown(&run);
     advice::advise(&mut run.status);
     if event.is_some() {
         run.status.seq = moment.seq;

@@ -40,6 +40,7 @@ fn ended(ending: Ending) -> Input {
         ending,
         ended_at: Timestamp::UNIX_EPOCH,
         claim: Claim::None,
+        blocked_report: None,
         exit: None,
         stray_processes: 0,
         observed: Observed::default(),
@@ -102,7 +103,22 @@ fn next_input(input: &Input) -> Option<Input> {
         }
         Input::Noticed(_) => Input::MessageSent(Box::default()),
         Input::MessageSent(_) => Input::MessageSettled(Receipt { id: 0, refusal: None }),
-        Input::MessageSettled(_) => ended(Ending::Finished),
+        Input::MessageSettled(_) => Input::Asked(Box::new(build!(Question { id: 1 }))),
+        Input::Asked(_) => Input::Withdrawn(1),
+        Input::Withdrawn(_) => Input::Answered { question: 1, answer: "yes".into() },
+        Input::Answered { .. } => {
+            let pause =
+                KeeperPause { number: 1, is_due: true, takeover: Some(1), ..<_>::default() };
+            Input::PauseChanged(Some(Box::new(pause)))
+        }
+        Input::PauseChanged(Some(_)) => Input::PauseChanged(None),
+        Input::PauseChanged(None) => Input::PauseReleased,
+        Input::PauseReleased => Input::StallChanged(Some("for an hour".into())),
+        Input::StallChanged(_) => Input::Switched(Box::default()),
+        Input::Switched(_) => Input::TakeoverAsked,
+        Input::TakeoverAsked => Input::TakenOver(RunId::default()),
+        Input::TakenOver(_) => Input::HandedBack,
+        Input::HandedBack => ended(Ending::Finished),
         Input::Ended(outcome) if outcome.ending == Ending::Finished => ended(Ending::TimedOut),
         Input::Ended(_) => Input::KeeperLost("killed".into()),
         Input::KeeperLost(_) => Input::LeaseReleased,
@@ -141,6 +157,9 @@ fn require_invariants(before: &Run, input: &Input, Transition { run, event, .. }
     assert_eq!(run.ended_seq.is_some(), is.has_ended());
     assert!(is != RunState::Failed || run.status.failure.is_some());
     assert_eq!(run.status.held.is_some(), run.is_held());
+    assert!(is == RunState::Running || run.status.pause.is_none());
+    let has_question = run.status.open_questions().next().is_some();
+    assert!(!has_question || !run.stop_requested, "a stopped run takes no answer");
     assert!(
         !is.has_ended()
             || run.status.messages.iter().all(|message| message.state != MessageState::Pending)
@@ -151,11 +170,11 @@ fn require_invariants(before: &Run, input: &Input, Transition { run, event, .. }
 fn the_invariants_hold_for_any_order_of_inputs() {
     let inputs = Vec::from_iter(std::iter::successors(Some(Input::CheckpointPinned), next_input));
     let (mut rng, mut effective) = (fastrand::Rng::with_seed(7), BTreeSet::new());
-    for _ in 0..2000 {
+    for _ in 0..20_000 {
         let mut run = queued(rng.bool());
-        for seq in 1..40 {
+        for _ in 1..40 {
             let place = rng.usize(..inputs.len());
-            let Some(transition) = step(&run, inputs[place].clone(), at(seq)) else { continue };
+            let Some(transition) = step(&run, inputs[place].clone(), at(1)) else { continue };
             require_invariants(&run, &inputs[place], &transition);
             effective.insert(place);
             run = transition.run;

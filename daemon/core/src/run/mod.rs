@@ -5,6 +5,9 @@ mod advice;
 mod commands;
 mod following;
 pub mod machine;
+mod messages;
+mod pause;
+mod questions;
 mod record;
 mod report;
 mod review;
@@ -23,3 +26,8 @@ pub use review::{
 
 pub(crate) use admission::admit;
 pub(crate) use commands::{apply, decide, request_stops, supply_environment};
+pub use messages::LISTED_MESSAGES;
+pub(crate) use pause::follow_holds;
+pub use pause::{Stall, Takeover};
+pub use questions::answerable;
+pub use report::KeeperPause;

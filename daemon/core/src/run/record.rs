@@ -1,5 +1,6 @@
 //! All that the daemon keeps about a run.
 
+use super::{KeeperPause, Stall, Takeover};
 use crate::{
     environment::EnvironmentRef,
     lease::Scope,
@@ -7,6 +8,7 @@ use crate::{
 };
 use cwctl_protocol::{
     CheckpointId, RunId, Sha256,
+    review::Verdict,
     status::{Failure, Kind, Mode, State as RunState, Status},
 };
 use serde::{Deserialize, Serialize, Serializer};
@@ -61,6 +63,21 @@ pub struct Run {
     pub notices_heard: u64,
     /// The latest `run.matched` event.
     pub matched_seq: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pause: Option<KeeperPause>,
+    /// The number of the latest pause after which it was given a slot.
+    #[serde(default)]
+    pub released_pause: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stall: Option<Stall>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub takeover: Option<Takeover>,
+    /// It was started to answer the last attempt's question, and so is no retry.
+    #[serde(default)]
+    pub is_answer: bool,
+    /// The verdicts with a note that later ones have replaced.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_verdicts: Vec<Verdict>,
     pub has_end_hook: bool,
     pub end_hook_is_due: bool,
     /// The number of the latest report that this daemon has had from its keeper.
@@ -129,6 +146,13 @@ impl Run {
 
     pub(crate) fn awaits_more_than_a_slot(&self) -> bool {
         self.awaits.is_some() || self.lacks_environment || self.wants_lease.is_some()
+    }
+
+    /// The slot that it counts in now. A run that waits in the queue or is paused takes none.
+    pub fn taken_slot(&self) -> Option<&Slot> {
+        let is_released = self.pause.as_ref().is_some_and(|own| own.number == self.released_pause);
+        let is_paused = self.status.pause.is_some() && !is_released;
+        self.slot.as_ref().filter(|_| !self.is_held() && !is_paused)
     }
 
     pub fn has_ended(&self) -> bool {

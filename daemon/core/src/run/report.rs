@@ -4,6 +4,8 @@
 use cwctl_protocol::{
     Error,
     evidence::Changes,
+    pause::{Pause, Switch},
+    question::Question,
     review::Integration,
     status::{
         Checkout, Claim, Exit, Failure, Login, Phase, Process, Progress, Selection, Usage, Warning,
@@ -59,6 +61,26 @@ pub struct Observed {
     pub receipts: VecDeque<Receipt>,
     /// Whether the check passed, and how it exited.
     pub check: Option<(Option<bool>, Option<Exit>)>,
+    /// Those that the worker waits for, in order.
+    pub questions: Vec<Question>,
+    pub pause: Option<KeeperPause>,
+    /// Why the worker has made no progress for longer than the user's patience.
+    pub stall: Option<String>,
+    /// The latest changes of model, in order.
+    pub switches: Vec<Switch>,
+}
+
+/// A time in which the keeper has no worker, and means to start it again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct KeeperPause {
+    /// From 1, for each run.
+    pub number: u64,
+    pub pause: Pause,
+    /// Its time is over, and it waits only for a slot.
+    pub is_due: bool,
+    /// The takeover that it has yielded to.
+    pub takeover: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +141,8 @@ pub struct Outcome {
     pub ending: Ending,
     pub ended_at: Timestamp,
     pub claim: Claim,
+    /// The report, if it claims that the worker is blocked.
+    pub blocked_report: Option<String>,
     pub exit: Option<Exit>,
     pub stray_processes: usize,
     pub observed: Observed,

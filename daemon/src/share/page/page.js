@@ -4,8 +4,10 @@
  * @typedef {{turns: number, totalTokens: number, costUsd: number}} Usage
  * @typedef {{message: string, hint: string, kind: string}} Refusal
  * @typedef {{id: string, title: string, state: string, after: string[], usage: Usage}} Task
+ * @typedef {{id: number, kind: string, text: string, choices: string[], needsChoice: boolean}} Question
  * @typedef {{id: string, state: string, claim: string, failure?: string, model?: string, usage: Usage, tool?: string,
  *   check?: {command: string, passed: boolean | null, stale?: boolean}, note?: string, warnings: string[],
+ *   question?: Question, pause?: {kind: string, message: string, until?: string},
  *   tree?: string, messages: {state: string, preview: string}[], takesMessages: boolean, takesVerdict: boolean}} Run
  * @typedef {{kind: string, subject: string, tier: string, state: string, usage?: Usage, branch?: string, needs?: string[],
  *   tasks?: Task[], run?: Run, problem?: string, feedback: {link: string, tier: string, text: string, time: string}[]}} View
@@ -99,11 +101,12 @@ function drawView(view) {
   const [mayTalk, mayJudge] = [view.tier !== "view", view.tier === "owner"];
   part("feedback").hidden = !mayTalk;
   part("follow-up").hidden = !(mayTalk && view.run?.takesMessages);
+  part("answer").hidden = !(mayJudge && view.run?.question);
   part("verdict").hidden = !(mayJudge && view.run?.takesVerdict);
   part("accept-plan").hidden = !(mayJudge && view.state === "proposed");
   part("run").hidden = !view.run;
   if (view.run) drawRun(view.run);
-  const first = view.tasks?.find((it) => it.state === "review") ?? view.tasks?.find((it) => it.state === "running");
+  const first = view.tasks?.find((it) => /review|blocked/.test(it.state)) ?? view.tasks?.find((it) => it.state === "running");
   if (first && !shown.task) choose(first.id);
 }
 
@@ -139,12 +142,18 @@ function drawRun(run) {
   }
   put("run-title", `Run ${run.id}`);
   put("run-state", run.state).className = badge(run.state);
-  const { check } = run;
+  const { check, pause, question } = run;
+  const choices = (question?.choices ?? []).map((choice, place) => `${place + 1}. ${choice}`);
+  put("question", question ? [`The worker asks: ${question.text}`, ...choices].join("\n") : "");
+  const isYesOrNo = question?.kind === "permission" && !question.needsChoice;
+  [part("allow").hidden, part("give-answer").hidden] = [!isYesOrNo, isYesOrNo];
+  const until = pause?.until ? ` until ${new Date(pause.until).toLocaleString()}` : "";
   const isStale = check?.stale || (shown.tree && run.tree && shown.tree !== run.tree);
   const outcome = `${check?.passed ? "passed" : "failed"}${isStale ? " before later edits" : ""}`;
   const facts = [
     [[run.model, cost(run.usage), run.claim !== "none" && `claims ${run.claim}`].filter(Boolean).join(" · "), "faint"],
     [run.tool, "faint"],
+    [pause && `Paused${until}: ${pause.message}`, "notable"],
     [run.failure, "bad"],
     [
       check && check.passed !== null ? `Check ${outcome}: ${check.command}` : "",
@@ -231,10 +240,11 @@ async function act(event) {
     /** @type {HTMLButtonElement} */ (event.submitter),
   ];
   const action = button.value;
-  const run = ["follow-up", "accept", "reject"].includes(action) ? shown.run?.id : undefined;
+  const run = form.closest("#run") ? shown.run?.id : undefined;
   const fields = {
     action,
     run,
+    question: form.id === "answer" ? shown.run?.question?.id : undefined,
     tree: action === "accept" ? shown.tree : undefined,
     ...Object.fromEntries(new FormData(form)),
   };

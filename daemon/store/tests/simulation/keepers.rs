@@ -7,16 +7,20 @@ use cwctl_core::{
     environment::is_available,
     lease::Scope,
     run::{
-        Ending, Notice, NoticeKind, Observed, Outcome, Receipt, Report, Run, RunCommand,
-        WorktreeChange,
+        Ending, KeeperPause, Notice, NoticeKind, Observed, Outcome, Receipt, Report, Run,
+        RunCommand, WorktreeChange,
     },
 };
 use cwctl_protocol::{
     ObjectId, RunId, build,
     checkpoint::CheckpointState,
     evidence::{ChangedFile, Changes},
+    pause::{Pause, PauseKind, Switch},
+    question::{Question, QuestionKind},
     review::Integration,
-    status::{Claim, Failure, FailureClass, FailureKind, State as RunState, Warning, WarningKind},
+    status::{
+        Claim, Failure, FailureClass, FailureKind, Kind, State as RunState, Warning, WarningKind,
+    },
 };
 use std::sync::Arc;
 
@@ -26,6 +30,10 @@ pub struct Keeper {
     observed: Observed,
     is_told_to_stop: bool,
     unread_message: Option<u64>,
+    takeover: Option<u64>,
+    released_pause: u64,
+    /// How many questions and pauses it has had, which number both.
+    waits: u64,
 }
 
 enum Fate {
@@ -71,6 +79,11 @@ pub fn require_truthful(world: &World, run: &Run) {
         assert!(has_finished, "run {} is called finished", run.id());
     }
     assert!(
+        run.status.pause.is_none() || run.status.state == RunState::Running,
+        "run {} is paused, and not running",
+        run.id()
+    );
+    assert!(
         run.status.integration.is_none() || run.status.state == RunState::Accepted,
         "run {} landed unaccepted",
         run.id()
@@ -83,6 +96,8 @@ pub fn hear_order(world: &mut World, effect: &Effect) {
     match order {
         Order::Stop => keeper.is_told_to_stop = true,
         Order::ReadMessages(last) => keeper.unread_message = Some(*last),
+        Order::EndPause(number) => keeper.released_pause = *number,
+        Order::Yield(takeover) => keeper.takeover = *takeover,
         Order::Allow(_) => {}
     }
 }
@@ -101,6 +116,8 @@ pub fn carry_out(world: &mut World, effect: Effect) {
         }
         Effect::Launch(run) => launch(world, run),
         Effect::Reattach(run) if world.keepers.contains_key(&run.number()) => {
+            let keeper = world.keepers.get_mut(&run.number()).unwrap();
+            (keeper.takeover, keeper.released_pause) = (run.takeover_seq(), run.released_pause);
             world.steps.push(Step::Follow(run.id().clone()))
         }
         Effect::Reattach(run) => report(world, run.id(), Report::NeverLaunched),
@@ -130,6 +147,16 @@ pub fn carry_out(world: &mut World, effect: Effect) {
 fn launch(world: &mut World, run: Arc<Run>) {
     let id = run.id().clone();
     assert!(!world.keepers.contains_key(&id.number()), "run {id} was started twice");
+    if let Some(worker) =
+        run.attached_to.as_ref().and_then(|worker| world.keepers.get(&worker.number()))
+    {
+        let has_yielded =
+            worker.observed.pause.as_ref().is_some_and(|own| own.pause.kind == PauseKind::Attached);
+        assert!(
+            has_yielded || !matches!(worker.fate, Fate::Working),
+            "the hold {id} shares a conversation with its worker"
+        );
+    }
     if let Some(scope) = &run.lease {
         assert!(
             !world.keepers.values().any(|other| other.writes_in(scope)),
@@ -147,6 +174,9 @@ fn launch(world: &mut World, run: Arc<Run>) {
         fate: Fate::Working,
         observed,
         unread_message: None,
+        takeover: None,
+        released_pause: 0,
+        waits: 0,
     };
     world.keepers.insert(id.number(), keeper);
     world.steps.push(Step::Follow(id));
@@ -157,9 +187,10 @@ pub fn follow(world: &mut World, run: RunId) {
     let mut keeper = world.keepers.remove(&run.number()).unwrap();
     if matches!(keeper.fate, Fate::Working) {
         make_progress(world, &mut keeper);
+        let is_waiting = wait_or_go_on(world, &mut keeper);
         if world.by_chance(25) {
             keeper.fate = Fate::Lost { has_survivors: world.rng.bool() };
-        } else if world.rng.u8(..3) > 0 {
+        } else if !is_waiting && world.rng.u8(..3) > 0 {
             keeper.fate = Fate::Ended(Box::new(outcome(world, &keeper)));
         }
     }
@@ -208,6 +239,49 @@ fn make_progress(world: &mut World, keeper: &mut Keeper) {
     }
 }
 
+/// Has a worker ask, be turned away, yield, or get over one of those. Returns whether it waits.
+fn wait_or_go_on(world: &mut World, keeper: &mut Keeper) -> bool {
+    let (takeover, observed, waits) = (keeper.takeover, &mut keeper.observed, &mut keeper.waits);
+    let mut pause = |kind| {
+        *waits += 1;
+        Some(KeeperPause { number: *waits, pause: build!(Pause { kind }), is_due: false, takeover })
+    };
+    match &mut observed.pause {
+        _ if keeper.run.status.kind != Kind::Agent => {}
+        Some(own) if own.takeover.is_some() && own.takeover == takeover => {}
+        Some(own) if own.takeover.is_some() && takeover.is_none() => observed.pause = None,
+        _ if takeover.is_some() => {
+            observed.questions.clear();
+            observed.pause = pause(PauseKind::Attached);
+        }
+        Some(own) if !own.is_due => {
+            own.is_due = true;
+            observed.stall = world.by_chance(3).then(|| "it gets nowhere".to_owned());
+        }
+        // It also goes on when it finds no daemon.
+        Some(own) if own.number <= keeper.released_pause || world.by_chance(4) => {
+            observed.pause = None
+        }
+        Some(_) => {}
+        None if !observed.questions.is_empty() => {
+            observed.questions.retain(|_| world.rng.u8(..4) > 0)
+        }
+        None => match world.rng.u8(..20) {
+            0 | 1 => {
+                *waits += 1;
+                observed
+                    .questions
+                    .push(build!(Question { id: *waits, kind: QuestionKind::Permission }));
+            }
+            2 => observed.pause = pause(PauseKind::RateLimit),
+            3 if world.rng.bool() => observed.pause = pause(PauseKind::UsageLimit),
+            4 => observed.switches.push(build!(Switch { time: world.now })),
+            _ => observed.stall = None,
+        },
+    }
+    observed.pause.is_some() || (!observed.questions.is_empty() && !world.by_chance(6))
+}
+
 fn outcome(world: &mut World, keeper: &Keeper) -> Outcome {
     let ending = if keeper.is_told_to_stop {
         Ending::Stopped
@@ -234,11 +308,13 @@ fn outcome(world: &mut World, keeper: &Keeper) -> Outcome {
         observed.warnings.push(Warning::new(WarningKind::NoChanges, "it changed nothing"));
     }
     let has_integrated = keeper.run.chore_of.is_some() && ending == Ending::Finished;
+    let is_blocked = world.by_chance(15);
     Outcome {
         format_version: 1,
         ending,
         ended_at: world.now,
-        claim: if world.by_chance(15) { Claim::Blocked } else { Claim::Ready },
+        claim: if is_blocked { Claim::Blocked } else { Claim::Ready },
+        blocked_report: is_blocked.then(|| "Which one?".to_owned()),
         exit: None,
         stray_processes: 0,
         observed,

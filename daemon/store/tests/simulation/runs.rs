@@ -12,6 +12,7 @@ use cwctl_core::{
 use cwctl_protocol::{
     RunId, build,
     evidence::CheckResult,
+    message::Message,
     status::{Kind, Mode, State as RunState, Status},
     worktree::Worktree,
 };
@@ -42,6 +43,7 @@ pub fn plain(world: &mut World, kind: Kind) -> NewRun {
         run,
         waits_for_lease: world.rng.bool(),
         wake_text: (kind == Kind::Wake).then(|| "Wake up".to_owned()),
+        answer: None,
     }
 }
 
@@ -70,6 +72,25 @@ pub fn retry(world: &mut World, last: &Run) -> NewRun {
     run.status.worktree = worktree;
     run.status.check = check;
     new
+}
+
+/// Answers a question of a worker that waits, or else starts the attempt that goes on with the answer.
+pub fn answer(world: &mut World, run: &Run, question: u64) -> Command {
+    if !run.has_ended() {
+        let message = Box::new(build!(Message { id: run.posted_messages() + 1 }));
+        return Command::Run(RunCommand::Answer { run: run.id().clone(), question, message });
+    }
+    let mut new = retry(world, run);
+    new.run.is_answer = true;
+    new.answer = Some((question, "yes".to_owned()));
+    admit(new, Sponsor::Caller)
+}
+
+/// The hold that opens the conversation of a worker which has yielded.
+pub fn attachment(world: &mut World, worker: &Run) -> Command {
+    let mut new = plain(world, Kind::Hold);
+    new.run.attached_to = Some(worker.id().clone());
+    admit(new, Sponsor::Caller)
 }
 
 /// The chore that integrates an attempt.

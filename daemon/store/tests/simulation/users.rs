@@ -136,6 +136,15 @@ fn act_on_run(world: &mut World, run: &Run) -> Option<Command> {
             }
         }
         _ if world.by_chance(40) => RunCommand::EventLost(id, EventKind::RunRejected),
+        _ if run.is_ready_for_takeover() && !world.by_chance(4) => {
+            return Some(runs::attachment(world, run));
+        }
+        _ if run.takeover.is_some() && world.by_chance(3) => RunCommand::CancelTakeover(id),
+        // It may have been answered already.
+        (_, 0..4) if !run.status.questions.is_empty() => {
+            return Some(runs::answer(world, run, run.status.questions.last()?.id));
+        }
+        (RunState::Running, 5) if run.status.kind == Kind::Agent => RunCommand::AskForTakeover(id),
         _ if run.lacks_environment => RunCommand::Resume(id, world.environment()),
         (RunState::Queued | RunState::Running, 0 | 1) => RunCommand::Stop(id),
         (RunState::Queued | RunState::Running, _) | (_, 0) => {
@@ -289,7 +298,8 @@ fn act_on_daemon(world: &mut World) -> Command {
                 providers
             })))
         }
-        3..8 => Command::Queue(QueueCommand::ResumeAll {
+        3 => Command::Queue(QueueCommand::Relax),
+        4..8 => Command::Queue(QueueCommand::ResumeAll {
             group: None,
             environment: world.environment(),
         }),

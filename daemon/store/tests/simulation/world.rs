@@ -365,11 +365,15 @@ impl World {
         self.is_calm = true;
         for round in 0.. {
             assert!(round < 20_000, "the work never comes to rest");
-            if !self.steps.is_empty() {
+            // A worker that has yielded keeps its keeper busy until the user acts.
+            if !self.steps.is_empty() && round % 100 != 99 {
                 self.take_step();
                 continue;
             }
             let seq = self.state().seq;
+            for claimed in self.state().going_runs(|run| run.takeover.is_some()) {
+                self.execute(&Command::Run(RunCommand::CancelTakeover(claimed))).unwrap();
+            }
             for lost in self
                 .state()
                 .clone()
@@ -378,12 +382,9 @@ impl World {
                 .filter(|run| run.status.state == RunState::Unknown)
             {
                 keepers::end_survivors(self, lost.number());
-                self.execute(&Command::Run(RunCommand::Recovered {
-                    run: lost.id().clone(),
-                    ended: 0,
-                    worktree: None,
-                }))
-                .unwrap();
+                let recovery =
+                    RunCommand::Recovered { run: lost.id().clone(), ended: 0, worktree: None };
+                assert!(self.execute(&Command::Run(recovery)).is_ok() || lost.takeover.is_some());
             }
             let environment = self.environment();
             self.execute(&Command::Queue(QueueCommand::ResumeAll { group: None, environment }))

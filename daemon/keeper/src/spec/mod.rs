@@ -1,26 +1,30 @@
 //! The spec of a run: all that was settled when it was admitted. It is stored as `request.json`, and
 //! holds no environment.
 
+mod chore;
+mod worker;
+
+pub use chore::{Chore, ChoreTask, Integrating};
+pub use worker::{AtLimits, Handed, Purpose, WorkerSpec};
+
 use super::{folder::RunDir, hooks};
-use cwctl_agents::{self as agent, Confinement, Fork, Inherited, Origin, cli::Cli};
-use cwctl_checkpoint::{HISTORY, verify::Originals};
+use cwctl_agents::{self as agent, Confinement, Fork, Origin};
+use cwctl_checkpoint::verify::Originals;
 use cwctl_core::{
     job::BOARD_PREFIX,
     lease::Scope,
     queue::Slot,
     run::{Idempotency, Part},
 };
-use cwctl_git::{Repo, store::Span};
+use cwctl_git::Repo;
 use cwctl_protocol::{
-    CheckpointId, Environment, ObjectId, RunId, Sha256,
+    Environment, ObjectId, RunId,
     budget::Budget,
-    role::Role,
     status::{Kind, Mode, Sandbox, Selection, Warning},
     text::{excerpt, printable_line},
     worktree::Worktree,
 };
 use cwctl_system::files::FORMAT_VERSION;
-use cwctl_worktree::Safe;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -85,6 +89,23 @@ pub struct Retried {
     pub sets_up_again: bool,
     /// That of an attempt that was accepted, for a worker that proposes none.
     pub commit_message: Option<String>,
+    /// All that the user has said of the task since it was assigned, in order.
+    #[serde(default)]
+    pub remarks: Vec<Remark>,
+    /// It goes on in a conversation that has the assignment already.
+    #[serde(default)]
+    pub is_briefed: bool,
+    /// The last attempt's question that this one answers, and the start of the answer.
+    #[serde(default)]
+    pub answer: Option<(u64, String)>,
+}
+
+/// A note, a message, an answer or an attached exchange.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Remark {
+    pub time: Timestamp,
+    pub heading: String,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -117,75 +138,6 @@ pub struct Sandboxed {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Chore {
-    /// The attempt that it is for.
-    pub of: RunId,
-    pub task: ChoreTask,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ChoreTask {
-    Integrate(Box<Integrating>),
-    /// Moves a branch from exactly one commit to exactly another.
-    Land {
-        span: Box<Span>,
-        branch: String,
-        checkout: Option<PathBuf>,
-        from: ObjectId,
-        to: ObjectId,
-    },
-    Remove {
-        integrated: Option<Safe>,
-    },
-    Archive,
-    Discard,
-    Restore,
-    /// Of what a writer in place discarded.
-    BringBack,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Integrating {
-    /// Its repository is the user's checkout.
-    pub span: Span,
-    pub branch: String,
-    pub checkout: Option<PathBuf>,
-    pub message: String,
-    /// What to do about a conflict.
-    pub remedy: String,
-    #[serde(default)]
-    pub keeps_commits: bool,
-    #[serde(default)]
-    pub skips_hooks: bool,
-    #[serde(default)]
-    pub is_in_place: bool,
-    /// The branch is the one that the run's worktree is on.
-    #[serde(default)]
-    pub is_own_branch: bool,
-    /// For its result.
-    #[serde(default)]
-    pub warnings: Vec<Warning>,
-}
-
-impl Chore {
-    /// As a user would ask for it.
-    pub fn words(&self) -> Vec<String> {
-        let run = self.of.as_str();
-        let words: &[&str] = match &self.task {
-            ChoreTask::Integrate(task) => &["integrate", run, "--into", &task.branch],
-            ChoreTask::Land { branch, .. } => &["plan", "finish", run, "--into", branch],
-            ChoreTask::Remove { .. } => &["worktree", "remove", run],
-            ChoreTask::Archive => &["worktree", "remove", run, "--archive"],
-            ChoreTask::Discard => &["worktree", "remove", run, "--discard"],
-            ChoreTask::Restore => &["worktree", "restore", run],
-            ChoreTask::BringBack => &["restore", run],
-        };
-        words.iter().map(|&word| word.to_owned()).collect()
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Work {
     Agent(Box<WorkerSpec>),
@@ -201,71 +153,6 @@ pub struct CommandSpec {
     pub command: Vec<String>,
     pub notify_on: Option<String>,
     pub close_stdin: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct WorkerSpec {
-    /// The checkpoint's folder.
-    pub checkpoint: PathBuf,
-    pub checkpoint_id: CheckpointId,
-    /// None if the checkpoint was still pending.
-    pub checkpoint_digest: Option<Sha256>,
-    pub pool: Option<PathBuf>,
-    pub candidate: Option<String>,
-    pub requested: Selection,
-    pub routing: Option<serde_json::Map<String, serde_json::Value>>,
-    pub cli: Cli,
-    pub prompt_file: Option<PathBuf>,
-    pub prompt: String,
-    #[serde(rename = "roleDefinition")]
-    pub role: Role,
-    /// Empty for the agent's base set.
-    pub tools: Vec<String>,
-    pub steerable: bool,
-    /// For the prompt, after the assignment.
-    pub background: String,
-    pub handed: Option<Handed>,
-    /// The checkpoint has no conversation.
-    #[serde(default)]
-    pub is_fresh: bool,
-    #[serde(default)]
-    pub inherited: Inherited,
-}
-
-/// What a handoff's run starts from, in place of the checkpoint's files.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Handed {
-    pub purpose: Purpose,
-    /// None for a new conversation.
-    pub history: Option<PathBuf>,
-    pub plan: Option<PathBuf>,
-    pub todo: Option<PathBuf>,
-    /// Those of these files that must not have changed.
-    pub digests: Vec<(PathBuf, Sha256)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Purpose {
-    Direct,
-    /// Its retry goes on with its conversation.
-    Goal,
-    Summary,
-    Verifier,
-    /// It writes a plan as a task list.
-    Split,
-}
-
-impl WorkerSpec {
-    /// None for a new conversation.
-    pub fn history(&self) -> Option<PathBuf> {
-        match &self.handed {
-            Some(handed) => handed.history.clone(),
-            None => (!self.is_fresh).then(|| self.checkpoint.join(HISTORY)),
-        }
-    }
 }
 
 /// A board's runs are the group of its id.
@@ -437,6 +324,9 @@ impl RunSpec {
             inherited: &fork.inherited,
             confinement: Confinement::default(),
             steerable: fork.steerable,
+            may_ask: !fork.is_trial && self.part.as_ref().is_none_or(|part| !part.is_aside),
+            restarts: 0,
+            own_session: None,
         }
     }
 

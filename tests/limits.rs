@@ -1,0 +1,72 @@
+//! What the queue and the user see while a provider turns workers away.
+
+use crate::support::*;
+
+#[test]
+fn a_storm_of_refusals_spends_no_attempt_and_lowers_the_providers_limit() {
+    let world = World::new();
+    let task = |id| {
+        let mark = world.path(format!("refused-{id}"));
+        let script = format!(
+            "mkdir {} && refuse '429 Try again in 50ms'; touch {id}; finish",
+            mark.display()
+        );
+        format!("- [ ] T{id} Task\n  {script}\n")
+    };
+    let todo = String::from_iter((1..=6).map(task));
+    world.board(&todo, "--side-by-side --accept-on-check --check true").json();
+    let board = world.say("plan wait").json();
+    assert_eq!(
+        (board.str("/state"), board.each("tasks", "attempts")),
+        ("ready", vec![json!(1); 6])
+    );
+    assert_eq!(world.say("queue").json()["limits"]["lowered"]["mock"]["limit"], 1);
+}
+
+#[test]
+fn a_pause_shows_its_end_holds_back_its_provider_alone_and_becomes_a_need() {
+    let world = World::new();
+    world.settings_file("workers.patienceSeconds = 0");
+    world.say("queue --agents 1").json();
+    let refused = world.start_reader("refuse '429 Please try again in 2h'");
+    let waited = world.on("wait", &refused).json_exiting(3);
+    assert_eq!(waited["attention"][0]["kind"], "stalled");
+    let pause = &waited["pending"][0]["pause"];
+    assert!(pause["kind"] == "rate-limit" && pause.str("/until") > pause.str("/since"), "{pause}");
+    assert_has(world.on("status", &refused).text(), "paused      until 20");
+    assert_eq!(world.say("inbox").json().each("items", "kind"), ["needs"]);
+
+    let behind = world.start_reader("finish");
+    assert_has(&behind["held"], "turned away");
+    let with_fallback = world.start("finish").args(["--fallback", "other", "--wait"]);
+    assert_eq!(with_fallback.json()["switches"], json!([]));
+    assert_eq!(world.on("stop", &refused).json().ending(), "stopped");
+    assert_eq!(world.ended(&behind).ending(), "finished-unreviewed");
+}
+
+#[test]
+fn a_wait_for_a_reset_spends_no_other_runs_quota() {
+    let world = World::new();
+    world.say("queue --agents 1").json();
+    let gate = world.gate();
+    let script = format!("{gate}; refuse '429 usage_limit_reached resets_at: 1893456000'");
+    let waiting = world.start(&script).args(["--resume-at-reset"]).json();
+    let unasked = world.start_reader("finish");
+    gate.open();
+    assert_has(
+        &world.on("wait", &unasked).json_exiting(3)["attention"][0]["message"],
+        "2030-01-01 00:00 UTC",
+    );
+    assert_has(&world.status(&waiting)["pause"]["until"], "2030-01-01T00:00:0");
+}
+
+#[test]
+fn a_substitute_for_the_fallback_fails_like_any_other() {
+    let world = World::new();
+    let script = "[[ $model == writer ]] && refuse '529 Overloaded'; model=third; finish";
+    let run = world.start(script).args(["--fallback", "mock/second", "--wait"]).json_exiting(1);
+    assert_eq!(
+        (&*run.ending(), run.str("/switches/0/to")),
+        ("failed model-mismatch", "mock/second")
+    );
+}

@@ -172,7 +172,7 @@ fn the_demo_needs_no_agent_and_cleans_up() {
         "a scripted stand-in, not an agent",
         "Wave 1, side by side",
         "T01   review",
-        "(provider-error): 529 overloaded",
+        "(provider-error): 500 internal error",
         "+Run `sh greet.sh NAME`.",
         "finished  3 of 3 tasks",
         "$ cwctl go\nGreet by name",

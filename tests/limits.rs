@@ -39,7 +39,7 @@ fn a_pause_shows_its_end_holds_back_its_provider_alone_and_becomes_a_need() {
     let behind = world.start_reader("finish");
     assert_has(&behind["held"], "turned away");
     let with_fallback = world.start("finish").args(["--fallback", "other", "--wait"]);
-    assert_eq!(with_fallback.json()["switches"], json!([]));
+    assert_has(with_fallback.json().warning("fallback-unknown"), "`other`");
     assert_eq!(world.on("stop", &refused).json().ending(), "stopped");
     assert_eq!(world.ended(&behind).ending(), "finished-unreviewed");
 }
@@ -69,4 +69,29 @@ fn a_substitute_for_the_fallback_fails_like_any_other() {
         (&*run.ending(), run.str("/switches/0/to")),
         ("failed model-mismatch", "mock/second")
     );
+}
+
+#[test]
+fn a_board_at_a_usage_limit_is_told_to_wait_and_later_to_try_at_once() {
+    let world = World::new();
+    let limit = world.write("limit", "");
+    let script = format!(
+        "[ -e {} ] && refuse '429 usage_limit_reached resets_at: 1893456000'; finish",
+        limit.display()
+    );
+    world.say("queue --agents 1").json();
+    let todo = format!("- [ ] T1 One\n  {script}\n- [ ] T2 Two\n  {script}\n");
+    let started = world.board(&todo, "--side-by-side --parallel 2 --fallback wirter").json();
+    assert_has(started.warning("fallback-unknown"), "Did you mean `writer`?");
+    let board = world.say("plan wait").json_exiting(3);
+    assert_has(&board["attention"][0]["remedy"], "--resume-at-reset");
+
+    let seq = world.seq();
+    world.say("plan resume --resume-at-reset").json();
+    let paused = world.await_matching(seq, |event| event["type"] == "run.paused");
+    assert_has(world.say("plan status").text(), "until 2030-01-01");
+    assert_eq!(world.say("plan status").json()["attention"], json!([]));
+    std::fs::remove_file(limit).unwrap();
+    world.cwctl(["resume", paused.str("/run")]).json();
+    assert_eq!(world.task_states(&world.rested()), "T1:review T2:review");
 }

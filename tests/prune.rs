@@ -13,16 +13,21 @@ fn only_what_is_old_and_asked_for_goes() {
     let (failed, unreviewed, going) = (keyed(), world.run("finish"), world.start_reader("hang"));
     let lost = world.start("hang").json();
     world.lose_keeper(&lost);
-    let everything = tree(&world.root);
+    // The daemon tells of the lost run in its own time.
+    let files = || {
+        Vec::from_iter(
+            tree(&world.root)
+                .into_iter()
+                .filter(|path| !path.to_string_lossy().contains("told.json")),
+        )
+    };
+    let everything = files();
 
     for options in ["", "--older-than 1h --unreviewed --unknown --checkpoints"] {
         assert_eq!(prune(&world, options)["bytes"], 0);
     }
     let planned = prune(&world, "--older-than 0s --dry-run");
-    assert_eq!(
-        (planned.each("runs", "id"), tree(&world.root)),
-        (vec![failed["id"].clone()], everything)
-    );
+    assert_eq!((planned.each("runs", "id"), files()), (vec![failed["id"].clone()], everything));
     assert_eq!([&planned["keptUnreviewed"], &planned["keptUnknown"]], [1, 1]);
 
     assert_eq!(prune(&world, "--older-than 0s")["runs"], planned["runs"]);

@@ -94,13 +94,18 @@ export default function (pi: ExtensionAPI): void {
     }
     let pauseMs = 0;
     let wasBusy = false;
+    /** How many turns had settled when the daemon was found to be away. */
+    let awaySince: number | undefined;
     while (!signal.aborted) {
       try {
         const inbox = await call<Inbox>(
           "inbox.read",
-          { consumer, owner: consumer, after, timeoutSeconds: wasBusy ? 0 : WAIT_SECONDS },
+          { consumer, owner: consumer, after, timeoutSeconds: wasBusy || awaySince !== undefined ? 0 : WAIT_SECONDS },
           signal,
         );
+        // The turn that started the daemon may be over by now, and have seen some endings itself.
+        wasBusy ||= awaySince !== undefined && turns > awaySince;
+        awaySince = undefined;
         if (!ctx.isIdle()) {
           // The turn under way may deal with these itself, so they are read again after it.
           await settled();
@@ -115,11 +120,9 @@ export default function (pi: ExtensionAPI): void {
         // A control root that was made anew knows nothing of the old cursor.
         if (error instanceof Refusal) after = undefined;
         pauseMs = Math.min(pauseMs * 2 + 50, LONGEST_PAUSE_MS);
-        const turnsBefore = turns;
+        awaySince ??= turns;
         await pause(pauseMs, undefined, { ref: false });
         if (!signal.aborted) await revive();
-        // The turn that started the daemon may be over by now, and have seen some endings itself.
-        wasBusy ||= turns > turnsBefore;
       }
     }
   }

@@ -83,7 +83,13 @@ call!("plan.pause", PausePlan => Plan, changes_state: true);
 
 naming! {
     /// Ends a pause or a stop, and tries again whatever could not be done.
-    ResumePlan { plan, pub env: Option<Environment>, }
+    ResumePlan {
+        plan,
+        /// These two are as in [`Start`](crate::run::Start), for each run that starts from now on.
+        pub fallback: Option<String>,
+        pub resume_at_reset: bool,
+        pub env: Option<Environment>,
+    }
 }
 call!("plan.resume", ResumePlan => Plan, changes_state: true);
 
@@ -160,6 +166,8 @@ pub struct Plan {
     /// As `--model` takes it. None with a pool, and while the planner's turn is under way.
     pub model: Option<String>,
     pub thinking: Option<String>,
+    pub fallback: Option<String>,
+    pub resume_at_reset: bool,
     /// The board's own. Without one, each worktree has that of the settings.
     pub setup: Option<String>,
     /// For the tasks that have none of their own.
@@ -217,6 +225,8 @@ pub struct Task {
     pub owned_files: Vec<String>,
     pub check: Option<String>,
     pub state: TaskState,
+    /// Why its worker waits.
+    pub pause: Option<crate::pause::Pause>,
     /// Its latest attempt.
     pub run: Option<RunId>,
     pub attempts: u32,

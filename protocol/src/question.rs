@@ -5,18 +5,22 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Question {
     /// From 1, for each run.
     pub id: u64,
     pub kind: QuestionKind,
     pub state: QuestionState,
+    /// With its choices, if it has any.
     pub text: String,
     pub choices: Vec<String>,
     /// The answer has to be one of the choices.
-    #[serde(rename = "needsChoice")]
     pub needs_choice: bool,
+    /// The worker goes on without waiting for the answer.
+    pub is_async: bool,
+    /// The message that took its answer to a live worker.
+    pub message: Option<u64>,
     /// The start of the answer, or why the question was withdrawn.
     pub outcome: Option<String>,
     #[schemars(with = "crate::Time")]
@@ -56,9 +60,7 @@ impl Question {
             QuestionKind::Blocked => "its worker says that it is blocked",
             _ => "its worker asks",
         };
-        let choices =
-            (1..).zip(&self.choices).map(|(place, choice)| format!("\n{place}. {choice}"));
-        format!("{opening}: {}{}", self.text, String::from_iter(choices))
+        format!("{opening}: {}", self.text)
     }
 
     /// The command that answers this question and no later one.
@@ -66,9 +68,9 @@ impl Question {
         let command = format!("cwctl answer {run} --question {}", self.id);
         match self.kind {
             QuestionKind::Permission if !self.needs_choice => {
-                format!("{command} --allow, or --deny")
+                format!("{command} --allow, or {command} --deny")
             }
-            _ if self.needs_choice => format!("{command} CHOICE, or --deny"),
+            _ if self.needs_choice => format!("{command} CHOICE"),
             _ => format!("{command} TEXT"),
         }
     }

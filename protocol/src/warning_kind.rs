@@ -39,6 +39,8 @@ open_words! {
         LandedBefore = "landed-before",
         LogIncomplete = "log-incomplete",
         McpServerUnknown = "mcp-server-unknown",
+        AnswerUnread = "answer-unread",
+        FallbackUnknown = "fallback-unknown",
         ModelSwitched = "model-switched",
         ModelUnverified = "model-unverified",
         NewIgnoredFiles = "new-ignored-files",

@@ -27,7 +27,7 @@ fn no_notifying_hook_mcp_server_or_subagent_runs_and_an_untrusted_project_is_not
         let request = world.model.last_request();
         assert_eq!(
             request.each("tools", "name"),
-            ["Bash", "Edit", "Glob", "Grep", "Read", "Write"]
+            ["AskUserQuestion", "Bash", "Edit", "Glob", "Grep", "Read", "Write"]
         );
         assert_eq!(
             ["PROJECT-SETTING", "PROJECT-NOTES"].map(|it| request.to_string().contains(it)),
@@ -170,9 +170,9 @@ fn a_command_may_take_a_day_unless_the_user_has_set_a_limit() {
     let world = AgentWorld::new(Agent::Claude);
     let checkpoint = world.planned();
     world.fork(&checkpoint, "--wait", "Go.").json();
-    assert_has(&world.model.last_request()["tools"][0], "timeout after 86400000ms");
+    assert_has(&world.model.last_request()["tools"], "timeout after 86400000ms");
     world.fork(&checkpoint, "--wait", "Go.").env("BASH_DEFAULT_TIMEOUT_MS", "5000").json();
-    assert_has(&world.model.last_request()["tools"][0], "timeout after 5000ms");
+    assert_has(&world.model.last_request()["tools"], "timeout after 5000ms");
 }
 
 #[test]

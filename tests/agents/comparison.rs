@@ -83,7 +83,7 @@ fn claudes_reader_runs_the_commands_that_the_user_has_allowed() {
         .fork(&checkpoint, "--wait --mode read-only", "@@ bash git gc --auto\n@@ bash git prune")
         .json();
     assert_has(run.warning("tools-denied"), "1 tool call, first Bash: git prune");
-    assert_eq!(offered_tools(&world), ["Bash", "Glob", "Grep", "Read"]);
+    assert_eq!(offered_tools(&world), ["AskUserQuestion", "Bash", "Glob", "Grep", "Read"]);
 }
 
 #[test]

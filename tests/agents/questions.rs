@@ -80,7 +80,7 @@ fn its_own_tool_asks_with_choices(world: AgentWorld) {
     match world.agent {
         Agent::Pi => {
             ask_before_touch(&world);
-            world.write("root/roles/asker.md", "---\ntools: read, ask\n---\nAsk.");
+            world.write("root/roles/asker.md", "---\nmode: read-only\ntools: read, ask\n---\nAsk.");
             let pool =
                 json!({"candidates": [{"id": "one", "model": "mock/writer", "tools": ["ask"]}]});
             flags += &format!(
@@ -111,7 +111,9 @@ fn its_own_tool_asks_with_choices(world: AgentWorld) {
         &world.on("wait", &run).json_exiting(3)["attention"][0]["message"],
         "Which database?",
     );
-    world.on("answer", &run).args(["--allow"]).refused(2, "invalid-input");
+    for unfit in ["--allow", "3"] {
+        world.on("answer", &run).args([unfit]).refused(2, "invalid-input");
+    }
 
     let run = world.on("answer", &run).args(["2", "--wait"]).json();
     assert_eq!(
@@ -217,4 +219,31 @@ fn a_confined_caller_may_deny_a_permission_and_never_grant_it() {
     socket.call("run.answer", json!({"run": run.id(), "deny": true}));
     assert_has(world.ended(&run).warning("tools-denied"), "touch made");
     assert!(!world.repo.join("made").exists());
+}
+
+#[test]
+fn a_question_that_codex_does_not_wait_for_is_answered_beside_its_work_or_after_it() {
+    let world = AgentWorld::new(Agent::Codex);
+    let asking =
+        json!({"questions": [{"title": "Which database?", "options": ["Postgres", "SQLite"]}]});
+    let (ask, gate) = (format!("@@ function request_user_input_async {asking}"), world.gate());
+    let live =
+        world.fork(&world.planned(), "--wait", &format!("{ask}\n@@ bash {gate}")).json_exiting(3);
+    assert_eq!(
+        (&live["pause"], &live["questions"][0]["choices"][1]),
+        (&Value::Null, &json!("SQLite"))
+    );
+    let arrival = gate.arrival();
+    world.on("answer", &live).args(["2"]).json();
+    arrival.release();
+    assert_eq!(world.ended(&live).each("messages", "state"), ["delivered"]);
+    assert_has(said_to_model(&world), "Answer: SQLite");
+
+    let ended = world.fork(&world.planned(), "", &format!("{ask}\n@@ say Result: blocked")).json();
+    world.await_event("run.ended", ended.id());
+    assert_has(&world.status(&ended)["questions"][1]["text"], "Which database?");
+    assert_eq!(
+        world.on("answer", &ended).args(["Postgres", "--wait"]).json()["retryOf"],
+        ended.id()
+    );
 }

@@ -207,7 +207,10 @@ fn claudes_rules_hold_on_both_sides_from_any_folder() {
         "@@ call Read {}\n@@ bash cat secret\n@@ write absolute a\n@@ write anchored a\n@@ bash git push nowhere\n@@ bash echo $OF_LOCAL > allowed",
         json!({"file_path": format!("{repo}/web/secret")})
     );
-    let run = world.fork(&checkpoint, "--wait --isolation worktree --cwd web", &script).json();
+    let run =
+        world.fork(&checkpoint, "--wait --isolation worktree --cwd web", &script).json_exiting(3);
+    assert_has(&run["questions"][0]["text"], "git push nowhere");
+    let run = world.on("answer", &run).args(["--deny", "--wait"]).json();
     assert_lacks(world.model.last_request(), SECRET);
     assert_eq!(run["changes"].each("files", "path"), ["web/allowed"]);
     assert_has(run.warning("tools-denied"), "5 tool calls");

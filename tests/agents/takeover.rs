@@ -51,12 +51,20 @@ fn a_worker_that_asks_yields_at_once_and_a_stop_ends_its_hold_first() {
     ask_before_touch(&world);
     let attached = world.gate();
     let run = world.fork(&world.planned(), "--wait", "@@ bash touch made").json_exiting(3);
-    let attaching = attach(&world, &run, &attached.to_string(), "").spawn();
+    assert_has(
+        attach(&world, &run, &attached.to_string(), "").refused(3, "wrong-state"),
+        "no terminal",
+    );
+    let mut terminal = world.terminal(&format!(
+        "PATH={}:$PATH cwctl attach {}",
+        world.path("interface").display(),
+        run.id()
+    ));
     let _arrival = attached.arrival();
-    assert_eq!(world.status(&run).each("questions", "state"), ["withdrawn"]);
+    assert_eq!(world.status(&run).each("questions", "outcome"), ["its conversation was attached"]);
     assert_eq!(world.on("stop", &run).json().ending(), "stopped");
     assert_eq!(world.events("run.ended").last().unwrap()["subject"], run.id());
-    attaching.finish();
+    terminal.shows(&["[exit "]);
     assert!(!world.repo.join("made").exists());
 }
 

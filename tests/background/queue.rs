@@ -18,7 +18,10 @@ fn four_agents_run_and_the_rest_follow_in_order() {
         world.on("status", &queued[0]).text(),
         "waiting for a slot under the limit on agents",
     );
-    assert_eq!(world.say("queue").json()["agents"], json!({"running": 4, "queued": 4}));
+    assert_eq!(
+        world.say("queue").json()["agents"],
+        json!({"running": 4, "queued": 4, "paused": 0})
+    );
     // Commands have a limit of their own.
     world.exec("--wait", "true").json();
 
@@ -39,7 +42,7 @@ fn limits_change_live_stop_nothing_and_outlast_the_daemon() {
     world.say("limits --commands 1").json();
     world.kill_daemon();
     let queue = world.say("queue").json();
-    assert_eq!(queue["commands"], json!({"running": 2, "queued": 1}));
+    assert_eq!(queue["commands"], json!({"running": 2, "queued": 1, "paused": 0}));
     assert_eq!(queue["limits"], json!({"agents": 4, "commands": 1, "providers": {}}));
     world.on("stop", &runs[0]).json();
     assert_eq!(world.status(&runs[2])["heldFor"], "slot");

@@ -12,7 +12,10 @@ fn a_crowd_of_live_and_queued_commands_is_served_through_a_crash_and_stopped() {
     let exec = json!({"command": ["cat"], "cwd": world.path("home"), "group": "crowd", "env": {"PATH": world.path("bin")}});
     let runs: Vec<_> = (0..LIVE + QUEUED).map(|_| socket.call("run.exec", exec.clone())).collect();
     world.kill_daemon();
-    assert_eq!(world.say("queue").json()["commands"], json!({"running": LIVE, "queued": QUEUED}));
+    assert_eq!(
+        world.say("queue").json()["commands"],
+        json!({"running": LIVE, "queued": QUEUED, "paused": 0})
+    );
     assert_eq!(world.status(&runs[LIVE - 1])["state"], "running");
     assert_eq!(world.status(&runs[LIVE + QUEUED - 1])["heldFor"], "slot");
 

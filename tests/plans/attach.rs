@@ -40,10 +40,12 @@ fn a_worktree_that_went_untouched_is_made_again() {
 }
 
 #[test]
-fn only_an_ended_worker_with_a_conversation_can_be_attached_to() {
+fn only_a_worker_with_a_conversation_can_be_attached_to() {
     let world = World::new();
     let (going, command) = (world.start("hang").json(), world.exec("--wait", "true").json());
-    assert_has(world.on("attach", &going).refused(3, "wrong-state"), "still running");
+    let queued = world.start("finish").args(["--queue"]).json();
+    assert_has(world.on("attach", &queued).refused(3, "wrong-state"), "still queued");
+    assert_eq!(world.status(&going)["state"], "running");
     assert_has(world.on("attach", &command).refused(2, "not-found"), "not a worker");
     let unsaved = world.ended(&world.start_reader("rm \"$session\""));
     assert_has(world.on("attach", &unsaved).refused(2, "not-found"), "no conversation");

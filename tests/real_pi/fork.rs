@@ -52,7 +52,7 @@ fn the_model_gets_the_ancestry_and_the_prompt_and_nothing_else() {
             "assistant: I looked.",
             "user: Plan.\n@@ say The plan.",
             "assistant: The plan.",
-            &format!("user: {}", framed.trim_end()),
+            &format!("user: {framed}"),
         ]
     );
     assert_has(framed, &format!("\n<assignment>\n{prompt}\n</assignment>\n"));

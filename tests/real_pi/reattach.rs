@@ -26,7 +26,9 @@ fn a_worker_finishes_with_no_daemon_and_the_next_one_reports_the_truth() {
 fn a_lost_worker_and_its_detached_tool_are_found_and_ended() {
     let world = PiWorld::new();
     let gate = world.gate();
-    let run = world.start(&format!("@@ bash echo $$ > tool.pid; {gate}")).json();
+    let run = world
+        .start(&format!("@@ bash setsid bash -c \"echo \\$\\$ > tool.pid; {gate}\" & wait"))
+        .json();
     let _arrival = gate.arrival();
     assert_eq!(world.lose_keeper(&run).ending(), "unknown");
 

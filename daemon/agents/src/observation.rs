@@ -70,10 +70,6 @@ impl ReplyEnd {
 
     pub(super) const UNRECORDED: &str = "none";
 
-    pub fn calls_tool(&self) -> bool {
-        matches!(self, Self::Other(reason) if reason == Self::TOOL_USE)
-    }
-
     /// Whether a saved reply that ends like this bears out the end that was `heard` in the output.
     /// Under load, Claude Code may save a reply before it has learnt the stop reason.
     pub fn bears_out(&self, heard: &Self) -> bool {

@@ -4,7 +4,6 @@ use cwctl_protocol::question::QuestionKind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// The agent waits until this is answered.
 #[derive(Clone, Default)]
 pub struct Request {
     /// The agent's own.
@@ -18,6 +17,8 @@ pub struct Request {
     pub choices: Vec<String>,
     /// The agent would mistake any answer that is not one of the choices.
     pub needs_choice: bool,
+    /// The agent does not wait, and takes the answer as a message.
+    pub is_async: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,30 +42,34 @@ impl Inquiry {
     pub fn all_in(questions: &Value) -> Vec<Self> {
         let words = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let each = |list: &Value| list.as_array().cloned().unwrap_or_default().into_iter();
+        let option = |option: Value| {
+            (words(option.get("label").unwrap_or(&option)), words(&option["description"]))
+        };
         let inquiry = |question: Value| Self {
-            text: words(&question["question"]),
-            options: each(&question["options"])
-                .map(|option| (words(&option["label"]), words(&option["description"])))
-                .collect(),
+            text: words(question.get("question").unwrap_or(&question["title"])),
+            options: each(&question["options"]).map(option).collect(),
         };
         each(questions).map(inquiry).collect()
     }
 
     fn describe(&self) -> String {
-        let option =
-            |(label, description): &(String, String)| format!("\n- {label}: {description}");
-        format!("{}{}", self.text, String::from_iter(self.options.iter().map(option)))
+        let options = self.options.iter().map(|(label, description)| match &**description {
+            "" => label.clone(),
+            _ => format!("{label}: {description}"),
+        });
+        format!("{}{}", self.text, numbered(options))
     }
 }
 
 impl Request {
     /// Several questions in one call are put together, and take one answer.
     pub(crate) fn of_inquiries(inquiries: &[Inquiry]) -> Self {
-        let text = Vec::from_iter(inquiries.iter().map(Inquiry::describe)).join("\n\n");
-        let choices = match inquiries {
-            [only] => only.options.iter().map(|(label, _)| label.clone()).collect(),
-            _ => Vec::new(),
-        };
+        let mut text = Vec::from_iter(inquiries.iter().map(Inquiry::describe)).join("\n\n");
+        let mut choices = Vec::new();
+        match inquiries {
+            [only] => choices.extend(only.options.iter().map(|(label, _)| label.clone())),
+            _ => text += "\n\n(Answer all of these in one text, in words.)",
+        }
         Self { kind: QuestionKind::Question, text, choices, ..Self::default() }
     }
 
@@ -73,6 +78,11 @@ impl Request {
         let text = if reason.is_empty() { call } else { format!("{call}\n({reason})") };
         Self { kind: QuestionKind::Permission, text, ..Self::default() }
     }
+}
+
+/// Choices, each on a new line.
+pub(crate) fn numbered(choices: impl IntoIterator<Item: std::fmt::Display>) -> String {
+    (1..).zip(choices).map(|(place, choice)| format!("\n{place}. {choice}")).collect()
 }
 
 /// A tool call in full, so that nothing is allowed unseen.

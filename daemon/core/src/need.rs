@@ -105,6 +105,8 @@ pub enum Action {
     /// Read what blocks the worker, and answer it in a retry.
     ReadAndRetry(RunId),
     Resume(JobName),
+    /// At once, with leave to wait for the reset or with a fallback; or else the other action.
+    ResumeAtReset(JobName, Box<Action>),
     RetryOrResume(RunId, JobName),
     AcceptOrResume(RunId, JobName),
     /// Read the worker's report, and answer it in a note.
@@ -146,6 +148,13 @@ impl fmt::Display for Action {
                 write!(f, "cwctl report {run}, then retry it with --prompt, or attach")
             }
             Self::Resume(job) => f.write_str(&job.command("resume")),
+            Self::ResumeAtReset(job, later) => {
+                write!(
+                    f,
+                    "{later}; or now: {0} --resume-at-reset, or {0} --fallback MODEL",
+                    job.command("resume")
+                )
+            }
             Self::RetryOrResume(run, job) => {
                 write!(f, "cwctl retry {run}, or {}", job.command("resume"))
             }

@@ -89,7 +89,9 @@ impl Backoff {
             (PauseKind::UsageLimit, ..) if error.resets_at.is_none() => UNKNOWN_RESET,
             // A provider that keeps asking for a moment's pause is not hammered.
             (_, _, Some(asked)) if standing.refusals > 3 => asked.max(own_delay),
-            (_, _, Some(asked)) => asked + asked.min(FIRST_DELAY).mul_f64(JITTER * chance),
+            (_, _, Some(asked)) => {
+                asked.max(FIRST_DELAY / 2) + FIRST_DELAY.mul_f64(JITTER * chance)
+            }
             _ => own_delay,
         };
         let may_wait = cause != PauseKind::UsageLimit || self.resumes_at_reset;

@@ -78,16 +78,14 @@ impl<'a> Pauses<'a> {
             }
             sleep_until(until).await;
             control.observe(|seen| seen.pause.iter_mut().for_each(|pause| pause.is_due = true));
-            // A run never waits for a daemon that is away.
-            tokio::select! {
-                () = control.when_ordered(|orders| orders.released_pause >= number) => {}
-                () = control.without_daemon() => {}
-            }
+            // It waits for a slot now, though never for a daemon that is away.
+            control.without_daemon().await;
         };
         tokio::select! {
             biased;
             () = control.stop.cancelled() => Woken::Stopped,
             () = control.when_ordered(|orders| orders.takeover.is_some()) => Woken::ToYield,
+            () = control.when_ordered(|orders| orders.released_pause >= number) => Woken::Due,
             () = due => Woken::Due,
         }
     }

@@ -27,8 +27,8 @@ pub fn bounded(text: &str) -> String {
 }
 
 impl Questions {
-    pub fn is_empty(&self) -> bool {
-        self.open.is_empty()
+    pub fn hold_worker_up(&self) -> bool {
+        self.open.values().any(|request| !request.is_async)
     }
 
     pub fn is_full(&self) -> bool {
@@ -50,6 +50,7 @@ impl Questions {
                 })
                 .collect(),
             needs_choice: request.needs_choice,
+            is_async: request.is_async,
             time: Timestamp::now(),
         });
         self.open.insert(self.asked, request);

@@ -99,7 +99,9 @@ impl<'a> Starts<'a> {
                 }
             }
         }
-        while let Some((id, _)) = self.correspondence.mailbox.take(self.keeper) {
+        while conclusion.ending == Ending::Finished
+            && let Some((id, _)) = self.correspondence.mailbox.take(self.keeper)
+        {
             self.keeper.control.receipt(id, Some("the worker had finished".to_owned()));
         }
         self.keeper.control.observe(|seen| seen.stall = None);

@@ -86,7 +86,7 @@ impl<'a> Steering<'a> {
     pub fn on_work(&mut self, is_working: bool) {
         (self.is_working, self.has_begun) = (is_working, true);
         if !is_working {
-            self.questions.close(&self.keeper.control, |_, _| true);
+            self.questions.close(&self.keeper.control, |_, request| !request.is_async);
         }
         self.go_on();
     }
@@ -95,7 +95,9 @@ impl<'a> Steering<'a> {
         let control = &self.keeper.control;
         match signal {
             Signal::Asked(request) if !self.may_ask || self.questions.is_full() => {
-                self.say(Utterance::Respond(request, &Response::Deny));
+                if !request.is_async {
+                    self.say(Utterance::Respond(request, &Response::Deny));
+                }
             }
             Signal::Asked(request) => self.questions.open(Request::clone(request), control),
             Signal::Withdrawn(id) => {
@@ -148,9 +150,11 @@ impl<'a> Steering<'a> {
                 .close(&self.keeper.control, |open, _| open == answer.question)
                 .pop()
             {
-                Some(request) => drop(self.say(Utterance::Respond(&request, &answer.response))),
-                // The worker stopped waiting while the answer was on its way.
-                None => text = format!("{}\n{text}", answer.describe()),
+                Some(request) if !request.is_async => {
+                    drop(self.say(Utterance::Respond(&request, &answer.response)))
+                }
+                // The worker never waited, or stopped waiting while the answer was on its way.
+                _ => text = format!("{}\n{text}", answer.describe()),
             }
         }
         if text.is_empty() {
@@ -161,7 +165,7 @@ impl<'a> Steering<'a> {
     }
 
     pub fn awaits_answer(&self) -> bool {
-        !self.questions.is_empty()
+        self.questions.hold_worker_up()
     }
 
     /// Whether more is to come, whatever the agent last said.
@@ -173,7 +177,7 @@ impl<'a> Steering<'a> {
     pub fn abort(&mut self) -> bool {
         let is_asked = self.assignment.take().is_none() && self.say(Utterance::Abort);
         // Pi's abort waits for an open dialog.
-        for request in self.questions.close(&self.keeper.control, |_, _| true) {
+        for request in self.questions.close(&self.keeper.control, |_, request| !request.is_async) {
             self.say(Utterance::Respond(&request, &Response::Deny));
         }
         self.inlet.close();

@@ -35,6 +35,8 @@ pub enum Activity {
     Asking,
     /// It is between two steps, and the user wants its conversation.
     Yielding,
+    /// The user wants its conversation, and it has no tool under way that it has told of.
+    MayYield,
     OverBudget,
     /// The work is done, and the process should exit by itself.
     Settled,

@@ -15,6 +15,8 @@ use tokio::time::Instant;
 
 /// How long a worker whose work is done has to exit by itself.
 const LINGER: Duration = Duration::from_secs(3);
+/// Codex tells of a tool call only after it has begun, so a worker must show none for this long.
+const CALM: Duration = Duration::from_secs(1);
 /// While processes are being ended, the tree is looked at again at least this often. Not every
 /// death there reaches the keeper as a signal.
 const SWEEP_PAUSE: Duration = Duration::from_millis(200);
@@ -38,6 +40,7 @@ pub struct Watch<'a> {
     term_at: Option<Instant>,
     /// Set while the worker is settled.
     linger_until: Option<Instant>,
+    yield_at: Option<Instant>,
     /// Set once the processes are being ended.
     pub kill_at: Option<Instant>,
     sweep_at: Option<Instant>,
@@ -73,6 +76,7 @@ impl<'a> Watch<'a> {
             used_before: listener.time_used(),
             counting_since: Some(Instant::now()),
             linger_until: None,
+            yield_at: None,
             listener,
             activity: Activity::Working,
             idle_limit,
@@ -99,7 +103,10 @@ impl<'a> Watch<'a> {
 
     pub fn next_alarm(&self) -> Option<Instant> {
         self.sweep_at.or_else(|| {
-            [self.deadline(), self.linger_until, self.idle_at].into_iter().flatten().min()
+            [self.deadline(), self.linger_until, self.idle_at, self.yield_at]
+                .into_iter()
+                .flatten()
+                .min()
         })
     }
 
@@ -127,6 +134,8 @@ impl<'a> Watch<'a> {
             self.signal_end();
         } else if has_passed(self.deadline()) || has_passed(self.linger_until) {
             self.terminate(Cause::Timeout);
+        } else if has_passed(self.yield_at) {
+            self.terminate(Cause::Yield);
         } else if self.kill_at.is_none() && self.idle_at.take_if(|time| *time <= now).is_some() {
             match self.activity {
                 Activity::InTool => self.listener.note_slow_tool(),
@@ -151,11 +160,13 @@ impl<'a> Watch<'a> {
             self.idle_at = self.idle_limit.map(|limit| Instant::now() + limit);
         }
         self.activity = activity;
+        self.yield_at.take_if(|_| activity != Activity::MayYield);
         if activity != Activity::Settled {
             self.linger_until = None;
         }
         match activity {
             Activity::Working | Activity::InTool | Activity::Asking => {}
+            Activity::MayYield => drop(self.yield_at.get_or_insert(Instant::now() + CALM)),
             Activity::Yielding => self.terminate(Cause::Yield),
             Activity::OverBudget => self.terminate(Cause::Budget),
             Activity::Settled => drop(self.linger_until.get_or_insert(Instant::now() + LINGER)),

@@ -49,8 +49,8 @@ pub struct Worker<'a> {
     has_answered: bool,
     /// Its prompt has entered the conversation.
     pub is_briefed: bool,
-    /// Its last reply has called a tool, which has not begun yet.
-    expects_tool: bool,
+    /// The output that was heard last has ended a tool call.
+    has_just_left_tool: bool,
 }
 
 impl Listener for Worker<'_> {
@@ -63,7 +63,9 @@ impl Listener for Worker<'_> {
             }
         }
         self.logs.flush(&self.keeper.control);
-        self.activity()
+        let activity = self.activity();
+        self.has_just_left_tool = false;
+        activity
     }
 
     fn heed(&mut self) -> Activity {
@@ -108,7 +110,7 @@ impl<'a> Worker<'a> {
             account: Account::after(&earlier.usage),
             earlier,
             is_briefed: false,
-            expects_tool: false,
+            has_just_left_tool: false,
             has_gap,
             steering,
             dialogue,
@@ -136,15 +138,18 @@ impl<'a> Worker<'a> {
         let is_rejected =
             self.steering.as_ref().is_some_and(|steering| steering.rejection.is_some());
         let is_asking = self.steering.as_ref().is_some_and(Steering::awaits_answer);
-        let is_between_steps = self.tools.is_empty() && !self.expects_tool && !self.has_answered;
-        let can_yield = self.is_briefed && (is_asking || is_between_steps);
+        let is_wanted = self.is_briefed && self.keeper.control.orders().takeover.is_some();
+        let is_between_steps = is_wanted && self.tools.is_empty() && !self.has_answered;
         match &self.account {
             Account { mismatch: Some(_), .. } => Activity::Disqualified,
             Account { settled, .. } if (settled.is_some() || is_rejected) && !has_more => {
                 Activity::Settled
             }
             _ if !self.has_answered && self.overspending().is_some() => Activity::OverBudget,
-            _ if can_yield && self.keeper.control.orders().takeover.is_some() => Activity::Yielding,
+            _ if (is_wanted && is_asking) || (is_between_steps && self.has_just_left_tool) => {
+                Activity::Yielding
+            }
+            _ if is_between_steps => Activity::MayYield,
             _ if is_asking => Activity::Asking,
             _ if self.tools.is_empty() => Activity::Working,
             _ => Activity::InTool,
@@ -193,11 +198,8 @@ impl<'a> Worker<'a> {
             Observation::Working => is_working = Some(true),
             Observation::Caveat(warning) => self.keeper.control.warn(warning.clone()),
             Observation::Settled { .. } => is_working = Some(false),
-            Observation::ReplyBegan(_) => (self.has_answered, self.expects_tool) = (false, false),
-            Observation::Reply(reply) => {
-                self.has_answered = reply.end == ReplyEnd::Complete;
-                self.expects_tool = reply.end.calls_tool() && self.tools.is_empty();
-            }
+            Observation::ReplyBegan(_) => self.has_answered = false,
+            Observation::Reply(reply) => self.has_answered = reply.end == ReplyEnd::Complete,
             _ => {}
         }
         let is_reply = matches!(observation, Observation::Reply(_));
@@ -222,10 +224,13 @@ impl<'a> Worker<'a> {
         self.steering.iter_mut().for_each(|steering| steering.on_signal(&signal));
         match signal {
             Signal::ToolBegan { id, what } if self.tools.len() < TOOLS_AT_ONCE => {
-                (self.has_answered, self.expects_tool) = (false, false);
+                self.has_answered = false;
                 self.tools.push((id, what))
             }
-            Signal::ToolEnded(ended) => self.tools.retain(|(id, _)| *id != ended),
+            Signal::ToolEnded(ended) => {
+                self.has_just_left_tool = true;
+                self.tools.retain(|(id, _)| *id != ended)
+            }
             Signal::Read(_) => return self.is_briefed = true,
             Signal::Asked(request) => {
                 let text = agent::transcript::indented(&request.text);

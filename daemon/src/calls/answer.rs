@@ -15,7 +15,7 @@ use crate::{
     },
     views::{
         View,
-        runs::{find_run, status_after_launch},
+        runs::{ending_of, find_run, status_after_launch},
     },
 };
 use cwctl_agents::Response;
@@ -30,7 +30,7 @@ use cwctl_protocol::{
     question::{Answer, Question, QuestionKind},
     recover::Recover,
     review::Retry,
-    status::Status,
+    status::{Phase, Status},
     text::excerpt,
 };
 use std::sync::Arc;
@@ -58,6 +58,10 @@ pub async fn answer(
             )
             .await?;
             continue;
+        } else if run.status.phase != Some(Phase::Worker) {
+            // Its worker is gone, and its work is being checked.
+            ending_of(&daemon.reader, &id).await?;
+            continue;
         }
         let command =
             |message| RunCommand::Answer { run: id.clone(), question: question.id, message };
@@ -83,7 +87,7 @@ fn compose(run: &Run, question: &Question, call: &Answer) -> Result<(StoredMessa
     require_within_limit(text)?;
     let unfit = |problem: &str| {
         let problem = format!("question {} of run {} {problem}", question.id, run.id());
-        Err(Error::invalid(problem, format!("Use `{}`.", question.remedy(run.id()))))
+        Err(Error::invalid(problem, format!("Use: {}", question.remedy(run.id()))))
     };
     let is_yes_or_no = question.kind == QuestionKind::Permission && !question.needs_choice;
     let (response, rest) = match (call.allow, call.deny) {
@@ -100,6 +104,13 @@ fn compose(run: &Run, question: &Question, call: &Answer) -> Result<(StoredMessa
                 return unfit(&format!(
                     "takes only one of its choices: {}",
                     question.choices.join(", ")
+                ));
+            }
+            None if !question.choices.is_empty()
+                && text.parse::<u8>().is_ok_and(|number| number < 10) =>
+            {
+                return unfit(&format!(
+                    "has no plain choice {text}; write the choice out, or answer in a sentence"
                 ));
             }
             choice => (Response::Text(choice.map_or(text, String::as_str).to_owned()), ""),
@@ -119,14 +130,13 @@ fn compose(run: &Run, question: &Question, call: &Answer) -> Result<(StoredMessa
     Ok((StoredMessage { answer, ..stored_message(rest.to_owned(), false) }, preview))
 }
 
-/// By its words, or else by its number. Where choices are numbers themselves, a number is only itself.
+/// By its words, or else by its number. Among choices that are small numbers, a number is only itself.
 fn choice_named<'a>(Question { choices, .. }: &'a Question, text: &str) -> Option<&'a String> {
     let by_words = choices.iter().find(|choice| choice.to_lowercase() == text.to_lowercase());
-    let has_numbers =
-        choices.iter().any(|choice| choice.starts_with(|first: char| first.is_ascii_digit()));
-    by_words.or_else(|| {
-        choices.get(text.parse::<usize>().ok()?.checked_sub(1)?).filter(|_| !has_numbers)
-    })
+    let is_small_number =
+        |choice: &String| choice.split(' ').next().is_some_and(|word| word.parse::<u8>().is_ok());
+    let by_number = || choices.get(text.parse::<usize>().ok()?.checked_sub(1)?);
+    by_words.or_else(|| by_number().filter(|_| !choices.iter().any(is_small_number)))
 }
 
 async fn continue_with(
@@ -156,4 +166,23 @@ async fn continue_with(
     };
     let run = submit(daemon, None, submitter, draft_run).await?;
     status_after_launch(&daemon.reader, &run).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_names_a_choice_only_where_it_cannot_be_the_answer_itself() {
+        for (choices, text, expected) in [
+            (["Postgres", "SQLite"], "sqlite", Some("SQLite")),
+            (["Postgres", "SQLite"], "3", None),
+            (["3000", "8080"], "2", Some("8080")),
+            (["2", "4"], "2", Some("2")),
+            (["4 spaces", "8 spaces"], "2", None),
+        ] {
+            let question = build!(Question { choices: choices.map(Into::into).into() });
+            assert_eq!(choice_named(&question, text).map(String::as_str), expected, "{text}");
+        }
+    }
 }

@@ -51,7 +51,7 @@ fn require_no_grant(view: &View, run: &Run, params: &mut Map<String, Value>) -> 
     let question = meant(view, run, params.get("question").and_then(Value::as_u64))?;
     let is_set = |name: &str| params.get(name).is_some_and(|value| value == true);
     if is_set("allow") || (question.kind == QuestionKind::Permission && !is_set("deny")) {
-        let hint = format!("Deny it, or ask the user to give `{}`.", question.remedy(run.id()));
+        let hint = format!("Deny it, or ask the user to give: {}", question.remedy(run.id()));
         return Err(Error::new(ErrorKind::Confined, "only the user can grant a permission", hint));
     }
     // So that the call acts on the one that was checked.

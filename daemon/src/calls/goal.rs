@@ -13,7 +13,7 @@ use cwctl_core::{
     Command,
     environment::Submitter,
     group::GroupCommand,
-    job::{Job, JobCommand, handoff, require_unfinished},
+    job::{Job, JobCommand, Resumption, handoff, require_unfinished},
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result,
@@ -41,7 +41,13 @@ pub async fn resume_handoff(
     if note.is_some() || call.max_turns.is_some() {
         require_goal(&job, "has no further turns")?;
     }
-    resume_job(daemon, &job, note, call.max_turns, submitter).await
+    resume_job(
+        daemon,
+        &job,
+        Resumption { note, max_turns: call.max_turns, ..<_>::default() },
+        submitter,
+    )
+    .await
 }
 
 pub async fn set_goal_budget(daemon: &Daemon, call: SetGoalBudget) -> Result<JobView> {

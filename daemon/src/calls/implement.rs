@@ -74,7 +74,7 @@ pub async fn implement(
     }
     let now = match handoff::is_owned(&found) {
         true => rejoin_job(daemon, &found, submitter).await?,
-        false => resume_job(daemon, &found, None, None, submitter).await?,
+        false => resume_job(daemon, &found, <_>::default(), submitter).await?,
     };
     let mut described = describe_launched(daemon, now).await?;
     let message =

@@ -50,17 +50,11 @@ pub async fn rejoin_job(
 pub async fn resume_job(
     daemon: &Daemon,
     job: &Arc<Job>,
-    note: Option<String>,
-    max_turns: Option<u32>,
+    resumption: Resumption,
     submitter: Submitter,
 ) -> Result<JobView> {
     let stored = daemon.vault.store(submitter).await;
-    change_job(
-        daemon,
-        job,
-        JobCommand::Resume(Resumption { environment: stored.reference(), note, max_turns }),
-    )
-    .await
+    change_job(daemon, job, JobCommand::Resume(resumption, stored.reference())).await
 }
 
 pub async fn stop_job(daemon: &Daemon, query: JobQuery) -> Result<JobView> {

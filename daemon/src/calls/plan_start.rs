@@ -88,11 +88,12 @@ pub async fn draft_board(
     submitter: &Submitter,
 ) -> Result<Job> {
     let (asking, pinned) = (submitter.clone(), checkpoint.clone());
-    let job = daemon
+    let mut job = daemon
         .reader
         .blocking(move |view| new_board(view, &call, &pinned, read_as, &asking))
         .await?;
-    try_a_task(daemon, &job, checkpoint, submitter).await?;
+    let warnings = try_a_task(daemon, &job, checkpoint, submitter).await?;
+    job.warn(warnings);
     require_alone(&daemon.view(), &job)?;
     Ok(job)
 }
@@ -194,7 +195,7 @@ pub async fn try_a_task(
     job: &Job,
     checkpoint: Checkpoint,
     submitter: &Submitter,
-) -> Result<()> {
+) -> Result<Vec<Warning>> {
     let open = job.tasks.iter().find(|task| !task.is_ticked).cloned();
     let mut start =
         task_options(job, &open.unwrap_or(Task { id: "plan".to_owned(), ..Task::default() }));
@@ -207,7 +208,10 @@ pub async fn try_a_task(
         pool::fill_in_candidate(&mut start)?;
         draft_fork(view, start, checkpoint.into(), None, submitter)
     };
-    prepare(daemon, Arc::new(submitter.clone()), draft_run).await.map(drop)
+    let mut warnings = prepare(daemon, Arc::new(submitter.clone()), draft_run).await?.spec.warnings;
+    // The board has the others by itself.
+    warnings.retain(|warning| warning.kind == WarningKind::FallbackUnknown);
+    Ok(warnings)
 }
 
 fn check_flags(call: &StartPlan) -> Result<()> {

@@ -11,6 +11,7 @@ use crate::{
         plan_finish::finish_plan,
         plan_start::start_plan,
     },
+    validate,
     views::{
         handoffs::{describe_handoff, handoff_status, list_handoffs, wait_for_handoff},
         jobs::JobQuery,
@@ -18,6 +19,7 @@ use crate::{
     },
 };
 use cwctl_core::job::JobCommand;
+use cwctl_core::job::Resumption;
 use cwctl_protocol::{go::Go, handoff, plan};
 
 pub(super) fn add_to(api: &mut Api) {
@@ -41,7 +43,14 @@ pub(super) fn add_to(api: &mut Api) {
     api.add(async |cx, call: plan::ResumePlan| {
         let submitter = cx.submitter(call.env).await?;
         let job = JobQuery::plan(call.plan, call.caller_dir).find(&cx.daemon.reader).await?;
-        Ok(describe_plan(&resume_job(&cx.daemon, &job, None, None, submitter).await?))
+        let fallback = call.fallback;
+        fallback
+            .iter()
+            .filter(|model| !model.is_empty())
+            .try_for_each(|model| validate::argument("fallback", model))?;
+        let terms =
+            Resumption { fallback, resumes_at_reset: call.resume_at_reset, ..<_>::default() };
+        Ok(describe_plan(&resume_job(&cx.daemon, &job, terms, submitter).await?))
     });
     api.add(async |cx, call: plan::StopPlan| {
         Ok(describe_plan(&stop_job(&cx.daemon, JobQuery::plan(call.plan, call.caller_dir)).await?))

@@ -50,6 +50,8 @@ pub async fn prepare(
     let mut draft = prepare_but_login(daemon, submitter.clone(), draft_run).await?;
     let Some(fork) = draft.spec.fork() else { return Ok(draft) };
     let inherited = inherit::ask_agent(&draft.spec, fork, &submitter.env).await?;
+    let unknown = pool::unknown_fallback(fork, &submitter.env).await;
+    draft.spec.warnings.extend(unknown);
     if let Work::Agent(fork) = &mut draft.spec.work {
         fork.inherited = inherited;
     }

@@ -3,13 +3,14 @@
 use crate::validate;
 use cwctl_agents as agent;
 use cwctl_checkpoint::proposal::planner;
+use cwctl_keeper::spec::WorkerSpec;
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, build,
     checkpoint::Checkpoint,
     input::suggest,
     role::Role,
     run::Start,
-    status::{Mode, Selection},
+    status::{Mode, Selection, Warning, WarningKind},
 };
 use cwctl_system::input;
 use serde::Deserialize;
@@ -106,6 +107,21 @@ pub fn fallback(model: &str, requested: &Selection, parent: Parent) -> Result<Se
     // A bare id is one of the same provider's.
     let provider = requested.provider.clone().filter(|_| !model.contains('/'));
     named(provider).map_err(|error| error.at("the fallback"))
+}
+
+/// A slip in a fallback's name would else show only when it is needed.
+pub async fn unknown_fallback(fork: &WorkerSpec, env: &Environment) -> Option<Warning> {
+    let (fallback, agent) =
+        (fork.at_limits.fallback.as_ref()?, agent::named(&fork.requested.agent).ok()?);
+    let listed =
+        agent::cli::catalog(agent, fork.cli.clone(), env, Path::new("/")).await.ok()?.models;
+    let names = listed.iter().map(|known| known.model.as_str());
+    if names.clone().any(|name| name == fallback.model) {
+        return None;
+    }
+    let advice = suggest(&fallback.model, names).unwrap_or("See `cwctl catalog`.".to_owned());
+    let message = format!("its agent does not list the fallback `{}`. {advice}", fallback.model);
+    Some(Warning::new(WarningKind::FallbackUnknown, message))
 }
 
 /// For a board or a handoff that names no candidate: the first that may take the role.

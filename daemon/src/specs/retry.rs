@@ -198,8 +198,9 @@ fn draft_again(
     (start.role, start.mode, start.steerable) =
         (Some(last.role.clone()), Some(last.mode), fork.steerable || retry.steerable);
     start.resume_at_reset = fork.at_limits.resumes_at_reset || retry.resume_at_reset;
-    start.fallback =
-        retry.fallback.clone().or(fork.at_limits.fallback.as_ref().map(Selection::qualified_model));
+    let of_board = view.board_of(record).and_then(|board| board.options.fallback.clone());
+    let own = fork.at_limits.fallback.as_ref().map(Selection::qualified_model);
+    start.fallback = retry.fallback.clone().or(of_board).or(own);
     let mut spec =
         draft_fork(view, start, origin_again(view, record, fork)?, Some(fork), submitter)?.spec;
     let Work::Agent(new) = &mut spec.work else { return Ok(spec) };
@@ -239,6 +240,9 @@ fn follow_amendments(view: &View, run: &Run, last: &mut RunSpec) {
     if let Some(isolated) = last.worktree.as_mut().filter(|_| run.number() <= amended.setup) {
         isolated.setup = job.own_setup();
         isolated.is_own_setup = true;
+    }
+    if let Work::Agent(fork) = &mut last.work {
+        fork.at_limits.resumes_at_reset |= job.options.resume_at_reset;
     }
     if let (Work::Agent(fork), Some(model)) = (&mut last.work, &job.options.model)
         && run.number() <= amended.model

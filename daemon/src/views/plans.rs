@@ -76,6 +76,8 @@ pub fn describe_plan(now: &JobView) -> Plan {
             None => model.clone(),
         }),
         thinking: options.thinking.clone(),
+        fallback: options.fallback.clone(),
+        resume_at_reset: options.resume_at_reset,
         setup: job.own_setup(),
         check: options.check.clone(),
         state,
@@ -88,7 +90,7 @@ pub fn describe_plan(now: &JobView) -> Plan {
         accept_on_check: !job.policy.waits_for_person(),
         retries: job.policy.attempts - 1,
         parallel: job.policy.parallel,
-        tasks: job.tasks.iter().map(|task| describe_task(job, task)).collect(),
+        tasks: job.tasks.iter().map(|task| describe_task(view, job, task)).collect(),
         attention: now.attention(),
         next_action,
         usage: job.usage(),
@@ -104,7 +106,7 @@ pub fn describe_plan(now: &JobView) -> Plan {
     })
 }
 
-fn describe_task(job: &Job, task: &Task) -> plan::Task {
+fn describe_task(view: &View, job: &Job, task: &Task) -> plan::Task {
     let attempt = task.attempt(job);
     build!(plan::Task {
         id: task.id.clone(),
@@ -118,6 +120,12 @@ fn describe_task(job: &Job, task: &Task) -> plan::Task {
         check: task.check.clone(),
         state: task_state(job, task),
         run: attempt.map(|attempt| attempt.run.clone()),
+        pause: attempt.and_then(|attempt| view
+            .runs
+            .get(&attempt.run.number())?
+            .status
+            .pause
+            .clone()),
         attempts: attempt.map_or(0, |attempt| attempt.number),
         usage: attempt.map(Attempt::total_usage).unwrap_or_default(),
         commit: attempt.and_then(|attempt| attempt.commit.clone()),

@@ -17,7 +17,7 @@ use cwctl_protocol::{
 };
 use nix::{sys::signal::Signal, unistd::Pid};
 use std::{
-    io,
+    io::{self, IsTerminal},
     path::{Path, PathBuf},
     process::ExitStatus,
 };
@@ -50,8 +50,15 @@ pub async fn run(cx: &mut Context, Arguments { path, command }: Arguments) -> Re
 pub async fn attach(cx: &mut Context, run: Run) -> Result<Exit> {
     let run = run.reference();
     let status = build!(GetStatus { run: run.clone() });
-    if cx.daemon.call(&status).await?.value.state == State::Running {
-        cx.out.note("Waiting for the worker to end its current step. Leave its conversation to hand it back.");
+    let before = cx.daemon.call(&status).await?.value;
+    match before.open_questions().next() {
+        _ if before.state != State::Running => {}
+        Some(question) if !io::stdin().is_terminal() => {
+            let problem = format!("run {} waits for an answer, and `attach` has no terminal", before.id);
+            return Err(Error::new(ErrorKind::WrongState, problem, format!("Use: {}", question.remedy(&before.id))));
+        }
+        Some(_) => cx.out.note("Its question is withdrawn. Answer it in the conversation, and leave that to hand it back."),
+        None => cx.out.note("Waiting for the worker to end its current step. Leave its conversation to hand it back."),
     }
     let exit = hold(cx, &build!(Attach { run: run.clone(), env: files::environment() })).await?;
     let (now, run) = (
@@ -59,7 +66,7 @@ pub async fn attach(cx: &mut Context, run: Run) -> Result<Exit> {
         show::quoted(&run),
     );
     cx.out.note(&match (now.state, now.worktree) {
-        (State::Running, _) => format!("The worker goes on: `cwctl wait {run}`"),
+        (State::Running, _) => format!("The worker is handed back: `cwctl status {run}`"),
         (_, Some(_)) => format!("`cwctl diff {run}` shows the work as it is now"),
         _ => format!("`cwctl diff {run} --current` shows the work as it is now"),
     });

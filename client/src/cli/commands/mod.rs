@@ -82,7 +82,7 @@ pub enum Command {
     Send(send::Arguments),
     /// Answer a worker's question, or allow or deny what it asks to do
     Answer(answer::Arguments),
-    /// Give a held run your environment, in place of the one it lost
+    /// Give a held run your environment, or have a paused one try its provider now
     Resume(queue::ResumeArguments),
     /// Show or change how many runs go at once
     #[command(visible_alias = "limits")]

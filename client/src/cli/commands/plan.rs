@@ -39,7 +39,12 @@ pub enum Command {
     /// Start no more runs; those under way go on
     Pause(Subject),
     /// End a pause or a stop, with your environment, and try again what was held up
-    Resume(Subject),
+    Resume {
+        #[command(flatten)]
+        subject: Subject,
+        #[command(flatten)]
+        limits: crate::cli::flags::AtLimits,
+    },
     /// Stop its runs; all work stays
     Stop(Subject),
     /// Give a board a changed plan, setup, check or model, and keep its accepted tasks
@@ -121,9 +126,11 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
             let (plan, caller_dir) = subject.parts();
             submit::through_restart(cx, &build!(PausePlan { plan, caller_dir })).await?
         }
-        Command::Resume(subject) => {
+        Command::Resume { subject, limits } => {
             let (plan, caller_dir) = subject.parts();
-            submit::through_restart(cx, &build!(ResumePlan { plan, caller_dir, env })).await?
+            let (fallback, resume_at_reset) = (limits.fallback, limits.resume_at_reset);
+            let call = build!(ResumePlan { plan, caller_dir, fallback, resume_at_reset, env });
+            submit::through_restart(cx, &call).await?
         }
         Command::Stop(subject) => {
             let (plan, caller_dir) = subject.parts();

@@ -55,10 +55,19 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
             timeout(patience.unwrap_or(Duration::MAX), await_settled(cx, &run, &mut message));
         settling.await.unwrap_or(Ok(()))?;
     }
+    let status = match message.state {
+        MessageState::Pending => cx.daemon.call(&build!(GetStatus { run })).await.ok(),
+        _ => None,
+    };
     out.own_reply(&message, || {
         show::run::message(out, &message);
         if message.state == MessageState::Pending {
             out.note("It is stored, and goes in as soon as the run can take it. `cwctl status` shows when.");
+        }
+        if let Some(Reply { value: status, .. }) = &status
+            && let Some(question) = status.open_questions().next()
+        {
+            out.warn(&format!("a message is no answer, and the worker waits for one: {}", question.remedy(&status.id)));
         }
     });
     Ok(match message.state {

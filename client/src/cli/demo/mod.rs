@@ -77,7 +77,7 @@ impl Demo {
         go.push("--yes");
         self.cwctl(&go, Exit::Done).await?;
 
-        self.say("\n3. A waiter wakes when a task needs you. One worker's provider was overloaded. Like a\n   real agent, it exited with status 0 anyway, and the audit caught it.");
+        self.say("\n3. A waiter wakes when a task needs you. One worker's provider had an error. Like a\n   real agent, it exited with status 0 anyway, and the audit caught it.");
         self.await_end("T01").await?;
         self.await_end("T02").await?;
         self.cwctl(&["plan", "wait"], Exit::NeedsAttention).await?;

@@ -26,7 +26,7 @@ pub fn run(out: Output, arguments: &[String]) -> Result<()> {
 
     let mut reply = match task {
         "T02" if !prompt.contains("<correction>") => {
-            json!({"content": [], "stopReason": "error", "errorMessage": "529 overloaded"})
+            json!({"content": [], "stopReason": "error", "errorMessage": "500 internal error"})
         }
         _ => {
             json!({"content": [{"type": "text", "text": work(task, &inherited).map_err(failed)?}], "stopReason": "stop"})

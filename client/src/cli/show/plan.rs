@@ -85,6 +85,9 @@ pub fn whole(out: Output, plan: &Plan) {
             format!("on the check, with {} for each task", count(plan.retries, "retry", "retries")),
         );
     }
+    for task in &plan.tasks {
+        task.pause.iter().for_each(|pause| run::pause(out, &format!("{} ", task.id), pause));
+    }
     spending(out, &plan.usage, plan.budget);
     run::warnings(out, &plan.warnings);
     for need in &plan.attention {
@@ -136,6 +139,8 @@ pub fn options(out: Output, plan: &Plan) {
         let level = plan.thinking.as_ref().map(|it| format!(", thinking {it}")).unwrap_or_default();
         field(out, "model", format!("{model}{level}"));
     }
+    plan.fallback.iter().for_each(|model| field(out, "fallback", model));
+    plan.resume_at_reset.then(|| field(out, "at a limit", "waits for the reset"));
     plan.setup.iter().for_each(|setup| field(out, "setup", setup));
     match &plan.check {
         Some(check) => field(out, "check", check),

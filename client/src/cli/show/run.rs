@@ -8,7 +8,7 @@ use cwctl_protocol::status::{
 };
 use cwctl_protocol::{
     message::{Message, MessageState},
-    pause::PauseKind,
+    pause::{Pause, PauseKind},
     question::QuestionKind,
     text::{command_excerpt, excerpt},
     worktree::WorktreeState,
@@ -242,19 +242,22 @@ fn outline(out: Output, status: &Status) {
     warnings(out, &status.warnings);
 }
 
+/// A wait for an answer is shown as its question.
+pub fn pause(out: Output, whose: &str, Pause { kind, message, until, .. }: &Pause) {
+    let text = match *until {
+        _ if *kind == PauseKind::Question => return,
+        Some(until) if until > Timestamp::now() => {
+            format!("until {} ({kind}): {message}", time(until))
+        }
+        Some(_) => format!("until a slot is free ({kind}): {message}"),
+        None => message.clone(),
+    };
+    styled_field(out, "paused", Span::styled(format!("{whose}{text}"), NOTABLE));
+}
+
 /// Its pause, and its open questions.
-pub fn waits(out: Output, status: &Status) {
-    if let Some(pause) = status.pause.as_ref().filter(|pause| pause.kind != PauseKind::Question) {
-        let until = pause.until.map(|until| match until > Timestamp::now() {
-            true => format!("until {}: ", time(until)),
-            false => "until a slot is free: ".to_owned(),
-        });
-        styled_field(
-            out,
-            "paused",
-            Span::styled(format!("{}{}", until.unwrap_or_default(), pause.message), NOTABLE),
-        );
-    }
+fn waits(out: Output, status: &Status) {
+    status.pause.iter().for_each(|own| pause(out, "", own));
     for question in status.open_questions() {
         super::paragraph(out, &format!("question {}", question.id), &question.describe());
     }
@@ -336,6 +339,9 @@ fn next_command(status: &Status) -> Option<String> {
         _ if needs_resume(status) => format!("cwctl resume {id}"),
         _ if status.held_for == Some(HeldFor::Checkpoint) => {
             format!("end that turn if it is yours; then cwctl wait {id}")
+        }
+        _ if status.pause.as_ref().is_some_and(|pause| pause.kind.is_limit()) => {
+            format!("cwctl wait {id}, or to try now: cwctl resume {id}")
         }
         (State::Queued | State::Running, ..) => format!("cwctl wait {id}"),
         (State::Unknown, ..) => format!("cwctl recover {id}"),

@@ -54,7 +54,8 @@ pub fn keep_guards(
     }
     let needed: Vec<&str> = guards.iter().filter_map(|guard| guard["pluginId"].as_str()).collect();
     if needed.is_empty() {
-        settings["features"]["plugins"] = false.into();
+        // Codex applies these in any order, and a whole table would replace the other features.
+        settings["features.plugins"] = false.into();
     }
     for plugin in config["plugins"].as_object().into_iter().flat_map(|plugins| plugins.keys()) {
         if !needed.contains(&&**plugin) {

@@ -55,6 +55,12 @@ pub fn read(method: &str, id: Value, params: &Object, patch: &str) -> Result<Req
     Ok(Request { id, details, tool: params.get("itemId").string(), ..request })
 }
 
+/// Of a message by which `request_user_input_async` asks.
+pub fn in_message(item: &Object) -> Option<Request> {
+    let inquiries = Inquiry::all_in(&item.get("questions").parse()?);
+    (!inquiries.is_empty()).then(|| Request { is_async: true, ..Request::of_inquiries(&inquiries) })
+}
+
 pub fn respond(Request { id, details, .. }: &Request, response: &Response) -> Value {
     let decision = if *response == Response::Allow { "accept" } else { "decline" };
     let result = match details["method"].as_str() {

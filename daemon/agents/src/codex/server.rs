@@ -244,7 +244,9 @@ impl Server {
     }
 
     fn on_item(&mut self, item: &Object, reading: &mut Reading) {
-        if let Some(text) = self.said.add(item) {
+        if let Some(request) = requests::in_message(item) {
+            reading.signals.push(Signal::Asked(Box::new(request)));
+        } else if let Some(text) = self.said.add(item) {
             reading.said(text);
             reading.observations.push(turn::reply(text, turn::end_of_message(item), &self.author));
         }

@@ -1,6 +1,10 @@
 //! The dialogs with which an extension asks the user. Pi has no such tool or permission of its own.
 
-use crate::{Request, Response, json::Object, request::whole_call};
+use crate::{
+    Request, Response,
+    json::Object,
+    request::{numbered, whole_call},
+};
 use cwctl_protocol::question::QuestionKind;
 use serde_json::{Value, json};
 
@@ -48,6 +52,7 @@ pub fn request(dialog: &Object, call: &ToolCall) -> Request {
         id: dialog.get("id").words().into(),
         details,
         tool: Some(call.id.clone()),
+        text: request.text + &numbered(&choices),
         needs_choice: !choices.is_empty(),
         choices,
         ..request

@@ -68,6 +68,9 @@ pub struct Amended {
     pub setup: u64,
     pub check: u64,
     pub model: u64,
+    /// The fallback, and the leave to wait for a reset.
+    #[serde(default)]
+    pub at_limits: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -32,7 +32,7 @@ pub enum JobCommand {
     /// The call that opened it has come again, and brings an environment in case that was lost.
     Rejoin(EnvironmentRef),
     Pause,
-    Resume(Resumption),
+    Resume(Resumption, EnvironmentRef),
     Stop,
     Amend(Box<Amendment>, EnvironmentRef),
     /// `check` is the one that the call gave, which holds for a later finish too.
@@ -55,12 +55,14 @@ pub enum JobCommand {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Resumption {
-    pub environment: EnvironmentRef,
     /// For a goal's next turn.
     pub note: Option<String>,
     pub max_turns: Option<u32>,
+    /// These two hold for each run that starts from now on.
+    pub fallback: Option<String>,
+    pub resumes_at_reset: bool,
 }
 
 pub(crate) fn decide(tx: &mut Transaction, id: &str, command: &JobCommand) -> Decided<Reply> {
@@ -90,7 +92,9 @@ pub(crate) fn decide(tx: &mut Transaction, id: &str, command: &JobCommand) -> De
             }
             save(tx, job, JobEvent::Changed, None)?;
         }
-        JobCommand::Resume(resumption) => resume(tx, existing(tx)?, resumption)?,
+        JobCommand::Resume(resumption, environment) => {
+            resume(tx, existing(tx)?, resumption, environment)?
+        }
         JobCommand::Stop => return stop(tx, existing(tx)?).map(Reply::Stopping),
         JobCommand::Amend(amendment, environment) => {
             let mut job = existing(tx)?;
@@ -163,7 +167,12 @@ fn open(
     Ok(new.id.clone())
 }
 
-fn resume(tx: &mut Transaction, mut job: Job, resumption: &Resumption) -> Decided<()> {
+fn resume(
+    tx: &mut Transaction,
+    mut job: Job,
+    resumption: &Resumption,
+    environment: &EnvironmentRef,
+) -> Decided<()> {
     let turns = handoff::turns(&job);
     let is_out_of_turns =
         job.survey(&tx.state).state == JobState::Handoff(HandoffState::OutOfTurns);
@@ -180,11 +189,25 @@ fn resume(tx: &mut Transaction, mut job: Job, resumption: &Resumption) -> Decide
         require_alone(&tx.state, &job)?;
     }
     require_unfinished(&tx.state, &job)?;
+    let options = Arc::make_mut(&mut job.options);
+    let terms = (
+        resumption.fallback.clone().or(options.fallback.clone()),
+        options.resume_at_reset || resumption.resumes_at_reset,
+    );
+    let has_new_terms = terms != (options.fallback.clone(), options.resume_at_reset);
+    (options.fallback, options.resume_at_reset) = terms;
+    if let (JobKind::Board(board), true) = (&mut job.kind, has_new_terms) {
+        board.amended.at_limits = tx.state.last_run;
+    }
     for going in Vec::from_iter(job.going().map(|attempt| attempt.run.clone())) {
-        run::supply_environment(tx, &going, &resumption.environment)?;
+        // A queued run has the old terms, so it gives way to an attempt with the new ones.
+        if has_new_terms && tx.run(&going)?.is_held() {
+            run::request_stops(tx, std::slice::from_ref(&going))?;
+        }
+        run::resume(tx, &going, environment)?;
         job.note(&*tx.run(&going)?);
     }
-    job.set_environment(&resumption.environment);
+    job.set_environment(environment);
     job.control = Control::Going;
     job.resumed_seq = tx.next_seq();
     job.troubles.clear();

@@ -61,6 +61,7 @@ const HARMLESS: &[WarningKind] = &[
     WarningKind::AgentWarning,
     WarningKind::Compacted,
     // The user named the fallback.
+    WarningKind::FallbackUnknown,
     WarningKind::ModelSwitched,
     // Of time, spending and processes.
     WarningKind::SlowTool,

@@ -7,7 +7,7 @@ use crate::{
 };
 use cwctl_protocol::{
     ErrorKind, Sha256,
-    status::{Claim, FailureKind, State as RunState},
+    status::{Claim, FailureClass, FailureKind, State as RunState},
     text::count,
 };
 use serde::{Deserialize, Serialize};
@@ -171,7 +171,9 @@ impl Latest<'_> {
         let is_resumed = attempt.seq < job.resumed_seq && job.policy.retries_on_resume(attempt);
         let has_new_plan = attempt.failure_kind() == Some(FailureKind::PlanChanged)
             && attempt.checkpoint.as_ref() != Some(&job.checkpoint.id);
-        if is_resumed || has_new_plan || job.policy.retries_unasked(attempt) {
+        let lacked_terms = attempt.failure_class() == Some(FailureClass::UsageLimit)
+            && job.board().is_some_and(|board| attempt.run.number() <= board.amended.at_limits);
+        if is_resumed || has_new_plan || lacked_terms || job.policy.retries_unasked(attempt) {
             return self.try_again();
         }
         let (run, ending) = (attempt.run.clone(), attempt.ending());
@@ -180,6 +182,12 @@ impl Latest<'_> {
             attempt.need(NeedKind::Failed, ending, attempt.after_its_failure(Action::Retry(run)))
         } else if job.policy.continues {
             attempt.need(NeedKind::Failed, format!("its turn did not finish: {ending}"), resume)
+        } else if attempt.failure_class() == Some(FailureClass::UsageLimit) {
+            attempt.need(
+                NeedKind::LoginFailed,
+                ending,
+                Action::ResumeAtReset(job.name(), Box::new(resume)),
+            )
         } else if attempt.holds_queue() {
             attempt.need(NeedKind::LoginFailed, ending, resume)
         } else if attempt.failure_class().is_some() {

@@ -63,10 +63,9 @@ impl<'a> Load<'a> {
         let (providers, refusing) = Default::default();
         let mut load = Self { limits: &state.limits, agents: 0, commands: 0, providers, refusing };
         for run in state.active_runs().filter(|run| counts(run)) {
-            let awaits_provider = run.pause.as_ref().is_some_and(|own| own.pause.kind.is_limit());
             match (run.taken_slot(), &run.slot) {
                 (Some(slot), _) => load.take(slot),
-                (None, Some(Slot::Agent { provider })) if awaits_provider => {
+                (None, Some(Slot::Agent { provider })) if run.awaits_provider() => {
                     load.refusing.insert(provider);
                 }
                 _ => {}

@@ -92,7 +92,7 @@ pub(crate) fn admit(tx: &mut Transaction, new: &NewRun, sponsor: &Sponsor) -> De
     let id = new.run.id().clone();
     if let Some(last) = &new.run.status.retry_of {
         if let Some((question, answer)) = new.answer.clone() {
-            apply(tx, last, Input::Answered { question, answer })?;
+            apply(tx, last, Input::Answered { question, answer, message: None })?;
         }
         apply(tx, last, Input::Retried(id.clone()))?;
     }

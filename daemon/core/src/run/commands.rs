@@ -83,9 +83,9 @@ pub(crate) fn decide(tx: &mut Transaction, command: &RunCommand) -> Decided<Repl
         }
         RunCommand::Resume(run, environment) => {
             let found = tx.run(run)?;
-            if !found.lacks_environment {
+            if !found.lacks_environment && !found.awaits_provider() {
                 let problem = format!(
-                    "run {run} is {}, and is not waiting for an environment",
+                    "run {run} is {}, and is not waiting for an environment or for its provider",
                     found.status.state
                 );
                 return Err(Error::new(
@@ -95,7 +95,7 @@ pub(crate) fn decide(tx: &mut Transaction, command: &RunCommand) -> Decided<Repl
                 )
                 .into());
             }
-            supply_environment(tx, run, environment)?;
+            resume(tx, run, environment)?;
         }
         RunCommand::Send(run, message) => apply(tx, run, Input::MessageSent(message.clone()))?,
         RunCommand::Answer { run, question, message } => {
@@ -107,7 +107,11 @@ pub(crate) fn decide(tx: &mut Transaction, command: &RunCommand) -> Decided<Repl
             apply(
                 tx,
                 run,
-                Input::Answered { question: *question, answer: message.preview.clone() },
+                Input::Answered {
+                    question: *question,
+                    answer: message.preview.clone(),
+                    message: Some(message.id),
+                },
             )?;
             apply(tx, run, Input::MessageSent(message.clone()))?;
         }
@@ -164,6 +168,16 @@ pub(crate) fn apply(tx: &mut Transaction, id: &RunId, input: Input) -> Decided<(
 
 pub(crate) fn request_stops(tx: &mut Transaction, runs: &[RunId]) -> Decided<()> {
     runs.iter().try_for_each(|run| apply(tx, run, Input::StopRequested))
+}
+
+/// Has the run go on, if it lacks an environment or waits for its provider.
+pub(crate) fn resume(
+    tx: &mut Transaction,
+    id: &RunId,
+    environment: &EnvironmentRef,
+) -> Decided<()> {
+    supply_environment(tx, id, environment)?;
+    apply(tx, id, Input::PauseReleased)
 }
 
 /// Nothing happens unless the run lacks an environment.

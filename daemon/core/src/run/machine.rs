@@ -9,12 +9,12 @@ use crate::{
     queue::{Limit, Slot},
 };
 use cwctl_protocol::{
-    RunId, build,
+    RunId,
     event::EventKind,
     evidence::Changes,
     message::{Message, MessageState},
     pause::Switch,
-    question::{Question, QuestionKind, QuestionState},
+    question::{Question, QuestionState},
     review::{Integration, Verdict},
     status::{Failure, FailureKind, Kind, Phase, State as RunState, Status, Warning, WarningKind},
     text::excerpt,
@@ -53,13 +53,14 @@ pub enum Input {
     Asked(Box<Question>),
     /// The worker no longer waits for the answer to this question.
     Withdrawn(u64),
-    /// `answer` is the start of it. A live worker gets all of it as a message.
+    /// `answer` is the start of it. A live worker gets all of it as the `message` with this number.
     Answered {
         question: u64,
         answer: String,
+        message: Option<u64>,
     },
     PauseChanged(Option<Box<KeeperPause>>),
-    /// The pause's time is over, and a slot is free.
+    /// It may try its provider again: its time is over and a slot is free, or the user says so.
     PauseReleased,
     StallChanged(Option<String>),
     Switched(Box<Switch>),
@@ -247,13 +248,17 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
         }
         Input::Withdrawn(id) => {
             only_if(has_keeper)?;
-            let cause = "the worker went on without an answer";
+            let cause = match run.takeover {
+                Some(_) => "its conversation was attached",
+                None => "the worker went on without an answer",
+            };
             questions::settle(&mut run.status, id, QuestionState::Withdrawn, cause)?;
             text = Some(format!("{id}: {cause}"));
             EventKind::QuestionWithdrawn
         }
-        Input::Answered { question, answer } => {
-            questions::settle(&mut run.status, question, QuestionState::Answered, &answer)?;
+        Input::Answered { question, answer, message } => {
+            questions::settle(&mut run.status, question, QuestionState::Answered, &answer)?
+                .message = message;
             text = Some(format!("{question}: {answer}"));
             EventKind::QuestionAnswered
         }
@@ -270,9 +275,9 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
             }
         }
         Input::PauseReleased => {
-            let due =
-                run.pause.as_ref().filter(|own| own.is_due && own.number > run.released_pause);
-            run.released_pause = due.filter(|_| stage == Running)?.number;
+            let is_open =
+                |own: &&KeeperPause| own.pause.kind.is_limit() && own.number > run.released_pause;
+            run.released_pause = run.pause.as_ref().filter(is_open)?.number;
             EventKind::RunDequeued
         }
         Input::StallChanged(message) => {
@@ -448,11 +453,13 @@ pub(super) fn finish(run: &mut Run, mut outcome: Outcome, moment: Moment) -> Eve
     run.status.claim = outcome.claim;
     run.status.exit = outcome.exit;
     run.status.stray_processes = outcome.stray_processes;
-    if let Some(text) = outcome.blocked_report.filter(|_| run.awaits_review()) {
-        let id = questions::latest_id(&run.status) + 1;
-        let question =
-            build!(Question { id, kind: QuestionKind::Blocked, text, time: outcome.ended_at });
-        questions::open(&mut run.status, question, moment.seq);
+    run.status.warnings.extend(questions::unread_answer(&run.status));
+    if let Some(report) = outcome.blocked_report.filter(|_| run.awaits_review()) {
+        questions::open_blocked(
+            &mut run.status,
+            report,
+            Moment { time: outcome.ended_at, ..moment },
+        );
     }
     end(run, outcome.ending, Moment { time: outcome.ended_at, ..moment })
 }

@@ -1,6 +1,10 @@
 use super::*;
 use crate::{lease::Scope, run::ParentChange};
-use cwctl_protocol::{CheckpointId, build, status::Claim};
+use cwctl_protocol::{
+    CheckpointId, build,
+    pause::{Pause, PauseKind},
+    status::Claim,
+};
 use std::{collections::BTreeSet, sync::Arc};
 
 fn at(seq: u64) -> Moment {
@@ -105,10 +109,14 @@ fn next_input(input: &Input) -> Option<Input> {
         Input::MessageSent(_) => Input::MessageSettled(Receipt { id: 0, refusal: None }),
         Input::MessageSettled(_) => Input::Asked(Box::new(build!(Question { id: 1 }))),
         Input::Asked(_) => Input::Withdrawn(1),
-        Input::Withdrawn(_) => Input::Answered { question: 1, answer: "yes".into() },
+        Input::Withdrawn(_) => Input::Answered { question: 1, answer: "yes".into(), message: None },
         Input::Answered { .. } => {
-            let pause =
-                KeeperPause { number: 1, is_due: true, takeover: Some(1), ..<_>::default() };
+            let pause = KeeperPause {
+                number: 1,
+                is_due: true,
+                takeover: Some(1),
+                pause: build!(Pause { kind: PauseKind::Overload }),
+            };
             Input::PauseChanged(Some(Box::new(pause)))
         }
         Input::PauseChanged(Some(_)) => Input::PauseChanged(None),

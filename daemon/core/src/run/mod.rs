@@ -25,7 +25,7 @@ pub use review::{
 };
 
 pub(crate) use admission::admit;
-pub(crate) use commands::{apply, decide, request_stops, supply_environment};
+pub(crate) use commands::{apply, decide, request_stops, resume, supply_environment};
 pub use messages::LISTED_MESSAGES;
 pub(crate) use pause::follow_holds;
 pub use pause::{Stall, Takeover};

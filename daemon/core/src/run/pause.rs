@@ -34,7 +34,7 @@ pub(super) fn shown(run: &Run) -> Option<Pause> {
         return None;
     }
     let for_answer = || {
-        let since = run.status.open_questions().next()?.time;
+        let since = run.status.open_questions().find(|question| !question.is_async)?.time;
         let message = "waiting for an answer".to_owned();
         Some(build!(Pause { kind: PauseKind::Question, message, since }))
     };
@@ -46,6 +46,10 @@ impl Run {
     pub fn is_ready_for_takeover(&self) -> bool {
         let yielded_to = self.pause.as_ref().and_then(|own| own.takeover);
         self.awaits_hold() && yielded_to == self.takeover_seq() && !self.stop_requested
+    }
+
+    pub(crate) fn awaits_provider(&self) -> bool {
+        self.pause.as_ref().is_some_and(|own| own.pause.kind.is_limit())
     }
 
     pub fn takeover_seq(&self) -> Option<u64> {

@@ -1,10 +1,11 @@
 //! The life of a worker's questions. Each is open until it is answered or withdrawn, once.
 
-use super::Run;
+use super::{Run, machine::Moment};
 use cwctl_protocol::{
-    Error, ErrorKind, Result,
-    question::{Question, QuestionState},
-    status::Status,
+    Error, ErrorKind, Result, build,
+    message::MessageState,
+    question::{Question, QuestionKind, QuestionState},
+    status::{Status, Warning, WarningKind},
     text::excerpt,
 };
 
@@ -31,19 +32,47 @@ pub(super) fn open(status: &mut Status, mut question: Question, seq: u64) {
     status.questions.push(question);
 }
 
+/// A report may refer to what the worker had asked on its way, so the two become one question.
+pub(super) fn open_blocked(status: &mut Status, report: String, moment: Moment) {
+    let earlier =
+        status.open_questions().map(|question| format!("\n\nIt had asked: {}", question.text));
+    let text = report + &String::from_iter(earlier);
+    withdraw_all(status, "its report asks in its place");
+    let id = latest_id(status) + 1;
+    open(
+        status,
+        build!(Question { id, kind: QuestionKind::Blocked, text, time: moment.time }),
+        moment.seq,
+    );
+}
+
+/// For a run that is ending. Its work must not pass for having heeded such an answer.
+pub(super) fn unread_answer(status: &Status) -> Option<Warning> {
+    let mut unread =
+        status.messages.iter().filter(|message| message.state != MessageState::Delivered);
+    let answer = unread.find(|message| {
+        status.questions.iter().any(|question| question.message == Some(message.id))
+    })?;
+    let message = format!(
+        "the worker ended before it read the answer `{}`; `cwctl retry {} --continue` passes it on",
+        answer.preview, status.id
+    );
+    Some(Warning::new(WarningKind::AnswerUnread, message))
+}
+
 /// None unless the question was open.
-pub(super) fn settle(
-    status: &mut Status,
+pub(super) fn settle<'a>(
+    status: &'a mut Status,
     id: u64,
     state: QuestionState,
     outcome: &str,
-) -> Option<()> {
+) -> Option<&'a mut Question> {
     let question =
         status.questions.iter_mut().find(|question| question.id == id && question.is_open())?;
     question.state = state;
     question.text = excerpt(&question.text, SETTLED_CHARACTERS);
     question.outcome = Some(outcome.to_owned());
-    Some(())
+    Some(question)
 }
 
 pub(super) fn withdraw_all(status: &mut Status, cause: &str) {

@@ -20,7 +20,10 @@ fn wrong_state(problem: String, hint: impl Into<String>) -> Result<()> {
 pub fn require_at_rest(state: &State, run: &Run) -> Result<()> {
     let id = run.id();
     if !run.has_ended() {
-        let hint = format!("Wait for it (`cwctl wait {id}`) or stop it (`cwctl stop {id}`).");
+        let hint = match run.status.open_questions().next() {
+            Some(question) => format!("It waits for your answer: {}", question.remedy(id)),
+            None => format!("Wait for it (`cwctl wait {id}`) or stop it (`cwctl stop {id}`)."),
+        };
         return wrong_state(format!("run {id} is still {}", run.status.state), hint);
     }
     if !run.is_settled() {

@@ -143,8 +143,7 @@ function drawRun(run) {
   put("run-title", `Run ${run.id}`);
   put("run-state", run.state).className = badge(run.state);
   const { check, pause, question } = run;
-  const choices = (question?.choices ?? []).map((choice, place) => `${place + 1}. ${choice}`);
-  put("question", question ? [`The worker asks: ${question.text}`, ...choices].join("\n") : "");
+  put("question", question ? `The worker asks: ${question.text}` : "");
   const isYesOrNo = question?.kind === "permission" && !question.needsChoice;
   [part("allow").hidden, part("give-answer").hidden] = [!isYesOrNo, isYesOrNo];
   const until = pause?.until ? ` until ${new Date(pause.until).toLocaleString()}` : "";

@@ -145,7 +145,9 @@ fn act_on_run(world: &mut World, run: &Run) -> Option<Command> {
             return Some(runs::answer(world, run, run.status.questions.last()?.id));
         }
         (RunState::Running, 5) if run.status.kind == Kind::Agent => RunCommand::AskForTakeover(id),
-        _ if run.lacks_environment => RunCommand::Resume(id, world.environment()),
+        _ if run.lacks_environment || (run.pause.is_some() && world.by_chance(4)) => {
+            RunCommand::Resume(id, world.environment())
+        }
         (RunState::Queued | RunState::Running, 0 | 1) => RunCommand::Stop(id),
         (RunState::Queued | RunState::Running, _) | (_, 0) => {
             RunCommand::Send(id, Box::new(build!(Message { id: run.posted_messages() + 1 })))
@@ -251,7 +253,11 @@ fn act_on_job(world: &mut World, job: &Job) -> Option<JobCommand> {
         }
         _ => {
             let max_turns = (job.policy.continues && world.rng.bool()).then(|| world.rng.u32(2..8));
-            JobCommand::Resume(Resumption { environment, note: None, max_turns })
+            let resumes_at_reset = world.by_chance(6);
+            JobCommand::Resume(
+                Resumption { max_turns, resumes_at_reset, ..<_>::default() },
+                environment,
+            )
         }
     })
 }

@@ -98,7 +98,7 @@ export default function (pi: ExtensionAPI): void {
     let awaySince: number | undefined;
     while (!signal.aborted) {
       try {
-        const inbox = await call<Inbox>(
+        const inbox: Inbox = await call<Inbox>(
           "inbox.read",
           { consumer, owner: consumer, after, timeoutSeconds: wasBusy || awaySince !== undefined ? 0 : WAIT_SECONDS },
           signal,

@@ -45,6 +45,7 @@ pub mod worktree;
 mod environment;
 mod error;
 mod event_kind;
+mod failure;
 mod id;
 mod warning_kind;
 

@@ -193,7 +193,7 @@ fn a_stop_withdraws_a_question_and_a_lost_keeper_does_not() {
 
     let lost = start();
     world.lose_keeper(&lost);
-    world.on("recover", &lost).args(["--kill"]).json();
+    process::await_exit(&lost["worker"]["pid"]);
     let answered = world.on("answer", &lost).args(["--deny", "LEAVE-IT", "--wait"]).json();
     assert_eq!((&*answered.ending(), answered.str("/retryOf")), ("finished-unreviewed", lost.id()));
     assert_has(said_to_model(&world), "LEAVE-IT");

@@ -71,6 +71,10 @@ impl<'a> Steering<'a> {
         lines.is_empty() || self.inlet.write(json_lines(lines), None)
     }
 
+    fn respond(&self, request: &Request, response: &Response) {
+        self.say(Utterance::Respond(request, response));
+    }
+
     fn prompt(&mut self, id: u64, text: &str) -> bool {
         let is_sent = self.say(Utterance::Prompt { id, text });
         self.unanswered += usize::from(is_sent);
@@ -94,12 +98,10 @@ impl<'a> Steering<'a> {
     pub fn on_signal(&mut self, signal: &Signal) {
         let control = &self.keeper.control;
         match signal {
-            Signal::Asked(request) if !self.may_ask || self.questions.is_full() => {
-                if !request.is_async {
-                    self.say(Utterance::Respond(request, &Response::Deny));
-                }
+            Signal::Asked(request) if self.may_ask && !self.questions.is_full() => {
+                self.questions.open(Request::clone(request), control);
             }
-            Signal::Asked(request) => self.questions.open(Request::clone(request), control),
+            Signal::Asked(request) if !request.is_async => self.respond(request, &Response::Deny),
             Signal::Withdrawn(id) => {
                 drop(self.questions.close(control, |_, request| request.id == *id))
             }
@@ -150,9 +152,7 @@ impl<'a> Steering<'a> {
                 .close(&self.keeper.control, |open, _| open == answer.question)
                 .pop()
             {
-                Some(request) if !request.is_async => {
-                    drop(self.say(Utterance::Respond(&request, &answer.response)))
-                }
+                Some(request) if !request.is_async => self.respond(&request, &answer.response),
                 // The worker never waited, or stopped waiting while the answer was on its way.
                 _ => text = format!("{}\n{text}", answer.describe()),
             }
@@ -178,7 +178,7 @@ impl<'a> Steering<'a> {
         let is_asked = self.assignment.take().is_none() && self.say(Utterance::Abort);
         // Pi's abort waits for an open dialog.
         for request in self.questions.close(&self.keeper.control, |_, request| !request.is_async) {
-            self.say(Utterance::Respond(&request, &Response::Deny));
+            self.respond(&request, &Response::Deny);
         }
         self.inlet.close();
         is_asked

@@ -1,9 +1,11 @@
 use super::*;
-use crate::{lease::Scope, run::ParentChange};
+use crate::{environment::EnvironmentRef, lease::Scope, queue::Limit, run::ParentChange};
 use cwctl_protocol::{
-    CheckpointId, build,
+    CheckpointId, RunId, build,
     pause::{Pause, PauseKind},
+    question::Question,
     status::Claim,
+    worktree::Worktree,
 };
 use std::{collections::BTreeSet, sync::Arc};
 

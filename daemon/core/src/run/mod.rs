@@ -4,6 +4,7 @@ mod admission;
 mod advice;
 mod commands;
 mod following;
+mod input;
 pub mod machine;
 mod messages;
 mod pause;

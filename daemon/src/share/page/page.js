@@ -106,7 +106,8 @@ function drawView(view) {
   part("accept-plan").hidden = !(mayJudge && view.state === "proposed");
   part("run").hidden = !view.run;
   if (view.run) drawRun(view.run);
-  const first = view.tasks?.find((it) => /review|blocked/.test(it.state)) ?? view.tasks?.find((it) => it.state === "running");
+  const first =
+    view.tasks?.find((it) => /review|blocked/.test(it.state)) ?? view.tasks?.find((it) => it.state === "running");
   if (first && !shown.task) choose(first.id);
 }
 

@@ -1,0 +1,74 @@
+//! All that can happen to a run.
+
+use super::{KeeperPause, Notice, Observed, Outcome, Receipt, WorktreeChange};
+use crate::{environment::EnvironmentRef, queue::Limit};
+use cwctl_protocol::{
+    RunId,
+    event::EventKind,
+    evidence::Changes,
+    message::Message,
+    pause::Switch,
+    question::Question,
+    review::{Integration, Verdict},
+    status::Failure,
+    worktree::Worktree,
+};
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    CheckpointPinned,
+    CheckpointFailed(String),
+    /// Nothing was ever started, and the daemon that knew the environment is gone.
+    EnvironmentLost,
+    EnvironmentSupplied(EnvironmentRef),
+    /// Its provider has turned this other run away.
+    TurnedAway(RunId, Failure),
+    LeaseGranted,
+    SlotGranted,
+    SlotRefused(Limit),
+    /// The budget of its group is spent.
+    BudgetSpent(String),
+    /// It is certain that nothing was started.
+    LaunchFailed(String),
+    StopRequested,
+    Observed(Box<Observed>),
+    /// The next of its keeper's changes to the worktree.
+    WorktreeChanged(WorktreeChange, Box<Worktree>),
+    Noticed(Notice),
+    MessageSent(Box<Message>),
+    MessageSettled(Receipt),
+    Asked(Box<Question>),
+    /// The worker no longer waits for the answer to this question.
+    Withdrawn(u64),
+    /// `answer` is the start of it. A live worker gets all of it as the `message` with this number.
+    Answered {
+        question: u64,
+        answer: String,
+        message: Option<u64>,
+    },
+    PauseChanged(Option<Box<KeeperPause>>),
+    /// It may try its provider again: its time is over and a slot is free, or the user says so.
+    PauseReleased,
+    StallChanged(Option<String>),
+    Switched(Box<Switch>),
+    TakeoverAsked,
+    TakenOver(RunId),
+    HandedBack,
+    Ended(Box<Outcome>),
+    /// The keeper may have started something, and is gone without an outcome.
+    KeeperLost(String),
+    /// The user has freed an unknown run's lease, and no process of it is known to live.
+    LeaseReleased,
+    /// The user has had the processes of an unknown run ended, and none is left.
+    Recovered {
+        ended: usize,
+    },
+    EndHookStarted,
+    /// A later attempt or a chore has changed the worktree.
+    WorktreeUpdated(Box<Worktree>),
+    Judged(Box<Verdict>, Option<Box<Changes>>),
+    Retried(RunId),
+    Integrated(Box<Integration>),
+    /// The journal has lost this kind of event of the run, and so perhaps a verdict.
+    EventLost(EventKind),
+}

@@ -121,7 +121,7 @@ pub(super) fn grants(state: &State) -> Vec<(RunId, Input)> {
     // Work that has begun comes first.
     for run in state.active_runs().filter(|run| run.taken_slot().is_none()) {
         if let Some(slot) = &run.slot
-            && run.pause.as_ref().is_some_and(|own| own.is_due)
+            && run.is_due_after_pause()
             && load.limit_on(slot).is_none()
         {
             load.take(slot);

@@ -177,7 +177,7 @@ pub(crate) fn resume(
     environment: &EnvironmentRef,
 ) -> Decided<()> {
     supply_environment(tx, id, environment)?;
-    apply(tx, id, Input::PauseReleased)
+    apply(tx, id, Input::PauseCutShort)
 }
 
 /// Nothing happens unless the run lacks an environment.
@@ -229,7 +229,7 @@ fn claims_on_queue(run: &Run) -> [bool; 9] {
         run.awaits_more_than_a_slot(),
         run.status.state == RunState::Queued,
         run.pause.is_some(),
-        run.pause.as_ref().is_some_and(|own| own.is_due),
+        run.is_due_after_pause(),
         run.takeover.is_some() && run.stop_requested,
         run.attached_to.is_some() && run.is_settled(),
     ]

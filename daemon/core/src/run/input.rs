@@ -47,7 +47,9 @@ pub enum Input {
         message: Option<u64>,
     },
     PauseChanged(Option<Box<KeeperPause>>),
-    /// It may try its provider again: its time is over and a slot is free, or the user says so.
+    /// The user wants it to try its provider now.
+    PauseCutShort,
+    /// Its pause is due, and a slot is free.
     PauseReleased,
     StallChanged(Option<String>),
     Switched(Box<Switch>),

@@ -211,10 +211,15 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
                 None => EventKind::RunUnpaused,
             }
         }
+        Input::PauseCutShort => {
+            only_if(run.awaits_provider())?;
+            run.shortened_pause = run.pause.as_ref()?.number;
+            only_if(run.shortened_pause != before.shortened_pause)?;
+            EventKind::RunResumed
+        }
         Input::PauseReleased => {
-            let is_open =
-                |own: &&KeeperPause| own.pause.kind.is_limit() && own.number > run.released_pause;
-            run.released_pause = run.pause.as_ref().filter(is_open)?.number;
+            only_if(run.is_due_after_pause())?;
+            run.released_pause = run.pause.as_ref()?.number;
             EventKind::RunDequeued
         }
         Input::StallChanged(message) => {

@@ -122,7 +122,8 @@ fn next_input(input: &Input) -> Option<Input> {
             Input::PauseChanged(Some(Box::new(pause)))
         }
         Input::PauseChanged(Some(_)) => Input::PauseChanged(None),
-        Input::PauseChanged(None) => Input::PauseReleased,
+        Input::PauseChanged(None) => Input::PauseCutShort,
+        Input::PauseCutShort => Input::PauseReleased,
         Input::PauseReleased => Input::StallChanged(Some("for an hour".into())),
         Input::StallChanged(_) => Input::Switched(Box::default()),
         Input::Switched(_) => Input::TakeoverAsked,

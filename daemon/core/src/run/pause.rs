@@ -1,7 +1,7 @@
 //! A worker that has started, and waits: for an answer, for its provider, or for the user to leave
 //! its conversation.
 
-use super::{Run, apply, machine::Input};
+use super::{KeeperPause, Run, apply, machine::Input};
 use crate::{Decided, State, transaction::Transaction};
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId, build,
@@ -50,6 +50,12 @@ impl Run {
 
     pub(crate) fn awaits_provider(&self) -> bool {
         self.pause.as_ref().is_some_and(|own| own.pause.kind.is_limit())
+    }
+
+    /// Whether its pause is over, and it still lacks a slot.
+    pub(crate) fn is_due_after_pause(&self) -> bool {
+        let is_over = |own: &KeeperPause| own.is_due || own.number == self.shortened_pause;
+        self.pause.as_ref().is_some_and(|own| is_over(own) && own.number > self.released_pause)
     }
 
     pub fn takeover_seq(&self) -> Option<u64> {

@@ -68,6 +68,9 @@ pub struct Run {
     /// The number of the latest pause after which it was given a slot.
     #[serde(default)]
     pub released_pause: u64,
+    /// The number of the latest pause that the user has cut short.
+    #[serde(default)]
+    pub shortened_pause: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stall: Option<Stall>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

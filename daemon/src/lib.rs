@@ -3,7 +3,7 @@
 //! `rpc` and `share` are the transports. They use `views` to read a snapshot, and `calls` to change
 //! something. A call drafts a run with `specs`, and sends a command to the `engine`, which has the core
 //! decide. `effects` carry out what was decided. `jobs` and `review` hold the Git work that calls and
-//! effects share.
+//! effects share, and `forge` pushes a branch and talks to `gh` or `glab`.
 
 mod admission;
 mod caller;
@@ -12,6 +12,7 @@ mod daemon;
 mod deletion;
 mod effects;
 mod engine;
+mod forge;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;

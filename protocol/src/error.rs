@@ -60,6 +60,8 @@ words! {
         LoginUnavailable = "login-unavailable",
         /// A setting by which the user restricts their agent would not bind a worker.
         SettingNotKept = "setting-not-kept",
+        /// A push failed, or `gh` or `glab` did.
+        Forge = "forge",
     }
 }
 
@@ -74,7 +76,7 @@ impl ErrorKind {
             | WrongState | CursorExpired | UnsafeRoot | Io | WouldLoseWork | SandboxUnavailable
             | Conflict | TreeChanged | Git | BudgetSpent | Confined | Forbidden
             | PreflightFailed | SigningFailed | UnreviewedCommits | LoginUnavailable
-            | SettingNotKept | Unrecognized => 3,
+            | SettingNotKept | Forge | Unrecognized => 3,
             NoDaemon | DaemonSilent => 4,
             CheckFailed => 1,
         }

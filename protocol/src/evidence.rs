@@ -2,7 +2,8 @@
 
 use crate::{
     Environment, ObjectId, RunId,
-    status::{Exit, Warning},
+    reviewer::Review,
+    status::{Exit, Status, Warning},
 };
 use serde::{Deserialize, Serialize};
 
@@ -71,7 +72,23 @@ pub struct CheckResult {
     /// It ran on another tree than the one that was then judged.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stale: bool,
+    /// The run that repeated it, and that has its output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunId>,
+    /// The tree on which it was repeated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tree: Option<ObjectId>,
 }
+
+/// Runs a run's check again on its files as they are now, with no model turn. Replies when it has ended.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CheckAgain {
+    pub run: String,
+    pub env: Option<Environment>,
+}
+call!("run.check", CheckAgain => Status, changes_state: true);
 
 /// Reads one page of what a run changed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
@@ -101,6 +118,8 @@ pub struct Diff {
     pub changes: Changes,
     /// On the first page: the message that its commit would get.
     pub commit_message: Option<String>,
+    /// On the first page: what its reviewer said.
+    pub review: Option<Review>,
     /// With `keepCommits`: each commit with its own patch, and then what is uncommitted.
     pub patch: String,
     pub warnings: Vec<Warning>,

@@ -162,6 +162,9 @@ pub struct Handoff {
     pub turns: u32,
     pub max_turns: Option<u32>,
     /// Of all its runs.
+    pub reviewer: Option<crate::reviewer::Reviewer>,
+    /// The part of `usage` which went on reviews.
+    pub review_usage: Usage,
     pub usage: Usage,
     pub budget: Option<Budget>,
     /// Why it is in its state.

@@ -3,7 +3,10 @@
 use crate::{
     CheckpointId, Environment, ObjectId, RunId,
     budget::Budget,
-    status::{Usage, Warning},
+    evidence::Diff,
+    pull_request::Feedback,
+    reviewer::{Review, Reviewer},
+    status::{Status, Usage, Warning},
     workflow::Need,
 };
 use jiff::Timestamp;
@@ -28,6 +31,14 @@ macro_rules! with_board_options {
             accept_on_check: bool,
             /// How often `acceptOnCheck` retries a task; 2 by default.
             retries: Option<u32>,
+            /// How many attempts compete at each task that writes.
+            attempts: Option<usize>,
+            /// The models that take those attempts in turn, each as `MODEL` or `AGENT:MODEL`.
+            attempt_models: Option<Vec<String>>,
+            /// `acceptOnCheck` with a reviewer, and a finish on the board's own branch. It needs a budget.
+            unattended: bool,
+            /// Once every task is integrated, push the board's branch and open a draft pull request.
+            pr: bool,
         }
     };
     (@fields $(#[$doc:meta])* $name:ident { $($own:tt)* }
@@ -43,12 +54,14 @@ macro_rules! with_board_options {
             pub fn board(&self) -> crate::plan::StartPlan {
                 let mut start = crate::plan::StartPlan::default();
                 $(start.$field.clone_from(&self.$field);)*
-                crate::workflow::RunOptions::with_options(start, crate::workflow::RunOptions::options(self))
+                use crate::workflow::RunOptions;
+                start.with_options(self.options()).with_reviewing(self.reviewing())
             }
 
             pub fn with_board(mut self, start: &crate::plan::StartPlan) -> Self {
                 $(self.$field.clone_from(&start.$field);)*
-                crate::workflow::RunOptions::with_options(self, crate::workflow::RunOptions::options(start))
+                use crate::workflow::RunOptions;
+                self.with_options(start.options()).with_reviewing(start.reviewing())
             }
         }
     };
@@ -110,6 +123,13 @@ naming! {
         pub check: Option<String>,
         pub model: Option<String>,
         pub thinking: Option<String>,
+        /// Another reviewer, for each review from now on.
+        pub review: Option<String>,
+        pub review_agent: Option<String>,
+        /// Only make tasks of the failed checks and open comments of its pull request.
+        pub from_pr: bool,
+        /// The `digest` of the `feedback` that the user has read. Without it, `fromPr` is a dry run.
+        pub seen: Option<String>,
         pub dry_run: bool,
         pub env: Option<Environment>,
     }
@@ -126,12 +146,91 @@ naming! {
         pub check: Option<String>,
         /// Land the tasks that are integrated, and give up the rest.
         pub partial: bool,
-        /// The tip of the board's branch, to say that its commits which no task made were reviewed.
+        /// The tip of the board's branch, to say that the user has reviewed it. That covers commits
+        /// which no task made, and a last review that did not accept it.
         pub reviewed: Option<String>,
+        /// Push the board's branch and open a draft pull request against `into`, which does not move.
+        pub pr: bool,
         pub env: Option<Environment>,
     }
 }
 call!("plan.finish", FinishPlan => Plan, changes_state: true);
+
+naming! {
+    /// Removes the worktrees and the branches of a board that is finished or stopped.
+    ClearPlan {
+        plan,
+        /// Throw away work that is nowhere else. By default it is archived, or its branch stays.
+        pub discard: bool,
+        pub env: Option<Environment>,
+    }
+}
+call!("plan.clear", ClearPlan => Cleared, changes_state: true);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Cleared {
+    pub id: String,
+    /// The runs whose worktrees were removed.
+    pub removed: Vec<RunId>,
+    /// The runs whose worktrees were archived, since their work is nowhere else.
+    pub archived: Vec<RunId>,
+    pub deleted_branch: Option<String>,
+    /// What stays, and why.
+    pub warnings: Vec<Warning>,
+}
+
+naming! {
+    /// Reads one page of all that the board's branch changes. The reply names no run.
+    GetPlanDiff {
+        plan,
+        /// Leave the patch out.
+        pub stat: bool,
+        /// The `cursor` of the previous page.
+        pub cursor: Option<String>,
+        pub env: Option<Environment>,
+    }
+}
+call!("plan.diff", GetPlanDiff => Diff, changes_state: false);
+
+naming! {
+    /// Tells of each task's checks, findings, questions, models, time and cost.
+    GetPlanReport { plan, }
+}
+call!("plan.report", GetPlanReport => PlanReport, changes_state: false);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct PlanReport {
+    pub id: String,
+    /// Markdown.
+    pub text: String,
+}
+
+naming! {
+    /// Gives the competing attempts at a task.
+    CompareAttempts {
+        plan,
+        /// The task's id, or one of its runs.
+        pub task: String,
+    }
+}
+call!("plan.compare", CompareAttempts => Comparison, changes_state: false);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Comparison {
+    pub task: String,
+    /// The latest run of each attempt.
+    pub runs: Vec<Status>,
+    /// For each of those: what it has used, with its earlier rounds and its reviews.
+    pub usage: Vec<Usage>,
+    /// The one that the reviewer prefers.
+    pub choice: Option<RunId>,
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -177,11 +276,24 @@ pub struct Plan {
     pub accept_on_check: bool,
     pub retries: u32,
     pub parallel: Option<usize>,
+    pub reviewer: Option<Reviewer>,
+    /// The latest review of the whole branch.
+    pub review: Option<Review>,
+    /// What the board does by itself once every task is integrated.
+    pub ends_in: Option<EndsIn>,
+    /// What the board itself is waiting for, beside its tasks' workers.
+    pub activity: Vec<String>,
+    /// The address of its pull request.
+    pub pull_request: Option<String>,
+    /// Only from `plan.amend` with `fromPr`.
+    pub feedback: Option<Feedback>,
     pub tasks: Vec<Task>,
     pub attention: Vec<Need>,
     pub next_action: Option<String>,
-    /// Of all attempts.
+    /// Of all attempts and reviews.
     pub usage: Usage,
+    /// The part of that which went on reviews.
+    pub review_usage: Usage,
     pub budget: Option<Budget>,
     pub landed: Option<Landed>,
     pub warnings: Vec<Warning>,
@@ -190,6 +302,14 @@ pub struct Plan {
     /// From `plan.wait`: it expired.
     pub waiting: bool,
     pub cursor: u64,
+}
+
+words! {
+    EndsIn {
+        /// It is finished on its own branch.
+        Branch = "branch",
+        PullRequest = "pull-request",
+    }
 }
 
 words! {
@@ -214,7 +334,7 @@ words! {
 pub struct Task {
     pub id: String,
     pub title: String,
-    /// In the todo; 0 if an amended one no longer has it.
+    /// In the todo; 0 if an amended one no longer has it, or the board added it.
     pub line: usize,
     /// The ids of its prerequisites.
     pub after: Vec<String>,
@@ -230,7 +350,13 @@ pub struct Task {
     /// Its latest attempt.
     pub run: Option<RunId>,
     pub attempts: u32,
+    /// Who takes each competing attempt, or who takes the task in place of the board's model.
+    pub models: Vec<String>,
+    /// Its words say that it leaves a test failing.
+    pub test_first: bool,
     pub usage: Usage,
+    /// Of its reviews, which `usage` does not count.
+    pub review_usage: Usage,
     /// On the integration branch.
     pub commit: Option<ObjectId>,
 }
@@ -242,6 +368,8 @@ words! {
         Waiting = "waiting",
         Queued = "queued",
         Running = "running",
+        /// A reviewing model has its work.
+        Reviewing = "reviewing",
         Review = "review",
         /// Its worker says so.
         Blocked = "blocked",
@@ -251,7 +379,7 @@ words! {
         Rejected = "rejected",
         /// And not integrated yet.
         Accepted = "accepted",
-        /// It is accepted, and does not merge.
+        /// It is accepted, and does not merge or fails the check once merged.
         Conflict = "conflict",
         Integrated = "integrated",
     }

@@ -23,7 +23,7 @@ pub struct Accept {
     pub current: bool,
     /// For its commit, in place of the worker's.
     pub message: Option<String>,
-    /// Commit it even if the user's Git hooks have not passed it.
+    /// Take it with no further check, and even if the user's Git hooks have not passed it.
     #[serde(default)]
     pub no_verify: bool,
     pub env: Option<Environment>,
@@ -49,6 +49,8 @@ pub struct Verdict {
     pub decision: State,
     /// The run's state before any verdict.
     pub ended_as: State,
+    /// None for a verdict from before this was recorded.
+    pub by: Option<Judge>,
     pub note: Option<String>,
     #[schemars(with = "crate::Time")]
     pub time: Timestamp,
@@ -62,6 +64,18 @@ pub struct Verdict {
     pub new_files: Vec<String>,
     pub new_file_count: usize,
     pub warnings: Vec<Warning>,
+}
+
+words! {
+    /// Who gave a verdict.
+    Judge {
+        /// A caller: the user, their agent or a guest of their room.
+        User = "user",
+        /// A board, on the work's check.
+        Check = "check",
+        /// A board, on the work's check and on the `review` in its status.
+        Reviewer = "reviewer",
+    }
 }
 
 /// Starts another attempt from the same checkpoint, on the files as the last one left them. What

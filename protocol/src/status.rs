@@ -13,6 +13,7 @@ use crate::{
     pause::{Pause, Switch},
     question::Question,
     review::{Integration, Verdict},
+    reviewer::Review,
     worktree::Worktree,
 };
 use jiff::Timestamp;
@@ -89,6 +90,8 @@ pub struct Status {
     pub check: Option<CheckResult>,
     pub worktree: Option<Worktree>,
     pub sandbox: Sandbox,
+    /// What its reviewer said of its work. For a reviewer, what it said itself.
+    pub review: Option<Review>,
     pub verdict: Option<Verdict>,
     pub integration: Option<Integration>,
     /// From 1.

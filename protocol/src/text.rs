@@ -88,6 +88,27 @@ pub fn some_of(items: impl IntoIterator<Item: std::fmt::Display>, most: usize) -
     }
 }
 
+/// For a line or a table's cell of Markdown, in which it stays plain text.
+pub fn markdown(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in printable_line(&excerpt(text, usize::MAX)).chars() {
+        escaped.extend("\\`*_[]<>|&~$#@".contains(character).then_some('\\'));
+        escaped.push(character);
+    }
+    escaped
+}
+
+/// As in `4.2s`, `3m07s` or `1h02m`.
+pub fn duration(from: jiff::Timestamp, to: jiff::Timestamp) -> String {
+    let milliseconds = (to.as_millisecond() - from.as_millisecond()).max(0);
+    match milliseconds / 1000 {
+        ..10 => format!("{:.1}s", milliseconds as f64 / 1000.0),
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
 /// "1 entry", "2 entries".
 pub fn count(number: impl TryInto<u64>, one: &str, many: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);

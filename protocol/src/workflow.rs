@@ -6,7 +6,17 @@ use serde::{Deserialize, Serialize};
 /// A request with the fields of a [`Start`] that hold for all the runs of a board or a handoff.
 macro_rules! with_run_options {
     ($(#[$doc:meta])* $name:ident { $($own:tt)* }) => {
-        with_run_options! { @fields $(#[$doc])* $name { $($own)* }
+        with_run_options! { @fields $(#[$doc])* $name {
+                /// The model that reviews each piece of work, and can send it back to its writer.
+                pub review: Option<String>,
+                /// That model's agent; by default the workers'.
+                pub review_agent: Option<String>,
+                /// How many reviews one task may have; 3 by default.
+                pub review_rounds: Option<u32>,
+                /// The model that writes the last round.
+                pub escalate: Option<String>,
+                $($own)*
+            }
             checkpoint: Option<String>,
             pool: Option<std::path::PathBuf>,
             candidate: Option<String>,
@@ -56,6 +66,25 @@ macro_rules! with_run_options {
             fn with_options(self, options: crate::run::Start) -> Self {
                 Self { $($field: options.$field,)* ..self }
             }
+
+            fn reviewing(&self) -> crate::workflow::Reviewing {
+                crate::workflow::Reviewing {
+                    model: self.review.clone(),
+                    agent: self.review_agent.clone(),
+                    rounds: self.review_rounds,
+                    escalate: self.escalate.clone(),
+                }
+            }
+
+            fn with_reviewing(self, asked: crate::workflow::Reviewing) -> Self {
+                Self {
+                    review: asked.model,
+                    review_agent: asked.agent,
+                    review_rounds: asked.rounds,
+                    escalate: asked.escalate,
+                    ..self
+                }
+            }
         }
     };
 }
@@ -64,6 +93,17 @@ macro_rules! with_run_options {
 pub trait RunOptions {
     fn options(&self) -> Start;
     fn with_options(self, options: Start) -> Self;
+    fn reviewing(&self) -> Reviewing;
+    fn with_reviewing(self, asked: Reviewing) -> Self;
+}
+
+/// The fields of a call that ask for a reviewer.
+#[derive(Clone, Debug, Default)]
+pub struct Reviewing {
+    pub model: Option<String>,
+    pub agent: Option<String>,
+    pub rounds: Option<u32>,
+    pub escalate: Option<String>,
 }
 
 /// Something that only the parent can do.

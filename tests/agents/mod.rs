@@ -30,6 +30,7 @@ mod inheritance;
 mod limits;
 mod logins;
 mod mcp;
+mod overnight;
 mod plans;
 mod providers;
 mod questions;

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # A fake Pi that runs its assignment as a shell script, with the functions below. As a handoff's
 # summariser or verifier, it runs FAKE_SUMMARY or FAKE_VERIFIER, and to split a plan FAKE_SPLIT.
-# Told only to go on, it runs FAKE_GO_ON.
+# Told only to go on, it runs FAKE_GO_ON. As a job's reviewer it runs FAKE_REVIEW, with `task` set,
+# and in a task that its board has added, FAKE_ADDED.
 # shellcheck disable=SC2034,SC2317,SC2329 # The assignment uses them.
 
 if [[ $1 == --help ]]; then
@@ -58,6 +59,15 @@ hang() { exec sleep 1000; }
 prompt=$(cat)
 if [[ $prompt == "Go on with your assignment"* ]]; then
   eval "${FAKE_GO_ON:-finish}"
+  exit
+fi
+if [[ $prompt == "You are a reviewer."* ]]; then
+  task=$(sed -n '/^Task: /{s///p;q}' <<<"$prompt")
+  eval "${FAKE_REVIEW:-finish 'Verdict: accept'}"
+  exit
+fi
+if grep -qE '^Task: (fix|merge|pr)-[0-9]+$' <<<"$prompt"; then
+  eval "${FAKE_ADDED:-finish}"
   exit
 fi
 case $(grep -m1 '^Role: ' <<<"$prompt") in

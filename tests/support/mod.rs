@@ -3,6 +3,7 @@ mod background;
 mod command;
 mod gate;
 mod git;
+pub mod github;
 mod model;
 pub mod pi;
 mod plan;

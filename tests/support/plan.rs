@@ -27,7 +27,12 @@ impl World {
             if !plan
                 .each("tasks", "state")
                 .iter()
-                .any(|state| state == "queued" || state == "running")
+                .any(|state| state == "queued" || state == "running" || state == "reviewing")
+                && plan["activity"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .all(|line| !line.str("").contains(", as run "))
             {
                 return plan;
             }
@@ -64,6 +69,20 @@ impl World {
     #[track_caller]
     pub fn prompt_of(&self, run: &Value) -> String {
         super::read(run.path("/runDir").join("prompt.md"))
+    }
+
+    /// The statuses of a job's reviews, oldest first.
+    pub fn reviews(&self) -> Vec<Value> {
+        let mut runs = self.say("list --limit 200").json()["runs"].as_array().unwrap().clone();
+        runs.retain(|run| run["role"] == "reviewer");
+        runs.reverse();
+        runs
+    }
+
+    /// A file as the board's branch has it.
+    #[track_caller]
+    pub fn on_branch(&self, plan: &Value, file: &str) -> String {
+        self.git(["show", &format!("{}:{file}", plan.str("/branch"))])
     }
 
     /// Their task ids, oldest first.

@@ -96,6 +96,10 @@ pub enum Action {
     Recover(RunId),
     ResumeRun(RunId),
     Review(RunId),
+    /// Choose among the competing attempts at this task.
+    Compare(String),
+    /// Read why the last review did not accept the branch, and mend that or overrule it.
+    AmendOrOverrule(JobName),
     Retry(RunId),
     RetryOnto {
         run: RunId,
@@ -135,6 +139,17 @@ impl fmt::Display for Action {
             Self::Recover(run) => write!(f, "cwctl recover {run}"),
             Self::ResumeRun(run) => write!(f, "cwctl resume {run}"),
             Self::Review(run) => write!(f, "cwctl diff {run}, then accept or reject it"),
+            Self::Compare(task) => {
+                let task = shlex::try_quote(task).unwrap_or_default();
+                write!(f, "cwctl compare {task}, then accept one of its runs")
+            }
+            Self::AmendOrOverrule(job) => write!(
+                f,
+                "{}, then add a task and {}, or {} --reviewed COMMIT",
+                job.command("report"),
+                job.command("amend"),
+                job.command("finish")
+            ),
             Self::Retry(run) => write!(f, "cwctl retry {run}"),
             Self::RetryOnto { run, branch } => {
                 write!(

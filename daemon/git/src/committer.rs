@@ -68,16 +68,19 @@ impl Committer {
     }
 
     /// Makes each commit from `base` to `head` again on `tip` of `branch`, with its author and its
-    /// message. One whose change is there already is left out.
+    /// message. One whose change is there already is left out, and so are the commits `merged`, with their merges.
     pub fn replay(
         &self,
         [base, head]: [&ObjectId; 2],
+        merged: &[ObjectId],
         branch: &str,
         tip: &ObjectId,
     ) -> Result<ObjectId> {
         let git = &self.git;
-        let call = git.call("rev-list --reverse --first-parent").arg(head);
-        let commits = call.args([format!("^{base}"), format!("^{tip}")]).arg("--").text()?;
+        let which = if merged.is_empty() { "--first-parent" } else { "--no-merges" };
+        let call = git.call("rev-list --reverse --topo-order").arg(which).arg(head);
+        let known = merged.iter().chain([base, tip]).map(|commit| format!("^{commit}"));
+        let commits = call.args(known).arg("--").text()?;
         let (mut last, mut last_tree) = (tip.clone(), git.tree_of(Some(tip))?);
         for commit in commits.lines().filter_map(ObjectId::parse) {
             let before = git.tree_of(git.commit_named(&format!("{commit}^"))?.as_ref())?;

@@ -82,9 +82,21 @@ pub struct Commits<'a> {
     /// They began on the branch that they are headed for. If that has dropped the base since, as by
     /// an amend or a reset, a merge would bring the dropped commits back.
     pub began_on_target: bool,
+    /// The commits of that branch that they have merged since, which it may have dropped too.
+    pub merged: &'a [ObjectId],
 }
 
 impl Commits<'_> {
+    /// Whether the branch, now at `tip`, lacks a commit of its own that these were built on.
+    pub fn were_dropped_by(&self, git: &Git, tip: &ObjectId) -> Result<bool> {
+        for built_on in self.merged.iter().chain([self.base]) {
+            if !git.is_ancestor(built_on, tip)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The commit that `branch`, now at `tip`, would get. `name` is for the message of a merge.
     pub fn merged(
         &self,
@@ -93,20 +105,21 @@ impl Commits<'_> {
         branch: &str,
         tip: &ObjectId,
     ) -> Result<(ObjectId, Vec<Warning>)> {
-        let &Self { base, head, began_on_target } = self;
+        let &Self { base, head, began_on_target, merged } = self;
         if head == base || git.is_ancestor(head, tip)? {
             return Ok((tip.clone(), Vec::new()));
         }
         let committer = Committer::of(git)?;
-        if began_on_target && !git.is_ancestor(base, tip)? {
+        if began_on_target && self.were_dropped_by(git, tip)? {
             let message = format!(
-                "`{branch}` no longer has the board's base, so its commits were made again on top of it"
+                "`{branch}` no longer has commits that the board built on, so the board's commits were made again on top of it"
             );
             let warnings = [Warning::new(WarningKind::CommitsReplayed, message)].into_iter();
-            let commit = committer.replay([base, head], branch, tip)?;
+            let commit = committer.replay([base, head], merged, branch, tip)?;
             return Ok((commit, warnings.chain(committer.warning()).collect()));
         }
-        let mut warnings = Vec::from_iter(commits_below_base(git, base, tip)?);
+        let mut warnings =
+            Vec::from_iter(commits_below_base(git, merged.last().unwrap_or(base), tip)?);
         if git.is_ancestor(tip, head)? {
             return Ok((head.clone(), warnings));
         }

@@ -17,7 +17,7 @@ pub mod store;
 pub mod trees;
 pub mod work;
 
-mod committer;
+pub mod committer;
 mod git;
 mod repo;
 mod top;

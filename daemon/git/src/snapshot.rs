@@ -66,6 +66,11 @@ impl Budget {
 }
 
 impl Snapshot {
+    /// As a clean checkout of this commit would give it.
+    pub fn of_commit(git: &Git, commit: &ObjectId) -> Result<Self> {
+        Ok(Self { head: Some(commit.clone()), tree: git.tree_of(Some(commit))?, ..Self::default() })
+    }
+
     /// The start of some work. `listing` has the ignored files, and `also_ignored` count as such.
     pub fn begin(
         git: &Git,

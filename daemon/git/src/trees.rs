@@ -174,6 +174,18 @@ pub fn commit(
     call.input(format!("{}\n", message.trim_end())).id()
 }
 
+/// A commit that no branch gets. It has the same id each time that it is made.
+pub fn trial_commit(
+    git: &Git,
+    tree: &ObjectId,
+    parents: &[&ObjectId],
+    message: &str,
+) -> Result<ObjectId> {
+    const DATE: &str = "2000-01-01T00:00:00Z";
+    let git = with_stand_in_identity(git.clone()).with_variable("GIT_AUTHOR_DATE", DATE);
+    commit(&git.with_variable("GIT_COMMITTER_DATE", DATE), tree, parents, message)
+}
+
 /// Copies from the store into the repository what `object` needs and no ref has yet.
 pub fn publish(git: &Git, object: &ObjectId, known: &ObjectId) -> Result<()> {
     let failed = |cause| Error::io("write in", git.scratch(), &cause);

@@ -12,6 +12,7 @@ use cwctl_protocol::{
     Error, ErrorKind, ObjectId, Result,
     status::{Warning, WarningKind},
 };
+use serde::{Deserialize, Serialize};
 
 /// A checkout before the work and after.
 #[derive(Clone, Copy)]
@@ -37,6 +38,18 @@ pub struct Reviewed {
 pub struct Committing<'a> {
     pub message: &'a str,
     pub keeps_commits: bool,
+    pub staged: Option<&'a Staged>,
+}
+
+/// What a branch is to get, as it was worked out and checked beforehand.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Staged {
+    /// The branch must still be here.
+    pub tip: ObjectId,
+    /// The whole new tree, if that holds more than this work.
+    pub tree: Option<ObjectId>,
+    /// The commit that it merges.
+    pub merged: Option<ObjectId>,
 }
 
 impl Work<'_> {
@@ -98,6 +111,16 @@ impl Reviewed {
         tip: &ObjectId,
     ) -> Result<(ObjectId, Vec<Warning>)> {
         let mut warnings = Vec::from_iter(disentangle::warning(&self.entangled));
+        if how.staged.is_some_and(|staged| staged.tip != *tip) {
+            let problem = format!("`{branch}` moved while the work was checked");
+            return Err(Error::new(ErrorKind::TreeChanged, problem, "Integrate it again."));
+        }
+        if let Some(Staged { tree: Some(tree), merged, .. }) = how.staged {
+            let committer = Committer::of(git)?;
+            warnings.extend(committer.warning());
+            let parents = Vec::from_iter(merged.iter().chain([tip]));
+            return Ok((committer.commit(tree, &parents, how.message)?, warnings));
+        }
         let tree = without_conflict(self.applied_to(git, tip)?, branch)?;
         if tree == git.tree_of(Some(tip))? {
             return Ok((tip.clone(), warnings));
@@ -111,7 +134,7 @@ impl Reviewed {
             !committer.signs && git.is_ancestor(&self.base, tip)? && git.is_ancestor(tip, head)?;
         let last = match fits_as_it_is {
             true => head.clone(),
-            false => match committer.replay([&self.base, head], branch, tip) {
+            false => match committer.replay([&self.base, head], &[], branch, tip) {
                 Err(error) if error.kind == ErrorKind::Conflict => {
                     warnings.push(squashed(&format!("one of them conflicts with `{branch}`")));
                     tip.clone()

@@ -12,6 +12,13 @@ use std::path::Path;
 const COMMIT_MESSAGE: &str = "5. A line that is exactly `Commit message:`, and then in a fenced code block the message for one \
 commit of the whole task, with what earlier attempts did. Write it in the style of this repository's `git log`.\n";
 
+const FINDINGS: &str = "Give each finding as one item of a list, in the form `- [blocking] path/to/file:LINE: what is wrong, and how you know`. \
+Use `[blocking]` for what must be mended before this work can be merged, and `[minor]` for the rest. List only the findings that still stand.";
+
+const VERDICT: &str = "End with a line that is exactly `Verdict: accept` or exactly `Verdict: changes`. Accept only if no finding is blocking.";
+
+const CHOICE: &str = "Say briefly why, and end with a line that is exactly `Choice: ` and the id of the best attempt's run.";
+
 const AS_BEFORE: &str =
     "Your assignment, your authority and the form of your final report stay as they were.";
 
@@ -45,6 +52,25 @@ pub(super) fn frame(
         Some(handed) if matches!(handed.purpose, Purpose::Summary | Purpose::Split) => {
             return format!("Role: {}\n\n{prompt}", spec.role);
         }
+        Some(handed) if matches!(handed.purpose, Purpose::Review | Purpose::Choice) => {
+            let ending = match handed.purpose {
+                Purpose::Review => format!("{FINDINGS}\n{VERDICT}"),
+                _ => CHOICE.to_owned(),
+            };
+            return format!(
+                "You are a reviewer. You are read-only: mend nothing, and launch no other agent.\n\n\
+                 Task: {}\nRole: {}\nWorking directory: {}\n{lacking_instructions}{}{}\n{prompt}\n{background}\n{ending}\n",
+                printable_line(&spec.task_id),
+                printable_line(&spec.role),
+                shown(&spec.cwd),
+                bounds(spec, guarded),
+                fork.role
+                    .file
+                    .as_ref()
+                    .map(|_| quoted(&fork.role.instructions))
+                    .unwrap_or_default(),
+            );
+        }
         _ if fork.history().is_none() => "You are a worker, started to carry out one assignment.",
         _ => {
             "You are now a worker, forked from the conversation above to carry out one assignment."
@@ -55,6 +81,7 @@ pub(super) fn frame(
     let plan = match &source.plan {
         Some(path) => shown(path),
         None if fork.is_fresh => "no file but the todo".to_owned(),
+        None if fork.history().is_none() => "no file; the plan is quoted below".to_owned(),
         None => "no file; the plan is the one in the conversation above".to_owned(),
     };
     let todo = source.todo.as_deref().map_or("no file".to_owned(), shown);
@@ -74,7 +101,13 @@ pub(super) fn frame(
         .map(|instruction| format!("\nIn this role:\n{}", quoted(instruction)))
         .unwrap_or_default();
     let bounds = bounds(spec, guarded);
-    let message = if spec.mode == Mode::Write { COMMIT_MESSAGE } else { "" };
+    let message = match spec.mode {
+        Mode::Write => COMMIT_MESSAGE.to_owned(),
+        _ if fork.gives_verdict => {
+            format!("5. Your findings, under the heading `Findings`. {FINDINGS}\n{VERDICT}\n")
+        }
+        _ => String::new(),
+    };
     let correction =
         spec.retry.as_ref().map(|retry| correction(retry, prompt, conflicts)).unwrap_or_default();
     if spec.retry.as_ref().is_some_and(|retry| retry.is_briefed) {
@@ -163,7 +196,15 @@ fn bounds(spec: &RunSpec, guarded: &Guarded) -> String {
     let lines = [
         owned.map(|globs| format!("You own only these files, from the project's root: {globs}")),
         confinement(spec, guarded),
-        spec.check.as_ref().map(|check| format!("After you, this command must succeed: {check}")),
+        spec.check.as_ref().map(|check| {
+            let duty = match (spec.is_test_first, spec.builds_on.is_empty()) {
+                (true, _) => "runs. It may fail, since your task is meant to leave a test failing for a later task to make pass",
+                (false, true) => "must succeed",
+                (false, false) => "runs. It must succeed, unless it fails only for what a later task is to do",
+            };
+            format!("After you, this command {duty}: {check}")
+        }),
+        spec.check.as_ref().map(|_| "Never weaken, skip or delete a test to make that command succeed.".to_owned()),
     ];
     lines.iter().flatten().map(|line| format!("- {}\n", printable_line(line))).collect()
 }

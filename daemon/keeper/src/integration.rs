@@ -153,7 +153,11 @@ impl Job {
     fn commit(&self, message: &str, cancel: CancellationToken) -> Result<Integration> {
         let Integrating { span, branch, checkout, keeps_commits, remedy, .. } = &self.task;
         let (git, work) = (self.git()?.until(cancel), Work { start: &span.start, end: self.end() });
-        let how = Committing { message, keeps_commits: *keeps_commits };
+        let how = Committing {
+            message,
+            keeps_commits: *keeps_commits,
+            staged: self.task.staged.as_ref(),
+        };
         let done = if self.task.is_own_branch {
             let mut worktree = Worktree::open(&self.root, &self.first_attempt, &self.env)?;
             own_branch::land_on_own_branch(&mut worktree, &git, work, &how)

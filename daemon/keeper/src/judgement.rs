@@ -3,7 +3,7 @@
 use super::{
     Conclusion,
     audit::{self, Account, Evidence},
-    questions, report,
+    questions, report, review,
     supervise::{Cause, Supervised},
     worker::Worker,
 };
@@ -11,7 +11,8 @@ use crate::folder::RunDir;
 use cwctl_agents::{self as agent, AgentStoreFiles, ProviderError, ReplyEnd};
 use cwctl_core::run::Ending;
 use cwctl_protocol::{
-    status::{Claim, FailureKind, Warning, WarningKind},
+    reviewer::Decision,
+    status::{Claim, FailureKind, Mode, Warning, WarningKind},
     text::excerpt,
 };
 use std::{fs, os::unix::fs::PermissionsExt};
@@ -96,12 +97,18 @@ impl Worker<'_> {
             control.warn(Warning::new(WarningKind::WorkerLingered, message));
         }
         let replies = if self.has_gap || output.report.is_empty() { fuller } else { &output };
-        let claim = match replies.last_end {
-            Some(ReplyEnd::Complete) if replies.last_has_text => {
-                report::claim(&replies.report, &self.keeper.spec.task_id)
-            }
-            _ => Claim::None,
-        };
+        let spec = &self.keeper.spec;
+        let is_whole =
+            matches!(replies.last_end, Some(ReplyEnd::Complete)) && replies.last_has_text;
+        let claim =
+            if is_whole { report::claim(&replies.report, &spec.task_id) } else { Claim::None };
+        if spec.mode == Mode::ReadOnly && ending == Ending::Finished {
+            let mut review = review::read(if is_whole { &replies.report } else { "" });
+            review.run = spec.id.clone();
+            review.model = self.fork.requested.qualified_model();
+            let counts = self.fork.gives_verdict || review.decision != Decision::None;
+            control.observe(|seen| seen.review = counts.then_some(review));
+        }
         self.save_report(replies.report.clone());
         self.logs.flush(control);
         let commit_message = report::commit_message(&replies.report);

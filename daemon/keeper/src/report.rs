@@ -49,16 +49,16 @@ fn parts(report: &str) -> Vec<Part> {
 }
 
 /// Some models put the whole report in a code block.
-fn own_parts(report: &str) -> Vec<Part> {
+pub fn unfenced(report: &str) -> String {
     match &parts(report)[..] {
-        [Part::Code(whole)] => parts(whole),
-        _ => parts(report),
+        [Part::Code(whole)] => whole.clone(),
+        _ => report.to_owned(),
     }
 }
 
 /// What follows the last line that begins `Commit message`.
 pub fn commit_message(report: &str) -> Option<String> {
-    let parts = own_parts(report);
+    let parts = parts(&unfenced(report));
     let proposal = |(place, part): (usize, &Part)| {
         let Part::Line { text, .. } = part else { return None };
         let (label, rest) = text.split_once(':').unwrap_or((text, ""));
@@ -94,7 +94,21 @@ pub fn as_message(text: &str) -> Option<String> {
 /// From the result lines outside quotations and code. `blocked` on any of them wins, since a wrong
 /// `ready` does the more harm.
 pub fn claim(report: &str, task_id: &str) -> Claim {
-    let lines = own_parts(report).into_iter().filter_map(|part| match part {
+    let said = labelled_for_task(&unfenced(report), "result", task_id);
+    let claims = Vec::from_iter(said.iter().map(|words| read_result(&words.join(" "))));
+    [Claim::Blocked, Claim::Ready]
+        .into_iter()
+        .find(|claim| claims.contains(claim))
+        .unwrap_or(Claim::None)
+}
+
+/// The words that follow each line's `label`, outside quotations and code.
+pub fn labelled(report: &str, label: &str) -> Vec<Vec<String>> {
+    labelled_for_task(report, label, "")
+}
+
+fn labelled_for_task(report: &str, label: &str, task_id: &str) -> Vec<Vec<String>> {
+    let lines = parts(report).into_iter().filter_map(|part| match part {
         Part::Line { text, is_heading_or_row } => {
             Some((is_heading_or_row || text.contains([':', '|', '—']), words(&text)))
         }
@@ -112,11 +126,11 @@ pub fn claim(report: &str, task_id: &str) -> Claim {
     });
     let mut lines = lines.filter(|(_, words)| !words.is_empty()).peekable();
     let task = words(task_id);
-    let mut claims = Vec::new();
+    let mut found = Vec::new();
     while let Some((is_labelled, line)) = lines.next() {
-        let Some(label) = line.iter().position(|word| word == "result") else { continue };
+        let Some(label) = line.iter().position(|word| word == label) else { continue };
         let is_preamble = |word: &String| {
-            ["task", "id", "and", "final"].contains(&&**word)
+            ["task", "id", "and", "final", "overall", "my"].contains(&&**word)
                 || task.contains(word)
                 || word.contains(|character: char| character.is_ascii_digit())
         };
@@ -126,14 +140,12 @@ pub fn claim(report: &str, task_id: &str) -> Claim {
                 [] => lines.peek().map_or(&[][..], |(_, next)| next),
                 rest => rest,
             };
-            let start = said.iter().position(|word| !is_preamble(word)).unwrap_or(said.len());
-            claims.push(read_result(&said[start..].join(" ")));
+            let is_answer =
+                |word: &String| !is_preamble(word) || (task.is_empty() && word.starts_with('r'));
+            found.push(said[said.iter().position(is_answer).unwrap_or(said.len())..].to_vec());
         }
     }
-    [Claim::Blocked, Claim::Ready]
-        .into_iter()
-        .find(|claim| claims.contains(claim))
-        .unwrap_or(Claim::None)
+    found
 }
 
 fn read_result(said: &str) -> Claim {

@@ -15,8 +15,9 @@ use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 
 /// Each runs a command, or writes, outside the sandbox. `env` could choose the programs, and
-/// `noVerify` passes over the user's hooks.
-const UNCONFINED_FIELDS: [&str; 6] = ["setup", "writable", "runDir", "dest", "env", "noVerify"];
+/// `noVerify` passes over the user's hooks. `pr` and `fromPr` use the user's login at their remote.
+const UNCONFINED_FIELDS: [&str; 8] =
+    ["setup", "writable", "runDir", "dest", "env", "noVerify", "pr", "fromPr"];
 
 /// What a method that changes something does.
 #[derive(PartialEq)]
@@ -34,7 +35,9 @@ fn impact_of(method: &str) -> Option<Impact> {
         "checkpoint.create" | "inbox.acknowledge" => Impact::Harmless,
         "run.start" | "plan.go" | "plan.start" | "handoff.start" => Impact::Launches,
         "run.retry" | "run.send" | "run.answer" | "plan.amend" | "plan.resume" | "plan.finish"
-        | "handoff.resume" | "run.accept" | "run.reject" | "run.integrate" => Impact::Directs,
+        | "handoff.resume" | "run.accept" | "run.reject" | "run.integrate" | "run.check" => {
+            Impact::Directs
+        }
         "run.stop" | "plan.pause" | "plan.stop" | "handoff.pause" | "handoff.stop" => Impact::Halts,
         _ => return None,
     })

@@ -1,14 +1,20 @@
-//! `run.diff`.
+//! `run.diff` and `plan.diff`.
 
 use crate::{
+    jobs::branch::{board_git, span_of_branch},
     review::work::{kept_commits, no_evidence, notable, objects, recorded_span, work_of},
-    views::{Reader, View, runs::find_run},
+    views::{Reader, View, jobs::JobQuery, plans::last_review, runs::find_run},
 };
 use cwctl_core::run::Run;
-use cwctl_git::changes::{self, Shown};
+use cwctl_git::{
+    Git,
+    changes::{self, Shown},
+    snapshot::Snapshot,
+};
 use cwctl_protocol::{
     Environment, Error, ObjectId, Result, build,
     evidence::{Diff, GetDiff},
+    plan::GetPlanDiff,
 };
 
 const PAGE_BYTES: usize = 2 << 20;
@@ -31,16 +37,38 @@ fn read_diff(view: &View, run: &Run, call: &GetDiff, env: &Environment) -> Resul
         let judged_message =
             run.status.verdict.as_ref().and_then(|verdict| verdict.message.clone());
         diff.commit_message = judged_message.or(run.status.commit_message.clone());
+        diff.review.clone_from(&run.status.review);
         let (kept, warning) = kept_commits(view, run, &work.git, work.work())?;
         diff.warnings.extend(warning);
         let shown = work.shown(kept)?;
         (work.git, shown, 0)
     };
-    if !call.stat {
-        let (page, has_more) = changes::patch(&git, &shown, offset, PAGE_BYTES)?;
-        diff.cursor = has_more.then(|| cursor(&shown, offset + page.len()));
-        diff.patch = String::from_utf8_lossy(&page).into_owned();
-    }
+    if call.stat { Ok(diff) } else { with_page(diff, &git, &shown, offset) }
+}
+
+pub async fn diff_plan(reader: &Reader, call: GetPlanDiff, env: Environment) -> Result<Diff> {
+    let job = JobQuery::plan(call.plan, call.caller_dir).find(reader).await?;
+    let read = move |view: &View| {
+        let (git, mut diff) = (board_git(&job, &env)?.without_checkout(), Diff::default());
+        let (shown, offset) = if let Some(cursor) = &call.cursor {
+            parse_cursor(cursor)?
+        } else {
+            let [base, tip] = span_of_branch(&git, &job)?;
+            let (start, end) =
+                (Snapshot::of_commit(&git, &base)?, Snapshot::of_commit(&git, &tip)?);
+            diff.changes = changes::between(&git, &start, &end)?;
+            diff.review = last_review(view, &job);
+            (Shown { commits: None, trees: [start.tree, end.tree] }, 0)
+        };
+        if call.stat { Ok(diff) } else { with_page(diff, &git, &shown, offset) }
+    };
+    reader.blocking(read).await
+}
+
+fn with_page(mut diff: Diff, git: &Git, shown: &Shown, offset: usize) -> Result<Diff> {
+    let (page, has_more) = changes::patch(git, shown, offset, PAGE_BYTES)?;
+    diff.cursor = has_more.then(|| cursor(shown, offset + page.len()));
+    diff.patch = String::from_utf8_lossy(&page).into_owned();
     Ok(diff)
 }
 

@@ -5,6 +5,7 @@ use crate::{
     daemon::Daemon,
     jobs::{
         options::{done_twice, new_branch, new_job, settle_options, stand_in_for_planner},
+        staffing::{require_reviewer, reviewer_of},
         steps::settle_fork_point,
     },
     settings::Settings,
@@ -123,7 +124,8 @@ fn draft_handoff(
     let repeats = Repeats { given: digests_of_fields(&call), again: call.again };
     let location = *call.location.get_or_insert_default();
     let context = *call.context.get_or_insert_default();
-    let policy = match call.execution.get_or_insert_default() {
+    let reviewer = reviewer_of(call.reviewing(), false)?;
+    let mut policy = match call.execution.get_or_insert_default() {
         Execution::Goal => Policy::goal(
             call.max_turns.unwrap_or(TURNS),
             options.check.is_some(),
@@ -131,6 +133,9 @@ fn draft_handoff(
         ),
         _ => Policy::direct(),
     };
+    if let Some(reviewer) = reviewer {
+        policy.set_reviewer(reviewer);
+    }
     call.cwd = Some(cwd.clone());
     let kind = JobKind::Handoff(Box::new(Handoff {
         asked: digests_of_fields(&call),
@@ -161,6 +166,7 @@ fn check_flags(call: &Implement) -> Result<()> {
         ("base", call.base.is_some(), "location worktree", is_isolated),
         ("setup", call.setup.is_some(), "location worktree", is_isolated),
         ("summaryModel", call.summary_model.is_some(), "context summary", is_summarised),
+        ("review", call.review.is_some(), "mode write", call.mode != Some(Mode::ReadOnly)),
         ("maxTurns", call.max_turns.is_some(), "execution goal", is_goal),
         ("verifierModel", call.verifier_model.is_some(), "execution goal", is_goal),
     ] {
@@ -176,6 +182,7 @@ async fn try_handoff(
     checkpoint: Checkpoint,
     submitter: &Submitter,
 ) -> Result<Job> {
+    require_reviewer(daemon, &job, &checkpoint, submitter).await?;
     let asking = submitter.clone();
     let try_out = move |view: &View| {
         require_unleased(view, &scope_of(&job.cwd), None).map_err(|error| {

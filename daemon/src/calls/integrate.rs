@@ -1,29 +1,38 @@
-//! `run.integrate`: checks that the work is still what was accepted, and has a chore commit it.
+//! `run.integrate`. A board's work is first checked as the board's branch would have it.
 
 use super::recover::recover_own_runs;
 use crate::{
-    admission::load_spec,
+    admission::{admit, content_of},
     daemon::Daemon,
-    review::{
-        chores::{chore_spec, do_chore},
-        work::{existing_branch, judged_span_name, kept_commits, place_of, snapshots_of, work_of},
+    jobs::{
+        branch::board_git,
+        staging::{Staging, stage},
     },
+    review::{
+        chores::do_chore,
+        integration::{branch_of_board, draft_integration},
+    },
+    specs::{RunDraft, check::draft_check},
     validate,
-    views::{View, runs::find_run},
+    views::{
+        View,
+        jobs::{JobView, job_when},
+        runs::{ending_of, find_run},
+    },
 };
 use cwctl_core::{
-    environment::Submitter,
-    lease::{Scope, require_unleased},
-    run::{Run, require_at_rest},
+    environment::{EnvironmentRef, Submitter},
+    job::{
+        Job,
+        merge_queue::{self, merged_check, why_waiting},
+    },
+    run::{Examination, Run, Sponsor},
 };
-use cwctl_git::{Git, Repo, some_paths, store::Span, trees, work::Work};
-use cwctl_keeper::spec::{ChoreTask, Integrating, RunSpec};
 use cwctl_protocol::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, Result, RunId,
     review::Integrate,
-    status::{Mode, State as RunState, Status},
+    status::{Kind, State as RunState, Status},
 };
-use cwctl_worktree as worktree;
 use std::sync::Arc;
 
 pub async fn integrate(
@@ -39,155 +48,139 @@ pub async fn integrate(
     }
     recover_own_runs(daemon, &submitter).await?;
     let run = find_run(&daemon.reader, call.run.clone()).await?;
-    do_chore(daemon, run.id(), submitter, move |view, run, submitter| {
-        draft_integration(view, run, &call, submitter)
+    let environment = daemon.vault.reference(submitter);
+    loop {
+        if let Some(board) = daemon.view().board_of(&run) {
+            await_merge_queue(daemon, &board, run.id()).await?;
+        }
+        match take_step(daemon, run.id(), &call, &environment, Sponsor::Caller).await? {
+            Step::Integrated => return Ok(daemon.view().run(run.id())?.status.clone()),
+            Step::Checking(check) => {
+                require_passed(run.id(), &ending_of(&daemon.reader, &check).await?)?
+            }
+            Step::Overtaken => {}
+        }
+    }
+}
+
+pub enum Step {
+    Integrated,
+    /// This run checks the work on the merged tree first.
+    Checking(RunId),
+    /// The branch or the board has changed meanwhile.
+    Overtaken,
+}
+
+/// Integrates the run's work, unless it is a board's and has yet to pass on the merged tree.
+pub async fn take_step(
+    daemon: &Arc<Daemon>,
+    id: &RunId,
+    call: &Integrate,
+    environment: &EnvironmentRef,
+    sponsor: Sponsor,
+) -> Result<Step> {
+    let (run, submitter, into) = (id.clone(), content_of(environment), call.into.clone());
+    let look =
+        move |view: &View| stage_on_board(view, &*view.run(&run)?, into.as_deref(), &submitter);
+    let (staging, check) = daemon.reader.blocking(look).await?;
+    if let Some(check) = check {
+        let admitted = admit(daemon, check, environment.clone(), sponsor).await?;
+        return Ok(admitted.map_or(Step::Overtaken, Step::Checking));
+    }
+    let (call, submitter) = (call.clone(), Submitter::clone(&content_of(environment)));
+    let staged = staging.map(|staging| (staging.staged, staging.beneath));
+    let expected = staged.as_ref().map(|(staged, _)| staged.tip.clone());
+    let draft_chore = move |view: &View, run: &Run, submitter: &Submitter| {
+        draft_integration(view, run, &call, staged.clone(), submitter)
+    };
+    let Err(error) = do_chore(daemon, id, submitter.clone(), draft_chore).await else {
+        return Ok(Step::Integrated);
+    };
+    let id = id.clone();
+    let has_moved = move |view: &View| {
+        let job = view.board_of(&*view.run(&id).ok()?)?;
+        let tip =
+            board_git(&job, &submitter.env).ok()?.branch_tip(&job.the_board().branch).ok()??;
+        Some(tip != expected?)
+    };
+    match error.kind == ErrorKind::TreeChanged
+        && daemon.reader.blocking(has_moved).await == Some(true)
+    {
+        true => Ok(Step::Overtaken),
+        false => Err(error),
+    }
+}
+
+/// Blocks. Also returns the check that is to run first, if one is.
+fn stage_on_board(
+    view: &View,
+    run: &Run,
+    into: Option<&str>,
+    submitter: &Submitter,
+) -> Result<(Option<Staging>, Option<RunDraft>)> {
+    let job = view.board_of(run).filter(|_| run.status.state == RunState::Accepted);
+    let Some((job, part)) = job.as_ref().zip(run.part.as_ref()) else { return Ok((None, None)) };
+    let Some((task, attempt)) = job.task_with_part(&part.name).zip(job.attempts.get(&part.name))
+    else {
+        return Ok((None, None));
+    };
+    branch_of_board(view, run, into)?;
+    if let Some(reason) = why_waiting(job, task).filter(|_| run.status.integration.is_none()) {
+        let hint = format!("The board integrates it then. See `{}`.", job.command("status"));
+        return Err(Error::new(ErrorKind::WrongState, format!("run {} {reason}", run.id()), hint));
+    }
+    let staging = stage(view, job, task, run, &submitter.env)?;
+    let passed = merged_check(job, &part.name, attempt)
+        .filter(|check| check.state == RunState::FinishedUnreviewed);
+    let trial = staging.as_ref().and_then(|staging| staging.trial.clone());
+    let Some((commit, check)) = trial
+        .filter(|(commit, _)| passed.is_none_or(|passed| passed.base.as_ref() != Some(commit)))
+    else {
+        return Ok((staging, None));
+    };
+    let mut draft = draft_check(view, job, &task.id, &commit, Some(check), submitter)?;
+    draft.spec.part = Some(job.part(&merge_queue::part_for(&part.name), true));
+    draft.spec.examines = Some(Examination::MergedCheck(run.id().clone()));
+    Ok((staging, Some(draft)))
+}
+
+/// Returns once the board has no check going that the run's integration would wait for.
+pub async fn await_merge_queue(daemon: &Daemon, board: &Arc<Job>, run: &RunId) -> Result<JobView> {
+    let is_checking = |view: &View, job: &Job| {
+        let mut going = job.going().filter_map(|attempt| view.runs.get(&attempt.run.number()));
+        job.the_board().finish.is_none() && going.any(|run| run.status.kind == Kind::Command)
+    };
+    job_when(&daemon.reader, board, |JobView { view, job, survey }| {
+        let is_waiting =
+            |run: Arc<Run>| run.status.integration.is_none() && run.status.retried_by.is_none();
+        survey.next.is_none() && !(is_checking(view, job) && view.run(run).is_ok_and(is_waiting))
     })
     .await
 }
 
-fn draft_integration(
-    view: &View,
-    record: &Run,
-    call: &Integrate,
-    submitter: &Submitter,
-) -> Result<Option<RunSpec>> {
-    let (run, status) = (record.id(), &record.status);
-    let mut span = accepted_work(view, record, submitter)?;
-    let tree = status
-        .worktree
+/// `check` is the run that has checked the work of `run` on the merged tree.
+pub fn require_passed(run: &RunId, check: &Status) -> Result<()> {
+    let cause = check
+        .failure
         .as_ref()
-        .map(|info| worktree::Record::load(&view.root, &info.id))
-        .transpose()?;
-    // Merges follow the attributes of the user's checkout, not those that a worker wrote.
-    span.repo = tree.as_ref().map_or(span.repo, |tree| tree.parent.clone());
-    if !span.repo.git_dir.exists() {
-        span.repo = Repo::shared(&span.repo);
-    }
-    let git = Git::new(span.repo.clone(), &submitter.env)?;
-    let usual = tree.as_ref().map_or(&span.start.branch, |tree| &tree.info.target_branch);
-    let of_board = branch_of_board(view, record, call.into.as_deref())?;
-    let branch = of_board.as_ref().or(call.into.as_ref()).or(usual.as_ref()).ok_or_else(|| {
-        let problem = format!(
-            "run {run} started from a detached HEAD, so it has no branch of its own to go into"
-        );
-        Error::invalid(problem, "Name one with --into.")
-    })?;
-    // A handoff's branch is the user's to push, and any other is only the run's scratch space.
-    let scratch =
-        status.worktree.as_ref().filter(|_| tree.as_ref().is_none_or(|tree| !tree.is_handed));
-    let (branch, tip) = existing_branch(&git, branch, scratch)?;
-    if let Some(done) = status.integration.as_ref().filter(|done| done.branch == branch)
-        && git.is_ancestor(&done.commit, &tip).unwrap_or(false)
-    {
-        return Ok(None);
-    }
-    let (checkout, scope) = place_of(&git, &branch)?;
-    let verdict = status.verdict.clone().unwrap_or_default();
-    let message = match call.message.clone().or(verdict.message).or(status.commit_message.clone()) {
-        Some(message) => message,
-        None => load_spec(&view.root, record.id())?.default_commit_message(),
-    };
-    let work = Work { start: &span.start, end: span.end.as_ref().unwrap_or(&span.start) };
-    let (kept, warning) =
-        kept_commits(view, record, &snapshots_of(view, record).open(&git)?, work)?;
-    let is_own_branch = tree.as_ref().is_some_and(|tree| {
-        checkout.as_ref() == Some(&tree.info.path) && tree.info.branch == branch
-    });
-    let is_in_place = tree.is_none();
-    let remedy = match tree {
-        Some(_) => {
-            let onto = shlex::try_quote(&branch).unwrap_or_default();
-            format!("`cwctl retry {run} --onto {onto}` has a worker resolve it, for a new review.")
-        }
-        None => "The work is in your checkout: commit and merge it with Git.".to_owned(),
-    };
-    let task = ChoreTask::Integrate(Box::new(Integrating {
-        span,
-        branch,
-        checkout,
-        message,
-        remedy,
-        keeps_commits: kept.is_some(),
-        skips_hooks: verdict.no_verify,
-        is_in_place,
-        is_own_branch,
-        warnings: Vec::from_iter(warning),
-    }));
-    Ok(Some(chore_spec(record, scope, task)))
-}
-
-fn accepted_work(view: &View, record: &Run, submitter: &Submitter) -> Result<Span> {
-    let (run, status) = (record.id(), &record.status);
-    require_at_rest(view, record)?;
-    let wrong_state = |problem, hint| Error::new(ErrorKind::WrongState, problem, hint);
-    let review = format!("Review it with `cwctl diff {run}`, then `cwctl accept {run}`.");
-    let verdict = status.verdict.as_ref().filter(|_| status.state == RunState::Accepted);
-    let verdict = verdict.ok_or_else(|| {
-        wrong_state(format!("run {run} is {}, not accepted", status.state), review.clone())
-    })?;
-    if verdict.tree.is_none() || (status.mode == Mode::ReadOnly && status.worktree.is_none()) {
-        let hint = "Only a writer's work in a Git checkout can be integrated.".to_owned();
-        return Err(wrong_state(format!("run {run} has nothing to integrate"), hint));
-    }
-    let changed = |what: String| {
-        Error::new(
-            ErrorKind::TreeChanged,
-            format!("run {run} has changed since it was accepted: {what}"),
-            &review,
-        )
-    };
-    let span = snapshots_of(view, record).load(&judged_span_name(run))?;
-    let is_accepted = |span: &Span| {
-        span.end.as_ref().is_some_and(|end| {
-            (Some(&end.tree), &end.head) == (verdict.tree.as_ref(), &verdict.head)
-        })
-    };
-    let span = span
-        .filter(is_accepted)
-        .ok_or_else(|| changed("its record is not the verdict's".to_owned()))?;
-    let Some(worktree) = &status.worktree else { return Ok(span) };
-    require_unleased(view, &Scope::checkout(&worktree.path), Some(run))?;
-    if let Some((now, accepted)) =
-        work_of(view, record, false, &submitter.env)?.zip(span.end.as_ref())
-    {
-        let files = trees::changed_paths(&now.git, &accepted.tree, &now.end.tree)?;
-        let landed = worktree::Record::load(&view.root, &worktree.id)?.landed;
-        let has_moved =
-            now.end.head != accepted.head && (landed.is_none() || now.end.head != landed);
-        if !files.is_empty() || has_moved {
-            return Err(changed(if files.is_empty() {
-                "its HEAD has moved".to_owned()
-            } else {
-                some_paths(files)
-            }));
-        }
-    }
-    Ok(span)
-}
-
-/// Where a board's task has to go. None for any other run.
-fn branch_of_board(view: &View, run: &Run, wanted: Option<&str>) -> Result<Option<String>> {
-    let Some(job) = view.board_of(run) else {
-        // What a finished board left behind follows the rest, since the board's branch is gone.
-        let job = run.part.as_ref().and_then(|part| view.job(&part.job).ok());
-        let finish = job.as_ref().and_then(|job| job.board()?.finish.as_ref());
-        return Ok(finish
-            .filter(|finish| finish.has_landed && wanted.is_none())
-            .map(|finish| finish.landing.branch.clone()));
-    };
-    let board = job.the_board();
-    let problem = match wanted.map(|branch| branch.strip_prefix("refs/heads/").unwrap_or(branch)) {
-        Some(other) if other != board.branch => {
+        .map_or(format!("it is {}", check.state), |failure| failure.message.clone());
+    match check.check.as_ref().and_then(|check| check.passed) {
+        Some(true) => Ok(()),
+        Some(false) => Err(Error::new(
+            ErrorKind::CheckFailed,
+            format!("the work fails the check once it is merged: {cause}"),
             format!(
-                "run {} is a task of the board {}, and goes into `{}`",
-                run.id(),
-                job.id,
-                board.branch
-            )
-        }
-        _ if board.finish.is_some() => format!("the board {} is being finished", job.id),
-        _ => return Ok(Some(board.branch.clone())),
-    };
-    let hint = format!("`{} --into BRANCH` lands all that is integrated.", job.command("finish"));
-    Err(Error::new(ErrorKind::WrongState, problem, hint))
+                "Nothing was landed. `cwctl logs {} --stream check` has the output, and `cwctl retry {run}` has a worker mend it.",
+                check.id
+            ),
+        )),
+        None => Err(Error::new(
+            ErrorKind::WrongState,
+            format!("the merged tree was not checked: {cause}"),
+            format!(
+                "Nothing was landed. See `cwctl status {}`, and then `cwctl integrate {run}`.",
+                check.id
+            ),
+        )),
+    }
 }

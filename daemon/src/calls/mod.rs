@@ -2,6 +2,7 @@
 //! the user's files off the engine's thread, and then sends a command.
 
 pub mod answer;
+pub mod check;
 pub mod checkpoint;
 pub mod confine;
 pub mod diff;
@@ -14,7 +15,10 @@ pub mod inbox;
 pub mod integrate;
 pub mod job;
 pub mod lease;
+mod on_board;
 pub mod plan_amend;
+pub mod plan_clear;
+pub mod plan_feedback;
 pub mod plan_finish;
 pub mod plan_start;
 pub mod prune;

@@ -1,10 +1,14 @@
-//! `plan.amend`: gives an open board another plan, setup, check or model.
+//! `plan.amend`: gives an open board another plan, setup, check, model or reviewer.
 
-use super::{job::change_job, plan_start::try_a_task};
+use super::{job::change_job, plan_feedback::take_feedback, plan_start::try_a_task};
 use crate::{
     calls::plan_start::checkpoint_with_todo,
     daemon::Daemon,
-    jobs::{reading::read_tasks, todo::ReadAs},
+    jobs::{
+        reading::read_tasks,
+        staffing::{require_reviewer, reviewer_of},
+        todo::ReadAs,
+    },
     validate,
     views::{
         View,
@@ -22,6 +26,7 @@ use cwctl_protocol::{
     Result, Sha256,
     checkpoint::{Checkpoint, CheckpointState},
     plan::{AmendPlan, Plan},
+    workflow::Reviewing,
 };
 use cwctl_system::{digest, input};
 use std::{path::PathBuf, sync::Arc};
@@ -31,8 +36,20 @@ pub async fn amend_plan(
     call: AmendPlan,
     submitter: Submitter,
 ) -> Result<Plan> {
-    let job = JobQuery::plan(call.plan, call.caller_dir).find(&daemon.reader).await?;
+    let job =
+        JobQuery::plan(call.plan.clone(), call.caller_dir.clone()).find(&daemon.reader).await?;
     require_amendable(&daemon.view(), &job)?;
+    validate::needs("seen", call.seen.is_some(), "from-pr", call.from_pr)?;
+    if call.from_pr {
+        return take_feedback(daemon, job, call, submitter).await;
+    }
+    let known = job.policy.reviewer.as_ref().filter(|_| call.review.is_some());
+    let asked = Reviewing {
+        model: call.review,
+        agent: call.review_agent,
+        rounds: known.map(|known| known.rounds),
+        escalate: known.and_then(|known| known.escalate.clone()),
+    };
     if let Some(setup) = &call.setup {
         validate::command("setup", setup)?;
     }
@@ -42,6 +59,7 @@ pub async fn amend_plan(
         check,
         model: call.model,
         thinking: call.thinking,
+        reviewer: reviewer_of(asked, false)?,
         ..Amendment::default()
     };
     let mut trial = Job::clone(&job);
@@ -63,6 +81,8 @@ pub async fn amend_plan(
     if reading.is_none() {
         amendment.unread = Some(Pin::from(&checkpoint));
         try_a_task(daemon, &trial, checkpoint, &submitter).await?;
+    } else if amendment.reviewer.is_some() {
+        require_reviewer(daemon, &trial, &checkpoint, &submitter).await?;
     }
     amendment.reading = reading;
     if call.dry_run {

@@ -1,34 +1,29 @@
-//! `plan.finish`: settles the commit that is to land, and waits for the board to land it.
+//! `plan.finish`: begins a board's finish, and waits for the board to carry it out.
 
-use super::{job::rejoin_job, recover::recover_own_runs};
+use super::{
+    job::{change_job, rejoin_job},
+    recover::recover_own_runs,
+};
 use crate::{
     daemon::Daemon,
-    jobs::branch::{self, board_git},
-    review::work::{existing_branch, place_of},
+    forge::Forge,
+    jobs::finish::{Drafted, draft_finish, ending_of},
     validate,
     views::{
-        View,
         jobs::{JobQuery, JobView, job_when},
         plans::describe_plan,
     },
 };
 use cwctl_core::{
-    Command, Opaque,
+    Command,
     environment::Submitter,
-    job::{
-        Finish, Job, JobCommand, Task,
-        board::{FINISH, tasks_to_land},
-    },
-    lease::require_unleased,
+    job::{Job, JobCommand, Landing, board::FINISH, reviews::LAST_REVIEW},
 };
-use cwctl_git::{integrate::Commits, snapshot::Snapshot, store::Span};
 use cwctl_protocol::{
-    Environment, Error, ErrorKind, ObjectId, Result, build,
-    plan::{FinishPlan, Landed, Plan},
-    status::{Warning, WarningKind},
-    text::some_of,
+    Error, ErrorKind, Result,
+    plan::{EndsIn, FinishPlan, Plan},
 };
-use cwctl_system::{blocking, digest};
+use cwctl_system::blocking;
 use std::sync::Arc;
 
 pub async fn finish_plan(
@@ -42,7 +37,12 @@ pub async fn finish_plan(
     recover_own_runs(daemon, &submitter).await?;
     let job =
         JobQuery::plan(call.plan.clone(), call.caller_dir.clone()).find(&daemon.reader).await?;
-    while !begin_finish(daemon, &job.id, &call, &submitter).await? {}
+    loop {
+        job_when(&daemon.reader, &job, is_at_rest).await?;
+        if begin_finish(daemon, &job.id, &call, &submitter).await? {
+            break;
+        }
+    }
     let has_ended = |JobView { job, survey, .. }: &JobView| {
         let board = job.the_board();
         survey.next.is_none()
@@ -60,6 +60,34 @@ pub async fn finish_plan(
     }
 }
 
+/// Whether the board is done with what it does by itself as a whole: a catch-up, its last review or its own finish.
+fn is_at_rest(JobView { job, survey, .. }: &JobView) -> bool {
+    let landing = job
+        .the_board()
+        .landing()
+        .filter(|landing| landing.ends_in.is_some() || job.the_board().finish.is_none());
+    let mut runs = landing
+        .and_then(|landing| landing.check_attempt(job))
+        .into_iter()
+        .chain(job.attempts.get(LAST_REVIEW));
+    survey.next.is_none() && (runs.all(|run| run.state.has_ended()) || !survey.needs.is_empty())
+}
+
+/// Whether the finish on record is the one that the call asks for. A pull request is looked at again
+/// each time, since it may have been closed.
+fn is_answered_by(job: &Job, finish: &Landing, call: &FinishPlan) -> Result<bool> {
+    let (board, branch) = (job.the_board(), &finish.landing.branch);
+    let is_same = match ending_of(job, call) {
+        Some(wanted) => finish.ends_in == Some(wanted) && !(call.pr && board.is_finished),
+        None => call.into.as_ref().is_none_or(|into| into == branch),
+    };
+    if is_same || board.can_reopen() {
+        return Ok(is_same);
+    }
+    let problem = format!("the board {} has gone, or is going, into `{branch}`", job.id);
+    Err(Error::new(ErrorKind::WrongState, problem, "Merge or push that branch with Git."))
+}
+
 /// Joins a finish that is under way. Returns false if the board changed while it was looked at.
 async fn begin_finish(
     daemon: &Daemon,
@@ -69,119 +97,32 @@ async fn begin_finish(
 ) -> Result<bool> {
     let view = daemon.view();
     let (job, seen) = (view.job(id)?, view.seq);
-    if let Some(Finish { landing, .. }) = &job.the_board().finish {
-        if call.into.as_ref().is_some_and(|into| *into != landing.branch) {
-            let problem =
-                format!("the board {id} has gone, or is going, into `{}`", landing.branch);
-            return Err(Error::new(ErrorKind::WrongState, problem, "Merge that branch with Git."));
-        }
+    if let Some(finish) = &job.the_board().finish
+        && is_answered_by(&job, finish, call)?
+    {
         return rejoin_job(daemon, &job, submitter.clone()).await.map(|_| true);
     }
-    let (asked, env) = (call.clone(), submitter.env.clone());
-    let (finish, warnings) = blocking(move || draft_finish(&view, &job, &asked, &env)).await?;
+    let (board, asked, env) = (job.clone(), call.clone(), submitter.env.clone());
+    let draft = move || {
+        if ending_of(&board, &asked) == Some(EndsIn::PullRequest) {
+            Forge::of(&board, &env)?;
+        }
+        draft_finish(&view, &board, &asked, &env)
+    };
+    let drafted = blocking(draft).await?;
     let stored = daemon.vault.store(submitter.clone()).await;
+    let (finish, warnings) = match drafted {
+        Drafted::Finish(finish, warnings) => (finish, warnings),
+        Drafted::Conflict(merge, error) => {
+            change_job(daemon, &job, JobCommand::Conflicts(merge, stored.reference())).await?;
+            return Err(error.with_hint(format!(
+                "Nothing was landed. The board has a task in which a worker resolves that. Follow it with `{}`, and finish again.",
+                job.command("wait")
+            )));
+        }
+    };
     let check = call.check.clone().filter(|check| !check.trim().is_empty());
-    let command = JobCommand::Finish {
-        finish: Box::new(finish),
-        check,
-        warnings,
-        environment: stored.reference(),
-        seen,
-    };
+    let command =
+        JobCommand::Finish { finish, check, warnings, environment: stored.reference(), seen };
     Ok(daemon.engine.send_if_current(Command::Job(id.to_owned(), command)).await?.is_some())
-}
-
-fn draft_finish(
-    view: &View,
-    job: &Job,
-    call: &FinishPlan,
-    env: &Environment,
-) -> Result<(Finish, Vec<Warning>)> {
-    let board = job.the_board();
-    let tasks = tasks_to_land(job, call.partial)?;
-    let git = board_git(job, env)?;
-    let source = branch::tip_with(&git, job, tasks.iter().copied())?;
-    let into = call.into.as_ref().or(board.target_branch.as_ref()).ok_or_else(|| {
-        Error::invalid(
-            "the board began on a detached HEAD, and has no branch to go into",
-            "Name one with --into.",
-        )
-    })?;
-    let (into, before) = existing_branch(&git, into, None)?;
-    if into == board.branch && !board.is_branch_named {
-        return Err(Error::invalid(
-            format!("`{into}` is the board's own branch"),
-            "Name the branch to land it on.",
-        ));
-    }
-    branch::require_reviewed(view, &git, job, &source, &into, call.reviewed.as_deref())?;
-    require_unleased(view, &place_of(&git, &into)?.1, None)?;
-
-    let message = format!("Plan {}: {}", job.id, some_of(tasks.iter().map(|task| &task.id), 8));
-    let began_on_target = board.began_on_target && board.target_branch.as_ref() == Some(&into);
-    let commits = Commits { base: &board.base_revision, head: &source, began_on_target };
-    let on_conflict = format!(
-        "Nothing was changed. Check out `{}`, merge `{into}` into it, and finish again.",
-        board.branch
-    );
-    let merged = commits.merged(&git, &message, &into, &before);
-    let (commit, mut warnings) = merged.map_err(|error| {
-        if error.kind == ErrorKind::Conflict { error.with_hint(on_conflict) } else { error }
-    })?;
-    let check = match call.check.as_ref().or(board.final_check.as_ref()) {
-        Some(check) => validate::command("check", check)?,
-        None => all_checks(job, &tasks)?,
-    };
-    if check.is_none() {
-        warnings.push(Warning::new(
-            WarningKind::NotChecked,
-            "the merged tree was not checked, for lack of a check",
-        ));
-    }
-    let snapshot_of = |commit: &ObjectId| {
-        git.tree_of(Some(commit)).map(|tree| Snapshot {
-            head: Some(commit.clone()),
-            tree,
-            ..Snapshot::default()
-        })
-    };
-    let finish = Finish {
-        span: Opaque::of(&Span::new(
-            &git.repo,
-            &snapshot_of(&board.base_revision)?,
-            Some(&snapshot_of(&source)?),
-        )),
-        check_part: format!(
-            "check:{}",
-            digest::of(format!("{} {check:?}", git.tree_of(Some(&commit))?))
-        ),
-        check,
-        landing: build!(Landed { branch: into, before, commit }),
-        parts: tasks.iter().map(|task| task.part.clone()).collect(),
-        ..Finish::default()
-    };
-    Ok((finish, warnings))
-}
-
-/// Each distinct one, in a shell of its own, and named in the log.
-fn all_checks(job: &Job, tasks: &[&Task]) -> Result<Option<String>> {
-    let mut checks: Vec<&String> = Vec::new();
-    for check in tasks.iter().filter_map(|task| task.check.as_ref()).chain(&job.options.check) {
-        checks.extend(Some(check).filter(|check| !checks.contains(check)));
-    }
-    let quoted = checks
-        .iter()
-        .map(|check| shlex::try_quote(check).unwrap_or_default())
-        .collect::<Vec<_>>()
-        .join(" ");
-    let script = match checks[..] {
-        [] => String::new(),
-        [only] => only.clone(),
-        _ => format!(
-            r#"for check in {quoted}; do printf '$ %s\n' "$check"; /bin/sh -c "$check" || exit; done"#
-        ),
-    };
-    validate::command("check", &script).map_err(|error| {
-        error.with_hint("The tasks' checks are too many. Give one for all with --check.")
-    })
 }

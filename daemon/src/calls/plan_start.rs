@@ -3,15 +3,21 @@
 use super::job::{open_job, rejoin_job};
 use crate::{
     daemon::Daemon,
+    forge::try_forge,
     jobs::{
         options::{
             done_twice, new_branch, new_job, settle_options, stand_in_for_planner, uncommitted,
         },
         reading::read_tasks,
+        staffing::{require_reviewer, reviewer_of, workers_of},
         todo::{self, ReadAs},
     },
     settings::Settings,
-    specs::{fork::draft_fork, idempotency, pool, prepare, task::task_options},
+    specs::{
+        fork::draft_fork,
+        idempotency, pool, prepare,
+        task::{task_options, task_origin},
+    },
     validate,
     views::{
         View,
@@ -20,11 +26,13 @@ use crate::{
         plans::{describe_dry_run, describe_plan},
     },
 };
-use cwctl_checkpoint::checklist::Form;
+use cwctl_checkpoint::checklist::{Form, Staffing};
 use cwctl_core::{
     Opaque,
     environment::Submitter,
-    job::{Board, Job, JobKind, Policy, Repeats, Task, TaskOrder, repeated_job, require_alone},
+    job::{
+        Board, Job, JobKind, Policy, Repeats, Task, TaskOrder, Worker, repeated_job, require_alone,
+    },
     run::Idempotency,
 };
 use cwctl_git::{Git, Repo, some_paths};
@@ -32,7 +40,8 @@ use cwctl_protocol::{
     Error, ErrorKind, Result,
     checkpoint::{Checkpoint, CheckpointState},
     limits,
-    plan::{Plan, StartPlan},
+    plan::{EndsIn, Plan, StartPlan},
+    run::Start,
     status::{Warning, WarningKind},
     workflow::RunOptions,
 };
@@ -94,6 +103,9 @@ pub async fn draft_board(
         .await?;
     let warnings = try_a_task(daemon, &job, checkpoint, submitter).await?;
     job.warn(warnings);
+    if job.the_board().ends_in == Some(EndsIn::PullRequest) {
+        job.warn(try_forge(&job, &submitter.env).await?);
+    }
     require_alone(&daemon.view(), &job)?;
     Ok(job)
 }
@@ -137,7 +149,18 @@ fn new_board(
         form: Opaque::of(&Form::default()),
         is_branch_named: call.branch.is_some(),
         base_revision: tree.info.base_revision,
+        follows_target: tree.began_on_target && tree.info.target_branch.is_some(),
         target_branch: tree.info.target_branch,
+        workers: workers_of(&Staffing {
+            attempts: call.attempts,
+            models: call.attempt_models.clone().unwrap_or_default(),
+            agent: None,
+        })?,
+        ends_in: match (call.pr, call.unattended) {
+            (true, _) => Some(EndsIn::PullRequest),
+            (false, true) => Some(EndsIn::Branch),
+            (false, false) => None,
+        },
         began_on_target: tree.began_on_target,
         order: match (call.in_order, call.side_by_side) {
             (true, _) => TaskOrder::Strict,
@@ -149,10 +172,13 @@ fn new_board(
     };
     let mut job =
         new_job(checkpoint, cwd, options, &submitter.env, JobKind::Board(Box::new(board)));
-    job.policy = match call.accept_on_check {
+    job.policy = match call.accept_on_check || call.unattended {
         true => Policy::unattended(call.retries.unwrap_or(RETRIES), call.parallel),
         false => Policy::attended(call.parallel),
     };
+    if let Some(reviewer) = reviewer_of(call.reviewing(), call.unattended)? {
+        job.policy.set_reviewer(reviewer);
+    }
     job.the_board_mut().branch = new_branch(&git, call.branch.as_deref(), &job.id)?;
     let left = uncommitted(&git, checkpoint)?;
     if !left.is_empty() {
@@ -196,26 +222,60 @@ pub async fn try_a_task(
     checkpoint: Checkpoint,
     submitter: &Submitter,
 ) -> Result<Vec<Warning>> {
-    let open = job.tasks.iter().find(|task| !task.is_ticked).cloned();
-    let mut start =
-        task_options(job, &open.unwrap_or(Task { id: "plan".to_owned(), ..Task::default() }));
-    start.base = Some(job.the_board().base_revision.to_string());
-    start.candidate = start.candidate.or(job.options.candidate.clone());
-    if checkpoint.state == CheckpointState::Pending {
-        stand_in_for_planner(&mut start);
+    require_reviewer(daemon, job, &checkpoint, submitter).await?;
+    let mut warnings = Vec::new();
+    for mut start in starts_to_try(job) {
+        start.base = Some(job.the_board().base_revision.to_string());
+        start.candidate =
+            start.candidate.or(job.options.candidate.clone().filter(|_| start.pool.is_some()));
+        if checkpoint.state == CheckpointState::Pending {
+            stand_in_for_planner(&mut start);
+        }
+        let checkpoint = checkpoint.clone();
+        let draft_run = move |view: &View, submitter: &Submitter| {
+            pool::fill_in_candidate(&mut start)?;
+            let origin = task_origin(checkpoint, &start, &submitter.env)?;
+            draft_fork(view, start, origin, None, submitter)
+        };
+        warnings
+            .extend(prepare(daemon, Arc::new(submitter.clone()), draft_run).await?.spec.warnings);
     }
-    let draft_run = move |view: &View, submitter: &Submitter| {
-        pool::fill_in_candidate(&mut start)?;
-        draft_fork(view, start, checkpoint.into(), None, submitter)
-    };
-    let mut warnings = prepare(daemon, Arc::new(submitter.clone()), draft_run).await?.spec.warnings;
     // The board has the others by itself.
     warnings.retain(|warning| warning.kind == WarningKind::FallbackUnknown);
     Ok(warnings)
 }
 
+/// The first open task's, and one for each further agent and for the model that is escalated to.
+fn starts_to_try(job: &Job) -> Vec<Start> {
+    let plain = Task { id: "plan".to_owned(), ..Task::default() };
+    let mut open = job.tasks.iter().filter(|task| !task.is_ticked).peekable();
+    let first = open.peek().copied().unwrap_or(&plain);
+    let mut trials = vec![(first, first.workers.first().cloned())];
+    // Each agent has a login of its own.
+    for (task, worker) in
+        open.flat_map(|task| task.workers.iter().map(move |worker| (task, worker)))
+    {
+        if trials.iter().all(|(_, tried)| {
+            tried.as_ref().and_then(|it| it.agent.as_ref()) != worker.agent.as_ref()
+        }) {
+            trials.push((task, Some(worker.clone())));
+        }
+    }
+    let escalate = job.policy.reviewer.as_ref().and_then(|reviewer| reviewer.escalate.clone());
+    trials.extend(escalate.map(|model| (first, Some(Worker { agent: None, model: Some(model) }))));
+    trials.iter().map(|(task, worker)| task_options(job, task, worker.as_ref())).collect()
+}
+
 fn check_flags(call: &StartPlan) -> Result<()> {
-    if call.retries.is_some() && !call.accept_on_check {
+    if call.unattended
+        && call.budget.is_none_or(|budget| budget.tokens.is_none() && budget.usd.is_none())
+    {
+        return Err(Error::invalid(
+            "an unattended board needs a budget",
+            "Add --budget-usd AMOUNT or --budget-tokens N, which holds for all its workers and reviews together.",
+        ));
+    }
+    if call.retries.is_some() && !call.accept_on_check && !call.unattended {
         return Err(Error::invalid(
             "`retries` means nothing without `acceptOnCheck`",
             "Add --accept-on-check, or leave it out.",

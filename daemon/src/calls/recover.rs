@@ -107,16 +107,18 @@ async fn end_lost_run(
     Ok(processes)
 }
 
-/// Whether the run is a preflight or the check of a finish, whose worktree holds nobody's work.
+/// Whether the run only checks or reviews for its job, so that a worktree of its own holds nobody's work.
 fn is_scratch(run: &Run) -> bool {
-    run.status.kind == Kind::Command && run.part.as_ref().is_some_and(|part| part.is_aside)
+    run.part.as_ref().is_some_and(|part| part.is_aside)
 }
 
-/// Chores and scratch runs are safe to repeat. So the command that repeats one ends what is left of
+/// Chores and checks are safe to repeat. So the command that repeats one ends what is left of
 /// it, and needs no `recover` first.
 pub async fn recover_own_runs(daemon: &Arc<Daemon>, submitter: &Submitter) -> Result<()> {
     let is_own = |run: &&Arc<Run>| {
-        run.status.state == RunState::Unknown && (run.status.kind == Kind::Chore || is_scratch(run))
+        let is_check =
+            run.status.kind == Kind::Command && (is_scratch(run) || run.rechecks().is_some());
+        run.status.state == RunState::Unknown && (run.status.kind == Kind::Chore || is_check)
     };
     let lost =
         Vec::from_iter(daemon.view().active_runs().filter(is_own).map(|run| run.id().to_string()));

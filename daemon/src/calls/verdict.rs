@@ -1,20 +1,19 @@
 //! `run.accept` and `run.reject`.
 
-use super::{integrate::integrate, job::change_job, recover::recover_own_runs};
+use super::{
+    check::{await_check, check_again},
+    on_board::integrate_if_on_board,
+    recover::recover_own_runs,
+};
 use crate::{
     daemon::Daemon,
     review::work::{WorkView, judged_span_name, notable, snapshots_of, work_of},
     validate,
-    views::{
-        View,
-        jobs::{JobView, settled},
-        runs::find_run,
-    },
+    views::{View, jobs::settled, runs::find_run},
 };
 use cwctl_core::{
     Command,
     environment::Submitter,
-    job::JobCommand,
     run::{Run, RunCommand, require_judgeable},
 };
 use cwctl_git::{some_paths, store::Span, trees};
@@ -22,8 +21,8 @@ use cwctl_keeper::evidence;
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId, build,
     evidence::{Change, Changes},
-    review::{Accept, Integrate, Reject, Verdict},
-    status::{State as RunState, Status, Warning, WarningKind},
+    review::{Accept, Judge, Reject, Verdict},
+    status::{Mode, State as RunState, Status, Warning, WarningKind},
 };
 use cwctl_store::Rejection;
 use cwctl_system::blocking;
@@ -44,9 +43,62 @@ pub async fn accept(daemon: &Arc<Daemon>, call: Accept, submitter: Submitter) ->
     recover_own_runs(daemon, &submitter).await?;
     let id = find_run(&daemon.reader, call.run.clone()).await?.id().clone();
     if !is_repeat(daemon, &id, &call).await? {
+        check_if_edited(daemon, &id, &call, &submitter).await?;
         judge(daemon, &id, RunState::Accepted, call, &submitter.env).await?;
     }
     integrate_if_on_board(daemon, &id, submitter).await
+}
+
+/// Work that is not as its check saw it has to pass that check again.
+async fn check_if_edited(
+    daemon: &Arc<Daemon>,
+    id: &RunId,
+    call: &Accept,
+    submitter: &Submitter,
+) -> Result<()> {
+    await_check(daemon, id).await?;
+    let (view, call, env) = (daemon.view(), call.clone(), submitter.env.clone());
+    let run = view.run(id)?;
+    require_judgeable(&view, &run, RunState::Accepted)?;
+    let is_edited = move || -> Result<bool> {
+        let status = &run.status;
+        let Some(check) =
+            status.check.as_ref().filter(|_| !call.no_verify && status.mode == Mode::Write)
+        else {
+            return Ok(false);
+        };
+        let mut verdict =
+            build!(Verdict { decision: RunState::Accepted, ended_as: ended_as(status) });
+        bind_to_work(&view, &run, &call, &mut verdict, &env)?;
+        Ok(match &check.tree {
+            Some(_) => check.passed != Some(true) || check.tree != verdict.tree,
+            None => {
+                check.stale
+                    || status
+                        .changes
+                        .as_ref()
+                        .is_some_and(|left| Some(&left.tree) != verdict.tree.as_ref())
+            }
+        })
+    };
+    if !blocking(is_edited).await? {
+        return Ok(());
+    }
+    let check = check_again(daemon, id, submitter.clone()).await?.check.unwrap_or_default();
+    if check.passed == Some(true) {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::CheckFailed,
+        format!("run {id} fails its check as its files are now, and was not accepted"),
+        format!(
+            "`cwctl logs {id} --stream check` has the output. Mend it, or take it as it is with --no-verify."
+        ),
+    ))
+}
+
+fn ended_as(status: &Status) -> RunState {
+    status.verdict.as_ref().map_or(status.state, |earlier| earlier.ended_as)
 }
 
 /// Whether a board has integrated this very verdict, as it does when its caller's daemon dies under it.
@@ -116,7 +168,12 @@ async fn try_to_judge(
     let snapshots = snapshots_of(&view, &run);
     let mut verdict = build!(Verdict {
         decision,
-        ended_as: run.status.verdict.as_ref().map_or(run.status.state, |earlier| earlier.ended_as),
+        ended_as: ended_as(&run.status),
+        by: Some(match &run.status.review {
+            _ if by_job.is_none() => Judge::User,
+            Some(review) if review.run != *id => Judge::Reviewer,
+            _ => Judge::Check,
+        }),
         note: call.note.as_deref().map(|note| validate::text("note", note)).transpose()?,
         message: call
             .message
@@ -243,35 +300,4 @@ fn weigh_later_edits(
         );
     }
     Ok(())
-}
-
-/// The board makes that move itself, unless it is at rest.
-async fn integrate_if_on_board(
-    daemon: &Arc<Daemon>,
-    id: &RunId,
-    submitter: Submitter,
-) -> Result<Status> {
-    let run = daemon.view().run(id)?;
-    let (Some(board), Some(part)) = (daemon.view().board_of(&run), &run.part) else {
-        return Ok(run.status.clone());
-    };
-    let JobView { job, view, .. } = settled(&daemon.reader, &board).await?;
-    let status = view.run(id)?.status.clone();
-    if status.integration.is_some() || status.retried_by.is_some() {
-        return Ok(status);
-    }
-    let explain = |error: Error| error.at(format_args!("run {id} is accepted, but not integrated"));
-    if let Some(trouble) = job.trouble(&part.name) {
-        return Err(explain(trouble.error.clone()));
-    }
-    let integrated = integrate(daemon, build!(Integrate { run: id.to_string() }), submitter).await;
-    if let Err(error) = &integrated {
-        change_job(
-            daemon,
-            &job,
-            JobCommand::IntegrationFailed { run: id.clone(), error: error.clone() },
-        )
-        .await?;
-    }
-    integrated.map_err(explain)
 }

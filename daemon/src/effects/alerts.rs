@@ -143,7 +143,15 @@ impl Subject {
     fn of_job(job: &Job, seen: &Job, view: &View) -> Self {
         let survey = job.survey(view);
         let ending = match survey.state {
-            JobState::Board(PlanState::Ready) => {
+            JobState::Board(PlanState::Finished) if job.the_board().can_reopen() => {
+                let news = if job.the_board().pull_request.is_some() {
+                    "its pull request is open"
+                } else {
+                    "its branch is ready"
+                };
+                Some(("finished", news, Some(job.command("report"))))
+            }
+            JobState::Board(PlanState::Ready) if job.the_board().ends_in.is_none() => {
                 Some(("ready", "every task is integrated", Some(job.command("finish"))))
             }
             JobState::Board(PlanState::Finished) => Some(("finished", "its work has landed", None)),

@@ -1,8 +1,8 @@
 //! A board's branch: makes it, notices that someone has moved it or added to it, and clears it away.
 
 use crate::views::View;
-use cwctl_core::job::{Job, Task};
-use cwctl_git::{Git, Repo, branch, store::Span};
+use cwctl_core::job::{Board, Job, Task};
+use cwctl_git::{Git, Repo, branch, integrate::Commits, store::Span};
 use cwctl_protocol::{
     Environment, Error, ErrorKind, ObjectId, Result,
     text::{count, some_of},
@@ -17,7 +17,9 @@ const SHOWN_BYTES: usize = 16 << 10;
 const LEAST_DIGITS: usize = 7;
 
 pub fn board_git(job: &Job, env: &Environment) -> Result<Git> {
-    Git::new(job.the_board().repo.read()?, env)
+    let repo: Repo = job.the_board().repo.read()?;
+    // The checkout may have been a worktree of the user's that is gone.
+    Git::new(if repo.git_dir.exists() { repo } else { repo.shared() }, env)
 }
 
 pub fn make_branch(job: &Job, env: &Environment) -> Result<()> {
@@ -66,29 +68,66 @@ pub fn tip_with<'a>(
     ))
 }
 
-/// Blocks. Refuses the commits up to `tip` that no integration made and that would be new to
-/// `into`, unless `reviewed` names that very tip.
+/// The commits of the branch `name` that the board has merged on the way to `tip`, oldest first.
+pub fn merged_from(git: &Git, job: &Job, name: &str, tip: &ObjectId) -> Vec<ObjectId> {
+    let merges = job.the_board().merges.iter().filter(|merge| merge.name == name);
+    let is_in = |commit: &&ObjectId| git.is_ancestor(commit, tip).unwrap_or(false);
+    merges.map(|merge| &merge.tip).filter(is_in).cloned().collect()
+}
+
+/// The board's commits up to `tip`, as they are headed for the branch `into`.
+pub fn commits_of<'a>(
+    job: &'a Job,
+    tip: &'a ObjectId,
+    merged: &'a [ObjectId],
+    into: &str,
+) -> Commits<'a> {
+    let board = job.the_board();
+    let began_on_target = board.began_on_target && board.target_branch.as_deref() == Some(into);
+    Commits { base: &board.base_revision, head: tip, began_on_target, merged }
+}
+
+/// The two commits whose difference is the board's own work. A finished board's branch may be gone.
+pub fn span_of_branch(git: &Git, job: &Job) -> Result<[ObjectId; 2]> {
+    let board = job.the_board();
+    let tip = match finished_tip(board) {
+        Some(tip) => tip,
+        None => tip_with(git, job, std::iter::empty())?,
+    };
+    let mut merged = board.merges.iter().rev().map(|merge| &merge.tip);
+    let base = merged.find(|commit| git.is_ancestor(commit, &tip).unwrap_or(false));
+    Ok([base.unwrap_or(&board.base_revision).clone(), tip])
+}
+
+fn finished_tip(board: &Board) -> Option<ObjectId> {
+    board.finish.as_ref().filter(|_| board.is_finished)?.span.read::<Span>().ok()?.end?.head
+}
+
+/// Whether `given` is the commit's id, or enough of it.
+pub fn is_named_by(commit: &ObjectId, given: Option<&str>) -> bool {
+    given.is_some_and(|id| {
+        id.len() >= LEAST_DIGITS && commit.as_str().starts_with(&id.to_lowercase())
+    })
+}
+
+/// Blocks. Refuses the commits up to `tip` that the board did not make and that would be new to `into`.
 pub fn require_reviewed(
     view: &View,
     git: &Git,
     job: &Job,
     tip: &ObjectId,
     into: &str,
-    reviewed: Option<&str>,
 ) -> Result<()> {
-    if reviewed
-        .is_some_and(|id| id.len() >= LEAST_DIGITS && tip.as_str().starts_with(&id.to_lowercase()))
-    {
-        return Ok(());
-    }
     let board = job.the_board();
     let users = if into == board.branch { board.target_branch.as_deref() } else { Some(into) };
     let call = git.call("rev-list --ignore-missing --reverse --topo-order --parents").arg(tip);
     let call = call
         .arg(format!("^{}", board.base_revision))
+        .args(board.merges.iter().map(|merge| format!("^{}", merge.tip)))
         .args(users.map(|user| format!("^refs/heads/{user}")));
     let listed = call.arg("--").text()?;
     let (lines, mut made): (HashSet<_>, _) = (listed.lines().collect(), HashSet::new());
+    made.extend(board.merges.iter().filter_map(|merge| Some(merge.commit.as_ref()?.to_string())));
     for attempt in job.attempts.values() {
         let Some(commit) = &attempt.commit else { continue };
         let done = view.run(&attempt.run).ok().and_then(|run| run.status.integration.clone());
@@ -133,31 +172,31 @@ pub fn delete_landed_branch(job: &Job, landed: &ObjectId, env: &Environment) -> 
     }
 }
 
-/// For a board that is being pruned. Its branch goes, unless the user named it. It is an error if the
-/// branch has commits that no other has.
-pub fn clear_branch(job: &Job, env: &Environment) -> Result<()> {
+/// For a board that is being cleared or pruned. Its branch goes, unless the user named it. It is an error
+/// if the branch has commits that no other has, unless `discards`. Returns whether there was one to delete.
+pub fn clear_branch(job: &Job, discards: bool, env: &Environment) -> Result<bool> {
     let Some(board) = job.board().filter(|board| board.has_branch && !board.is_branch_named) else {
-        return Ok(());
+        return Ok(false);
     };
     let repo: Repo = board.repo.read()?;
     if !repo.common_dir.exists() {
-        return Ok(());
+        return Ok(false);
     }
     let git = Git::new(repo.shared(), env)?;
-    let Some(tip) = git.branch_tip(&board.branch)? else { return Ok(()) };
+    let Some(tip) = git.branch_tip(&board.branch)? else { return Ok(false) };
     let call =
         git.call("rev-list -1").arg(&tip).arg(format!("^{}", board.base_revision)).arg("--not");
     let call = call.arg(format!("--exclude={}", board.branch));
     let only_here =
         call.args(["--exclude=cwctl/*", "--branches", "--tags", "--remotes", "--"]).text()?;
-    let landed = board.finish.as_ref().filter(|_| board.is_finished);
-    let landed_tip = landed.and_then(|finish| finish.span.read::<Span>().ok()?.end?.head);
-    if only_here.is_empty() || landed_tip.as_ref() == Some(&tip) {
-        return branch::delete(&git, &board.branch, &tip);
+    let has_landed = !board.can_reopen() && finished_tip(board).as_ref() == Some(&tip);
+    if only_here.is_empty() || has_landed || discards {
+        branch::delete(&git, &board.branch, &tip)?;
+        return Ok(git.branch_tip(&board.branch)?.is_none());
     }
     Err(Error::new(
         ErrorKind::WouldLoseWork,
         format!("`{}` has accepted work that no other branch has", board.branch),
-        format!("Merge it, or delete it with `git branch -D {}`, and prune again.", board.branch),
+        format!("Merge it, or throw it away with `{} --discard`.", job.command("clear")),
     ))
 }

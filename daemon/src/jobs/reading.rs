@@ -2,19 +2,10 @@
 
 use super::{
     options::default_to_planner,
+    staffing::Staffer,
     todo::{self, ReadAs},
 };
-use crate::{
-    jobs::branch::board_git,
-    role,
-    specs::{
-        fork::{self, draft_fork},
-        pool,
-        task::task_options,
-    },
-    validate,
-    views::View,
-};
+use crate::{jobs::branch::board_git, validate, views::View};
 use cwctl_checkpoint::{
     self as checkpoint,
     checklist::{Checklist, Item},
@@ -31,15 +22,12 @@ use cwctl_keeper::evidence;
 use cwctl_protocol::{
     Error, Result,
     checkpoint::Checkpoint,
-    status::{Mode, Sandbox, Warning, WarningKind},
+    status::{Mode, Warning, WarningKind},
     text::{excerpt, some_of},
 };
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 const TITLE_CHARACTERS: usize = 200;
-
-/// A task's candidate and mode.
-type Staffing = (Option<String>, Mode);
 
 pub fn read_tasks(
     view: &View,
@@ -61,7 +49,8 @@ pub fn read_tasks(
         default_to_planner(Arc::make_mut(&mut job.options), author.as_ref());
         author.take_if(|_| job.options.model.is_none());
     }
-    let mut tasks = staffed_tasks(view, &job, &list, checkpoint, submitter, &mut warnings)?;
+    let mut staffer = Staffer::new(view, &job, checkpoint, submitter);
+    let mut tasks = staffed_tasks(&job, &list, checkpoint, &mut staffer, &mut warnings)?;
     warnings.extend(leave_out_landed(view, &job, checkpoint, &list, &mut tasks, submitter));
     let title = excerpt(&todo::title(checkpoint, &list), TITLE_CHARACTERS);
     Ok(Reading {
@@ -69,6 +58,8 @@ pub fn read_tasks(
         form: Opaque::of(&list.form),
         title,
         planner: author,
+        // If only the tasks' own choices can be had, an added task will say so when it starts.
+        is_foreign: staffer.is_board_foreign().unwrap_or(false),
         tasks,
         warnings,
     })
@@ -92,6 +83,8 @@ fn task_of(item: &Item) -> Result<Task> {
         candidate: item.candidate.clone(),
         files: item.files.iter().flat_map(|glob| without_braces(glob)).collect(),
         check: item.check.as_deref().map(|check| validate::text("check", check)).transpose()?,
+        is_test_first: item.is_test_first(),
+        ..Task::default()
     })
 }
 
@@ -125,41 +118,25 @@ fn without_braces(glob: &str) -> Vec<String> {
 }
 
 fn staffed_tasks(
-    view: &View,
     job: &Job,
     list: &Checklist,
     checkpoint: &Checkpoint,
-    submitter: &Submitter,
+    staffer: &mut Staffer,
     warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Task>> {
-    let options = &job.options;
     let top = Repo::top_of(&job.cwd).unwrap_or(&job.cwd);
-    let (mut tasks, mut known, mut unchecked) = (Vec::new(), HashMap::new(), Vec::new());
+    let (mut tasks, mut unchecked) = (Vec::new(), Vec::new());
     for item in &list.items {
         let blame =
             |error: Error| error.at(format_args!("{}: line {}", todo::name(checkpoint), item.line));
         let mut task = task_of(item).map_err(blame)?;
         warnings.extend(drop_foreign_files(&mut task, job, top).map_err(blame)?);
         if !task.is_ticked {
-            if let Some(unused) = task.candidate.take_if(|_| options.pool.is_none()) {
-                let message = format!("there is no pool, so the candidate `{unused}` is ignored");
-                warnings.push(Warning::new(WarningKind::CandidateIgnored, message));
-            }
-            let key = (task.role.clone(), task.candidate.clone());
-            if !known.contains_key(&key) {
+            let mode = staffer.staff(&mut task, &item.staffing, warnings).map_err(|error| {
                 // The task's own fields are at fault only if the board's options alone pass.
-                let is_own_fault = || {
-                    let plain = Task { id: task.id.clone(), ..Task::default() };
-                    staff(view, job, &plain, checkpoint, submitter).is_ok()
-                };
-                let (found, slip) = staff(view, job, &task, checkpoint, submitter)
-                    .map_err(|error| if is_own_fault() { blame(error) } else { error })?;
-                warnings.extend(slip);
-                known.insert(key.clone(), found);
-            }
-            let (candidate, mode) = known[&key].clone();
-            task.candidate = candidate;
-            task.check = task.check.or(options.check.clone().filter(|_| mode == Mode::Write));
+                if staffer.is_board_foreign().is_ok() { blame(error) } else { error }
+            })?;
+            task.check = task.check.or(job.options.check.clone().filter(|_| mode == Mode::Write));
             if task.check.is_none() && mode == Mode::Write {
                 unchecked.push(task.id.clone());
             }
@@ -176,29 +153,6 @@ fn staffed_tasks(
         ));
     }
     Ok(tasks)
-}
-
-fn staff(
-    view: &View,
-    job: &Job,
-    task: &Task,
-    checkpoint: &Checkpoint,
-    submitter: &Submitter,
-) -> Result<(Staffing, Option<Warning>)> {
-    let mut start = task_options(job, task);
-    let (role, slip) = role::resolve(&view.root, &submitter.env, fork::role_name(&start))?;
-    if let Some(pool) = &start.pool {
-        let named = start.candidate.take().or(job.options.candidate.clone()).or(role.candidate);
-        start.candidate = named.map_or_else(
-            || pool::first_allowing(pool, fork::role_name(&start)),
-            |named| Ok(Some(named)),
-        )?;
-    }
-    let staffed = (start.candidate.clone(), role.mode.unwrap_or_default());
-    (start.isolation, start.setup, start.writable, start.keep_commits) = (None, None, None, false);
-    start.sandbox = Some(Sandbox::None);
-    draft_fork(view, start, checkpoint.clone().into(), None, submitter)?;
-    Ok((staffed, slip))
 }
 
 /// A task with no box cannot be ticked in its file, nor can one whose file was away at the finish.

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     calls::{
+        check::check_run,
         checkpoint::create_checkpoint,
         diff::diff_run,
         doctor,
@@ -23,6 +24,7 @@ use crate::{
     },
     views::{
         checkpoints::find_checkpoint,
+        digest::digest,
         events::{EventFeed, list_events},
         logs::{read_logs, run_report},
         runs::{list_leases, list_runs, run_status},
@@ -33,9 +35,10 @@ use crate::{
 use cwctl_protocol::{
     Result, VERSION, build, checkpoint,
     daemon::{Daemon, GetDaemon, StopDaemon},
+    digest::GetDigest,
     doctor::{Doctor, Trial},
     endpoint, event,
-    evidence::GetDiff,
+    evidence::{CheckAgain, GetDiff},
     lease,
     prune::Prune,
     recover::Recover,
@@ -91,6 +94,11 @@ pub fn all(server: Arc<Server>) -> Methods {
         let submitter = cx.submitter(call.env.take()).await?;
         accept(&cx.daemon, call, submitter).await
     });
+    api.add(async |cx, mut call: CheckAgain| {
+        let submitter = cx.submitter(call.env.take()).await?;
+        check_run(&cx.daemon, call, submitter).await
+    });
+    api.add(async |cx, call: GetDigest| cx.daemon.reader.blocking(|view| digest(view, call)).await);
     api.add(async |cx, mut call: review::Reject| {
         let env = cx.submitter(call.env.take()).await?.env;
         reject(&cx.daemon, call, env).await

@@ -56,7 +56,7 @@ pub async fn spell_out(cx: &Context, params: &str) -> Result<Option<String>> {
             };
             for value in values {
                 let Some(name) = value.as_str().filter(|name| may_be_short(name)) else { continue };
-                match run_called(&view, name, folder.as_deref())? {
+                match run_called(&view, name, folder.as_deref(), field == "plan")? {
                     Some(run) => *value = run.as_str().into(),
                     // The method refuses it, so the rest need no looking up.
                     None => break,

@@ -3,19 +3,23 @@
 use super::api::Api;
 use crate::{
     calls::{
+        diff::diff_plan,
         go::go,
         goal::{pause_handoff, resume_handoff, set_goal_budget},
         implement::implement,
         job::{change_job, resume_job, stop_job},
         plan_amend::amend_plan,
+        plan_clear::clear_plan,
         plan_finish::finish_plan,
         plan_start::start_plan,
     },
     validate,
     views::{
+        compare::compare,
         handoffs::{describe_handoff, handoff_status, list_handoffs, wait_for_handoff},
-        jobs::JobQuery,
+        jobs::{JobQuery, JobView},
         plans::{describe_plan, list_plans, plan_status, wait_for_plan},
+        report::report,
     },
 };
 use cwctl_core::job::JobCommand;
@@ -63,6 +67,19 @@ pub(super) fn add_to(api: &mut Api) {
         let submitter = cx.submitter(call.env.take()).await?;
         finish_plan(&cx.daemon, call, submitter).await
     });
+    api.add(async |cx, mut call: plan::ClearPlan| {
+        let submitter = cx.submitter(call.env.take()).await?;
+        clear_plan(&cx.daemon, call, submitter).await
+    });
+    api.add(async |cx, mut call: plan::GetPlanDiff| {
+        let env = cx.submitter(call.env.take()).await?.env;
+        diff_plan(&cx.daemon.reader, call, env).await
+    });
+    api.add(async |cx, call: plan::GetPlanReport| {
+        let job = JobQuery::plan(call.plan, call.caller_dir).find(&cx.daemon.reader).await?;
+        Ok(cx.daemon.reader.blocking(move |view| report(&JobView::of(view, &job))).await)
+    });
+    api.add(async |cx, call: plan::CompareAttempts| compare(&cx.daemon.reader, call).await);
 
     api.add(async |cx, mut call: handoff::Implement| {
         let submitter = cx.submitter(call.env.take()).await?;

@@ -1,5 +1,6 @@
 //! What a retry's worker is told of the last attempt. Each part has its own bound.
 
+use crate::views::View;
 use cwctl_keeper::{assignment::quoted, folder::RunDir};
 use cwctl_protocol::{
     evidence::Changes,
@@ -11,7 +12,8 @@ use cwctl_system::capped_log;
 use std::path::Path;
 
 /// The warnings that a worker can do something about.
-const ABOUT_WORK: [WarningKind; 11] = [
+const ABOUT_WORK: [WarningKind; 12] = [
+    WarningKind::TestChanged,
     WarningKind::NoChanges,
     WarningKind::OutsideOwnedFiles,
     WarningKind::ConflictUnresolved,
@@ -29,7 +31,7 @@ const CHECK_BYTES: u64 = 8 << 10;
 const REPORT_BYTES: u64 = 4 << 10;
 
 /// Blocks.
-pub fn write(last: &Status, changes: Option<&Changes>) -> String {
+pub fn write(view: &View, last: &Status, changes: Option<&Changes>) -> String {
     let verdict = last.verdict.as_ref();
     let state = verdict.map_or(last.state, |verdict| verdict.ended_as);
     let decision =
@@ -63,9 +65,7 @@ pub fn write(last: &Status, changes: Option<&Changes>) -> String {
             } else {
                 "The check, which failed"
             },
-            check.map(|check| {
-                format!("$ {}\n{}", check.command, tail(&run_dir.log(Stream::Check), CHECK_BYTES))
-            }),
+            check.map(|_| check_output(view, last)),
         ),
         (
             "What the repository's Git hooks said",
@@ -80,6 +80,16 @@ pub fn write(last: &Status, changes: Option<&Changes>) -> String {
         }
     }
     text
+}
+
+/// The run's check, and the end of what that last printed.
+pub fn check_output(view: &View, status: &Status) -> String {
+    let Some(check) = &status.check else { return String::new() };
+    let repeat = check.run.as_ref().and_then(|run| view.run(run).ok());
+    let folder = repeat.as_ref().map_or(&status.run_dir, |repeat| &repeat.status.run_dir);
+    let output =
+        capped_log::tail(&RunDir(folder).log(Stream::Check), CHECK_BYTES).unwrap_or_default();
+    format!("$ {}\n{output}", check.command)
 }
 
 pub fn summary(changes: &Changes) -> String {

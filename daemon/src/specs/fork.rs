@@ -83,7 +83,7 @@ pub fn draft_fork(
                 "the checkpoint {} is a conversation of `{}`, and cannot be forked onto `{}`",
                 checkpoint.id, checkpoint.agent, selection.agent
             ),
-            "Choose a model of that agent's, or leave the conversation behind: `cwctl go FILE --fresh`, or `cwctl implement` with --context fresh or --context summary.",
+            "Choose a model of that agent's, or leave the conversation behind: `cwctl go FILE --fresh`, or `cwctl implement` with --context fresh or --context summary. A board gives such a worker a summary.",
         ));
     }
     let program = agent.find_cli(&submitter.env, wanted)?;
@@ -130,6 +130,7 @@ pub fn draft_fork(
         continued: None,
         at_limits,
         is_trial: false,
+        gives_verdict: last.is_some_and(|last| last.gives_verdict),
     };
     let mut draft = draft_options(
         view,

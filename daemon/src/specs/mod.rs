@@ -1,6 +1,9 @@
 //! Makes a [`RunSpec`] of each kind of request. It checks all that can be checked and reads the user's
 //! files, but changes nothing. All of it blocks, except where it is `async`.
 
+mod added;
+pub mod aside;
+pub mod check;
 pub mod command;
 pub mod correction;
 pub mod fork;
@@ -10,7 +13,9 @@ mod options;
 pub mod pool;
 mod record;
 pub mod remarks;
+mod restack;
 pub mod retry;
+pub mod reviewer;
 mod routing;
 pub mod scheduled;
 pub mod task;

@@ -31,8 +31,12 @@ pub fn new_run(spec: &RunSpec, environment: Option<EnvironmentRef>) -> NewRun {
         chore_of: spec.chore().map(|chore| chore.of.clone()),
         attached_to: spec.attached_to.clone(),
         part: spec.part.clone(),
+        examines: spec.examines.clone(),
+        builds_on: spec.builds_on.clone(),
         is_answer: answer.is_some(),
-        has_end_hook: spec.hooks.commands.end.is_some() && spec.kind() != Kind::Chore,
+        has_end_hook: spec.hooks.commands.end.is_some()
+            && spec.kind() != Kind::Chore
+            && spec.examines.is_none(),
         ..Run::default()
     };
     let wake_text = match &spec.work {

@@ -1,8 +1,16 @@
 //! Another attempt, which is told how the last one went.
 
-use super::{RunDraft, correction, fork::Origin, remarks, workplace};
+use super::{
+    RunDraft, correction,
+    fork::Origin,
+    remarks, restack,
+    reviewer::{FINDINGS_HEADING, what_to_mend},
+    task::draft_task,
+    workplace,
+};
 use crate::{
     admission::load_spec,
+    jobs::branch::board_git,
     review::work::{existing_branch, work_of},
     specs::{fork::draft_fork, options::draft_options, rejoin_worktree},
     validate,
@@ -11,7 +19,7 @@ use crate::{
 use cwctl_agents as agent;
 use cwctl_core::{
     environment::Submitter,
-    job::Pin,
+    job::{Cause, Job, Pin},
     run::{Run, require_retriable},
 };
 use cwctl_git::{Git, work::squashed};
@@ -23,17 +31,18 @@ use cwctl_protocol::{
     Error, ErrorKind, Result, build,
     checkpoint::Checkpoint,
     review::Retry,
+    reviewer::{Decision, Review},
     run::Start,
     status::{Sandbox, Selection, State as RunState},
 };
 use cwctl_system::input;
 use cwctl_worktree as worktree;
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 pub fn draft_retry(
     view: &View,
     record: &Run,
-    retry: Retry,
+    mut retry: Retry,
     submitter: &Submitter,
 ) -> Result<RunDraft> {
     let (run, mut last) = (record.id(), load_spec(&view.root, record.id())?);
@@ -42,15 +51,39 @@ pub fn draft_retry(
             format!("run {run} only serves {}, which runs it again when it is needed", part.job);
         return Err(Error::new(ErrorKind::WrongState, problem, "Resume that, or finish it again."));
     }
+    if let Some(attempt) = record.rechecks() {
+        let problem = format!("run {run} only repeated the check of run {attempt}");
+        return Err(Error::new(
+            ErrorKind::WrongState,
+            problem,
+            format!("`cwctl check {attempt}` does that again."),
+        ));
+    }
     if last.slot().is_none() {
         let problem = format!("run {run} is a {}, not a worker or a command", record.status.kind);
         return Err(Error::new(ErrorKind::WrongState, problem, "Give its command again."));
     }
     require_retriable(view, record)?;
+    let board = view.board_of(record);
+    let task = board
+        .as_deref()
+        .zip(last.part.as_ref())
+        .and_then(|(job, part)| Some((job, job.task_with_part(&part.name)?)));
+    if let Some((job, task)) = task {
+        if restack::failed_check(job, record).is_some() {
+            retry.onto.get_or_insert_with(|| job.the_board().branch.clone());
+        }
+        // A merge cannot be moved to another commit, so it is made again there.
+        if retry.onto.is_some() && matches!(task.cause, Some(Cause::Target { .. })) {
+            return draft_task(view, job, &task.part, submitter);
+        }
+    }
+    let refusal = refusal_of(record);
     let setup_of =
         |spec: &RunSpec| spec.worktree.as_ref().and_then(|worktree| worktree.setup.clone());
     let last_setup = setup_of(&last);
     follow_amendments(view, record, &mut last);
+    escalate(view, record, &mut last);
     let note = retry.note.as_deref().map(|note| validate::text("note", note)).transpose()?;
     let tree = last
         .worktree
@@ -68,12 +101,15 @@ pub fn draft_retry(
         continue_conversation(&mut spec, record)?;
     }
     let mut remarks = remarks::up_to(&view.root, record, &last)?;
+    remarks
+        .extend(refusal.map(|review| remarks::now(FINDINGS_HEADING, what_to_mend(view, review))));
     remarks.extend(note.clone().map(|note| remarks::now("What to do differently", note)));
 
     // Evidence that cannot be read is no reason to refuse another try.
     let work = work_of(view, record, false, &submitter.env).ok().flatten();
     let changes = work.and_then(|work| work.changes().ok());
-    let (status, is_corrected) = (&record.status, note.is_some() || onto.is_some());
+    let (status, is_corrected) =
+        (&record.status, note.is_some() || onto.is_some() || refusal.is_some());
     spec.keep_commits = last.keep_commits && !is_corrected && status.state != RunState::Rejected;
     if last.keep_commits && !spec.keep_commits {
         spec.warnings.push(squashed("an earlier attempt's must not land as they were"));
@@ -88,9 +124,10 @@ pub fn draft_retry(
             .retry
             .as_ref()
             .map_or(last.assignment(), |retry| retry.first_prompt.clone()),
-        correction: correction::write(&record.status, changes.as_ref()),
+        correction: correction::write(view, &record.status, changes.as_ref()),
         remarks,
         is_briefed: retry.continues
+            && refusal.is_none()
             && status.usage.total_tokens > 0
             && spec.assignment() == last.assignment(),
         answer: None,
@@ -105,6 +142,21 @@ pub fn draft_retry(
         None => last.check.clone(),
     };
     spec.first_attempt = Some(last.first_attempt().clone());
+    (spec.is_test_first, spec.builds_on, spec.failing_tests) =
+        (last.is_test_first, last.builds_on, last.failing_tests);
+    let onto = spec.retry.as_ref().and_then(|retry| retry.onto.as_ref());
+    if let Some((job, task)) =
+        task.filter(|(job, _)| onto.is_some_and(|onto| onto.branch == job.the_board().branch))
+    {
+        restack::move_onto_board(
+            view,
+            &board_git(job, &submitter.env)?,
+            job,
+            task,
+            record,
+            &mut spec,
+        )?;
+    }
     spec.owner = spec.owner.or(last.owner);
     (spec.owned_files, spec.sandbox, spec.worktree) =
         (last.owned_files, last.sandbox, last.worktree);
@@ -198,7 +250,17 @@ fn draft_again(
     (start.role, start.mode, start.steerable) =
         (Some(last.role.clone()), Some(last.mode), fork.steerable || retry.steerable);
     start.resume_at_reset = fork.at_limits.resumes_at_reset || retry.resume_at_reset;
-    let of_board = view.board_of(record).and_then(|board| board.options.fallback.clone());
+    let is_on_boards_agent = |board: &Arc<Job>| {
+        let part = record.part.as_ref().map_or("", |part| &part.name);
+        board
+            .task_with_part(part)
+            .and_then(|task| task.worker_of(part))
+            .is_none_or(|own| own.agent.is_none())
+    };
+    let of_board = view
+        .board_of(record)
+        .filter(is_on_boards_agent)
+        .and_then(|board| board.options.fallback.clone());
     let own = fork.at_limits.fallback.as_ref().map(Selection::qualified_model);
     start.fallback = retry.fallback.clone().or(of_board).or(own);
     let mut spec =
@@ -229,11 +291,13 @@ fn origin_again(view: &View, last: &Run, fork: &WorkerSpec) -> Result<Origin> {
 }
 
 /// Gives the spec of a task's last attempt what its board has been given since, so that a retry has it.
-fn follow_amendments(view: &View, run: &Run, last: &mut RunSpec) {
+pub(super) fn follow_amendments(view: &View, run: &Run, last: &mut RunSpec) {
     let Some(job) = view.board_of(run) else { return };
     let amended = job.the_board().amended;
-    let task =
-        job.tasks.iter().find(|task| run.part.as_ref().is_some_and(|part| part.name == task.part));
+    let part = run.part.as_ref().map_or("", |part| &part.name);
+    let task = job.task_with_part(part);
+    let has_own_model =
+        task.and_then(|task| task.worker_of(part)).is_some_and(|own| own.model.is_some());
     if let Some(task) = task.filter(|_| run.number() <= amended.check) {
         last.check.clone_from(&task.check);
     }
@@ -246,11 +310,40 @@ fn follow_amendments(view: &View, run: &Run, last: &mut RunSpec) {
     }
     if let (Work::Agent(fork), Some(model)) = (&mut last.work, &job.options.model)
         && run.number() <= amended.model
+        && !has_own_model
     {
         fork.requested.provider.clone_from(&job.options.provider);
         fork.requested.model.clone_from(model);
         fork.requested.thinking.clone_from(&job.options.thinking);
     }
+}
+
+/// The review that has sent this run's work back.
+pub fn refusal_of(run: &Run) -> Option<&Review> {
+    run.status
+        .review
+        .as_ref()
+        .filter(|review| review.decision == Decision::Changes && review.run != *run.id())
+}
+
+/// Gives the spec of a refused attempt the model that is to write the last round, if that is next.
+fn escalate(view: &View, run: &Run, last: &mut RunSpec) -> Option<()> {
+    let part = run.part.as_ref().filter(|_| refusal_of(run).is_some())?;
+    let job = view.job(&part.job).ok()?;
+    let model = job.policy.reviewer.as_ref()?.escalate.as_ref()?;
+    let next_round = job.attempts.get(&part.name)?.refusals + 2;
+    let Work::Agent(fork) = &mut last.work else { return None };
+    // The model is one of the board's agent, which a task's own agent would not know.
+    let has_own_agent = job
+        .task_with_part(&part.name)?
+        .worker_of(&part.name)
+        .is_some_and(|own| own.agent.is_some());
+    if next_round >= job.policy.rounds() && !has_own_agent {
+        fork.requested.provider.take_if(|_| model.contains('/'));
+        fork.requested.model.clone_from(model);
+        (fork.requested.thinking, fork.candidate, fork.routing) = (None, None, None);
+    }
+    Some(())
 }
 
 /// Who does the work: the same as before, unless the retry says otherwise.

@@ -1,39 +1,49 @@
-//! The runs of a board: its tasks, and the checks of its base and of its merged tree.
+//! The workers of a board's tasks.
 
-use super::RunDraft;
+use super::{
+    RunDraft, added,
+    aside::{draft_summary, quoted_plan, without_conversation},
+    fork::{self, Origin, draft_fork},
+    pool::{self, Parent},
+    restack,
+};
 use crate::{
     jobs::{
         branch::{self, board_git},
-        todo::PinnedTodo,
+        todo::{PinnedTodo, said_after},
     },
-    specs::{command::draft_command, fork::draft_fork},
     views::{View, checkpoints::pinned_checkpoint},
+};
+use cwctl_agents as agent;
+use cwctl_checkpoint::{
+    PLAN,
+    proposal::{plan_text, planner},
 };
 use cwctl_core::{
     environment::Submitter,
-    job::{Job, Task},
+    job::{Job, Task, Worker, board::summary_part},
     run::Part,
 };
 use cwctl_keeper::{
     assignment::quoted,
     folder::RunDir,
-    spec::{RunSpec, Work},
+    spec::{Purpose, RunSpec, Work},
 };
 use cwctl_protocol::{
-    Error, ErrorKind, ObjectId, Result, build,
-    exec::Exec,
+    Environment, Error, ErrorKind, Result,
+    checkpoint::Checkpoint,
     run::Start,
-    status::{Isolation, Sandbox, WarningKind},
+    status::{Isolation, Mode, WarningKind},
     text::printable_line,
 };
-use cwctl_system::capped_log;
+use cwctl_system::{capped_log, input};
 
 /// For each prerequisite's report, and for all of them.
 const REPORT_BYTES: u64 = 8 << 10;
 const ALL_REPORTS_BYTES: u64 = 64 << 10;
 
 /// All the options of a task's run but its assignment and its worktree's base.
-pub fn task_options(job: &Job, task: &Task) -> Start {
+pub fn task_options(job: &Job, task: &Task, worker: Option<&Worker>) -> Start {
     let mut start = job.options_for(&task.id);
     start.role.clone_from(&task.role);
     start.candidate.clone_from(&task.candidate);
@@ -41,33 +51,132 @@ pub fn task_options(job: &Job, task: &Task) -> Start {
     start.owned_files = (!task.files.is_empty()).then(|| task.files.clone());
     start.isolation = Some(Isolation::Worktree);
     start.prompt = Some(task.id.clone());
+    let Some(Worker { agent, model }) = worker.filter(|worker| **worker != Worker::default())
+    else {
+        return start;
+    };
+    // What goes with the board's model does not pass to another.
+    if agent.is_some() && *agent != start.agent {
+        (start.provider, start.fallback) = (None, None);
+    }
+    start.provider.take_if(|_| model.as_ref().is_some_and(|model| model.contains('/')));
+    (start.pool, start.candidate, start.thinking) = (None, None, None);
+    start.agent = agent.clone().or(start.agent);
+    start.model.clone_from(model);
     start
 }
 
-/// The first attempt at the task that has this part.
+/// The conversation, unless the run's agent cannot read it. Such a run has `handed` set.
+pub fn task_origin(checkpoint: Checkpoint, start: &Start, env: &Environment) -> Result<Origin> {
+    let parent = Parent { checkpoint: &checkpoint, env };
+    let wanted = pool::choose(start, fork::role_name(start), parent)?.selection.agent;
+    let is_foreign = checkpoint.has_conversation()
+        && !wanted.is_empty()
+        && !agent::named(&wanted)?.names().contains(&&*checkpoint.agent);
+    Ok(if is_foreign {
+        without_conversation(checkpoint, Purpose::Direct)
+    } else {
+        checkpoint.into()
+    })
+}
+
+/// The first run of the attempt that has this part.
 pub fn draft_task(view: &View, job: &Job, part: &str, submitter: &Submitter) -> Result<RunDraft> {
     let checkpoint = pinned_checkpoint(view, &job.checkpoint)?;
-    let task = job.tasks.iter().find(|task| task.part == part).ok_or_else(|| {
+    let task = job.task_with_part(part).ok_or_else(|| {
         Error::new(
             ErrorKind::CheckpointChanged,
             "the pinned todo no longer has the task",
             "Pin it again, and amend the board.",
         )
     })?;
-    let todo = PinnedTodo::of(job, &checkpoint)?;
-    todo.require_open(task)?;
-    branch::tip_with(&board_git(job, &submitter.env)?, job, job.tasks.iter())?;
-    let mut paragraphs = todo.assignment(task)?;
-    paragraphs.extend(job.options.prompt.as_deref());
+    let git = board_git(job, &submitter.env)?;
+    let tip = branch::tip_with(&git, job, job.tasks.iter())?;
+    let mut start = task_options(job, task, task.worker_of(part));
+    start.base = Some(format!("refs/heads/{}", job.the_board().branch));
+    let mut conflicts = Vec::new();
+    let (mut paragraphs, mut background) = match &task.cause {
+        Some(cause) => {
+            let brief = added::brief(view, &git, task, cause, &tip)?;
+            start.base = brief.base.map(|base| base.to_string()).or(start.base);
+            conflicts = brief.conflicts;
+            pool::fill_in_candidate(&mut start)?;
+            (vec![brief.assignment], said_after(&checkpoint))
+        }
+        None => {
+            let todo = PinnedTodo::of(job, &checkpoint)?;
+            todo.require_open(task)?;
+            let own = todo.assignment(task)?.into_iter().map(str::to_owned).collect();
+            (own, todo.context(task)? + &prerequisites_of(view, job, task))
+        }
+    };
+    paragraphs.extend(job.options.prompt.clone());
     paragraphs.retain(|paragraph| !paragraph.is_empty());
-    let mut start = task_options(job, task);
     if !paragraphs.is_empty() {
         start.prompt = Some(paragraphs.join("\n\n"));
     }
-    start.base = Some(format!("refs/heads/{}", job.the_board().branch));
-    let background = todo.context(task)? + &prerequisites_of(view, job, task);
-    let mut draft = draft_fork(view, start, checkpoint.into(), None, submitter)?;
+    let stack = restack::stack_for(view, &git, job, task, &tip)?;
+    if !stack.runs.is_empty() {
+        start.base = Some(stack.commit.to_string());
+        background += &stack.explanation;
+    }
+    let origin = task_origin(checkpoint, &start, &submitter.env)?;
+    if origin.handed.is_some() {
+        background += &in_place_of_conversation(view, job, &origin.checkpoint)?;
+    }
+    let mut draft = draft_fork(view, start, origin, None, submitter)?;
     join_job(&mut draft.spec, job.part(part, false), background);
+    draft.spec.is_test_first = task.is_test_first;
+    stack.add_to(&mut draft.spec);
+    let is_review = draft.spec.mode == Mode::ReadOnly && draft.spec.role.contains("review");
+    if let Work::Agent(fork) = &mut draft.spec.work {
+        fork.gives_verdict = is_review;
+    }
+    if let Some(reservation) = &mut draft.reservation {
+        reservation.aim_at(&job.the_board().branch, conflicts);
+    }
+    Ok(draft)
+}
+
+/// A paragraph for a prompt.
+pub(super) fn plan_of(checkpoint: &Checkpoint) -> Result<String> {
+    let file = checkpoint.plan_sha256.as_ref().map(|_| checkpoint.dir.join(PLAN));
+    Ok(quoted_plan(&plan_text(checkpoint)?, file.as_deref()))
+}
+
+fn in_place_of_conversation(view: &View, job: &Job, checkpoint: &Checkpoint) -> Result<String> {
+    let gone = || {
+        Error::new(
+            ErrorKind::NotFound,
+            "the summary of the conversation is gone",
+            "Start a new board.",
+        )
+    };
+    let run = view
+        .run(&job.attempts.get(&summary_part(job)).ok_or_else(gone)?.run)
+        .map_err(|_| gone())?;
+    let summary = input::read_text("the summary", &RunDir(&run.status.run_dir).report())?;
+    Ok(format!(
+        "\nA summary of the conversation that led to the plan:\n{}{}",
+        quoted(&summary),
+        plan_of(checkpoint)?
+    ))
+}
+
+/// On the planner's own model, for the workers that cannot read its conversation.
+pub fn draft_board_summary(view: &View, job: &Job, submitter: &Submitter) -> Result<RunDraft> {
+    let checkpoint = pinned_checkpoint(view, &job.checkpoint)?;
+    let mut usual = planner(&checkpoint)?.ok_or_else(|| {
+        let problem =
+            "the conversation does not say which model wrote it, so none can summarise it";
+        Error::invalid(
+            problem,
+            "Choose a model of the planner's agent, or start with `cwctl go FILE --fresh`.",
+        )
+    })?;
+    usual.thinking = None;
+    let mut draft = draft_summary(view, job, checkpoint, None, &usual, submitter)?;
+    join_job(&mut draft.spec, job.part(&summary_part(job), true), String::new());
     Ok(draft)
 }
 
@@ -99,28 +208,4 @@ fn prerequisites_of(view: &View, job: &Job, task: &Task) -> String {
         }
     }
     text
-}
-
-/// A run that does nothing in a new worktree of `commit`, but for the board's setup and `check`. What
-/// a run's check leaves in ignored files does not keep its worktree.
-pub fn draft_check(
-    view: &View,
-    job: &Job,
-    name: &str,
-    commit: &ObjectId,
-    check: Option<String>,
-    submitter: &Submitter,
-) -> Result<RunDraft> {
-    let mut start = job.options_for(name);
-    start.isolation = Some(Isolation::Worktree);
-    start.base = Some(commit.to_string());
-    // The check runs what workers wrote.
-    start.sandbox.get_or_insert(Sandbox::Guard);
-    start.check = check;
-    start.group = None;
-    start.idle_seconds = None;
-    let exec = build!(Exec { command: vec![":".to_owned()], shell: true, close_stdin: true });
-    let mut draft = draft_command(view, &exec.with_options(start), submitter)?;
-    draft.spec.warnings.clear();
-    Ok(draft)
 }

@@ -1,9 +1,19 @@
 //! The runs of a handoff, and what each is told. They start from the handoff's own files, so that its
 //! checkpoint may go.
 
-use super::{RunDraft, correction, fork::Origin, pool, task::join_job};
+use super::{
+    RunDraft,
+    aside::{aside_options, draft_summary, quoted_plan},
+    correction,
+    fork::Origin,
+    pool,
+    task::join_job,
+};
 use crate::{
-    specs::{fork::draft_fork, retry::draft_retry},
+    specs::{
+        fork::draft_fork,
+        retry::{draft_retry, saved_session},
+    },
     views::{View, checkpoints::pinned_checkpoint, handoffs::SUMMARY_FILE},
 };
 use cwctl_checkpoint::{HISTORY, PLAN, TODO};
@@ -14,7 +24,6 @@ use cwctl_core::{
         Job,
         handoff::{self, SUMMARY, TURN, VERIFIER},
     },
-    lease::Scope,
 };
 use cwctl_keeper::{
     assignment::quoted,
@@ -27,24 +36,14 @@ use cwctl_protocol::{
     handoff::{Context, Location},
     review::Retry,
     run::Start,
-    status::{Isolation, Mode, Sandbox, Selection, State as RunState},
+    status::{Isolation, Selection, State as RunState},
     text::{excerpt, printable_line},
 };
 use cwctl_system::{capped_log, input};
 use cwctl_worktree::{self as worktree, reserve::Reservation};
 use std::path::PathBuf;
 
-/// A longer plan is only pointed to.
-const INLINE_BYTES: usize = 128 << 10;
-
 const REPORT_BYTES: u64 = 16 << 10;
-
-const SUMMARISE: &str = "\
-Summarise the conversation above for an engineer who will carry out its plan, and who will see only \
-the plan and your summary. Give the goal, each decision with its reason, what was ruled out, the \
-constraints, and what was learnt of the code. Give paths from the project's root. Do not repeat the \
-plan, carry any of it out or call any tool. Reply with the summary alone.
-";
 
 const VERIFY: &str = "\
 Decide whether the plan has been carried out in full in the working directory. Another worker says \
@@ -64,40 +63,6 @@ fn turn_options(job: &Job, prompt: String) -> Result<Start> {
     start.queue = true;
     pool::fill_in_candidate(&mut start)?;
     Ok(start)
-}
-
-/// For a read-only run that serves the work, on the model `named` or else on `usual`.
-fn aside_options(
-    job: &Job,
-    role: &str,
-    prompt: &str,
-    named: Option<&String>,
-    usual: &Selection,
-) -> Start {
-    let options = &job.options;
-    let mut start = build!(Start {
-        cwd: options.cwd.clone(),
-        owner: options.owner.clone(),
-        timeout_seconds: options.timeout_seconds,
-        idle_seconds: options.idle_seconds,
-        grace_seconds: options.grace_seconds,
-        resume_at_reset: options.resume_at_reset,
-        sandbox: options.sandbox.filter(|sandbox| *sandbox == Sandbox::None),
-        task_id: Some(role.to_owned()),
-        role: Some(role.to_owned()),
-        mode: Some(Mode::ReadOnly),
-        prompt: Some(prompt.to_owned()),
-        agent: (!usual.agent.is_empty()).then(|| usual.agent.clone()),
-        model: Some(named.unwrap_or(&usual.model).clone()),
-    });
-    if named.is_none() {
-        start.provider.clone_from(&usual.provider);
-        start.thinking.clone_from(&usual.thinking);
-        let is_workers_agent =
-            job.the_handoff().requested.as_ref().is_some_and(|own| own.agent == usual.agent);
-        start.fallback = options.fallback.clone().filter(|_| is_workers_agent);
-    }
-    start
 }
 
 /// Checks all that a handoff's runs will be asked, before it has any files of its own.
@@ -151,6 +116,27 @@ impl HandoffRuns<'_> {
         input::read_text("the handoff's file", &self.file(name))
     }
 
+    /// Only a turn gets the conversation.
+    pub(super) fn origin(&self, purpose: Purpose, is_turn: bool) -> Origin {
+        let (handoff, pin) = (self.job.the_handoff(), &self.job.checkpoint);
+        let mut digests = Vec::new();
+        let mut pinned = |name, digest: Option<&Sha256>| {
+            digests.push((self.file(name), digest?.clone()));
+            Some(self.file(name))
+        };
+        let history = pinned(HISTORY, handoff.history_sha256.as_ref().filter(|_| is_turn));
+        let plan = pinned(PLAN, handoff.plan_sha256.as_ref());
+        let todo = pinned(TODO, handoff.todo_sha256.as_ref());
+        Origin {
+            checkpoint: build!(Checkpoint {
+                id: pin.id.clone(),
+                dir: pin.dir.clone(),
+                agent: handoff.agent.clone()
+            }),
+            handed: Some(Handed { purpose, history, plan, todo, digests }),
+        }
+    }
+
     fn draft(
         &self,
         start: Start,
@@ -158,34 +144,14 @@ impl HandoffRuns<'_> {
         part: &str,
         background: String,
     ) -> Result<RunDraft> {
-        let (handoff, pin) = (self.job.the_handoff(), &self.job.checkpoint);
-        let mut digests = Vec::new();
-        let mut pinned = |name, digest: Option<&Sha256>| {
-            digests.push((self.file(name), digest?.clone()));
-            Some(self.file(name))
-        };
-        let history = pinned(HISTORY, handoff.history_sha256.as_ref().filter(|_| part == TURN));
-        let plan = pinned(PLAN, handoff.plan_sha256.as_ref());
-        let todo = pinned(TODO, handoff.todo_sha256.as_ref());
-        let origin = Origin {
-            checkpoint: build!(Checkpoint {
-                id: pin.id.clone(),
-                dir: pin.dir.clone(),
-                agent: handoff.agent.clone()
-            }),
-            handed: Some(Handed { purpose, history, plan, todo, digests }),
-        };
+        let origin = self.origin(purpose, part == TURN);
         let mut draft = draft_fork(self.view, start, origin, None, self.submitter)?;
         join_job(&mut draft.spec, self.job.part(part, part != TURN), background);
         Ok(draft)
     }
 
-    fn plan_text(&self) -> Result<String> {
-        let plan = self.read(PLAN)?;
-        Ok(match plan.len() {
-            ..INLINE_BYTES => format!("\nThe plan:\n{}", quoted(&plan)),
-            _ => "\nRead the pinned plan first.\n".to_owned(),
-        })
+    pub(super) fn plan_text(&self) -> Result<String> {
+        Ok(quoted_plan(&self.read(PLAN)?, Some(&self.file(PLAN))))
     }
 
     /// What a turn is told that has not had one before it.
@@ -248,7 +214,13 @@ impl HandoffRuns<'_> {
     /// A retry, which also tells the worker of the check and of any verdict.
     pub fn next_turn(&self, last: &RunId) -> Result<RunDraft> {
         let last = self.view.run(last)?;
-        let mut draft = draft_retry(self.view, &last, Retry::default(), self.submitter)?;
+        let continues = self.job.is_direct() && saved_session(&last).is_some();
+        let mut draft = draft_retry(
+            self.view,
+            &last,
+            build!(Retry { continues, queue: true }),
+            self.submitter,
+        )?;
         let has_read_briefing = last.status.usage.turns > 0
             && last.status.session_file.as_ref().is_some_and(|file| file.exists());
         let mut text = match has_read_briefing {
@@ -293,30 +265,10 @@ impl HandoffRuns<'_> {
     /// `usual` is the model for a handoff that names none for its summary.
     pub fn summary(&self, usual: &Selection) -> Result<RunDraft> {
         let checkpoint = pinned_checkpoint(self.view, &self.job.checkpoint)?;
-        let start = aside_options(
-            self.job,
-            SUMMARY,
-            SUMMARISE,
-            self.job.the_handoff().summary_model.as_ref(),
-            usual,
-        );
-        let mut draft = self.draft(start, Purpose::Summary, SUMMARY, String::new())?;
-        // It has no tool that writes, so whoever changes the checkout meanwhile does it no wrong.
-        draft.spec.scope = Scope { path: self.file(SUMMARY_FILE), is_git: false };
-        if let Work::Agent(fork) = &mut draft.spec.work {
-            let history = checkpoint.dir.join(HISTORY);
-            let digests = Vec::from_iter(
-                checkpoint.checkpoint_sha256.map(|digest| (history.clone(), digest)),
-            );
-            fork.handed = Some(Handed {
-                purpose: Purpose::Summary,
-                history: Some(history),
-                plan: None,
-                todo: None,
-                digests,
-            });
-            fork.tools = vec!["read".to_owned()];
-        }
+        let named = self.job.the_handoff().summary_model.as_ref();
+        let mut draft =
+            draft_summary(self.view, self.job, checkpoint, named, usual, self.submitter)?;
+        join_job(&mut draft.spec, self.job.part(SUMMARY, true), String::new());
         Ok(draft)
     }
 }

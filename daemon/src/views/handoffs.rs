@@ -92,6 +92,8 @@ pub fn describe_handoff(now: &JobView) -> Handoff {
         verifier_run: run_of(VERIFIER),
         turns: handoff::turns(job),
         max_turns: (!job.is_direct()).then_some(job.policy.attempts),
+        reviewer: job.policy.reviewer.clone(),
+        review_usage: job.review_usage(),
         usage: job.usage(),
         budget: now.budget(),
         reason,
@@ -106,6 +108,7 @@ pub fn describe_handoff(now: &JobView) -> Handoff {
 fn why_complete(job: &Job, unjudged: Option<&Status>) -> &'static str {
     match unjudged {
         None => "you accepted its work",
+        Some(_) if job.policy.reviewer.is_some() => "its reviewer accepts it",
         Some(_) if job.attempts.contains_key(VERIFIER) => "its verifier agrees",
         Some(turn) if turn.check.as_ref().is_some_and(|check| check.passed == Some(true)) => {
             "its check passed"

@@ -1,7 +1,7 @@
 //! An inbox is a cursor in the journal. Its items are worked out from the events after that, and
 //! from what jobs need now, so nothing is stored for a consumer that never reads.
 
-use super::{Reader, View, events::events_after};
+use super::{Reader, View, events::events_after, plans::outcome_of};
 use crate::{caller::identify_submitter, validate};
 use cwctl_agents as agent;
 use cwctl_core::{
@@ -30,7 +30,8 @@ use tokio::time::{Instant, timeout_at};
 const ITEMS: usize = 100;
 const SEEN: usize = 1000;
 const TEXT_CHARACTERS: usize = 300;
-const NEWS: [EventKind; 10] = [
+const NEWS: [EventKind; 11] = [
+    EventKind::PlanFinished,
     EventKind::QuestionAsked,
     EventKind::RunStalled,
     EventKind::RunEnded,
@@ -178,11 +179,18 @@ fn item_of(view: &View, seen: &SeenEndings, event: &Event) -> Option<Item> {
                 format!("room {}: {}", event.subject, printable_line(event.text.as_deref()?));
         }
         EventKind::PlanReady => {
-            let job = view.job(&event.subject).ok()?;
+            let job = view.job(&event.subject).ok().filter(|job| !ends_by_itself(job))?;
             item.kind = ItemKind::Ready;
             item.handled = job.board()?.finish.is_some();
             item.text = format!("plan {}: every task is integrated", job.id);
             item.next = Some(job.command("finish"));
+        }
+        EventKind::PlanFinished => {
+            let job = view.job(&event.subject).ok().filter(|job| ends_by_itself(job))?;
+            item.kind = ItemKind::Ended;
+            item.handled = !job.the_board().can_reopen();
+            item.text = format!("plan {}: {}", job.id, outcome_of(&job));
+            item.next = Some(job.command("report"));
         }
         EventKind::HandoffComplete => {
             let job = view.job(&event.subject).ok()?;
@@ -199,16 +207,19 @@ fn item_of(view: &View, seen: &SeenEndings, event: &Event) -> Option<Item> {
             item.next = next_after(&turn);
         }
         _ => {
-            let run = view
-                .run(event.run.as_ref()?)
-                .ok()
-                .filter(|run| run.part.is_none() && run.status.kind != Kind::Hold)?;
+            let run = view.run(event.run.as_ref()?).ok().filter(|run| {
+                run.part.is_none() && run.examines.is_none() && run.status.kind != Kind::Hold
+            })?;
             describe_run_event(&mut item, event, &run);
             item.seen = item.kind == ItemKind::Ended && seen.runs().contains(run.id());
         }
     }
     item.next.take_if(|_| item.handled);
     Some(item)
+}
+
+fn ends_by_itself(job: &Job) -> bool {
+    job.board().is_some_and(|board| board.ends_in.is_some())
 }
 
 fn describe_run_event(item: &mut Item, event: &Event, run: &Run) {

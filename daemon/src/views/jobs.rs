@@ -135,24 +135,25 @@ impl JobView {
     /// The group's budget, once the job has a group.
     pub(super) fn budget(&self) -> Option<Budget> {
         match self.view.find_group(&self.job.id) {
-            Ok(Some(group)) if !self.job.is_direct() => group.terms.budget,
+            Ok(Some(group)) if self.job.shares_budget() => group.terms.budget,
             _ => self.job.options.budget,
         }
     }
 
     pub(super) fn attention(&self) -> Vec<workflow::Need> {
-        let describe = |need: &Need| {
-            build!(workflow::Need {
-                kind: need.kind.as_str().to_owned(),
-                message: need.message.clone(),
-                remedy: need.action.to_string(),
-                task: need.task.clone(),
-                run: need.run.clone(),
-                seq: need.seq,
-            })
-        };
-        self.survey.needs.iter().map(describe).collect()
+        self.survey.needs.iter().map(describe_need).collect()
     }
+}
+
+pub(super) fn describe_need(need: &Need) -> workflow::Need {
+    build!(workflow::Need {
+        kind: need.kind.as_str().to_owned(),
+        message: need.message.clone(),
+        remedy: need.action.to_string(),
+        task: need.task.clone(),
+        run: need.run.clone(),
+        seq: need.seq,
+    })
 }
 
 /// If the daemon stops first, a client repeats its call on the next.

@@ -8,7 +8,7 @@ use crate::{effects::keepers::Keepers, validate};
 use cwctl_keeper::folder::RunDir;
 use cwctl_protocol::{
     Error, ErrorKind, Result, build,
-    run::{LogPage, Logs, Report},
+    run::{LogPage, Logs, Report, Stream},
     status::Status,
 };
 use cwctl_system::{blocking, capped_log, input, utf8::whole_characters};
@@ -23,7 +23,11 @@ pub async fn read_logs(reader: &Reader, keepers: &Keepers, call: Logs) -> Result
     let patience = validate::wait_seconds(call.timeout_seconds.unwrap_or(0.0))?;
     let deadline = Instant::now() + patience;
     let found = find_run(reader, call.run).await?;
-    let run_dir = &require_folder(&found.status)?.run_dir;
+    let repeat = found.status.check.as_ref().and_then(|check| check.run.as_ref());
+    let repeat = repeat
+        .filter(|_| call.stream == Some(Stream::Check))
+        .and_then(|run| reader.view().run(run).ok());
+    let run_dir = &require_folder(&repeat.as_ref().unwrap_or(&found).status)?.run_dir;
     let (stream, cursor) = (call.stream.unwrap_or_default(), call.cursor.unwrap_or(0));
     loop {
         let output = keepers.watch_output(found.id());

@@ -2,6 +2,8 @@
 //! snapshot of the state, so none of it can change anything or hold the engine up.
 
 pub mod checkpoints;
+pub mod compare;
+pub mod digest;
 pub mod events;
 pub mod groups;
 pub mod handoffs;
@@ -10,6 +12,7 @@ pub mod jobs;
 pub mod logs;
 pub mod plans;
 mod reader;
+pub mod report;
 pub mod runs;
 pub mod schedules;
 pub mod task_names;

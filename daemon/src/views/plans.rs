@@ -4,10 +4,18 @@ use super::{
     Reader, View,
     jobs::{JobQuery, JobView, LISTED, await_job},
 };
-use cwctl_core::job::{Attempt, Job, JobState, Task, board::task_state};
+use cwctl_core::job::{
+    Attempt, Job, JobState, Task, Worker,
+    board::{summary_part, task_state},
+    merge_queue::{merged_check, why_waiting},
+    reviews::LAST_REVIEW,
+};
 use cwctl_protocol::{
     Result, build,
     plan::{self, Plan, PlanState, Plans, WaitForPlan},
+    reviewer::Review,
+    status::Usage,
+    text::count,
 };
 use std::sync::Arc;
 
@@ -51,17 +59,20 @@ pub fn describe_plan(now: &JobView) -> Plan {
         JobState::Board(state) => state,
         JobState::Handoff(_) => PlanState::default(),
     };
+    let into =
+        shlex::try_quote(board.target_branch.as_deref().unwrap_or("BRANCH")).unwrap_or_default();
+    let land = format!("{} --into {into}", job.command("finish"));
     let next_action = match (state, survey.needs.first()) {
+        (PlanState::Finished, _) if board.can_reopen() && board.pull_request.is_none() => {
+            Some(format!("{}, then {land}", job.command("diff")))
+        }
         (PlanState::Finished, _) => None,
         (_, Some(need)) => Some(need.action.to_string()),
-        (PlanState::Ready, _) => {
-            let into = board.target_branch.as_deref().unwrap_or("BRANCH");
-            Some(format!(
-                "{} --into {}",
-                job.command("finish"),
-                shlex::try_quote(into).unwrap_or_default()
-            ))
+        (PlanState::Ready, _) if board.ends_in.is_none() && board.pull_request.is_some() => {
+            Some(format!("{} --pr", job.command("finish")))
         }
+        (PlanState::Ready, _) if board.ends_in.is_none() => Some(land),
+        (PlanState::Ready, _) if survey.next.is_none() => Some(job.command("finish")),
         (PlanState::Stopped | PlanState::Paused, _) => Some(job.command("resume")),
         (PlanState::Pending, _) => {
             Some(format!("end that turn if it is yours; then {}", job.command("wait")))
@@ -71,10 +82,7 @@ pub fn describe_plan(now: &JobView) -> Plan {
     build!(Plan {
         id: job.id.clone(),
         title: board.title.clone(),
-        model: options.model.as_ref().map(|model| match &options.provider {
-            Some(provider) => format!("{provider}/{model}"),
-            None => model.clone(),
-        }),
+        model: model_of(job),
         thinking: options.thinking.clone(),
         fallback: options.fallback.clone(),
         resume_at_reset: options.resume_at_reset,
@@ -90,6 +98,12 @@ pub fn describe_plan(now: &JobView) -> Plan {
         accept_on_check: !job.policy.waits_for_person(),
         retries: job.policy.attempts - 1,
         parallel: job.policy.parallel,
+        reviewer: job.policy.reviewer.clone(),
+        review: last_review(view, job),
+        ends_in: board.ends_in,
+        activity: activity(job),
+        pull_request: board.pull_request.clone(),
+        review_usage: job.review_usage(),
         tasks: job.tasks.iter().map(|task| describe_task(view, job, task)).collect(),
         attention: now.attention(),
         next_action,
@@ -126,8 +140,88 @@ fn describe_task(view: &View, job: &Job, task: &Task) -> plan::Task {
             .status
             .pause
             .clone()),
-        attempts: attempt.map_or(0, |attempt| attempt.number),
-        usage: attempt.map(Attempt::total_usage).unwrap_or_default(),
+        attempts: task.entries(job).map(|(_, attempt)| attempt.number).sum(),
+        models: task.workers.iter().map(|worker| name_of(job, worker)).collect(),
+        test_first: task.is_test_first,
+        usage: usage_of(task.entries(job).map(|(_, attempt)| attempt)),
+        review_usage: usage_of(task.reviews(job)),
         commit: attempt.and_then(|attempt| attempt.commit.clone()),
     })
+}
+
+fn model_of(job: &Job) -> Option<String> {
+    let model = job.options.model.as_ref()?;
+    Some(
+        job.options
+            .provider
+            .as_ref()
+            .map_or(model.clone(), |provider| format!("{provider}/{model}")),
+    )
+}
+
+fn name_of(job: &Job, Worker { agent, model }: &Worker) -> String {
+    let model = model.clone().or_else(|| model_of(job)).unwrap_or("the board's model".to_owned());
+    agent.as_ref().map_or(model.clone(), |agent| format!("{agent}:{model}"))
+}
+
+/// With all that came before each of them.
+pub(super) fn usage_of<'a>(attempts: impl Iterator<Item = &'a Attempt>) -> Usage {
+    let mut sum = Usage::default();
+    attempts.for_each(|attempt| sum += &attempt.total_usage());
+    sum
+}
+
+pub fn last_review(view: &View, job: &Job) -> Option<Review> {
+    view.run(&job.attempts.get(LAST_REVIEW)?.run).ok()?.status.review.clone()
+}
+
+fn activity(job: &Job) -> Vec<String> {
+    let board = job.the_board();
+    let going = |what: String, run: Option<&Attempt>| {
+        run.filter(|run| !run.state.has_ended()).map(|run| format!("{what}, as run {}", run.run))
+    };
+    let landing = match board.merges.last().filter(|_| board.finish.is_none()) {
+        Some(merge) => format!("its merge with {} is being checked", merge.name),
+        None => "the merged tree is being checked".to_owned(),
+    };
+    let mut lines = Vec::from_iter([
+        going(
+            "the conversation is being summarised".to_owned(),
+            job.attempts.get(&summary_part(job)),
+        ),
+        going(landing, board.landing().and_then(|landing| landing.check_attempt(job))),
+        going("the whole branch is being reviewed".to_owned(), job.attempts.get(LAST_REVIEW)),
+    ]);
+    for task in job.tasks.iter().filter(|task| !task.is_complete(job)) {
+        lines.extend(
+            task.reviews(job)
+                .map(|review| going(format!("{} is being reviewed", task.id), Some(review))),
+        );
+        if let Some((part, attempt)) = task.winner(job) {
+            lines.push(going(
+                format!("{} is being checked on the merged tree", task.id),
+                merged_check(job, &part, attempt),
+            ));
+            lines.push(why_waiting(job, task).map(|reason| format!("{} {reason}", task.id)));
+        }
+    }
+    lines.into_iter().flatten().collect()
+}
+
+/// How far a board has come, or where its work is.
+pub(super) fn outcome_of(job: &Job) -> String {
+    let board = job.the_board();
+    let own = job.tasks.iter().filter(|task| !task.is_ticked);
+    let done = own.clone().filter(|task| task.is_complete(job)).count();
+    let tasks = format!("{done} of {}", count(own.count(), "task", "tasks"));
+    match (board.finish.as_ref().filter(|finish| finish.has_landed), &board.pull_request) {
+        (Some(finish), Some(address)) if finish.ends_in.is_some() => {
+            format!("{tasks} in the pull request {address}")
+        }
+        (Some(finish), _) if finish.ends_in.is_some() => {
+            format!("{tasks} on its branch {}", board.branch)
+        }
+        (Some(finish), _) => format!("{tasks} landed on {}", finish.landing.branch),
+        (None, _) => format!("{tasks} integrated"),
+    }
 }

@@ -10,8 +10,14 @@ use cwctl_protocol::{Error, ErrorKind, Result, RunId, text::some_of};
 use std::{path::Path, sync::Arc};
 
 /// The run that `r10` names, or the latest attempt at a task such as `T01` on the board of the
-/// checkout that `folder` is in. None if the name is neither.
-pub fn run_called(view: &View, name: &str, folder: Option<&Path>) -> Result<Option<RunId>> {
+/// checkout that `folder` is in. None if the name is neither. A task's id names none of its competing
+/// attempts until one is accepted, unless `any_will_do`.
+pub fn run_called(
+    view: &View,
+    name: &str,
+    folder: Option<&Path>,
+    any_will_do: bool,
+) -> Result<Option<RunId>> {
     let digits =
         name.strip_prefix('r').filter(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()));
     if let Some(run) = digits.and_then(|digits| view.numbered_run(digits.parse().ok()?)) {
@@ -28,6 +34,14 @@ pub fn run_called(view: &View, name: &str, folder: Option<&Path>) -> Result<Opti
     }
     match with_task[..] {
         [] => Ok(None),
+        [(job, task)]
+            if !any_will_do && task.entries(job).count() > 1 && task.winner(job).is_none() =>
+        {
+            let runs = some_of(task.entries(job).map(|(_, attempt)| &attempt.run), 8);
+            let hint =
+                format!("Name one of its runs: {runs}. `cwctl compare {}` shows them.", task.id);
+            Err(Error::invalid(format!("the task {} has competing attempts", task.id), hint))
+        }
         [(job, task)] => match task.attempt(job) {
             Some(attempt) => Ok(Some(attempt.run.clone())),
             None => Err(Error::new(
@@ -70,7 +84,7 @@ fn boards_of(view: &View, folder: &Path) -> Vec<Arc<Job>> {
 }
 
 /// `t1` is `T01`, unless a task has that very id.
-fn task_called<'a>(job: &'a Job, name: &str) -> Option<&'a Task> {
+pub(super) fn task_called<'a>(job: &'a Job, name: &str) -> Option<&'a Task> {
     let mut alike = job.tasks.iter().filter(|task| is_same_id(&task.id, name));
     let exact = job.tasks.iter().find(|task| task.id == name);
     exact.or(alike.next().filter(|_| alike.next().is_none()))

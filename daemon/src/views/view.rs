@@ -116,8 +116,7 @@ impl View {
     pub fn board_of(&self, run: &Run) -> Option<Arc<Job>> {
         let part = run.part.as_ref()?;
         let job = self.job(&part.job).ok()?;
-        (!job.board()?.is_finished && job.tasks.iter().any(|task| task.part == part.name))
-            .then_some(job)
+        (!job.board()?.is_finished && job.task_with_part(&part.name).is_some()).then_some(job)
     }
 
     /// A cursor from the future would silently skip the events up to it.

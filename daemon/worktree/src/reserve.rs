@@ -136,6 +136,12 @@ impl Reservation {
         Record { is_handed: true, ..self.record }
     }
 
+    /// For a base that is to stand in for the tip of `branch`, and that has conflict markers in `conflicts`.
+    pub fn aim_at(&mut self, branch: &str, conflicts: Vec<String>) {
+        self.record.info.target_branch = Some(branch.to_owned());
+        self.record.conflicts.paths = conflicts;
+    }
+
     pub fn planned(&self) -> &Record {
         &self.record
     }

@@ -40,9 +40,13 @@ pub struct Model {
     overrides: Arc<Mutex<Overrides>>,
 }
 
+type Director = Box<dyn FnMut(&str) -> String + Send>;
+
 #[derive(Default)]
 struct Overrides {
     unscripted: String,
+    /// It gives the script for a prompt, in place of the prompt's own lines.
+    director: Option<Director>,
     /// By model, the lines that come before any script.
     queued: HashMap<String, VecDeque<String>>,
 }
@@ -68,6 +72,10 @@ impl Model {
     /// The script for the prompts that have none.
     pub fn script(&self, lines: &str) {
         lines.clone_into(&mut self.overrides.lock().unwrap().unscripted);
+    }
+
+    pub fn direct(&self, script_for: impl FnMut(&str) -> String + Send + 'static) {
+        self.overrides.lock().unwrap().director = Some(Box::new(script_for));
     }
 
     /// Has `model` give these replies next, whatever it is asked.
@@ -102,7 +110,7 @@ impl Drop for Model {
 }
 
 /// The line of the script that is due.
-fn next_line(said: &[(&str, String)], unscripted: &str) -> String {
+fn next_line(said: &[(&str, String)], overrides: &mut Overrides) -> String {
     let newest = said.iter().rposition(|(role, _)| *role == "user").unwrap_or_default();
     let done = said[newest..]
         .iter()
@@ -110,13 +118,16 @@ fn next_line(said: &[(&str, String)], unscripted: &str) -> String {
         .count();
     let prompt = said.get(newest).map(|it| it.1.clone()).unwrap_or_default();
     let (script, marker) = match prompt.lines().find_map(|line| line.strip_prefix("Role: ")) {
+        _ if overrides.director.is_some() => {
+            (overrides.director.as_mut().unwrap()(&prompt), "@@ ".to_owned())
+        }
         Some(role @ ("summary" | "verifier" | "split")) => {
             let all: String = said.iter().map(|(_, text)| format!("{text}\n")).collect();
             (all.replace("\n> ", "\n"), format!("@@{role} "))
         }
         _ => (prompt, "@@ ".to_owned()),
     };
-    let script = if script.contains(&marker) { &script } else { unscripted };
+    let script = if script.contains(&marker) { &script } else { &overrides.unscripted };
     script
         .lines()
         .filter_map(|line| line.strip_prefix(&marker))
@@ -149,8 +160,7 @@ fn answer(
     let (said, mut requests) = (conversation(&body), requests.lock().unwrap());
     let mut overrides = overrides.lock().unwrap();
     let queued = overrides.queued.get_mut(body.str("/model")).and_then(VecDeque::pop_front);
-    let line =
-        with_checkpoint(queued.unwrap_or_else(|| next_line(&said, &overrides.unscripted)), &said);
+    let line = with_checkpoint(queued.unwrap_or_else(|| next_line(&said, &mut overrides)), &said);
     let (verb, rest) = line.split_once(' ').unwrap_or((&line, ""));
     let is_first_try = || requests.iter().all(|earlier| conversation(earlier) != said);
     let mut reply =

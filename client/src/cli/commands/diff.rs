@@ -1,6 +1,9 @@
 use super::run::Run;
 use crate::cli::{Context, files, show};
-use cwctl_protocol::{Result, build, evidence::GetDiff};
+use cwctl_protocol::{
+    Call, Result, build,
+    evidence::{Diff, GetDiff},
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,27 +24,33 @@ pub async fn run(
     cx: &mut Context,
     Arguments { run, stat, current, cursor }: Arguments,
 ) -> Result<()> {
+    let run = run.settled(cx).await?;
+    let page = |cursor| {
+        build!(GetDiff { run: run.clone(), stat, current, cursor, env: files::environment() })
+    };
+    print_pages(cx, cursor, page).await
+}
+
+/// `page` is the call for the page at a cursor.
+pub async fn print_pages<C: Call<Reply = Diff>>(
+    cx: &mut Context,
+    mut cursor: Option<String>,
+    page: impl Fn(Option<String>) -> C,
+) -> Result<()> {
     let out = cx.out;
-    let mut call = build!(GetDiff {
-        run: run.settled(cx).await?,
-        stat,
-        current,
-        cursor,
-        env: files::environment()
-    });
     loop {
-        let reply = cx.daemon.call(&call).await?;
+        let reply = cx.daemon.call(&page(cursor.clone())).await?;
         let diff = &reply.value;
         out.reply(&reply.raw, || {
             out.warnings(&diff.warnings);
-            if call.cursor.is_none() {
+            if cursor.is_none() {
                 show::review::summary(out, diff);
                 (!diff.patch.is_empty()).then(|| out.line(""));
             }
             out.patch(&diff.patch);
         });
-        call.cursor = reply.value.cursor;
-        if call.cursor.is_none() || out.is_json || out.is_closed() {
+        cursor = reply.value.cursor;
+        if cursor.is_none() || out.is_json || out.is_closed() {
             return Ok(());
         }
     }

@@ -9,7 +9,6 @@ use cwctl_protocol::{
     Result, build,
     handoff::{self as api, Execution, HandoffState, Implement, Location, Step, WaitForHandoff},
     status::{Mode, WarningKind},
-    workflow::RunOptions,
 };
 
 #[derive(clap::Args)]
@@ -78,7 +77,7 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         verifier_model,
         again
     });
-    let (out, call) = (cx.out, call.with_options(flags.runs.of(Some(&flags.checkpoint), cx.out)?));
+    let (out, call) = (cx.out, flags.runs.add_to(call, Some(&flags.checkpoint), cx.out)?);
     let Reply { value: begun, raw } = submit::through_restart(cx, &call).await?;
     submit::announce_id(out, &begun.id, flags.wait);
     if !flags.wait {

@@ -2,12 +2,16 @@
 
 mod answer;
 mod catalog;
+mod check;
 mod checkpoint;
+mod compare;
 mod daemon;
 mod diff;
+mod digest;
 mod doctor;
 mod events;
 mod exec;
+mod feedback;
 mod go;
 mod group;
 mod handoff;
@@ -72,6 +76,8 @@ pub enum Command {
     Frequent(Frequent),
     /// Read what has ended or needs you, since you last acknowledged it
     Inbox(inbox::Arguments),
+    /// Tell what has happened lately, what it cost, and what needs you
+    Digest(digest::Arguments),
     /// Follow and review runs, groups and boards in a live view
     Watch,
     /// Show a plan, a run, a board or a handoff on a web page
@@ -101,6 +107,10 @@ pub enum Command {
     Report(run::Run),
     /// Show all that a run changed, untracked files included
     Diff(diff::Arguments),
+    /// Run a run's check again on its files as they are now, with no model turn
+    Check(run::Run),
+    /// Show a task's competing attempts: each one's check, verdict, size and cost
+    Compare(compare::Arguments),
     /// Record that a run's work is good, exactly as it stands
     Accept(verdict::Accept),
     /// Record that it is not, and why
@@ -202,6 +212,9 @@ impl Command {
             Self::Logs(arguments) => logs::run(cx, arguments).await,
             Self::Report(run) => run::report(cx, run).await,
             Self::Diff(arguments) => diff::run(cx, arguments).await,
+            Self::Check(run) => return check::run(cx, run).await,
+            Self::Compare(arguments) => compare::run(cx, arguments).await,
+            Self::Digest(arguments) => digest::run(cx, arguments).await,
             Self::Accept(arguments) => verdict::accept(cx, arguments).await,
             Self::Reject(arguments) => verdict::reject(cx, arguments).await,
             Self::Retry(arguments) => return retry::run(cx, *arguments).await,

@@ -1,6 +1,6 @@
 //! `cwctl plan`: the board.
 
-use super::{submit, wait};
+use super::{diff::print_pages, feedback, submit, wait};
 use crate::cli::{
     Context, Exit,
     connection::Reply,
@@ -12,8 +12,8 @@ use crate::cli::{
 use cwctl_protocol::{
     Result, build,
     plan::{
-        AmendPlan, FinishPlan, GetPlan, ListPlans, PausePlan, Plan, PlanState, ResumePlan,
-        StopPlan, WaitForPlan,
+        AmendPlan, ClearPlan, FinishPlan, GetPlan, GetPlanDiff, GetPlanReport, ListPlans,
+        PausePlan, Plan, PlanState, ResumePlan, StopPlan, WaitForPlan,
     },
 };
 use std::path::Path;
@@ -27,7 +27,7 @@ pub enum Command {
     Status(Subject),
     /// List the boards, newest first
     List,
-    /// Wait until a board needs you (status 3), or every task is integrated (0)
+    /// Wait until a board needs you (status 3), or has nothing left to do (0)
     #[command(override_usage = "cwctl plan wait [OPTIONS] [SECONDS] [ID]")]
     Wait {
         #[command(flatten)]
@@ -36,6 +36,19 @@ pub enum Command {
         #[arg(long, value_name = "CURSOR")]
         after: Option<u64>,
     },
+    /// Show all that a board's branch changes
+    Diff {
+        #[command(flatten)]
+        subject: Subject,
+        /// Only the commits and the names of the files
+        #[arg(long)]
+        stat: bool,
+        /// Go on where the page with this cursor ended
+        #[arg(long)]
+        cursor: Option<String>,
+    },
+    /// Print a board's tasks, checks, findings, questions, models, time and cost, as Markdown
+    Report(Subject),
     /// Start no more runs; those under way go on
     Pause(Subject),
     /// End a pause or a stop, with your environment, and try again what was held up
@@ -47,7 +60,7 @@ pub enum Command {
     },
     /// Stop its runs; all work stays
     Stop(Subject),
-    /// Give a board a changed plan, setup, check or model, and keep its accepted tasks
+    /// Give a board a changed plan, setup, check, model or reviewer, and keep its accepted tasks
     Amend {
         /// The changed plan's checkpoint [default: the board's own turn, with its files as they are now]
         checkpoint: Option<String>,
@@ -65,6 +78,18 @@ pub enum Command {
         /// Another thinking level for them
         #[arg(long, value_name = "LEVEL")]
         thinking: Option<String>,
+        /// Another reviewer, for each review from now on
+        #[arg(long, value_name = "MODEL")]
+        review: Option<String>,
+        /// That model's agent [default: the workers']
+        #[arg(long, value_name = "AGENT")]
+        review_agent: Option<String>,
+        /// Show its pull request's failed checks and open comments, and make tasks of them
+        #[arg(long)]
+        from_pr: bool,
+        /// With --from-pr and no terminal: the digest of what you were shown
+        #[arg(long, value_name = "DIGEST")]
+        seen: Option<String>,
         /// Only show what it would become
         #[arg(long)]
         dry_run: bool,
@@ -82,9 +107,20 @@ pub enum Command {
         /// Land the tasks that are integrated, and give up the rest
         #[arg(long)]
         partial: bool,
-        /// The tip of the board's branch, once you have read its commits that no task made
+        /// The tip of the board's branch, to land commits that no task made or that its reviewer refused
         #[arg(long, value_name = "COMMIT")]
         reviewed: Option<String>,
+        /// Push its branch and open a draft pull request with gh or glab; your own branch does not move
+        #[arg(long)]
+        pr: bool,
+    },
+    /// Remove the worktrees and the branches of a finished or stopped board
+    Clear {
+        #[command(flatten)]
+        subject: Subject,
+        /// Throw away work that is nowhere else [default: it is archived, or its branch stays]
+        #[arg(long)]
+        discard: bool,
     },
 }
 
@@ -118,6 +154,33 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
             };
             return Ok(conclude(out, &wait::within(cx, patience, call).await?));
         }
+        Command::Diff { subject, stat, cursor } => {
+            let (plan, caller_dir) = subject.parts();
+            let page = |cursor| {
+                build!(GetPlanDiff {
+                    plan: plan.clone(),
+                    caller_dir: caller_dir.clone(),
+                    stat,
+                    cursor,
+                    env: env.clone()
+                })
+            };
+            return print_pages(cx, cursor, page).await.map(|()| Exit::Done);
+        }
+        Command::Report(subject) => {
+            let (plan, caller_dir) = subject.parts();
+            let reply = cx.daemon.call(&build!(GetPlanReport { plan, caller_dir })).await?;
+            out.reply(&reply.raw, || out.text(&reply.value.text));
+            return Ok(Exit::Done);
+        }
+        Command::Clear { subject, discard } => {
+            let (plan, caller_dir) = subject.parts();
+            let reply =
+                submit::through_restart(cx, &build!(ClearPlan { plan, caller_dir, discard, env }))
+                    .await?;
+            out.reply(&reply.raw, || show::plan::cleared(out, &reply.value));
+            return Ok(Exit::Done);
+        }
         Command::Status(subject) => {
             let (plan, caller_dir) = subject.parts();
             cx.daemon.call(&build!(GetPlan { plan, caller_dir })).await?
@@ -136,7 +199,19 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
             let (plan, caller_dir) = subject.parts();
             submit::through_restart(cx, &build!(StopPlan { plan, caller_dir })).await?
         }
-        Command::Amend { mut checkpoint, mut subject, setup, check, model, thinking, dry_run } => {
+        Command::Amend {
+            mut checkpoint,
+            mut subject,
+            setup,
+            check,
+            model,
+            thinking,
+            review,
+            review_agent,
+            from_pr,
+            seen,
+            dry_run,
+        } => {
             // With no checkpoint, the first word is the board.
             let is_board = |word: &mut String| word.starts_with("p-") && !Path::new(word).exists();
             subject.name = subject.name.or_else(|| checkpoint.take_if(is_board));
@@ -150,14 +225,22 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
                 check,
                 model,
                 thinking,
+                review,
+                review_agent,
+                from_pr,
+                seen,
                 dry_run,
                 env
             });
+            if from_pr {
+                return feedback::run(cx, call).await;
+            }
             submit::through_restart(cx, &call).await?
         }
-        Command::Finish { subject, into, check, partial, reviewed } => {
+        Command::Finish { subject, into, check, partial, reviewed, pr } => {
             let (plan, caller_dir) = subject.parts();
-            let call = build!(FinishPlan { plan, caller_dir, into, check, partial, reviewed, env });
+            let call =
+                build!(FinishPlan { plan, caller_dir, into, check, partial, reviewed, pr, env });
             cx.daemon.persist(None, || call.clone()).await?
         }
     };

@@ -30,7 +30,7 @@ pub struct Arguments {
 }
 
 /// A bare `7` is refused: taken for seconds, it would remove what was meant to stay for days.
-fn age(text: &str) -> Result<f64, &'static str> {
+pub fn age(text: &str) -> Result<f64, &'static str> {
     (text == "0")
         .then_some(0.0)
         .or(input::duration(text).map(|age| age.as_secs_f64()))

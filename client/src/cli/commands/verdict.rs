@@ -17,7 +17,7 @@ pub struct Accept {
     /// The message of its commit [default: the one that `cwctl diff` shows]
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     message: Option<String>,
-    /// Commit it even if your Git hooks have not passed it
+    /// Take it with no further check, and even if your Git hooks have not passed it
     #[arg(long)]
     no_verify: bool,
     /// Kept with the verdict

@@ -1,6 +1,6 @@
 use super::Runs;
 use crate::cli::output::Output;
-use cwctl_protocol::{Result, build, plan::StartPlan, workflow::RunOptions};
+use cwctl_protocol::{Error, Result, build, plan::StartPlan};
 
 // What `go` and `plan start` take alike.
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Board {
     /// Only show the tasks and their order, and all that would refuse the start
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
-    /// Wait until it needs you, or every task is integrated
+    /// Wait until it needs you, or has nothing left to do
     #[arg(long)]
     pub wait: bool,
     /// A new branch to integrate into, which then stays [default: cwctl/ID]
@@ -30,18 +30,40 @@ pub struct Board {
     /// How many tasks go at once [default: the limit on agents]
     #[arg(long, value_name = "N")]
     parallel: Option<usize>,
-    /// Run unattended: accept work that claims to be ready and passes its check
+    /// Accept work that claims to be ready and passes its check
     #[arg(long)]
     accept_on_check: bool,
     /// How often --accept-on-check retries a task [default: 2]
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
+    /// Have this many attempts compete at each task, or one on each of these models: a,b or AGENT:MODEL,b
+    #[arg(long, value_name = "N|MODELS", value_delimiter = ',')]
+    attempts: Vec<String>,
+    /// Go to the end by itself: check, review with the planner's model, and finish on its own branch. Needs a check and a budget
+    #[arg(long)]
+    unattended: bool,
+    /// Once every task is integrated, push its branch and open a draft pull request with gh or glab
+    #[arg(long)]
+    pr: bool,
     #[command(flatten)]
     runs: Runs,
 }
 
 impl Board {
     pub fn call(self, checkpoint: Option<&str>, out: Output) -> Result<StartPlan> {
+        let (attempts, attempt_models) = match &self.attempts[..] {
+            [] => (None, None),
+            [number] if !number.contains(char::is_alphabetic) => {
+                let wrong = |_| {
+                    Error::invalid(
+                        format!("`{number}` is no number of attempts"),
+                        "As in --attempts 3.",
+                    )
+                };
+                (Some(number.parse().map_err(wrong)?), None)
+            }
+            models => (None, Some(models.iter().map(|model| model.trim().to_owned()).collect())),
+        };
         let call = build!(StartPlan {
             dry_run: self.dry_run,
             branch: self.branch,
@@ -50,7 +72,11 @@ impl Board {
             parallel: self.parallel,
             accept_on_check: self.accept_on_check,
             retries: self.retries,
+            attempts,
+            attempt_models,
+            unattended: self.unattended,
+            pr: self.pr,
         });
-        Ok(call.with_options(self.runs.of(checkpoint, out)?))
+        self.runs.add_to(call, checkpoint, out)
     }
 }

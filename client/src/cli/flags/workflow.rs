@@ -5,6 +5,7 @@ use crate::cli::{files::Base, output::Output};
 use cwctl_protocol::{
     Error, Result,
     run::{Start, Wait},
+    workflow::{Reviewing, RunOptions},
 };
 use std::path::PathBuf;
 
@@ -21,18 +22,43 @@ pub struct Runs {
     choice: Choice,
     #[command(flatten)]
     bounds: Bounds,
+    /// A model that reviews each piece of work, and sends it back to its writer if need be
+    #[arg(long, value_name = "MODEL")]
+    review: Option<String>,
+    /// That model's agent, which may be another vendor's [default: the workers']
+    #[arg(long, value_name = "AGENT")]
+    review_agent: Option<String>,
+    /// How many reviews one task may have before it waits for you [default: 3]
+    #[arg(long, value_name = "N")]
+    review_rounds: Option<u32>,
+    /// The model that writes the last round
+    #[arg(long, value_name = "MODEL")]
+    escalate: Option<String>,
     /// A repeated call with this key returns the first one's result
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
 }
 
 impl Runs {
-    pub fn of(self, checkpoint: Option<&str>, out: Output) -> Result<Start> {
+    pub fn add_to<C: RunOptions>(
+        self,
+        whole: C,
+        checkpoint: Option<&str>,
+        out: Output,
+    ) -> Result<C> {
+        let reviewing = Reviewing {
+            model: self.review,
+            agent: self.review_agent,
+            rounds: self.review_rounds,
+            escalate: self.escalate,
+        };
         let (here, mut call) = (Base::here(), Start::default());
         let (text, file) = prompt(out, self.prompt, self.prompt_file)?;
         (call.checkpoint, call.prompt) = (checkpoint.map(|it| here.checkpoint(it)), text);
         here.overlay_path(&mut call.prompt_file, file);
-        Ok(identify(self.bounds.over(self.choice.over(call, &here)?, &here), self.idempotency_key))
+        let options =
+            identify(self.bounds.over(self.choice.over(call, &here)?, &here), self.idempotency_key);
+        Ok(whole.with_options(options).with_reviewing(reviewing))
     }
 }
 

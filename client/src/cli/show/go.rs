@@ -35,12 +35,22 @@ pub fn preview(out: Output, plan: &Plan, call: &Go) {
     let target = plan.target_branch.as_deref().unwrap_or("a detached HEAD");
     let start = format!("{} at {}, in {}", target, plan.base_revision.short(), plan.cwd.display());
     field(out, "starts from", start);
-    let who = if plan.accept_on_check { "its check" } else { "you" };
-    field(
-        out,
-        "review",
-        format!("each task is accepted by {who}, and only `cwctl plan finish` lands them"),
-    );
+    let who = match (plan.accept_on_check, &plan.reviewer) {
+        (true, Some(_)) => "its check and the reviewer",
+        (true, None) => "its check",
+        (false, _) => "you",
+    };
+    match plan.ends_in {
+        Some(ends_in) => {
+            field(out, "review", format!("each task is accepted by {who}"));
+            field(out, "ends", plan::ending(ends_in));
+        }
+        None => field(
+            out,
+            "review",
+            format!("each task is accepted by {who}, and only `cwctl plan finish` lands them"),
+        ),
+    }
     plan.budget.iter().for_each(|budget| field(out, "budget", budget.describe(&plan.usage)));
     run::warnings(out, &plan.warnings);
 }

@@ -66,8 +66,11 @@ pub fn whole(out: Output, handoff: &Handoff) {
     }
     handoff.summary_run.iter().for_each(|run| field(out, "summary", run));
     handoff.verifier_run.iter().for_each(|run| field(out, "verifier", run));
-    // A direct handoff's budget is each attempt's own.
-    spending(out, &handoff.usage, handoff.budget.filter(|_| handoff.execution == Execution::Goal));
+    handoff.reviewer.iter().for_each(|reviewer| super::reviewer::terms(out, reviewer));
+    // The budget of a direct handoff with no reviewer is each attempt's own.
+    let is_shared = handoff.execution == Execution::Goal || handoff.reviewer.is_some();
+    spending(out, &handoff.usage, handoff.budget.filter(|_| is_shared));
+    super::reviewer::spending(out, &handoff.review_usage);
     run::warnings(out, &handoff.warnings);
     handoff.status.iter().for_each(|status| run::warnings(out, &status.warnings));
     handoff.next_action.iter().for_each(|next| field(out, "next", next));

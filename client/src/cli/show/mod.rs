@@ -5,11 +5,12 @@ pub mod group;
 pub mod handoff;
 pub mod plan;
 pub mod review;
+pub mod reviewer;
 pub mod run;
 pub mod runs;
 pub mod schedule;
 
-pub use cwctl_protocol::text::count;
+pub use cwctl_protocol::text::{count, duration};
 
 use super::output::{FAINT, Output, Span};
 use cwctl_protocol::{budget::Budget, session::ChosenBy, status::Usage};
@@ -43,16 +44,6 @@ pub fn session(path: &Path, chosen_by: ChosenBy) -> String {
 /// In the local time zone.
 pub fn time(time: Timestamp) -> String {
     time.to_zoned_datetime(ZONE.clone()).strftime("%Y-%m-%d %H:%M:%S").to_string()
-}
-
-pub fn duration(from: Timestamp, to: Timestamp) -> String {
-    let milliseconds = (to.as_millisecond() - from.as_millisecond()).max(0);
-    match milliseconds / 1000 {
-        ..10 => format!("{:.1}s", milliseconds as f64 / 1000.0),
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
-        seconds => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
-    }
 }
 
 /// A word for a command that is shown to be copied.

@@ -1,13 +1,13 @@
 //! A board, as text for people.
 
-use super::{count, field, run, spending, time};
+use super::{count, field, reviewer, run, spending, time};
 use crate::cli::{
     output::{BAD, FAINT, GOOD, NOTABLE, Output, STRONG, Span},
     table::{self, Fit},
 };
 use cwctl_protocol::{
-    plan::{Plan, PlanState, Task, TaskState},
-    text::excerpt,
+    plan::{Cleared, EndsIn, Plan, PlanState, Task, TaskState},
+    text::{excerpt, some_of},
 };
 
 pub fn state(plan: &Plan) -> Span {
@@ -56,16 +56,15 @@ pub fn whole(out: Output, plan: &Plan) {
     }
     match &plan.landed {
         Some(landed) => {
-            field(
-                out,
-                "landed",
-                format!(
-                    "on {}, which moved from {} to {}",
-                    landed.branch,
-                    landed.before.short(),
-                    landed.commit.short()
+            let (before, commit) = (landed.before.short(), landed.commit.short());
+            match landed.branch == plan.branch {
+                true => field(out, "branch", format!("{}, at {commit}", plan.branch)),
+                false => field(
+                    out,
+                    "landed",
+                    format!("on {}, which moved from {before} to {commit}", landed.branch),
                 ),
-            );
+            }
             landed.check_run.iter().for_each(|run| field(out, "checked", format!("by run {run}")));
             landed.ticked.iter().for_each(|todo| {
                 field(out, "ticked", format!("{}, and left uncommitted", todo.display()))
@@ -75,20 +74,26 @@ pub fn whole(out: Output, plan: &Plan) {
             field(out, "branch", format!("{}, from {}", plan.branch, plan.base_revision.short()))
         }
     }
+    plan.pull_request.iter().for_each(|address| field(out, "PR", address));
     if plan.state != PlanState::Finished {
         options(out, plan);
+        plan.ends_in.iter().for_each(|&ends_in| field(out, "ends", ending(ends_in)));
     }
     if plan.accept_on_check {
+        let gates = if plan.reviewer.is_some() { "the check and a review" } else { "the check" };
         field(
             out,
             "accepts",
-            format!("on the check, with {} for each task", count(plan.retries, "retry", "retries")),
+            format!("on {gates}, with {} for each task", count(plan.retries, "retry", "retries")),
         );
     }
+    plan.review.iter().for_each(|review| reviewer::review(out, review));
+    plan.activity.iter().for_each(|line| field(out, "now", line));
     for task in &plan.tasks {
         task.pause.iter().for_each(|pause| run::pause(out, &format!("{} ", task.id), pause));
     }
     spending(out, &plan.usage, plan.budget);
+    reviewer::spending(out, &plan.review_usage);
     run::warnings(out, &plan.warnings);
     for need in &plan.attention {
         super::paragraph(out, need.task.as_deref().unwrap_or("attention"), &need.message);
@@ -102,8 +107,9 @@ pub fn whole(out: Output, plan: &Plan) {
 
 /// For a waiter who leaves what it was woken for until later.
 pub fn further_wait(out: Output, plan: &Plan) {
-    let is_going =
-        plan.tasks.iter().any(|it| matches!(it.state, TaskState::Queued | TaskState::Running));
+    let is_going = plan.tasks.iter().any(|it| {
+        matches!(it.state, TaskState::Queued | TaskState::Running | TaskState::Reviewing)
+    });
     if is_going && !plan.attention.is_empty() {
         field(out, "or", format!("cwctl plan wait {} --after {}", plan.id, plan.cursor));
     }
@@ -139,6 +145,7 @@ pub fn options(out: Output, plan: &Plan) {
         let level = plan.thinking.as_ref().map(|it| format!(", thinking {it}")).unwrap_or_default();
         field(out, "model", format!("{model}{level}"));
     }
+    plan.reviewer.iter().for_each(|terms| reviewer::terms(out, terms));
     plan.fallback.iter().for_each(|model| field(out, "fallback", model));
     plan.resume_at_reset.then(|| field(out, "at a limit", "waits for the reset"));
     plan.setup.iter().for_each(|setup| field(out, "setup", setup));
@@ -183,7 +190,7 @@ pub fn waves(out: Output, plan: &Plan) {
             let place = if task.line > 0 {
                 format!("line {}", task.line)
             } else {
-                "no longer in the todo".to_owned()
+                "not in the todo".to_owned()
             };
             out.spans(&[
                 Span::plain(format!("  {}  {}  ", task.id, task.title)),
@@ -195,6 +202,11 @@ pub fn waves(out: Output, plan: &Plan) {
                 ("after", listed(&task.after)),
                 ("role", task.role.clone()),
                 ("candidate", task.candidate.clone()),
+                (if task.models.len() > 1 { "attempts" } else { "model" }, listed(&task.models)),
+                (
+                    "test first",
+                    task.test_first.then(|| "it lands with the task that makes it pass".to_owned()),
+                ),
                 ("files", listed(&task.owned_files)),
                 ("check", task.check.clone().filter(|own| Some(own) != plan.check.as_ref())),
                 ("keeps", kept),
@@ -206,6 +218,33 @@ pub fn waves(out: Output, plan: &Plan) {
             }
         }
     }
+}
+
+pub fn ending(ends_in: EndsIn) -> &'static str {
+    match ends_in {
+        EndsIn::PullRequest => "by pushing its branch and opening a draft pull request",
+        _ => "on a branch of its own, and pushes nothing",
+    }
+}
+
+pub fn cleared(out: Output, cleared: &Cleared) {
+    let Cleared { id, removed, archived, deleted_branch, warnings, .. } = cleared;
+    if removed.is_empty() && archived.is_empty() && deleted_branch.is_none() && warnings.is_empty()
+    {
+        return out.line(format!("The board {id} has nothing to clear."));
+    }
+    if !removed.is_empty() {
+        field(out, "removed", format!("the worktrees of {}", some_of(removed, 10)));
+    }
+    for run in archived {
+        field(
+            out,
+            "archived",
+            format!("the work of {run}; cwctl worktree restore {run} brings it back"),
+        );
+    }
+    deleted_branch.iter().for_each(|branch| field(out, "deleted", format!("the branch {branch}")));
+    run::warnings(out, warnings);
 }
 
 pub fn list(out: Output, plans: &[Plan]) {

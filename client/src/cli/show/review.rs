@@ -1,6 +1,6 @@
 //! A run's changes, worktree and verdict, as text for people.
 
-use super::{count, field, run, styled_field};
+use super::{count, field, reviewer, run, styled_field};
 use crate::cli::output::{BAD, GOOD, NOTABLE, Output, Span};
 use cwctl_protocol::{
     evidence::{Changes, Diff},
@@ -42,6 +42,7 @@ pub fn outline(out: Output, status: &Status) {
             None => {}
         }
     }
+    status.review.iter().for_each(|review| reviewer::review(out, review));
     worktree(out, status);
     status
         .verdict
@@ -77,7 +78,7 @@ pub fn worktree(out: Output, status: &Status) {
     worktree.kept_because.iter().filter(|_| !is_plain).for_each(|why| field(out, "kept", why));
 }
 
-fn totals(changes: &Changes) -> String {
+pub fn totals(changes: &Changes) -> String {
     let commits = (changes.commit_count > 0)
         .then(|| format!(", {}", count(changes.commit_count, "commit", "commits")));
     let Changes { added_lines, deleted_lines, .. } = changes;
@@ -120,8 +121,13 @@ pub fn verdict(out: Output, status: &Status) {
         }
         if verdict.ended_as.ended_badly() {
             let kind = status.failure.as_ref().map(|it| format!(" ({})", it.kind));
-            let ending =
-                format!("{}{}; no check was run again", verdict.ended_as, kind.unwrap_or_default());
+            let since =
+                match status.check.as_ref().filter(|check| check.run.is_some() && !check.stale) {
+                    Some(check) if check.passed == Some(true) => "its check has passed since",
+                    Some(_) => "its check still fails",
+                    None => "no check was run again",
+                };
+            let ending = format!("{}{}; {since}", verdict.ended_as, kind.unwrap_or_default());
             styled_field(out, "it was", Span::styled(ending, NOTABLE));
         }
         run::warnings(out, &verdict.warnings);
@@ -159,4 +165,5 @@ pub fn summary(out: Output, diff: &Diff) {
     for (number, line) in diff.commit_message.iter().flat_map(|it| it.lines()).enumerate() {
         field(out, if number == 0 { "message" } else { "" }, line);
     }
+    diff.review.iter().for_each(|review| reviewer::review(out, review));
 }

@@ -10,6 +10,7 @@ use cwctl_protocol::{
     message::{Message, MessageState},
     pause::{Pause, PauseKind},
     question::QuestionKind,
+    reviewer::Review,
     text::{command_excerpt, excerpt},
     worktree::WorktreeState,
 };
@@ -68,6 +69,9 @@ pub fn result(status: &Status) -> Span {
             _ => Span::styled(failure.kind, BAD),
         },
         (_, Claim::Blocked) => Span::styled("claims blocked", NOTABLE),
+        _ if status.review.is_some() => {
+            status.review.as_ref().map_or(Span::plain(""), super::reviewer::decision)
+        }
         (_, Claim::Ready) => Span::plain("claims ready"),
         _ => Span::plain(match (status.held_for, &status.progress) {
             (Some(need), _) => format!("waits for: {need}"),
@@ -76,6 +80,10 @@ pub fn result(status: &Status) -> Span {
             }
         }),
     }
+}
+
+fn own_review(status: &Status) -> Option<&Review> {
+    status.review.as_ref().filter(|review| review.run == status.id)
 }
 
 pub fn elapsed(status: &Status) -> Option<String> {
@@ -207,7 +215,10 @@ fn outline(out: Output, status: &Status) {
     match status.claim {
         Claim::Ready => field(out, "claim", "ready for review"),
         Claim::Blocked => styled_field(out, "claim", Span::styled("blocked", NOTABLE)),
-        _ if status.state == State::FinishedUnreviewed && status.kind == Kind::Agent => {
+        _ if status.state == State::FinishedUnreviewed
+            && status.kind == Kind::Agent
+            && own_review(status).is_none() =>
+        {
             field(out, "claim", "none: the report has no result line")
         }
         _ => {}

@@ -120,8 +120,15 @@ impl Panel {
             }
             ('s', _, Some(run)) => (Action::Stop(Key::Run(run.clone())), format!("Stop {run}?")),
             ('f', Key::Plan(id) | Key::Task(id, _), _) => {
-                let target = self.board()?.target_branch.as_deref().unwrap_or("its branch");
-                (Action::Finish(id.clone()), format!("Finish {id}, and land it on {target}?"))
+                let board = self.board()?;
+                let target = board.target_branch.as_deref().unwrap_or("its branch");
+                let prompt = match board.ends_in {
+                    Some(ends_in) => {
+                        format!("Finish {id} {}?", crate::cli::show::plan::ending(ends_in))
+                    }
+                    None => format!("Finish {id}, and land it on {target}?"),
+                };
+                (Action::Finish(id.clone()), prompt)
             }
             ('a', _, Some(run)) => {
                 let recorded = status.and_then(|it| Some(it.changes.as_ref()?.tree.clone()));

@@ -5,6 +5,7 @@ use super::{
     fences::is_fence,
     outline::{Outline, indent, without_bold},
     paths::paths,
+    staffing::Staffing,
     title::{self, Id, Style, pattern},
 };
 use cwctl_protocol::{
@@ -22,6 +23,9 @@ enum Label {
     Check,
     Role,
     Candidate,
+    Attempts,
+    Agent,
+    Model,
     Id,
     Status,
 }
@@ -37,6 +41,9 @@ impl Label {
             "check" | "checks" => Self::Check,
             "role" => Self::Role,
             "candidate" => Self::Candidate,
+            "attempts" => Self::Attempts,
+            "agent" => Self::Agent,
+            "model" => Self::Model,
             "id" => Self::Id,
             "status" => Self::Status,
             _ => return None,
@@ -46,7 +53,7 @@ impl Label {
 
 static INLINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"[*_]*[(\[]((?i:after|depends on|blocked by|depends|deps|role|candidate))(:? +|:)([^()\[\]]*)[)\]][*_]*",
+        r"[*_]*[(\[]((?i:after|depends on|blocked by|depends|deps|role|candidate|attempts))(:? +|:)([^()\[\]]*)[)\]][*_]*",
     )
 });
 static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
@@ -78,6 +85,7 @@ pub struct Fields {
     pub check: Option<String>,
     pub role: Option<String>,
     pub candidate: Option<String>,
+    pub staffing: Staffing,
     /// These count only if it turns out to be a task, or to hold some.
     pub warnings: Vec<Warning>,
     pub error: Option<Error>,
@@ -119,6 +127,7 @@ impl Fields {
         self.after.iter().any(names_tasks)
             || !self.files.is_empty()
             || [&self.check, &self.role, &self.candidate].iter().any(|field| field.is_some())
+            || self.staffing != Staffing::default()
     }
 
     fn read_lines(&mut self, outline: &Outline, lines: &[usize], env: &Environment) {
@@ -178,6 +187,13 @@ impl Fields {
                 let first = first.unwrap_or_default().to_lowercase();
                 self.is_done = ["done", "complete", "completed"].contains(&&*first);
             }
+            // Plans also use these words for the product's own attempts, agents and models.
+            Some(Label::Attempts) if label == "attempts" || word.parse::<usize>().is_ok() => {
+                self.staffing.read_attempts(word)
+            }
+            Some(Label::Agent) => self.staffing.read_agent(word),
+            Some(Label::Model) if label == "model" => self.staffing.read_model(word),
+            Some(Label::Attempts | Label::Model) => {}
             Some(Label::Id) if is_one_word => {
                 self.id = Some(Id { text: word.to_owned(), style: Style::Lettered })
             }

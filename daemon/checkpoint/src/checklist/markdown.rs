@@ -1,7 +1,7 @@
 //! Makes the tasks of a Markdown file from its outline.
 
 use super::{
-    Checklist, Form, Item, Order,
+    Checklist, Form, Item, Order, Staffing,
     fields::Fields,
     graph::Graph,
     outline::{Outline, without_bold},
@@ -186,6 +186,10 @@ impl Markdown {
             check: nearest_first().find_map(|fields| fields.check.clone()),
             role: nearest_first().find_map(|fields| fields.role.clone()),
             candidate: nearest_first().find_map(|fields| fields.candidate.clone()),
+            staffing: nearest_first()
+                .map(|fields| fields.staffing.clone())
+                .find(|staffing| *staffing != Staffing::default())
+                .unwrap_or_default(),
             boxes: own_boxes.collect(),
             ..Item::default()
         }

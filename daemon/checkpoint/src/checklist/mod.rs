@@ -15,12 +15,14 @@ mod paths;
 mod prerequisites;
 mod remarks;
 mod select;
+mod staffing;
 pub mod task_master;
 #[cfg(test)]
 mod tests;
 mod title;
 
 pub use order::Order;
+pub use staffing::Staffing;
 
 use cwctl_protocol::{Environment, Error, ErrorKind, Result, Sha256, limits, status::Warning};
 use cwctl_system::digest;
@@ -49,6 +51,7 @@ pub struct Item {
     pub check: Option<String>,
     pub role: Option<String>,
     pub candidate: Option<String>,
+    pub staffing: Staffing,
     /// The lines of its box and of its steps', from 0.
     boxes: Vec<usize>,
 }
@@ -57,6 +60,11 @@ impl Item {
     /// The same for the same words and fields, however they are laid out or ticked.
     pub fn definition(&self) -> Sha256 {
         digest_of_words(&format!("{} {:?}", self.words(), (&self.files, &self.check, &self.role)))
+    }
+
+    /// Whether its words say that it leaves a test failing.
+    pub fn is_test_first(&self) -> bool {
+        staffing::is_test_first(&self.title, &self.details)
     }
 
     fn words(&self) -> String {

@@ -2,7 +2,10 @@
 
 use super::{Job, JobKind, Pin, Task, WHOLE_JOB};
 use crate::Opaque;
-use cwctl_protocol::status::{Selection, State as RunState, Warning, WarningKind};
+use cwctl_protocol::{
+    reviewer::Reviewer,
+    status::{Selection, State as RunState, Warning, WarningKind},
+};
 use std::sync::Arc;
 
 /// The tasks of a pinned todo.
@@ -13,6 +16,8 @@ pub struct Reading {
     pub title: String,
     /// Who wrote the plan, for a board that has no model of its own and is to use theirs.
     pub planner: Option<Selection>,
+    /// The board's own agent cannot read this conversation.
+    pub is_foreign: bool,
     pub tasks: Vec<Task>,
     pub warnings: Vec<Warning>,
 }
@@ -25,6 +30,7 @@ pub struct Amendment {
     pub check: Option<Option<String>>,
     pub model: Option<String>,
     pub thinking: Option<String>,
+    pub reviewer: Option<Reviewer>,
     pub reading: Option<Reading>,
     /// A checkpoint whose turn is still under way, and whose tasks are to be read when it ends.
     pub unread: Option<Pin>,
@@ -53,6 +59,9 @@ impl Job {
             options.provider.take_if(|_| model.contains('/'));
             options.model = Some(model);
         }
+        if let Some(reviewer) = amendment.reviewer {
+            self.policy.set_reviewer(reviewer);
+        }
         if let Some(pin) = amendment.unread {
             board.unread = Some(pin);
             self.troubles.remove(WHOLE_JOB);
@@ -63,7 +72,7 @@ impl Job {
     }
 
     pub fn adopt(&mut self, reading: Reading) {
-        let Reading { pin, form, title, planner, mut tasks, mut warnings } = reading;
+        let Reading { pin, form, title, planner, is_foreign, mut tasks, mut warnings } = reading;
         if let Some(planner) = planner.filter(|_| self.options.model.is_none()) {
             let options = Arc::make_mut(&mut self.options);
             options.provider = planner.provider;
@@ -73,6 +82,7 @@ impl Job {
         let board = self.the_board_mut();
         board.form = form;
         board.title = title;
+        board.is_foreign = is_foreign;
         board.unread = None;
         board.readings += 1;
         let readings = board.readings;
@@ -80,9 +90,10 @@ impl Job {
         self.carry_over_attempts(&mut tasks, readings, &mut warnings);
         let parts = Vec::from_iter(tasks.iter().map(|task| task.part.clone()));
         for gone in self.tasks.clone().iter().filter(|old| !parts.contains(&old.part)) {
-            let Some(attempt) = gone.attempt(self).cloned() else { continue };
-            if attempt.state == RunState::Accepted {
-                // Accepted work stays on the board, though the todo no longer lists it.
+            let state = gone.attempt(self).map(|attempt| attempt.state);
+            let is_added = gone.cause.is_some() && state != Some(RunState::Rejected);
+            if is_added || state == Some(RunState::Accepted) {
+                // These stay on the board, though the todo does not list them.
                 let is_taken = tasks.iter().any(|task| task.id.eq_ignore_ascii_case(&gone.id));
                 let id = if is_taken {
                     format!("{}~{}", gone.id, readings - 1)
@@ -92,18 +103,28 @@ impl Job {
                 tasks.push(Task { id, line: 0, after: Vec::new(), wave: 1, ..gone.clone() });
                 continue;
             }
+            let Some(attempt) = gone.attempt(self) else { continue };
             let message = format!(
                 "{} has changed or gone, so run {} no longer counts; any work of its stays in its worktree",
                 gone.id, attempt.run
             );
             warnings.push(Warning::new(WarningKind::TaskReset, message));
-            if !attempt.state.has_ended() {
-                self.halt.push(attempt.run);
-            }
+            let runs = gone.entries(self).map(|(_, attempt)| attempt).chain(gone.reviews(self));
+            let going = Vec::from_iter(
+                runs.filter(|run| !run.state.has_ended()).map(|run| run.run.clone()),
+            );
+            self.halt.extend(going);
         }
+        self.troubles.retain(|part, _| tasks.iter().any(|task| task.has_part(part)));
         self.tasks = tasks.into();
         self.checkpoint = pin;
-        self.troubles.retain(|part, _| parts.contains(part));
+        // An added task follows the board's check.
+        let check = self.check_of_all_landed();
+        let is_added = |task: &&mut Task| task.cause.is_some();
+        Arc::make_mut(&mut self.tasks)
+            .iter_mut()
+            .filter(is_added)
+            .for_each(|task| task.check.clone_from(&check));
         self.warnings.retain(|warning| {
             matches!(warning.kind, WarningKind::NotCarried | WarningKind::CarriedOutTwice)
         });
@@ -137,6 +158,7 @@ impl Job {
                 warnings.push(Warning::new(WarningKind::AcceptedTaskChanged, message));
             }
             task.part.clone_from(&old.part);
+            task.workers.clone_from(&old.workers);
             task.is_ticked = false;
         }
     }
@@ -156,7 +178,7 @@ fn match_up(old: &[Task], new: &[Task]) -> Vec<Option<usize>> {
         |old, new| old.has_own_id && new.has_own_id && same_id(old, new),
     ];
     let mut former = vec![None; new.len()];
-    let mut is_taken = vec![false; old.len()];
+    let mut is_taken = Vec::from_iter(old.iter().map(|task| task.cause.is_some()));
     for is_alike in likenesses {
         for (task, found) in new.iter().zip(&mut former).filter(|(_, found)| found.is_none()) {
             *found = (0..old.len()).find(|&place| !is_taken[place] && is_alike(&old[place], task));

@@ -1,6 +1,6 @@
 //! What a job knows of a part's latest run, even once that is archived or pruned.
 
-use super::doubt::Doubt;
+use super::{doubt::Doubt, reviews::Opinion};
 use crate::{
     need::{Action, Need, NeedKind},
     run::Run,
@@ -8,7 +8,9 @@ use crate::{
 use cwctl_protocol::{
     CheckpointId, ObjectId, RunId,
     question::Question,
-    status::{Claim, Failure, FailureClass, FailureKind, State as RunState, Usage, WarningKind},
+    status::{
+        Claim, Failure, FailureClass, FailureKind, Mode, State as RunState, Usage, WarningKind,
+    },
     text::excerpt,
 };
 use jiff::Timestamp;
@@ -28,7 +30,7 @@ pub struct Attempt {
     pub question: Option<Question>,
     pub checkpoint: Option<CheckpointId>,
     pub state: RunState,
-    /// The event of its latest state or verdict.
+    /// The event of its latest state, verdict, review or repeated check.
     pub seq: u64,
     judged_at: Option<Timestamp>,
     pub is_stopping: bool,
@@ -41,9 +43,43 @@ pub struct Attempt {
     /// None until it has finished, and in a record of format 1 that was written before doubts were weighed.
     doubts: Option<Vec<Doubt>>,
     /// It changed nothing.
-    is_idle: bool,
+    pub(super) is_idle: bool,
     /// How many attempts in a row before it changed nothing.
     idle_before: u32,
+    /// None if it has no check, or that did not run.
+    #[serde(default)]
+    pub check_passed: Option<bool>,
+    /// Its check fails, and it changed nothing but tests.
+    #[serde(default)]
+    pub(super) left_test_failing: bool,
+    /// It began on work that waits with a failing test.
+    #[serde(default)]
+    pub is_stacked: bool,
+    #[serde(default)]
+    pub is_reader: bool,
+    /// How many files it changes, and how many lines.
+    #[serde(default)]
+    pub files: usize,
+    #[serde(default)]
+    pub(super) lines: u64,
+    /// The commit that its worktree began from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<ObjectId>,
+    /// What its reviewer said of its present tree. For a reviewer, what it said itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opinion: Option<Opinion>,
+    /// How many of the attempts before it were answered with `Verdict: changes`.
+    #[serde(default)]
+    pub refusals: u32,
+    /// The tree of the last of those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) refused_tree: Option<ObjectId>,
+    /// The attempt that it reviews or checks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub examines: Option<RunId>,
+    /// How many runs in a row before it were asked the same, and gave no verdict.
+    #[serde(default)]
+    pub(super) repeats: u32,
     usage: Usage,
     earlier_usage: Usage,
     /// The version of its run.
@@ -55,6 +91,8 @@ impl Attempt {
     pub(super) fn note(&mut self, run: &Run) {
         let status = &run.status;
         if self.number == 0 || run.number() > self.run.number() {
+            let examines = run.examines.as_ref().map(|examination| examination.attempt().clone());
+            let is_repeat = self.number > 0 && self.examines == examines && !self.has_verdict();
             *self = Self {
                 run: status.id.clone(),
                 number: self.number + 1,
@@ -62,25 +100,49 @@ impl Attempt {
                 checkpoint: status.checkpoint.clone(),
                 idle_before: self.idle_streak(),
                 earlier_usage: self.total_usage(),
+                is_stacked: !run.builds_on.is_empty(),
+                is_reader: status.mode == Mode::ReadOnly,
+                refusals: self.refusals + u32::from(self.is_refused()),
+                refused_tree: if self.is_refused() {
+                    self.tree.take()
+                } else {
+                    self.refused_tree.take()
+                },
+                examines,
+                repeats: if is_repeat { self.repeats + 1 } else { 0 },
                 ..Self::default()
             };
         } else if status.id != self.run {
             return;
         }
         let judged_at = status.verdict.as_ref().map(|verdict| verdict.time);
-        if self.state != status.state || self.judged_at != judged_at {
+        let tree = status.changes.as_ref().map(|changes| changes.tree.clone());
+        let opinion = Opinion::of(status);
+        let check_passed = status.check.as_ref().and_then(|check| check.passed);
+        let is_reexamined = status.state.has_ended()
+            && (&self.opinion, self.check_passed, &self.tree) != (&opinion, check_passed, &tree);
+        if self.state != status.state || self.judged_at != judged_at || is_reexamined {
             self.seq = status.seq;
         }
+        let is_warned = |kind| status.warnings.iter().any(|warning| warning.kind == kind);
+        self.opinion = opinion;
+        self.check_passed = check_passed;
+        self.left_test_failing = is_warned(WarningKind::TestLeftFailing);
+        self.files = status.changes.as_ref().map_or(0, |work| work.file_count);
+        self.lines = status.changes.iter().map(|work| work.added_lines + work.deleted_lines).sum();
+        self.base = status.worktree.as_ref().map(|worktree| worktree.base_revision.clone());
         self.version = run.version();
         self.state = status.state;
         self.judged_at = judged_at;
-        self.is_idle = status.warnings.iter().any(|warning| warning.kind == WarningKind::NoChanges);
-        self.doubts = (status.state == RunState::FinishedUnreviewed).then(|| Doubt::all(status));
+        self.is_idle = is_warned(WarningKind::NoChanges);
+        let has_work = status.state == RunState::FinishedUnreviewed
+            || (status.state == RunState::Failed && check_passed == Some(false));
+        self.doubts = has_work.then(|| Doubt::all(status));
         self.is_stopping = run.stop_requested;
         self.claim = status.claim;
         self.question = status.open_questions().next().cloned();
         self.failure.clone_from(&status.failure);
-        self.tree = status.changes.as_ref().map(|changes| changes.tree.clone());
+        self.tree = tree;
         self.commit = status.integration.as_ref().map(|integration| integration.commit.clone());
         self.has_worktree = status.worktree.as_ref().is_some_and(|worktree| !worktree.removed);
         self.usage = status.usage.clone();
@@ -89,7 +151,13 @@ impl Attempt {
     /// Why its finished work needs a person's review, in words. A verifier can stand in for a check.
     pub(super) fn doubts(&self, needs_check: bool) -> Option<String> {
         let doubts = self.doubts.as_deref().unwrap_or(&[Doubt::Unexamined]).iter();
-        let doubts = doubts.filter(|doubt| needs_check || **doubt != Doubt::NotChecked);
+        let stands = |doubt: &&Doubt| match doubt {
+            Doubt::NotChecked => needs_check,
+            // Such a run comes to the gates only if it is meant to leave a test failing.
+            Doubt::CheckFailed => self.state != RunState::Failed,
+            _ => !(doubt.is_for_reviewer() && self.is_approved() && !self.is_reader),
+        };
+        let doubts = doubts.filter(stands);
         doubts.map(ToString::to_string).reduce(|all, next| format!("{all}; {next}"))
     }
 
@@ -98,9 +166,18 @@ impl Attempt {
         self.doubts.as_ref().and(self.doubts(false))
     }
 
-    /// How many of its job's tries the task has used. An answer uses none.
+    /// Why its work would wait for a person, for a reviewer who is to weigh that.
+    pub fn doubts_for_reviewer(&self) -> impl Iterator<Item = String> {
+        self.doubts
+            .iter()
+            .flatten()
+            .filter(|doubt| **doubt != Doubt::CheckFailed)
+            .map(Doubt::to_string)
+    }
+
+    /// How many of its job's tries the task has used. An answer uses none, nor does a round of review.
     pub(super) fn tries(&self) -> u32 {
-        self.number - self.answers
+        self.number.saturating_sub(self.answers + self.refusals).max(1)
     }
 
     /// Its usage, with that of the attempts before it.

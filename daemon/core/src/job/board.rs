@@ -1,7 +1,8 @@
 //! What only a board has: a branch that collects its tasks' work, a todo, and a finish.
 
 use super::{
-    Attempt, Control, Job, JobState, Move, Pin, Task, Trouble, WHOLE_JOB, survey::Preparation,
+    Attempt, Cause, Control, Job, JobState, Move, Pin, Task, Trouble, WHOLE_JOB, Worker,
+    merge_queue::failed_merged_check, survey::Preparation,
 };
 use crate::{
     Opaque, State,
@@ -10,7 +11,7 @@ use crate::{
 use cwctl_protocol::{
     Error, ErrorKind, ObjectId, Result,
     event::EventKind,
-    plan::{Landed, PlanState, TaskState},
+    plan::{EndsIn, Landed, PlanState, TaskState},
     status::{Claim, State as RunState},
     text::some_of,
 };
@@ -44,8 +45,64 @@ pub struct Board {
     pub readings: u32,
     /// The check that a finish was last given, which holds for the next one too.
     pub final_check: Option<String>,
-    pub finish: Option<Finish>,
+    pub finish: Option<Landing>,
     pub is_finished: bool,
+    /// Who takes the competing attempts at a task that names none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workers: Vec<Worker>,
+    /// Its own model's agent cannot read the planner's conversation.
+    #[serde(default)]
+    pub is_foreign: bool,
+    /// It merges what its target branch gains.
+    #[serde(default)]
+    pub follows_target: bool,
+    /// The event at which it was last level with its target, with every task integrated.
+    #[serde(default)]
+    pub looked_seq: u64,
+    /// A merge of the target that is on its way to the board's branch. It is the last of `merges`.
+    #[serde(default)]
+    pub catch_up: Option<Landing>,
+    /// Each merge of the target that it has begun, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub merges: Vec<TargetMerge>,
+    #[serde(default)]
+    pub ends_in: Option<EndsIn>,
+    /// The address of its pull request.
+    #[serde(default)]
+    pub pull_request: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TargetMerge {
+    /// As in `main` or `origin/main`.
+    pub name: String,
+    pub tip: ObjectId,
+    /// None if a task makes the merge.
+    pub commit: Option<ObjectId>,
+}
+
+impl Board {
+    /// The commit that it is checking and landing.
+    pub fn landing(&self) -> Option<&Landing> {
+        self.finish.as_ref().or(self.catch_up.as_ref())
+    }
+
+    /// It was finished on its own branch, and can take more tasks or be finished again.
+    pub fn can_reopen(&self) -> bool {
+        self.is_finished && self.finish.as_ref().is_some_and(|finish| finish.ends_in.is_some())
+    }
+
+    pub(super) fn reopen(&mut self) {
+        if self.can_reopen() {
+            self.finish = None;
+            self.is_finished = false;
+        }
+    }
+}
+
+/// The part of the run that summarises the conversation, for the workers that cannot read it.
+pub fn summary_part(job: &Job) -> String {
+    format!("summary:{}", job.checkpoint.id)
 }
 
 /// What the order in which a todo lists its tasks means.
@@ -73,9 +130,10 @@ pub struct Amended {
     pub at_limits: u64,
 }
 
+/// A commit that is checked and then put on a branch, by a finish or a catch-up.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Finish {
+pub struct Landing {
     /// The event that began it.
     pub seq: u64,
     pub landing: Landed,
@@ -87,9 +145,15 @@ pub struct Finish {
     /// The name of its check's run. It is the same for the same tree and check, so a pass is not repeated.
     pub check_part: String,
     pub has_landed: bool,
+    /// For a finish that leaves the work on the board's own branch, and moves none of the user's.
+    #[serde(default)]
+    pub ends_in: Option<EndsIn>,
+    /// The branch that its pull request is to go into.
+    #[serde(default)]
+    pub pull_request_base: Option<String>,
 }
 
-impl Finish {
+impl Landing {
     /// A check that failed for an earlier finish does not count.
     pub fn check_attempt<'a>(&self, job: &'a Job) -> Option<&'a Attempt> {
         job.attempts
@@ -128,13 +192,12 @@ pub(super) fn finish_need(job: &Job) -> Option<Need> {
 }
 
 /// Also returns whether the board is over.
-pub(super) fn state_of(job: &Job, board: &Board) -> (JobState, bool) {
-    let is_ready = || board.unread.is_none() && job.tasks.iter().all(|task| task.is_complete(job));
+pub(super) fn state_of(job: &Job, board: &Board, is_ready: bool) -> (JobState, bool) {
     let state = match job.control {
         _ if board.is_finished => PlanState::Finished,
         _ if board.finish.is_some() => PlanState::Finishing,
         Control::Stopped => PlanState::Stopped,
-        _ if is_ready() => PlanState::Ready,
+        _ if is_ready => PlanState::Ready,
         Control::Paused => PlanState::Paused,
         Control::Going if board.unread.is_some() && job.trouble(WHOLE_JOB).is_none() => {
             PlanState::Pending
@@ -161,8 +224,13 @@ pub fn task_state(job: &Job, task: &Task) -> TaskState {
         return TaskState::Done;
     }
     let Some(attempt) = task.attempt(job) else { return TaskState::Waiting };
-    let has_conflict =
-        job.trouble(&task.part).is_some_and(|trouble| trouble.error.kind == ErrorKind::Conflict);
+    let has_conflict = task.winner(job).is_some_and(|(part, attempt)| {
+        job.trouble(&part).is_some_and(|trouble| trouble.error.kind == ErrorKind::Conflict)
+            || failed_merged_check(job, &part, attempt).is_some()
+    });
+    let is_mended_by = |other: &Task| {
+        other.cause == Some(Cause::Findings(attempt.run.clone())) && !other.is_complete(job)
+    };
     match attempt.state {
         _ if attempt.commit.is_some() => TaskState::Integrated,
         RunState::Queued => TaskState::Queued,
@@ -173,7 +241,10 @@ pub fn task_state(job: &Job, task: &Task) -> TaskState {
         RunState::Accepted => TaskState::Accepted,
         RunState::Rejected => TaskState::Rejected,
         _ if attempt.claim == Claim::Blocked || attempt.question.is_some() => TaskState::Blocked,
+        _ if task.reviews(job).any(|review| !review.state.has_ended()) => TaskState::Reviewing,
+        _ if attempt.is_refused() && job.tasks.iter().any(is_mended_by) => TaskState::Waiting,
         RunState::FinishedUnreviewed => TaskState::Review,
+        _ if task.may_leave_failing(job, attempt) => TaskState::Review,
         RunState::Stopped => TaskState::Stopped,
         _ => TaskState::Failed,
     }

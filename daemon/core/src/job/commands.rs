@@ -1,9 +1,9 @@
 //! The commands about one job.
 
 use super::{
-    Amendment, BOARD_PREFIX, Control, Finish, Job, JobKind, JobState, MoveResult, Repeats, Trouble,
-    board::{self},
-    earlier_handoff, handoff, moves, repeated_job, require_alone,
+    Amendment, BOARD_PREFIX, Cause, Control, Job, JobKind, JobState, Landing, Look, MoveResult,
+    Repeats, Trouble, board::TargetMerge, earlier_handoff, handoff, moves, repeated_job,
+    require_alone,
 };
 use crate::{
     Change, Decided, Effect, Reply, State,
@@ -37,12 +37,16 @@ pub enum JobCommand {
     Amend(Box<Amendment>, EnvironmentRef),
     /// `check` is the one that the call gave, which holds for a later finish too.
     Finish {
-        finish: Box<Finish>,
+        finish: Box<Landing>,
         check: Option<String>,
         warnings: Vec<Warning>,
         environment: EnvironmentRef,
         seen: u64,
     },
+    /// Adds a task for each piece of its pull request's feedback that has none.
+    AddTasks(Vec<Cause>, EnvironmentRef),
+    /// The finish has met a conflict with the branch that it was to go into.
+    Conflicts(TargetMerge, EnvironmentRef),
     /// The integration of a task has failed in the call that accepted it.
     IntegrationFailed {
         run: RunId,
@@ -99,6 +103,7 @@ pub(crate) fn decide(tx: &mut Transaction, id: &str, command: &JobCommand) -> De
         JobCommand::Amend(amendment, environment) => {
             let mut job = existing(tx)?;
             require_amendable(&tx.state, &job)?;
+            job.the_board_mut().reopen();
             job.amend(Amendment::clone(amendment), tx.state.last_run);
             job.set_environment(environment);
             require_alone(&tx.state, &job)?;
@@ -111,12 +116,33 @@ pub(crate) fn decide(tx: &mut Transaction, id: &str, command: &JobCommand) -> De
                 *seen,
             )?;
             job.set_environment(environment);
-            job.troubles.remove(board::FINISH);
-            job.warn(warnings.iter().cloned());
+            job.begin_finish(finish, warnings, tx.next_seq());
             let board = job.the_board_mut();
             board.final_check = check.clone().or(board.final_check.take());
-            board.finish = Some(Finish { seq: tx.next_seq(), ..Finish::clone(finish) });
             save(tx, job, JobEvent::Changed, None)?;
+        }
+        JobCommand::AddTasks(causes, environment) => {
+            let mut job = existing(tx)?;
+            require_amendable(&tx.state, &job)?;
+            job.the_board_mut().reopen();
+            job.set_environment(environment);
+            for cause in causes {
+                if job.tasks.iter().all(|task| task.cause.as_ref() != Some(cause)) {
+                    job.add_task(cause.clone());
+                }
+            }
+            require_alone(&tx.state, &job)?;
+            save(tx, job, JobEvent::Amended, None)?;
+        }
+        JobCommand::Conflicts(merge, environment) => {
+            let mut job = existing(tx)?;
+            require_amendable(&tx.state, &job)?;
+            job.the_board_mut().reopen();
+            job.set_environment(environment);
+            if !job.has_open_merge() {
+                job.take_look(Look::Conflicts(merge.clone()), tx.next_seq());
+            }
+            save(tx, job, JobEvent::Amended, None)?;
         }
         JobCommand::IntegrationFailed { run, error } => {
             let mut job = existing(tx)?;
@@ -230,6 +256,7 @@ fn stop(tx: &mut Transaction, mut job: Job) -> Decided<Vec<RunId>> {
     job.halt.clone_from(&going);
     if let JobKind::Board(board) = &mut job.kind {
         board.finish.take_if(|finish| !finish.has_landed);
+        board.catch_up = None;
     }
     save(tx, job, JobEvent::Changed, None)?;
     Ok(going)
@@ -283,6 +310,9 @@ pub fn require_unfinished(state: &State, job: &Job) -> Result<()> {
 }
 
 pub fn require_amendable(state: &State, job: &Job) -> Result<()> {
+    if job.the_board().can_reopen() {
+        return Ok(());
+    }
     require_unfinished(state, job)?;
     if job.the_board().finish.is_none() {
         return Ok(());

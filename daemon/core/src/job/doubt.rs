@@ -18,6 +18,7 @@ pub enum Doubt {
     Unexamined,
     NoChange,
     NotChecked,
+    CheckFailed,
     Warned(Warning),
 }
 
@@ -34,12 +35,11 @@ impl Doubt {
                 }
                 Some(_) => doubts.push(Self::NoChange),
             }
-            if !status
-                .check
-                .as_ref()
-                .is_some_and(|check| check.passed == Some(true) && !check.stale)
+            match status.check.as_ref().filter(|check| !check.stale).and_then(|check| check.passed)
             {
-                doubts.push(Self::NotChecked);
+                Some(true) => {}
+                Some(false) => doubts.push(Self::CheckFailed),
+                None => doubts.push(Self::NotChecked),
             }
         }
         let warnings = status.warnings.iter().filter(|warning| !HARMLESS.contains(&warning.kind));
@@ -48,6 +48,18 @@ impl Doubt {
         };
         doubts.extend(warnings.map(shortened));
         doubts
+    }
+
+    /// Whether a reviewer who was told of it, and accepts the work, has settled it.
+    pub fn is_for_reviewer(&self) -> bool {
+        use WarningKind::*;
+        match self {
+            Self::NoChange => true,
+            Self::Warned(warning) => {
+                [TestDeleted, TestChanged, CheckChanged].contains(&warning.kind)
+            }
+            Self::Unexamined | Self::NotChecked | Self::CheckFailed => false,
+        }
     }
 }
 
@@ -86,6 +98,8 @@ const HARMLESS: &[WarningKind] = &[
     WarningKind::SessionFolderMissing,
     // Of one attempt. Whether all of them changed nothing is asked apart.
     WarningKind::NoChanges,
+    // The failed check is weighed by itself.
+    WarningKind::TestLeftFailing,
     // It makes less land, never more.
     WarningKind::CommitsSquashed,
 ];
@@ -96,6 +110,7 @@ impl fmt::Display for Doubt {
             Self::Unexamined => "its changes were not examined",
             Self::NoChange => "it changed nothing that a diff shows",
             Self::NotChecked => "no check ran on its work",
+            Self::CheckFailed => "its check fails",
             Self::Warned(warning) => &warning.message,
         })
     }

@@ -101,11 +101,17 @@ pub(super) fn preparation(job: &Job, handoff: &Handoff, state: &State) -> Prepar
 pub(super) fn state_of(job: &Job, found: &mut Findings) -> (JobState, bool) {
     use HandoffState::*;
     let direct = turn(job).filter(|_| job.is_direct()).map(|turn| turn.state);
+    let is_reviewed = job.policy.reviewer.is_some();
     let state = match (direct, found.obstacle) {
         (Some(RunState::Stopped), _) => Stopped,
         (Some(RunState::Failed | RunState::TimedOut | RunState::Rejected), _) => Failed,
         (None, _) if job.control == Control::Stopped => Stopped,
         _ if found.are_all_done => Complete,
+        (Some(RunState::FinishedUnreviewed), _)
+            if job.control == Control::Stopped && is_reviewed =>
+        {
+            Stopped
+        }
         (_, Some(NeedKind::BudgetSpent)) => OutOfBudget,
         (_, Some(NeedKind::OutOfTurns)) => OutOfTurns,
         (_, Some(NeedKind::NoProgress)) => NoProgress,
@@ -118,7 +124,7 @@ pub(super) fn state_of(job: &Job, found: &mut Findings) -> (JobState, bool) {
         found.needs.clear();
     }
     let is_over = matches!(state, Complete | Failed | Stopped)
-        || direct == Some(RunState::FinishedUnreviewed);
+        || (direct == Some(RunState::FinishedUnreviewed) && !is_reviewed);
     (JobState::Handoff(state), is_over)
 }
 

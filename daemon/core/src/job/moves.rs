@@ -1,7 +1,8 @@
 //! A job's moves: which one is handed out, and what its result changes. Each job makes one at a time.
 
 use super::{
-    Job, JobState, Pin, Reading, Trouble, WHOLE_JOB, board,
+    Cause, Job, JobState, Landing, Pin, Reading, Trouble, WHOLE_JOB,
+    board::{self, TargetMerge},
     commands::{JobEvent, save},
     handoff,
     survey::NOT_ANNOUNCED,
@@ -37,7 +38,15 @@ pub enum Move {
         seq: u64,
         action: TaskMove,
     },
-    /// Check the commit that the finish which began at this event is to land.
+    /// The core makes this one itself.
+    AddTask(Cause),
+    /// See whether the target branch has moved, after this event.
+    LookAtTarget(u64),
+    /// Review the whole branch. The number is the event of the review before it.
+    ReviewBranch(u64),
+    /// Begin the finish of a board that ends by itself.
+    Finish,
+    /// Check the commit that the finish or the catch-up which began at this event is to land.
     CheckMerged(u64),
     Land(u64),
     /// Tick the todo, and remove the worktrees and the branch of a board that has landed.
@@ -47,19 +56,56 @@ pub enum Move {
 #[derive(Clone, Debug, PartialEq)]
 pub enum TaskMove {
     Start,
-    Retry { run: RunId, onto_branch: bool },
+    Retry {
+        run: RunId,
+        onto_branch: bool,
+    },
     Verify(RunId),
-    Accept { run: RunId, tree: Option<ObjectId> },
+    Review(RunId),
+    /// Have the reviewer choose among these competing attempts.
+    Choose(Vec<RunId>),
+    /// Summarise the conversation, for a worker that cannot read it.
+    Summarise,
+    /// Archive the worktree of an attempt that has lost.
+    Archive(RunId),
+    Accept {
+        run: RunId,
+        tree: Option<ObjectId>,
+    },
+    /// Check it on the merged tree if that is due, and else integrate it.
     Integrate(RunId),
 }
 
-impl TaskMove {
+impl Move {
     pub(super) fn starts_worker(&self) -> bool {
+        use TaskMove::*;
         match self {
-            Self::Start | Self::Retry { .. } | Self::Verify(_) => true,
-            Self::Accept { .. } | Self::Integrate(_) => false,
+            Self::Task { action, .. } => match action {
+                Start | Retry { .. } | Verify(_) | Review(_) | Choose(_) | Summarise => true,
+                Accept { .. } | Integrate(_) | Archive(_) => false,
+            },
+            Self::ReviewBranch(_) => true,
+            Self::MakeBranch
+            | Self::ReadTasks(_)
+            | Self::Prepare(_)
+            | Self::AddTask(_)
+            | Self::LookAtTarget(_)
+            | Self::Finish
+            | Self::CheckMerged(_)
+            | Self::Land(_)
+            | Self::Clear => false,
         }
     }
+}
+
+/// How a board stands to its target branch.
+#[derive(Clone, Debug)]
+pub enum Look {
+    /// There is nothing to merge.
+    Level,
+    /// The two merge, as this landing's commit.
+    Merges(TargetMerge, Box<Landing>),
+    Conflicts(TargetMerge),
 }
 
 #[derive(Clone, Debug)]
@@ -72,8 +118,14 @@ pub enum MoveResult {
     TasksRead(Box<Reading>),
     /// The job as that step leaves it.
     Prepared(Box<Job>),
+    Looked(Look),
+    /// The parked work of this part does not fit on the branch and the parked work beneath it.
+    StackBroken(String, Error),
+    FinishBegun(Box<Landing>, Vec<Warning>),
     Landed {
         check_run: Option<RunId>,
+        pull_request: Option<String>,
+        warnings: Vec<Warning>,
     },
     /// `ticked` is the todo, if any box in it could be ticked.
     Cleared {
@@ -132,7 +184,26 @@ pub(super) fn end_move(tx: &mut Transaction, id: &str, result: &MoveResult) -> D
             job.warnings.clone_from(&prepared.warnings);
             JobEvent::Other(handoff::step_event(job.the_handoff().step))
         }
-        MoveResult::Landed { check_run } => {
+        MoveResult::Looked(look) => {
+            job.take_look(look.clone(), tx.next_seq());
+            JobEvent::Changed
+        }
+        MoveResult::StackBroken(part, error) => {
+            job.troubles.insert(part.clone(), Trouble { error: error.clone(), seq: tx.next_seq() });
+            JobEvent::Attention
+        }
+        MoveResult::FinishBegun(finish, warnings) => {
+            job.begin_finish(finish, warnings, tx.next_seq());
+            JobEvent::Changed
+        }
+        MoveResult::Landed { .. } if job.the_board().finish.is_none() => {
+            job.the_board_mut().catch_up = None;
+            JobEvent::Other(EventKind::PlanCaughtUp)
+        }
+        MoveResult::Landed { check_run, pull_request, warnings } => {
+            job.warn(warnings.iter().cloned());
+            let board = job.the_board_mut();
+            board.pull_request = pull_request.clone().or(board.pull_request.take());
             if let Some(finish) = &mut job.the_board_mut().finish {
                 finish.has_landed = true;
                 finish.landing.check_run.clone_from(check_run);
@@ -162,10 +233,17 @@ fn file_trouble(tx: &mut Transaction, mut job: Job, step: &Move, error: &Error) 
             | ErrorKind::LoginUnavailable
     );
     let part = match step {
-        Move::Task { part, action, .. } if *action != TaskMove::Start && !concerns_all_tasks => {
-            part
+        Move::Task { action: TaskMove::Choose(_), .. } => WHOLE_JOB,
+        Move::Task { part, .. } if job.attempts.contains_key(part) && !concerns_all_tasks => part,
+        Move::CheckMerged(_) | Move::Land(_) if job.the_board().finish.is_none() => {
+            job.the_board_mut().catch_up = None;
+            if error.kind == ErrorKind::TreeChanged {
+                // The branch has moved under the merge, which the next look makes again.
+                return save(tx, job, JobEvent::Changed, None);
+            }
+            WHOLE_JOB
         }
-        Move::CheckMerged(_) | Move::Land(_) => {
+        Move::Finish | Move::CheckMerged(_) | Move::Land(_) => {
             job.the_board_mut().finish = None;
             board::FINISH
         }
@@ -173,6 +251,9 @@ fn file_trouble(tx: &mut Transaction, mut job: Job, step: &Move, error: &Error) 
         | Move::ReadTasks(_)
         | Move::Prepare(_)
         | Move::Task { .. }
+        | Move::AddTask(_)
+        | Move::LookAtTarget(_)
+        | Move::ReviewBranch(_)
         | Move::Clear => WHOLE_JOB,
     };
     job.troubles.insert(part.to_owned(), Trouble { error: error.clone(), seq: tx.next_seq() });
@@ -196,8 +277,7 @@ pub(crate) fn advance_all(tx: &mut Transaction) -> Decided<()> {
 }
 
 fn advance(tx: &mut Transaction, job: Arc<Job>) -> Decided<()> {
-    let halted =
-        job.going().filter(|attempt| !attempt.is_stopping && job.halt.contains(&attempt.run));
+    let halted = job.superfluous().into_iter().filter(|attempt| !attempt.is_stopping);
     let halted = Vec::from_iter(halted.map(|attempt| attempt.run.clone()));
     let seq = tx.state.seq;
     run::request_stops(tx, &halted)?;
@@ -220,6 +300,14 @@ fn advance(tx: &mut Transaction, job: Arc<Job>) -> Decided<()> {
         save(tx, announced, JobEvent::Other(event), reason)?;
     } else if survey.is_over && !survey.is_busy {
         save(tx, Job::clone(&job), JobEvent::Closed, None)?;
+    } else if let Some(Move::AddTask(cause)) = survey.next {
+        let mut job = Job::clone(&job);
+        if matches!(cause, Cause::Target { .. }) {
+            job.the_board_mut().catch_up = None;
+        }
+        job.add_task(cause);
+        let added = job.tasks.last().map(|task| format!("{}: {}", task.id, task.title));
+        save(tx, job, JobEvent::Amended, added)?;
     } else if let Some(step) = survey.next
         && !tx.state.moves.contains_key(&job.id)
     {

@@ -1,7 +1,10 @@
 //! When a task is done, and when it gets another attempt.
 
 use super::Attempt;
-use cwctl_protocol::status::{FailureClass, FailureKind, State as RunState};
+use cwctl_protocol::{
+    reviewer::Reviewer,
+    status::{FailureClass, FailureKind, State as RunState},
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,6 +18,9 @@ pub struct Policy {
     pub continues: bool,
     /// How many tasks may run at once. By default, as many as there are slots for agents.
     pub parallel: Option<usize>,
+    /// Who stands at [`Gate::Reviewer`].
+    #[serde(default)]
+    pub reviewer: Option<Reviewer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +30,8 @@ pub enum Gate {
     Claim,
     /// A second worker, which has none of the conversation, agrees.
     Verifier,
+    /// A read-only run that has none of the writer's conversation accepts it.
+    Reviewer,
     /// Nothing about the run casts doubt on its work.
     Evidence,
     /// That, and its check has passed.
@@ -35,20 +43,20 @@ pub enum Gate {
 impl Policy {
     /// For a board whose every task waits for a verdict.
     pub fn attended(parallel: Option<usize>) -> Self {
-        Self { gates: vec![Gate::Person], attempts: 1, continues: false, parallel }
+        Self { gates: vec![Gate::Person], attempts: 1, parallel, ..Self::default() }
     }
 
     pub fn unattended(retries: u32, parallel: Option<usize>) -> Self {
         Self {
             gates: vec![Gate::Claim, Gate::Check],
             attempts: retries + 1,
-            continues: false,
             parallel,
+            ..Self::default()
         }
     }
 
     pub fn direct() -> Self {
-        Self { gates: Vec::new(), attempts: 1, continues: false, parallel: None }
+        Self { attempts: 1, ..Self::default() }
     }
 
     /// A goal that has no check always has a verifier.
@@ -58,7 +66,20 @@ impl Policy {
             (true, true) => vec![Gate::Verifier, Gate::Check],
             (false, _) => vec![Gate::Verifier, Gate::Evidence],
         };
-        Self { gates, attempts: turns, continues: true, parallel: None }
+        Self { gates, attempts: turns, continues: true, ..Self::default() }
+    }
+
+    /// The reviewer comes before the gates that weigh doubts, since its acceptance clears some.
+    pub fn set_reviewer(&mut self, reviewer: Reviewer) {
+        if self.reviewer.replace(reviewer).is_none() {
+            let is_earlier = |gate: &&Gate| matches!(gate, Gate::Claim | Gate::Verifier);
+            self.gates.insert(self.gates.iter().take_while(is_earlier).count(), Gate::Reviewer);
+        }
+    }
+
+    /// How many reviews one piece of work may have.
+    pub fn rounds(&self) -> u32 {
+        self.reviewer.as_ref().map_or(Reviewer::USUAL_ROUNDS, |reviewer| reviewer.rounds)
     }
 
     pub fn waits_for_person(&self) -> bool {

@@ -1,6 +1,6 @@
 //! All that the daemon keeps about a job.
 
-use super::{Attempt, Board, Handoff, Policy, Task};
+use super::{Attempt, Board, Handoff, Policy, Task, merge_queue, reviews};
 use crate::{
     environment::{EnvironmentRef, is_available},
     need::JobName,
@@ -191,13 +191,40 @@ impl Job {
         let mut start = Start::clone(&self.options);
         start.task_id = Some(task.to_owned());
         start.group = Some(self.id.clone());
-        start.budget = self.options.budget.filter(|_| self.is_direct());
+        start.budget = self.options.budget.filter(|_| !self.shares_budget());
         start
     }
 
-    /// The budget of its group. A direct handoff has none, since its budget is each attempt's own.
+    /// A direct handoff with no reviewer does not, since its budget is each attempt's own.
+    pub fn shares_budget(&self) -> bool {
+        !self.is_direct() || self.policy.reviewer.is_some()
+    }
+
+    /// The budget of its group.
     pub fn shared_budget(&self) -> Option<Budget> {
-        self.options.budget.filter(|_| !self.is_direct())
+        self.options.budget.filter(|_| self.shares_budget())
+    }
+
+    pub fn task_with_part(&self, part: &str) -> Option<&Task> {
+        self.tasks.iter().find(|task| task.has_part(part))
+    }
+
+    /// The runs that are going, and whose work nobody wants any more.
+    pub(super) fn superfluous(&self) -> Vec<&Attempt> {
+        let going = self.attempts.iter().filter(|(_, attempt)| !attempt.state.has_ended());
+        let is_unwanted = |(part, attempt): &(&String, &Attempt)| {
+            self.halt.contains(&attempt.run)
+                || reviews::is_overtaken(self, part, attempt)
+                || merge_queue::is_overtaken(self, part, attempt)
+        };
+        let mut unwanted = Vec::from_iter(going.filter(is_unwanted).map(|(_, attempt)| attempt));
+        for task in
+            self.tasks.iter().filter(|task| task.is_contested() && task.winner(self).is_some())
+        {
+            let losers = task.losers(self).into_iter().map(|(_, attempt)| attempt);
+            unwanted.extend(losers.chain(task.reviews(self)).filter(|run| !run.state.has_ended()));
+        }
+        unwanted
     }
 
     /// The setup that the job was given. A blank one stands for none, whatever the settings have.

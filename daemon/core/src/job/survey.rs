@@ -1,7 +1,8 @@
 //! Where a job stands, and what it does next.
 
 use super::{
-    Attempt, Control, Job, JobKind, Move, Trouble, WHOLE_JOB, board, handoff,
+    Attempt, Control, Job, JobKind, Move, Task, Trouble, WHOLE_JOB, board, closing, contest,
+    handoff,
     task::{Call, is_budget_spent, trouble_need},
 };
 use crate::{
@@ -59,6 +60,8 @@ pub(super) struct Findings {
     pub obstacle: Option<NeedKind>,
     pub is_preparing: bool,
     pub are_all_done: bool,
+    /// A board has nothing left to do but its finish.
+    pub is_ready: bool,
 }
 
 impl Job {
@@ -95,7 +98,7 @@ impl Job {
             ));
         }
         let (job_state, is_over) = match &self.kind {
-            JobKind::Board(board) => board::state_of(self, board),
+            JobKind::Board(board) => board::state_of(self, board, found.is_ready),
             JobKind::Handoff(_) => handoff::state_of(self, &mut found),
         };
         let is_busy = found.is_preparing || found.next.is_some() || self.going().next().is_some();
@@ -105,7 +108,6 @@ impl Job {
     fn survey_work(&self, state: &State, found: &mut Findings) {
         let trouble = self.trouble(WHOLE_JOB);
         found.needs.extend(trouble.map(|trouble| self.whole_job_need(trouble)));
-        found.needs.extend(board::finish_need(self));
         let preparation = match &self.kind {
             JobKind::Board(board) => board::preparation(board, state),
             JobKind::Handoff(handoff) => handoff::preparation(self, handoff, state),
@@ -123,42 +125,61 @@ impl Job {
         }
 
         // Moves that start no worker come first, and are made even while the job is paused.
-        let mut start = None;
-        let mut going = 0;
-        found.are_all_done = true;
-        for task in self.tasks.iter() {
-            let attempt = task.attempt(self);
-            going += usize::from(attempt.is_some_and(|attempt| takes_a_place(attempt, state)));
-            let call = task.calls_for(self, state);
-            found.are_all_done &= matches!(call, Call::Done);
-            match call {
-                Call::Done | Call::Patience => {}
-                Call::User(mut need) => {
-                    may_start &= need.kind != NeedKind::LoginFailed;
-                    need.task = self.board().map(|_| task.id.clone());
-                    found.obstacle.get_or_insert(need.kind);
-                    found.needs.push(need);
-                }
-                Call::Move(action) => {
-                    let place = if action.starts_worker() { &mut start } else { &mut found.next };
-                    let seq = attempt.map_or(0, |attempt| attempt.seq);
-                    place.get_or_insert_with(|| Move::Task {
-                        part: task.part.clone(),
-                        seq,
-                        action,
-                    });
+        let is_going = |task: &Task| {
+            let mut runs = task.entries(self).map(|(_, attempt)| attempt).chain(task.reviews(self));
+            !task.is_complete(self) && runs.any(|attempt| takes_a_place(attempt, state))
+        };
+        let going = self.tasks.iter().filter(|task| is_going(task)).count();
+        let has_room = going < self.policy.parallel.unwrap_or(state.limits.agents);
+        let (mut start, mut wants_worker) = (None, false);
+        let mut take = |found: &mut Findings, call: Call, task: Option<&Task>| match call {
+            Call::Done | Call::Passed | Call::Patience => {}
+            Call::User(mut need) => {
+                may_start &= need.kind != NeedKind::LoginFailed;
+                need.task = self.board().and(task).map(|task| task.id.clone());
+                found.obstacle.get_or_insert(need.kind);
+                found.needs.push(need);
+            }
+            Call::Move(next) if next.starts_worker() => {
+                wants_worker = true;
+                // Competing attempts run side by side, in their task's one place.
+                if start.is_none() && (has_room || task.is_some_and(is_going)) {
+                    start = Some(next);
                 }
             }
+            Call::Move(next) if task.is_some() || trouble.is_none() => {
+                found.next.get_or_insert(next);
+            }
+            Call::Move(_) => {}
+        };
+        found.are_all_done = true;
+        for task in self.tasks.iter() {
+            if let Some(archive) = contest::next_to_archive(self, task) {
+                take(found, Call::Move(archive), Some(task));
+            }
+            let call = task.calls_for(self, state);
+            found.are_all_done &= matches!(call, Call::Done);
+            take(found, call, Some(task));
         }
-        if start.is_some() && is_budget_spent(self, state) {
+        if let Some(board) = self.board() {
+            let is_all_in = found.are_all_done && board.unread.is_none();
+            let call = closing::catch_up(self, board)
+                .or_else(|| is_all_in.then(|| closing::before_ready(self, board)));
+            found.is_ready = matches!(call, Some(Call::Done));
+            let may_end =
+                found.is_ready && self.control == Control::Going && self.going().next().is_none();
+            match may_end.then(|| closing::ending(self, board)).flatten() {
+                Some(next) => take(found, Call::Move(next), None),
+                None => found.needs.extend(board::finish_need(self)),
+            }
+            take(found, call.unwrap_or(Call::Patience), None);
+        }
+        if wants_worker && is_budget_spent(self, state) {
             if going == 0 {
                 found.obstacle.get_or_insert(NeedKind::BudgetSpent);
                 found.needs.push(self.budget_need());
             }
-        } else if may_start
-            && found.next.is_none()
-            && going < self.policy.parallel.unwrap_or(state.limits.agents)
-        {
+        } else if may_start && found.next.is_none() {
             found.next = start;
         }
     }
@@ -173,7 +194,7 @@ impl Job {
 
     fn budget_need(&self) -> Need {
         let kind = NeedKind::BudgetSpent;
-        if let Some(turn) = handoff::turn(self) {
+        if let Some(turn) = handoff::turn(self).filter(|_| !self.is_direct()) {
             return turn.need(
                 kind,
                 "the goal has spent its budget",
@@ -183,7 +204,10 @@ impl Job {
         let seq = self.attempts.values().map(|attempt| attempt.seq).max().unwrap_or_default();
         Need::new(
             kind,
-            "the board has spent its budget",
+            format!(
+                "the {} has spent its budget",
+                if self.board().is_some() { "board" } else { "handoff" }
+            ),
             Action::RaiseGroupBudget(self.id.clone()),
             seq,
         )

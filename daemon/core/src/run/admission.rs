@@ -146,6 +146,9 @@ fn require_admissible(tx: &Transaction, new: &NewRun, sponsor: &Sponsor) -> Deci
         }
         require_retriable(state, &last)?;
     }
+    if let Some(attempt) = run.rechecks() {
+        require_retriable(state, &*tx.run(attempt)?)?;
+    }
     // A hold with no lease of its own works under that of a worker which has yielded to it.
     if let Some(worker) = run.attached_to.as_ref().filter(|_| run.lease.is_none())
         && !tx.run(worker)?.is_ready_for_takeover()

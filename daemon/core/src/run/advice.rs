@@ -48,6 +48,9 @@ pub fn advise(status: &mut Status) {
         (_, RunState::Accepted, _) if status.integration.is_some() => {
             format!("cwctl worktree remove {id}")
         }
+        (_, RunState::Accepted, _) if board.is_some() => {
+            format!("cwctl plan status {}", board.unwrap_or_default())
+        }
         (_, RunState::Accepted, _) => format!("cwctl integrate {id}"),
         (_, RunState::Rejected, _) => {
             format!("cwctl retry {id}, or cwctl worktree remove {id} --archive")

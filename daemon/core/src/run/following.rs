@@ -1,8 +1,15 @@
 //! Takes in what a keeper reports. All of it is safe to hear twice.
 
-use super::{Ending, KeeperPause, Observed, Outcome, Report, Run, apply, machine::Input};
+use super::{
+    Ending, Examination, KeeperPause, Observed, Outcome, Report, Run, apply, machine::Input,
+};
 use crate::{Decided, Effect, environment::is_available, queue, transaction::Transaction};
-use cwctl_protocol::{RunId, message::MessageState, worktree::Worktree};
+use cwctl_protocol::{
+    RunId,
+    message::MessageState,
+    status::{State as RunState, Status},
+    worktree::Worktree,
+};
 
 pub(super) fn hear(tx: &mut Transaction, id: &RunId, report: &Report) -> Decided<()> {
     let Some(run) = tx.find_run(id)?.filter(|run| !run.has_ended() && !run.is_held()) else {
@@ -90,14 +97,37 @@ fn hear_outcome(tx: &mut Transaction, run: &Run, outcome: &Outcome) -> Decided<(
         update_other_attempts(tx, run, worktree)?;
     }
     if let (Some(attempt), Some(integration)) = (&run.chore_of, &outcome.integration) {
-        apply(tx, attempt, Input::Integrated(Box::new(integration.clone())))?;
+        for landed in run.builds_on.iter().chain([attempt]) {
+            apply(tx, landed, Input::Integrated(Box::new(integration.clone())))?;
+        }
     }
     if let Ending::Failed(failure) = &outcome.ending
         && failure.holds_queue()
     {
         queue::hold_for_provider(tx, run, failure)?;
     }
-    apply(tx, run.id(), Input::Ended(Box::new(outcome.clone())))
+    apply(tx, run.id(), Input::Ended(Box::new(outcome.clone())))?;
+    pass_on_examination(tx, &tx.run(run.id())?.status, run.examines.as_ref())
+}
+
+/// Gives an attempt the result of the run that has reviewed it or repeated its check.
+fn pass_on_examination(
+    tx: &mut Transaction,
+    ended: &Status,
+    examines: Option<&Examination>,
+) -> Decided<()> {
+    match (examines, ended.review.clone()) {
+        (Some(Examination::Check(attempt)), _) => {
+            apply(tx, attempt, Input::Rechecked(Box::new(ended.clone())))
+        }
+        (Some(Examination::Review(attempt, tree)), Some(mut review))
+            if ended.state == RunState::FinishedUnreviewed =>
+        {
+            review.tree.clone_from(tree);
+            apply(tx, attempt, Input::Reviewed(Box::new(review)))
+        }
+        (Some(Examination::Review(..) | Examination::MergedCheck(_)) | None, _) => Ok(()),
+    }
 }
 
 /// All attempts at a task share one worktree, and the status of each shows it as it is now.

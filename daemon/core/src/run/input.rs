@@ -10,7 +10,8 @@ use cwctl_protocol::{
     pause::Switch,
     question::Question,
     review::{Integration, Verdict},
-    status::Failure,
+    reviewer::Review,
+    status::{Failure, Status},
     worktree::Worktree,
 };
 
@@ -69,6 +70,9 @@ pub enum Input {
     /// A later attempt or a chore has changed the worktree.
     WorktreeUpdated(Box<Worktree>),
     Judged(Box<Verdict>, Option<Box<Changes>>),
+    Reviewed(Box<Review>),
+    /// Its check was repeated by the run that has this status.
+    Rechecked(Box<Status>),
     Retried(RunId),
     Integrated(Box<Integration>),
     /// The journal has lost this kind of event of the run, and so perhaps a verdict.

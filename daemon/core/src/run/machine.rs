@@ -290,6 +290,17 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
             questions::withdraw_all(&mut run.status, &format!("its run was {}", verdict.decision));
             judge(&mut run.status, *verdict, changes.map(|changes| *changes))
         }
+        Input::Reviewed(review) => {
+            only_if(stage == Settled)?;
+            text = Some(format!("{}: {}", review.run, review.decision));
+            run.status.review = Some(*review);
+            EventKind::RunReviewed
+        }
+        Input::Rechecked(repeat) => {
+            only_if(stage == Settled && run.status.retried_by.is_none())?;
+            take_repeated_check(&mut run.status, *repeat)?;
+            EventKind::RunChecked
+        }
         Input::Retried(next) => {
             only_if(stage == Settled && run.status.retried_by.is_none())?;
             questions::withdraw_all(&mut run.status, &format!("its run was retried as {next}"));
@@ -349,6 +360,7 @@ fn observe(run: &mut Run, observed: Observed) {
     status.progress = observed.progress;
     status.changes = observed.changes;
     status.commit_message = observed.commit_message;
+    status.review = observed.review;
     status.worktree = observed.worktree.or(status.worktree.take());
     if let (Some(check), Some((passed, exit))) = (&mut status.check, observed.check) {
         check.passed = passed;
@@ -373,11 +385,37 @@ fn take_notice(run: &mut Run, notice: Notice, moment: Moment) -> EventKind {
     }
 }
 
+/// A pass mends a run that had failed only its check. A failure changes no state, since a board would
+/// answer that by starting a worker in files that the user is editing.
+fn take_repeated_check(status: &mut Status, repeat: Status) -> Option<()> {
+    let mut check = repeat.check.filter(|check| check.passed.is_some())?;
+    check.run = Some(repeat.id);
+    check.tree = repeat.changes.as_ref().map(|changes| changes.tree.clone());
+    let had_failed = status.check.as_ref().is_some_and(|last| last.passed == Some(false))
+        && status.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Check);
+    if had_failed && check.passed == Some(true) && status.state == RunState::Failed {
+        status.state = RunState::FinishedUnreviewed;
+        status.failure = None;
+        status.warnings.retain(|warning| warning.kind != WarningKind::TestLeftFailing);
+    }
+    match &status.verdict {
+        Some(verdict) => check.stale = verdict.tree != check.tree,
+        // In place, the checkout also holds what is not the run's work.
+        None if status.worktree.is_some() => status.changes = repeat.changes,
+        None => {}
+    }
+    status.check = Some(check);
+    Some(())
+}
+
 fn judge(status: &mut Status, verdict: Verdict, changes: Option<Changes>) -> EventKind {
     if let (Some(check), Some(checked), Some(judged)) =
         (&mut status.check, &status.changes, &changes)
     {
-        check.stale |= check.passed.is_some() && checked.tree != judged.tree;
+        check.stale = match &check.tree {
+            Some(repeated_on) => *repeated_on != judged.tree,
+            None => check.stale || (check.passed.is_some() && checked.tree != judged.tree),
+        };
     }
     let (state, event) = match verdict.decision {
         RunState::Accepted => (RunState::Accepted, EventKind::RunAccepted),

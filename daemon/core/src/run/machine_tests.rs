@@ -2,6 +2,7 @@ use super::*;
 use crate::{environment::EnvironmentRef, lease::Scope, queue::Limit, run::ParentChange};
 use cwctl_protocol::{
     CheckpointId, RunId, build,
+    evidence::CheckResult,
     pause::{Pause, PauseKind},
     question::Question,
     status::Claim,
@@ -140,7 +141,12 @@ fn next_input(input: &Input) -> Option<Input> {
         Input::Judged(given, _) if given.decision == RunState::Accepted => {
             verdict(RunState::Rejected)
         }
-        Input::Judged(..) => Input::Retried(RunId::default()),
+        Input::Judged(..) => Input::Reviewed(Box::default()),
+        Input::Reviewed(_) => {
+            let check = Some(build!(CheckResult { passed: Some(true) }));
+            Input::Rechecked(Box::new(build!(Status { check })))
+        }
+        Input::Rechecked(_) => Input::Retried(RunId::default()),
         Input::Retried(_) => Input::Integrated(Box::default()),
         Input::Integrated(_) => Input::EventLost(EventKind::RunRejected),
         Input::EventLost(_) => return None,

@@ -17,7 +17,7 @@ mod trespass;
 pub use admission::{Admission, NewRun, Sponsor, rebuild, rehearse, repeated_run};
 pub use advice::advise;
 pub use commands::RunCommand;
-pub use record::{Idempotency, Part, Run, STATUS_FORMAT};
+pub use record::{Examination, Idempotency, Part, Run, STATUS_FORMAT};
 pub use report::{
     Ending, Notice, NoticeKind, Observed, Outcome, ParentChange, Receipt, Report, WorktreeChange,
 };

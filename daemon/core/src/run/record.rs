@@ -7,7 +7,7 @@ use crate::{
     queue::{Limit, Slot},
 };
 use cwctl_protocol::{
-    CheckpointId, RunId, Sha256,
+    CheckpointId, ObjectId, RunId, Sha256,
     review::Verdict,
     status::{Failure, Kind, Mode, State as RunState, Status},
 };
@@ -52,6 +52,11 @@ pub struct Run {
     /// The run whose conversation this hold opens.
     pub attached_to: Option<RunId>,
     pub part: Option<Part>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub examines: Option<Examination>,
+    /// The accepted runs that wait with a failing test, and that this worker builds on or this chore lands.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub builds_on: Vec<RunId>,
     /// The checkout that it must leave alone: the one it reads, or its worktree's parent.
     pub watches: Option<Scope>,
     /// A writer held that checkout while this run was going.
@@ -112,6 +117,33 @@ pub struct Part {
     pub is_aside: bool,
 }
 
+/// What a run finds out about the work of an attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Examination {
+    /// It repeats the attempt's check, on the attempt's own files.
+    Check(RunId),
+    /// It checks the work as its board's branch would have it.
+    MergedCheck(RunId),
+    /// It reviews the work at this tree.
+    Review(RunId, Option<ObjectId>),
+}
+
+impl Examination {
+    pub fn attempt(&self) -> &RunId {
+        let (Self::Check(run) | Self::MergedCheck(run) | Self::Review(run, _)) = self;
+        run
+    }
+
+    /// The attempt whose check is repeated.
+    pub fn rechecked(&self) -> Option<&RunId> {
+        match self {
+            Self::Check(run) => Some(run),
+            Self::MergedCheck(_) | Self::Review(..) => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Idempotency {
     pub key: Sha256,
@@ -137,9 +169,14 @@ impl Run {
         self.first_attempt.as_ref().unwrap_or(self.id())
     }
 
-    /// The attempt in whose worktree a chore or a hold works.
+    /// The attempt in whose worktree a chore, a hold or a repeated check works.
     pub fn serves(&self) -> Option<&RunId> {
-        self.chore_of.as_ref().or(self.attached_to.as_ref())
+        self.chore_of.as_ref().or(self.attached_to.as_ref()).or(self.rechecks())
+    }
+
+    /// The attempt whose check it repeats.
+    pub fn rechecks(&self) -> Option<&RunId> {
+        self.examines.as_ref()?.rechecked()
     }
 
     /// Whether it is queued, and has no keeper yet.
@@ -171,7 +208,7 @@ impl Run {
     pub fn awaits_review(&self) -> bool {
         let Status { kind, mode, .. } = self.status;
         let does_work = kind == Kind::Agent || (kind == Kind::Command && mode == Mode::Write);
-        does_work && self.part.as_ref().is_none_or(|part| !part.is_aside)
+        does_work && self.examines.is_none() && self.part.as_ref().is_none_or(|part| !part.is_aside)
     }
 
     /// How many messages are stored for its keeper.

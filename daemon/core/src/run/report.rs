@@ -7,6 +7,7 @@ use cwctl_protocol::{
     pause::{Pause, Switch},
     question::Question,
     review::Integration,
+    reviewer::Review,
     status::{
         Checkout, Claim, Exit, Failure, Login, Phase, Process, Progress, Selection, Usage, Warning,
     },
@@ -54,6 +55,8 @@ pub struct Observed {
     pub worktree_changes: Vec<WorktreeChange>,
     pub changes: Option<Changes>,
     pub commit_message: Option<String>,
+    /// As the worker's report gives it.
+    pub review: Option<Review>,
     pub progress: Progress,
     /// The latest notices, in order.
     pub notices: VecDeque<Notice>,

@@ -3,6 +3,7 @@
 use super::Run;
 use crate::{
     Decided, Refusal, State,
+    job::contest::require_no_winner,
     lease::{Scope, require_unleased},
     transaction::require_unchanged,
 };
@@ -39,6 +40,13 @@ pub fn require_at_rest(state: &State, run: &Run) -> Result<()> {
             format!("Name the latest attempt, {latest}."),
         );
     }
+    if let Some(check) = state.active_runs().find(|other| other.rechecks() == Some(id)) {
+        let verb = if check.has_ended() { "recover" } else { "wait" };
+        return wrong_state(
+            format!("run {id} is being checked again, as run {}", check.id()),
+            format!("See `cwctl {verb} {}`.", check.id()),
+        );
+    }
     let Some(chore) = state.active_runs().find(|other| other.chore_of.as_ref() == Some(id)) else {
         return Ok(());
     };
@@ -73,6 +81,9 @@ pub fn require_judgeable(state: &State, run: &Run, decision: RunState) -> Result
         require_at_rest(state, run)?;
     }
     require_not_integrated(run)?;
+    if decision == RunState::Accepted {
+        require_no_winner(state, run)?;
+    }
     match &run.status.worktree {
         Some(worktree) if decision == RunState::Accepted => {
             require_unleased(state, &Scope::checkout(&worktree.path), Some(run.id()))

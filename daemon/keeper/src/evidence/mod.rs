@@ -1,6 +1,7 @@
 //! What a reviewer should notice in a run's changes. Keeper and daemon both ask.
 
 pub mod check_inputs;
+pub mod test_files;
 
 use crate::spec::RunSpec;
 use cwctl_git::{
@@ -11,15 +12,13 @@ use cwctl_git::{
 };
 use cwctl_protocol::{
     Error, Result,
-    evidence::{Change, ChangedFile, Changes},
+    evidence::{Change, Changes},
     status::{Mode, Warning, WarningKind},
 };
 use cwctl_worktree::Conflicts;
-use regex::Regex;
 use std::{
     collections::HashSet,
     path::{Component, Path, PathBuf},
-    sync::LazyLock,
 };
 
 /// A status is in the journal at each transition. `run.diff` has all files.
@@ -84,7 +83,16 @@ pub fn warnings(
             "it changed what its check runs",
             unless_listed(git, spec, changes, check_inputs.unwrap_or_default())?,
         ),
-        (WarningKind::TestDeleted, "it deleted or emptied tests", deleted_tests(git, changes)),
+        (
+            WarningKind::TestDeleted,
+            "it deleted or emptied tests",
+            test_files::deleted(git, changes),
+        ),
+        (
+            WarningKind::TestChanged,
+            "it changed the failing tests that it was to make pass",
+            unless_listed(git, spec, changes, test_files::edited(&spec.failing_tests, changes))?,
+        ),
         (
             WarningKind::NewIgnoredFiles,
             "it made files that Git ignores, which will not land, though its check may need them",
@@ -119,26 +127,6 @@ pub fn warnings(
 /// None if there is no path to warn of.
 pub fn about(kind: WarningKind, what: &str, paths: Vec<String>) -> Option<Warning> {
     (!paths.is_empty()).then(|| Warning::new(kind, format!("{what}: {}", some_paths(paths))))
-}
-
-/// A test that was only moved to another folder is still a test.
-fn deleted_tests(git: &Git, changes: &Changes) -> Vec<String> {
-    static TEST: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(^|/)((?i:tests?|specs?|__tests__|e2e)/|(?i:tests?|specs?)[._-][^/]*$)|[._-](?i:tests?|specs?)\.[^/]*$|(Tests?|Spec)\.\w+$|\.(bats|feature)$";
-        Regex::new(pattern).expect("the pattern is fixed")
-    });
-    let tests = || changes.files.iter().filter(|file| TEST.is_match(&file.path));
-    let name = |file: &ChangedFile| Path::new(&file.path).file_name().map(ToOwned::to_owned);
-    let added: HashSet<_> = tests().filter(|file| file.change == Change::Added).map(name).collect();
-    let is_gone = |file: &&ChangedFile| match file.change {
-        Change::Deleted => !added.contains(&name(file)),
-        Change::Modified if file.added_lines == Some(0) => {
-            trees::file(git, &changes.tree, file.path.as_ref())
-                .is_ok_and(|bytes| bytes.trim_ascii().is_empty())
-        }
-        _ => false,
-    };
-    tests().filter(is_gone).map(|file| file.path.clone()).collect()
 }
 
 fn unowned(git: &Git, spec: &RunSpec, changes: &Changes) -> Result<Vec<String>> {

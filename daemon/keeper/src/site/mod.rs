@@ -131,7 +131,7 @@ impl Site {
         let mut worktree = Worktree::open(&self.root, self.spec.first_attempt(), &self.env)?;
         worktree.stop_git_on(self.cancel.clone());
         worktree.record.require_usable(&self.spec.id)?;
-        worktree.record.last_run = self.spec.attached_to.as_ref().unwrap_or(&self.spec.id).clone();
+        worktree.record.last_run = self.spec.guest_of().unwrap_or(&self.spec.id).clone();
         // The last keeper may have been lost while it was lent.
         lend::take_back(&mut worktree)?;
         let worktree = self.worktree.insert(worktree);

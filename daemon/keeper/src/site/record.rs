@@ -52,8 +52,7 @@ impl Site {
         let mut changed = changed_paths(git, start, end)?;
         let has_moved = (&start.head, &start.branch) != (&end.head, &end.branch);
         if self.spec.mode == Mode::Write {
-            let is_aside = self.spec.part.as_ref().is_some_and(|part| part.is_aside);
-            if changed.is_empty() && !has_moved && has_finished && !is_aside {
+            if changed.is_empty() && !has_moved && has_finished && !self.spec.is_aside() {
                 let whose = if self.spec.retry.is_some() {
                     "this attempt"
                 } else if self.spec.fork().is_some() {
@@ -225,6 +224,9 @@ impl Site {
                 some_paths(paths)
             );
             warn(Warning::new(WarningKind::CheckChangedFiles, message));
+        }
+        if self.control.observed().check.is_some_and(|(passed, _)| passed == Some(false)) {
+            evidence::test_files::left_failing(&changes).into_iter().for_each(warn);
         }
         let span = [baseline, &end];
         evidence::warnings(&objects, &self.spec, span, &changes, &self.conflicts())?

@@ -1,6 +1,6 @@
 //! The part of a spec that only a chore has.
 
-use cwctl_git::store::Span;
+use cwctl_git::{store::Span, work::Staged};
 use cwctl_protocol::{ObjectId, RunId, status::Warning};
 use cwctl_worktree::Safe;
 use serde::{Deserialize, Serialize};
@@ -53,6 +53,9 @@ pub struct Integrating {
     /// The branch is the one that the run's worktree is on.
     #[serde(default)]
     pub is_own_branch: bool,
+    /// For a board's task, whose merged tree was worked out beforehand.
+    #[serde(default)]
+    pub staged: Option<Staged>,
     /// For its result.
     #[serde(default)]
     pub warnings: Vec<Warning>,

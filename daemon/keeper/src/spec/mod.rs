@@ -14,7 +14,7 @@ use cwctl_core::{
     job::BOARD_PREFIX,
     lease::Scope,
     queue::Slot,
-    run::{Idempotency, Part},
+    run::{Examination, Idempotency, Part},
 };
 use cwctl_git::Repo;
 use cwctl_protocol::{
@@ -65,6 +65,17 @@ pub struct RunSpec {
     pub group: Option<String>,
     pub schedule: Option<String>,
     pub part: Option<Part>,
+    #[serde(default)]
+    pub examines: Option<Examination>,
+    /// The accepted runs that wait with a failing test, and that this worker builds on or this chore lands.
+    #[serde(default)]
+    pub builds_on: Vec<RunId>,
+    /// The tests of those runs, which it is to leave as they are.
+    #[serde(default)]
+    pub failing_tests: Vec<String>,
+    /// Its task is meant to leave a test failing.
+    #[serde(default)]
+    pub is_test_first: bool,
     /// The run whose conversation this hold opens.
     pub attached_to: Option<RunId>,
     /// It waits for its lease.
@@ -198,6 +209,10 @@ impl RunSpec {
             group: None,
             schedule: None,
             part: None,
+            examines: None,
+            builds_on: Vec::new(),
+            failing_tests: Vec::new(),
+            is_test_first: false,
             attached_to: None,
             queue: false,
             idle_seconds: None,
@@ -259,6 +274,16 @@ impl RunSpec {
             Work::Command(_) => Some(Slot::Command),
             _ => None,
         }
+    }
+
+    /// Whether it only serves other work, as a summary or a check does.
+    pub fn is_aside(&self) -> bool {
+        self.examines.is_some() || self.part.as_ref().is_some_and(|part| part.is_aside)
+    }
+
+    /// The attempt in whose worktree a hold or a repeated check works.
+    pub fn guest_of(&self) -> Option<&RunId> {
+        self.attached_to.as_ref().or(self.examines.as_ref().and_then(Examination::rechecked))
     }
 
     pub fn first_attempt(&self) -> &RunId {
@@ -324,7 +349,7 @@ impl RunSpec {
             inherited: &fork.inherited,
             confinement: Confinement::default(),
             steerable: fork.steerable,
-            may_ask: !fork.is_trial && self.part.as_ref().is_none_or(|part| !part.is_aside),
+            may_ask: !fork.is_trial && !self.is_aside(),
             restarts: 0,
             own_session: None,
         }

@@ -42,6 +42,9 @@ pub struct WorkerSpec {
     /// It proves a set-up while the user looks on, so it neither asks nor waits for its provider.
     #[serde(default)]
     pub is_trial: bool,
+    /// It is asked to end with a verdict and findings.
+    #[serde(default)]
+    pub gives_verdict: bool,
 }
 
 /// What a worker does when its provider turns it away.
@@ -56,7 +59,7 @@ pub struct AtLimits {
     pub patience_seconds: Option<f64>,
 }
 
-/// What a handoff's run starts from, in place of the checkpoint's files.
+/// What a run starts from, in place of the checkpoint's own conversation and files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Handed {
@@ -77,6 +80,9 @@ pub enum Purpose {
     Goal,
     Summary,
     Verifier,
+    /// It reviews a job's work, or chooses among competing attempts.
+    Review,
+    Choice,
     /// It writes a plan as a task list.
     Split,
 }

@@ -4,7 +4,7 @@ use crate::{
     admission::submit,
     calls::worktree::remove_worktree,
     daemon::Daemon,
-    specs::task::draft_check,
+    specs::check::draft_check,
     views::{View, runs::ending_of},
 };
 use cwctl_core::{environment::Submitter, job::Job, run::Idempotency};

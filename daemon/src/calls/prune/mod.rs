@@ -160,7 +160,7 @@ impl Pruning<'_> {
             {
                 continue;
             }
-            if let Err(error) = clear_branch(&job, env) {
+            if let Err(error) = clear_branch(&job, false, env) {
                 self.warn(
                     WarningKind::BranchKept,
                     format!("the board {} and its branch stay: {error}. {}", job.id, error.hint),
@@ -229,7 +229,7 @@ fn checkpoints_of_future_runs(view: &View) -> Vec<CheckpointId> {
         scheduled.filter_map(|reference| Some(find_checkpoint(view, reference).ok()?.id)),
     );
     for job in view.all_jobs() {
-        let unfinished = job.board().filter(|board| !board.is_finished);
+        let unfinished = job.board().filter(|board| !board.is_finished || board.can_reopen());
         if unfinished.is_some() || !job.is_closed {
             ids.push(job.checkpoint.id.clone());
         }

@@ -1,32 +1,48 @@
-//! The moves of a board's finish: check, land, and clear up.
+//! The moves of a board's finish: check, land or publish, and clear up. A catch-up checks and lands in the same way.
 
 use super::Mover;
 use crate::{
     calls::{recover::discard_scratch_worktrees, worktree::remove_worktree},
-    jobs::{branch::delete_landed_branch, todo::PinnedTodo},
+    forge::publish,
+    jobs::{
+        branch::delete_landed_branch,
+        finish::{Drafted, draft_finish},
+        todo::PinnedTodo,
+    },
     review::{
         chores::{chore_spec, do_chore},
         work::{existing_branch, place_of},
     },
-    specs::task::draft_check,
+    specs::check::draft_check,
     views::{View, checkpoints::pinned_checkpoint},
 };
 use cwctl_core::{
     environment::Submitter,
-    job::{Attempt, Finish, Job, MoveResult},
+    job::{Attempt, Job, Landing, MoveResult},
     run::Run,
 };
 use cwctl_git::{Git, store::Span};
 use cwctl_keeper::spec::ChoreTask;
 use cwctl_protocol::{
     Error, ErrorKind, Result, build,
-    plan::Landed,
+    plan::{EndsIn, FinishPlan, Landed},
     status::{FailureKind, State as RunState, Warning, WarningKind},
     worktree::Remove,
 };
 
-fn finish_of(job: &Job) -> &Finish {
-    job.the_board().finish.as_ref().expect("these moves are handed out only during a finish")
+fn finish_of(job: &Job) -> &Landing {
+    job.the_board().landing().expect("these moves are handed out only during a landing")
+}
+
+/// For a board that ends by itself.
+pub(super) async fn begin(mover: &Mover) -> Result<MoveResult> {
+    let draft = |view: &View, job: &Job, submitter: &Submitter| {
+        draft_finish(view, job, &FinishPlan::default(), &submitter.env)
+    };
+    match mover.blocking(draft).await? {
+        Drafted::Finish(finish, warnings) => Ok(MoveResult::FinishBegun(finish, warnings)),
+        Drafted::Conflict(_, error) => Err(error),
+    }
 }
 
 pub(super) async fn check(mover: &Mover) -> Result<MoveResult> {
@@ -35,7 +51,7 @@ pub(super) async fn check(mover: &Mover) -> Result<MoveResult> {
         let mut draft = draft_check(
             view,
             job,
-            "finish",
+            if job.the_board().finish.is_some() { "finish" } else { "catch-up" },
             &finish.landing.commit,
             finish.check.clone(),
             submitter,
@@ -50,11 +66,23 @@ pub(super) async fn land(mover: &Mover) -> Result<MoveResult> {
     let (job, finish) = (&mover.job, finish_of(&mover.job));
     let check = finish.check_attempt(job);
     if let Some(failed) = check.filter(|check| check.state != RunState::FinishedUnreviewed) {
-        return Err(explain_failed_check(failed, &job.the_board().branch));
+        return Err(explain_failed_check(failed, job));
+    }
+    let check_run = check.map(|check| check.run.clone());
+    if let Some(ends_in) = finish.ends_in {
+        let (pull_request, warnings) = match ends_in {
+            EndsIn::PullRequest => {
+                let (address, warnings) =
+                    publish(&mover.daemon, job, finish, &mover.submitter().env).await?;
+                (Some(address), warnings)
+            }
+            _ => (None, Vec::new()),
+        };
+        return Ok(MoveResult::Landed { check_run, pull_request, warnings });
     }
     // A chore is always for some run.
-    let mut attempts =
-        check.into_iter().chain(finish.parts.iter().filter_map(|part| job.attempts.get(part)));
+    let landed = job.attempts.values().filter(|attempt| attempt.commit.is_some());
+    let mut attempts = check.into_iter().chain(landed);
     let run = attempts.find_map(|attempt| mover.daemon.view().run(&attempt.run).ok()).ok_or_else(
         || {
             Error::new(
@@ -82,10 +110,10 @@ pub(super) async fn land(mover: &Mover) -> Result<MoveResult> {
         Ok(Some(chore_spec(run, scope, task)))
     };
     do_chore(&mover.daemon, run.id(), mover.submitter(), draft_chore).await?;
-    Ok(MoveResult::Landed { check_run: check.map(|check| check.run.clone()) })
+    Ok(MoveResult::Landed { check_run, pull_request: None, warnings: Vec::new() })
 }
 
-fn explain_failed_check(check: &Attempt, branch: &str) -> Error {
+fn explain_failed_check(check: &Attempt, job: &Job) -> Error {
     let run = &check.run;
     if check.failure_kind() != Some(FailureKind::Check) {
         let problem = format!("the merged tree was not checked: {}", check.ending());
@@ -99,7 +127,8 @@ fn explain_failed_check(check: &Attempt, branch: &str) -> Error {
         ErrorKind::CheckFailed,
         format!("the merged tree did not pass: {}", check.ending()),
         format!(
-            "Nothing was landed. See `cwctl logs {run} --stream check`. Amend the plan with a task that mends it, or commit a fix on `{branch}`, and finish again."
+            "Nothing was landed. See `cwctl logs {run} --stream check`. Add a task that mends it to the todo, give `{}`, and finish again.",
+            job.command("amend")
         ),
     )
 }
@@ -107,6 +136,10 @@ fn explain_failed_check(check: &Attempt, branch: &str) -> Error {
 /// The work has landed, so whatever fails here is only a warning.
 pub(super) async fn clear(mover: &Mover) -> Result<MoveResult> {
     let tick = |view: &View, job: &Job, _: &Submitter| {
+        // Work that stays on the board's branch is not done as far as the user's own files go.
+        if finish_of(job).ends_in.is_some() {
+            return Ok((None, None));
+        }
         PinnedTodo::of(job, &pinned_checkpoint(view, &job.checkpoint)?)?.tick(&finish_of(job).parts)
     };
     let (ticked, warning) = mover.blocking(tick).await.unwrap_or_else(|error| {
@@ -129,8 +162,9 @@ pub(super) async fn clear(mover: &Mover) -> Result<MoveResult> {
             warnings.push(Warning::new(WarningKind::WorktreeKept, message));
         }
     }
-    let deleted = mover.blocking(|_, job, submitter| {
-        delete_landed_branch(job, &finish_of(job).landing.commit, &submitter.env)
+    let deleted = mover.blocking(|_, job, submitter| match finish_of(job) {
+        Landing { ends_in: Some(_), .. } => Ok(()),
+        finish => delete_landed_branch(job, &finish.landing.commit, &submitter.env),
     });
     warnings.extend(
         deleted.await.err().map(|error| Warning::new(WarningKind::BranchKept, error.message)),

@@ -2,27 +2,23 @@
 
 mod finish;
 mod handoff;
+mod target;
+mod task;
 
 use crate::{
     admission::{admit, content_of},
-    calls::{integrate::integrate, verdict::judge_for_job},
     daemon::Daemon,
     jobs::{branch::make_branch, reading::read_tasks, todo::ReadAs},
-    specs::{RunDraft, prepare, retry::draft_retry, task::draft_task, turn::HandoffRuns},
+    specs::{RunDraft, prepare, reviewer::Reviews},
     views::{View, checkpoints::pinned_checkpoint},
 };
 use cwctl_core::{
     Command,
     environment::{EnvironmentRef, Submitter},
-    job::{Job, JobCommand, JobKind, Move, MoveResult, TaskMove},
+    job::{Job, JobCommand, Move, MoveResult},
     run::Sponsor,
 };
-use cwctl_protocol::{
-    Error, ErrorKind, Result, build,
-    checkpoint::Checkpoint,
-    review::{Accept, Integrate, Retry},
-    status::WarningKind,
-};
+use cwctl_protocol::{Error, ErrorKind, Result, checkpoint::Checkpoint, status::WarningKind};
 use std::sync::Arc;
 
 /// One move under way.
@@ -60,62 +56,17 @@ impl Mover {
                 Ok(MoveResult::TasksRead(Box::new(self.blocking(read).await?)))
             }
             Move::Prepare(step) => handoff::prepare(self, step).await,
-            Move::Task { part, action, .. } => self.move_task(part, action).await,
+            Move::Task { part, action, .. } => task::make(self, part, action).await,
+            Move::AddTask(_) => unreachable!("the core adds a task itself"),
+            Move::LookAtTarget(_) => Ok(MoveResult::Looked(target::look(self, true).await?)),
+            Move::ReviewBranch(_) => {
+                self.start(|view, job, submitter| Reviews { view, job, submitter }.of_branch())
+                    .await
+            }
+            Move::Finish => finish::begin(self).await,
             Move::CheckMerged(_) => finish::check(self).await,
             Move::Land(_) => finish::land(self).await,
             Move::Clear => finish::clear(self).await,
-        }
-    }
-
-    async fn move_task(&self, part: String, action: TaskMove) -> Result<MoveResult> {
-        match action {
-            TaskMove::Start => {
-                self.start(move |view, job, submitter| match job.kind {
-                    JobKind::Board(_) => draft_task(view, job, &part, submitter),
-                    JobKind::Handoff(_) => HandoffRuns { view, job, submitter }.first_turn(),
-                })
-                .await
-            }
-            TaskMove::Retry { run, onto_branch } => {
-                self.start(move |view, job, submitter| match (&job.kind, view.run(&run)) {
-                    (JobKind::Handoff(_), _) => {
-                        HandoffRuns { view, job, submitter }.next_turn(&run)
-                    }
-                    (JobKind::Board(board), Ok(last)) => {
-                        let onto = onto_branch.then(|| board.branch.clone());
-                        draft_retry(view, &last, build!(Retry { onto }), submitter)
-                    }
-                    // The runs of a board that was stopped may have been pruned.
-                    (JobKind::Board(_), Err(_)) => draft_task(view, job, &part, submitter),
-                })
-                .await
-            }
-            TaskMove::Verify(turn) => {
-                self.start(move |view, job, submitter| {
-                    HandoffRuns { view, job, submitter }.verifier(&turn)
-                })
-                .await
-            }
-            TaskMove::Accept { run, tree } => {
-                let note = Some("accepted on its check by its board".to_owned());
-                let call = build!(Accept {
-                    run: run.to_string(),
-                    tree: tree.map(|tree| tree.to_string()),
-                    note
-                });
-                let is_accepted =
-                    judge_for_job(&self.daemon, &self.job.id, call, self.submitter().env).await?;
-                Ok(if is_accepted { MoveResult::Made } else { MoveResult::Stale })
-            }
-            TaskMove::Integrate(run) => {
-                integrate(
-                    &self.daemon,
-                    build!(Integrate { run: run.to_string() }),
-                    self.submitter(),
-                )
-                .await?;
-                Ok(MoveResult::Made)
-            }
         }
     }
 

@@ -5,6 +5,7 @@ use cwctl_core::{
     Command, Effect, Order,
     checkpoint::CheckpointCommand,
     environment::is_available,
+    job::reviews::is_review_part,
     lease::Scope,
     run::{
         Ending, KeeperPause, Notice, NoticeKind, Observed, Outcome, Receipt, Report, Run,
@@ -18,6 +19,7 @@ use cwctl_protocol::{
     pause::{Pause, PauseKind, Switch},
     question::{Question, QuestionKind},
     review::Integration,
+    reviewer::{Decision, Review},
     status::{
         Claim, Failure, FailureClass, FailureKind, Kind, State as RunState, Warning, WarningKind,
     },
@@ -303,7 +305,16 @@ fn outcome(world: &mut World, keeper: &Keeper) -> Outcome {
     };
     let mut observed = keeper.observed.clone();
     observed.check = Some((Some(ending == Ending::Finished), None));
-    observed.changes = Some(build!(Changes { files: vec![ChangedFile::default()] }));
+    let tree = ObjectId::parse(&world.rng.u8(..8).to_string().repeat(40)).unwrap();
+    observed.changes =
+        Some(build!(Changes { files: vec![ChangedFile::default()], file_count: 1, tree }));
+    if keeper.run.part.as_ref().is_some_and(|part| is_review_part(&part.name)) {
+        let decisions = [Decision::Accept, Decision::Accept, Decision::Changes, Decision::None];
+        observed.review = Some(build!(Review {
+            run: keeper.run.id().clone(),
+            decision: world.rng.choice(decisions).unwrap()
+        }));
+    }
     if world.by_chance(3) {
         observed.warnings.push(Warning::new(WarningKind::NoChanges, "it changed nothing"));
     }

@@ -7,13 +7,16 @@ use crate::{
 use cwctl_core::{
     Command, Effect, Reply,
     job::{
-        Job, Move, MoveResult, Pin, Reading, Task, TaskMove,
+        Job, Landing, Look, Move, MoveResult, Pin, Reading, Task, TaskMove, Worker,
+        board::{TargetMerge, summary_part},
         handoff::{SUMMARY, VERIFIER},
+        merge_queue::{self, merged_check},
+        reviews,
     },
-    run::{RunCommand, Sponsor, chore_in_the_way, require_at_rest},
+    run::{Examination, RunCommand, Sponsor, chore_in_the_way, require_at_rest},
 };
 use cwctl_protocol::{
-    Error, ErrorKind, RunId,
+    Error, ErrorKind, ObjectId, RunId,
     handoff::{Context, Step as HandoffStep},
     status::State as RunState,
 };
@@ -28,6 +31,9 @@ pub fn reading(world: &mut World, pin: Pin) -> Reading {
         definition: cwctl_system::digest::of([place as u8, u8::from(world.by_chance(5))]),
         after: Vec::from_iter(place.checked_sub(1).filter(|_| world.rng.bool())),
         line: place + 1,
+        is_test_first: world.by_chance(4),
+        needs_summary: world.by_chance(10),
+        workers: vec![Worker::default(); if world.by_chance(6) { 2 } else { 0 }],
         ..Task::default()
     };
     let mut tasks = Vec::from_iter((0..3).map(&mut task));
@@ -40,10 +46,17 @@ fn failure(kind: ErrorKind) -> MoveResult {
 }
 
 pub fn make(world: &mut World, job: &Arc<Job>, next: Move) {
-    let start = |world: &mut World, part: &str, is_aside| {
-        let command =
-            runs::admit(runs::for_job(world, job, part, is_aside), Sponsor::Job(job.id.clone()));
+    let examine = |world: &mut World, part: &str, is_aside, examines| {
+        let mut new = runs::for_job(world, job, part, is_aside);
+        new.run.examines = examines;
+        let command = runs::admit(new, Sponsor::Job(job.id.clone()));
         world.steps.push(Step::ForMove(job.id.clone(), command));
+    };
+    let start = |world: &mut World, part: &str, is_aside| examine(world, part, is_aside, None);
+    let landing = |world: &mut World| Landing {
+        check: world.rng.bool().then(|| "true".to_owned()),
+        check_part: format!("check:{}", world.rng.u8(..4)),
+        ..Landing::default()
     };
     let result = match next {
         _ if world.by_chance(40) => failure(ErrorKind::Git),
@@ -58,14 +71,53 @@ pub fn make(world: &mut World, job: &Arc<Job>, next: Move) {
             MoveResult::Prepared(Box::new(prepared))
         }
         Move::Task { part, action: TaskMove::Start, .. } => {
-            let task = job.tasks.iter().find(|task| task.part == part).unwrap();
+            let mut before =
+                job.task_with_part(&part).unwrap().after.iter().map(|&place| &job.tasks[place]);
             assert!(
-                task.after.iter().all(|&place| job.tasks[place].is_complete(job)),
+                before.all(|task| task.is_complete(job) || task.is_parked(job)),
                 "{part} starts too early"
             );
             return start(world, &part, false);
         }
         Move::Task { action: TaskMove::Verify(_), .. } => return start(world, VERIFIER, true),
+        Move::Task { action: TaskMove::Summarise, .. } => {
+            return start(world, &summary_part(job), true);
+        }
+        Move::Task { part, action: TaskMove::Review(run), .. } => {
+            let examines = Examination::Review(run, job.attempts[&part].tree.clone());
+            return examine(world, &reviews::part_for(&part), true, Some(examines));
+        }
+        Move::Task { part, action: TaskMove::Choose(_), .. } => {
+            return start(world, &job.task_with_part(&part).unwrap().choice_part().unwrap(), true);
+        }
+        // No worktree is simulated, so each stays as one that cannot be archived.
+        Move::Task { action: TaskMove::Archive(_), .. } => failure(ErrorKind::Git),
+        Move::Task { part, action: TaskMove::Integrate(run), .. }
+            if merged_check(job, &part, &job.attempts[&part]).is_none() && world.by_chance(3) =>
+        {
+            return examine(
+                world,
+                &merge_queue::part_for(&part),
+                true,
+                Some(Examination::MergedCheck(run)),
+            );
+        }
+        Move::AddTask(_) => unreachable!("the core adds a task itself"),
+        Move::ReviewBranch(_) => return start(world, reviews::LAST_REVIEW, true),
+        Move::LookAtTarget(_) => {
+            let merge =
+                TargetMerge { name: "main".to_owned(), tip: ObjectId::default(), commit: None };
+            MoveResult::Looked(match world.rng.u8(..8) {
+                0 => Look::Conflicts(merge),
+                1 | 2 => Look::Merges(merge, Box::new(landing(world))),
+                _ => Look::Level,
+            })
+        }
+        Move::Finish => {
+            assert!(!job.lacks_last_review(), "{} ends unreviewed", job.id);
+            let finish = Landing { ends_in: job.the_board().ends_in, ..landing(world) };
+            MoveResult::FinishBegun(Box::new(finish), Vec::new())
+        }
         Move::Task { ref action, ref part, .. } => {
             let (TaskMove::Retry { run, .. }
             | TaskMove::Accept { run, .. }
@@ -84,6 +136,9 @@ pub fn make(world: &mut World, job: &Arc<Job>, next: Move) {
                     runs::admit(runs::retry(world, &run), Sponsor::Job(job.id.clone()))
                 }
                 TaskMove::Accept { .. } => {
+                    let is_reviewed =
+                        job.policy.reviewer.is_none() || job.attempts[part].is_approved();
+                    assert!(is_reviewed, "run {} is accepted unreviewed", run.id());
                     users::verdict(world, &run, RunState::Accepted, Some(job.id.clone()))
                 }
                 _ if chore_in_the_way(world.state(), run.id(), None).is_some() => {
@@ -99,9 +154,11 @@ pub fn make(world: &mut World, job: &Arc<Job>, next: Move) {
             return world.steps.push(Step::ForMove(job.id.clone(), command));
         }
         Move::CheckMerged(_) => {
-            return start(world, &job.the_board().finish.as_ref().unwrap().check_part, true);
+            return start(world, &job.the_board().landing().unwrap().check_part, true);
         }
-        Move::Land(_) => MoveResult::Landed { check_run: None },
+        Move::Land(_) => {
+            MoveResult::Landed { check_run: None, pull_request: None, warnings: Vec::new() }
+        }
         Move::Clear => MoveResult::Cleared { ticked: None, warnings: Vec::new() },
     };
     world.end_move(job.id.clone(), result);

@@ -3,10 +3,10 @@
 use crate::world::World;
 use cwctl_core::{
     Command,
-    job::Job,
+    job::{Job, test_first::beneath},
     lease::Scope,
     queue::Slot,
-    run::{NewRun, Run, RunCommand, STATUS_FORMAT, Sponsor},
+    run::{Examination, NewRun, Run, RunCommand, STATUS_FORMAT, Sponsor},
     schedule::{Firing, ScheduleCommand},
 };
 use cwctl_protocol::{
@@ -57,6 +57,9 @@ pub fn for_job(world: &mut World, job: &Job, part: &str, is_aside: bool) -> NewR
     run.status.part_of = Some(job.id.clone());
     run.status.worktree = Some(Worktree::default());
     run.status.check = Some(CheckResult::default());
+    if let Some(task) = job.task_with_part(part) {
+        run.builds_on = beneath(job, task).iter().map(|(_, parked)| parked.run.clone()).collect();
+    }
     new
 }
 
@@ -65,6 +68,7 @@ pub fn retry(world: &mut World, last: &Run) -> NewRun {
     let Status { id, group, part_of, worktree, check, .. } = last.status.clone();
     let run = &mut new.run;
     run.part.clone_from(&last.part);
+    run.builds_on.clone_from(&last.builds_on);
     run.first_attempt = Some(last.first_attempt().clone());
     run.status.retry_of = Some(id);
     run.status.group = group;
@@ -93,11 +97,27 @@ pub fn attachment(world: &mut World, worker: &Run) -> Command {
     admit(new, Sponsor::Caller)
 }
 
+/// The run that repeats an attempt's check.
+pub fn recheck(world: &mut World, attempt: &Run) -> Command {
+    let mut new = plain(world, Kind::Command);
+    new.run.examines = Some(Examination::Check(attempt.id().clone()));
+    new.run.status.check = Some(CheckResult::default());
+    admit(new, Sponsor::Caller)
+}
+
 /// The chore that integrates an attempt.
 pub fn chore(world: &mut World, attempt: &Run) -> Command {
     let mut new = plain(world, Kind::Chore);
     new.run.chore_of = Some(attempt.id().clone());
     new.run.has_end_hook = false;
+    let job =
+        attempt.part.as_ref().and_then(|part| Some((world.state().jobs.get(&part.job)?, part)));
+    if let Some((job, task)) =
+        job.and_then(|(job, part)| Some((job, job.task_with_part(&part.name)?)))
+    {
+        new.run.builds_on =
+            beneath(job, task).iter().map(|(_, parked)| parked.run.clone()).collect();
+    }
     admit(new, Sponsor::Chore { seen: world.state().seq })
 }
 

@@ -10,7 +10,7 @@ use cwctl_core::{
     group::GroupCommand,
     inbox::InboxCommand,
     job::{
-        Amendment, Board, Finish, Handoff, Job, JobCommand, JobKind, Pin, Policy, Repeats,
+        Amendment, Board, Handoff, Job, JobCommand, JobKind, Landing, Pin, Policy, Repeats,
         Resumption, board::tasks_to_land, handoff::only_task,
     },
     lifecycle::LifecycleCommand,
@@ -26,8 +26,10 @@ use cwctl_protocol::{
     event::{Event, EventKind},
     handoff::{Context, Step as HandoffStep},
     message::Message,
+    plan::EndsIn,
     queue::SetLimits,
     review::Verdict,
+    reviewer::Reviewer,
     run::Start,
     schedule::Schedule,
     status::{Kind, State as RunState},
@@ -136,6 +138,9 @@ fn act_on_run(world: &mut World, run: &Run) -> Option<Command> {
             }
         }
         _ if world.by_chance(40) => RunCommand::EventLost(id, EventKind::RunRejected),
+        _ if run.is_settled() && run.awaits_review() && world.by_chance(10) => {
+            return Some(runs::recheck(world, run));
+        }
         _ if run.is_ready_for_takeover() && !world.by_chance(4) => {
             return Some(runs::attachment(world, run));
         }
@@ -171,8 +176,14 @@ fn open_job(world: &mut World) -> Command {
         Arc::new(build!(Start { budget: some_budget(world).filter(|_| world.rng.bool()) }));
     let job =
         Job { checkpoint: checkpoint.clone(), options, created_at: world.now, ..Job::default() };
-    let job = if world.rng.bool() {
-        let board = Board { branch: letters.clone(), unread: Some(checkpoint), ..Board::default() };
+    let mut job = if world.rng.bool() {
+        let board = Board {
+            branch: letters.clone(),
+            unread: Some(checkpoint),
+            follows_target: world.rng.bool(),
+            ends_in: world.by_chance(3).then_some(EndsIn::PullRequest),
+            ..Board::default()
+        };
         let policy = if world.by_chance(4) {
             Policy::attended(None)
         } else {
@@ -195,6 +206,9 @@ fn open_job(world: &mut World) -> Command {
             ..job
         }
     };
+    if world.by_chance(3) {
+        job.policy.set_reviewer(build!(Reviewer { rounds: world.rng.u32(1..4) }));
+    }
     let (id, environment) = (job.id.clone(), world.environment());
     Command::Job(
         id,
@@ -237,11 +251,11 @@ fn act_on_job(world: &mut World, job: &Job) -> Option<JobCommand> {
         (_, Some(tasks)) => {
             let parts = tasks.iter().map(|task| task.part.clone()).collect();
             let check = world.rng.bool().then(|| "true".to_owned());
-            let finish = Box::new(Finish {
+            let finish = Box::new(Landing {
                 parts,
                 check,
                 check_part: "check".to_owned(),
-                ..Finish::default()
+                ..Landing::default()
             });
             JobCommand::Finish {
                 finish,

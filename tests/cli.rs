@@ -169,16 +169,15 @@ fn the_demo_needs_no_agent_and_cleans_up() {
     let world = World::without_agent();
     let shown = world.cwctl(["demo"]).text();
     for part in [
-        "a scripted stand-in, not an agent",
+        "scripted stand-ins: no model is called",
         "Wave 1, side by side",
-        "T01   review",
-        "(provider-error): 500 internal error",
-        "+Run `sh greet.sh NAME`.",
-        "finished  3 of 3 tasks",
-        "$ cwctl go\nGreet by name",
-        "* Test the greeting",
-        "Forked from 2 entries",
-        "\nHello, reader!\n",
+        "finished  4 of 4 tasks",
+        "is failed: the check ended with exit status 2",
+        "Blocking: USAGE.md:1: It does not say how to give a name.",
+        "in the pull request https://example.invalid/greeter/pull/1",
+        "| merge-1 | Merge origin/main | passed | accepted by the reviewer stand-in/planner |",
+        "+echo \"Hi, ${1:-world}!\"",
+        "(HEAD -> main, origin/main) Greet the world",
     ] {
         assert_has(&shown, part);
     }

@@ -124,8 +124,7 @@ fn ten_tasks_end_in_one_green_pull_request_with_no_command_after_go() {
         (1, &plan["pullRequest"], &json!(true))
     );
     let branch = opened[0].str("/headRefName");
-    let each_commit =
-        "for commit in $(git rev-list HEAD); do git checkout -q $commit; sh check.sh; done";
+    let each_commit = "for commit in $(git rev-list HEAD ^origin/main); do git checkout -q $commit; sh check.sh; done";
     let probe = format!(
         "git clone -q -b {branch} remote.git probe; cd probe; git merge-base --is-ancestor origin/main HEAD"
     );

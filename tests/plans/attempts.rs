@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const BY_MODEL: &str = "- [ ] A1 Write it\n  case $model in short) echo 1;; long) seq 5;; *) echo bad;; esac > a; finish\n";
+const BY_MODEL: &str = "- [ ] A1 Write it\n  case $model in short) echo 1;; long) printf '%s\\n' 1 2 3 4 5;; *) echo bad;; esac > a; finish\n";
 const MODELS: &str = "--attempts mock/long,mock/short,mock/broken";
 
 fn start(world: &World, flags: &str) -> Cmd {
@@ -46,7 +46,7 @@ fn the_attempts_run_side_by_side_and_an_early_verdict_stops_the_rest() {
     let world = World::new();
     let gate = world.gate();
     let todo = format!(
-        "- [ ] A1\n  - attempts: 2\n  touch a; mkdir $HOME/first && {gate}; finish\n- [ ] A2\n  touch b; finish\n"
+        "- [ ] A1 Twice\n  - attempts: 2\n  touch a; mkdir $HOME/first && {gate}; finish\n- [ ] A2\n  touch b; finish\n"
     );
     world.board(&todo, "--parallel 1").json();
     let _working = gate.arrival();

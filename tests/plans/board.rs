@@ -111,7 +111,10 @@ fn a_task_starts_from_its_prerequisites_accepted_work_and_is_told_their_reports(
         world.within(&world.repo, "git rev-parse main; git status --porcelain; cat todo.md"),
         before
     );
-    assert_eq!(world.event_types("plan."), ["plan.started", "plan.changed", "plan.ready"]);
+    assert_eq!(
+        world.event_types("plan."),
+        ["plan.started", "plan.changed", "plan.changed", "plan.ready"]
+    );
 }
 
 #[test]

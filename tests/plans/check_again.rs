@@ -12,7 +12,9 @@ fn worked(world: &World, content: &str, flags: &[&str]) -> Value {
 
 #[test]
 fn a_check_is_repeated_on_the_files_as_they_are_with_no_model_turn() {
-    for flags in [&["--isolation", "worktree"][..], &[]] {
+    for (flags, ending) in
+        [(&["--isolation", "worktree"][..], "finished-unreviewed"), (&[], "failed check")]
+    {
         let world = World::new();
         let run = worked(&world, "bad", flags);
         world.within(run.path("/cwd"), "echo worse > a");
@@ -24,9 +26,9 @@ fn a_check_is_repeated_on_the_files_as_they_are_with_no_model_turn() {
         let checked = world.on("check", &run).json();
         assert_eq!(
             (&*checked.ending(), &checked["check"]["passed"], &checked["usage"]),
-            ("finished-unreviewed", &json!(true), &run["usage"])
+            (ending, &json!(true), &run["usage"])
         );
-        let accepted = world.on("accept", &run).args(["--current"]).json();
+        let accepted = world.on("accept", &run).json();
         assert_eq!(
             (&accepted["check"]["stale"], &*read(world.path("home/checked"))),
             (&Value::Null, "\n\n\n")

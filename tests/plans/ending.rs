@@ -44,7 +44,7 @@ fn an_unattended_board_ends_on_its_own_branch_and_touches_nothing_of_the_users()
 #[test]
 fn a_whole_branch_that_fails_its_checks_gets_a_task() {
     let world = World::new();
-    let todo = "- [ ] A1\n  - check: `test -f one`\n  touch one; finish\n- [ ] A2\n  - check: `true`\n  mv one two; finish\n";
+    let todo = "- [ ] A1 Task\n  - check: `test -f one`\n  touch one; finish\n- [ ] A2 Task\n  - check: `true`\n  mv one two; finish\n";
     let plan = unattended(&world, todo, "--budget-usd 5 --wait")
         .env("FAKE_ADDED", "touch one; finish")
         .json();
@@ -113,14 +113,17 @@ fn clearing_a_stopped_board_loses_no_work_unless_it_is_told_to() {
 #[test]
 fn the_report_keeps_users_and_workers_words_as_text() {
     let world = World::new();
-    let todo = "# A <b>plan</b>\n- [ ] A1 a | b <img src=x>\n  [[ $prompt == *BL?E* ]] || { finish 'Which colour?\\nResult: blocked'; exit; }; touch a; finish\n";
+    let todo = "# A <b>plan</b>\n- [ ] A1 a | b \"<img src=x>\"\n  [[ $prompt == *BL[U]E* ]] || { finish 'Which colour?\\nResult: blocked'; exit; }; touch a; finish\n";
     world.board(todo, "--wait").env("FAKE_GO_ON", "touch a; finish").json_exiting(3);
     world.say("answer A1 BLUE").json();
     world.rested();
     let report = world.say("plan report").text();
-    for part in
-        [r"| A1 | a \| b \<img src=x\> | review |", "Which colour?", "BLUE", "## What needs you"]
-    {
+    for part in [
+        r#"| A1 | a \| b "\<img src=x\>" | review |"#,
+        "Which colour?",
+        "BLUE",
+        "## What needs you",
+    ] {
         assert_has(&report, part);
     }
 }

@@ -69,19 +69,24 @@ fn a_branch_that_moves_during_the_check_is_not_landed_on() {
 }
 
 #[test]
-fn a_conflict_or_an_uncommitted_file_in_the_way_changes_nothing() {
+fn an_uncommitted_file_in_the_way_changes_nothing_and_a_conflict_becomes_a_task() {
     let world = World::new();
     ready(&world, TWO, "");
-    for (obstacle, said) in [
-        ("echo mine > one", "in the way"),
-        ("git add one; git commit -m Mine", "merge `main` into it"),
-    ] {
-        world.within(&world.repo, obstacle);
-        let before = world.repo_state();
-        assert_has(world.say("plan finish").refused(3, "conflict"), said);
-        assert_eq!(world.repo_state(), before);
-    }
+    world.within(&world.repo, "echo mine > one");
+    let before = world.repo_state();
+    assert_has(world.say("plan finish").refused(3, "conflict"), "in the way");
+    assert_eq!(world.repo_state(), before);
     world.say("plan finish --into nowhere").refused(2, "not-found");
+
+    world.within(&world.repo, "git add one; git commit -m Mine");
+    let main = world.revision("main");
+    let finish = world.say("plan finish").env("FAKE_ADDED", "echo both > one; finish");
+    assert_has(finish.refused(3, "conflict"), "a worker resolves that");
+    assert_eq!(world.revision("main"), main);
+    world.rested();
+    world.say("accept merge-1").json();
+    world.say("plan finish").json();
+    assert_eq!(read(world.repo.join("one")), "both\n");
 }
 
 #[test]
@@ -130,7 +135,7 @@ fn work_that_a_partial_finish_left_can_follow_it() {
     world.on("accept", &world.task("A1")).json();
     world.say("plan finish --partial").json();
     world.within(world.task("A2").path("/cwd"), "echo later > two");
-    let left = world.on("accept", &world.task("A2")).json();
+    let left = world.on("accept", &world.task("A2")).args(["--no-verify"]).json();
     assert_eq!(left["check"]["stale"], true);
     assert_has(world.on("status", &left).run().stdout, "passed before later edits");
     assert_has(left.str("/worktree/nextAction"), "cwctl integrate");

@@ -38,7 +38,7 @@ fn work_that_fails_once_merged_goes_back_to_its_worker_with_what_has_landed() {
 #[test]
 fn the_users_acceptance_is_held_to_the_checks_of_the_tasks_that_landed_meanwhile() {
     let world = World::new();
-    let todo = "- [ ] A1\n  - check: `test ! -f b`\n  touch a; finish\n- [ ] A2\n  - check: `true`\n  [[ -f a ]] || touch b; touch c; finish\n- [ ] A3\n  - check: `true`\n  touch d; finish\n";
+    let todo = "- [ ] A1 Task\n  - check: `test ! -f b`\n  touch a; finish\n- [ ] A2 Task\n  - check: `true`\n  [[ -f a ]] || touch b; touch c; finish\n- [ ] A3 Task\n  - check: `true`\n  touch d; finish\n";
     world.board(todo, "--side-by-side").json();
     world.rested();
     world.say("accept A1").json();
@@ -102,7 +102,7 @@ fn with_moved_main(world: &World, files: &[(&str, &str)], flags: &str, added: &s
     let working = gate.arrival();
     world.commit(files);
     working.release();
-    world.say("plan wait").run().json()
+    world.say("plan wait --json").run().json()
 }
 
 #[test]
@@ -154,6 +154,7 @@ fn a_conflict_that_the_worker_leaves_waits_for_the_user() {
     );
     let plan = world.rested();
     assert_has(&plan["attention"][0]["message"], "conflicts are left in: shared");
+    world.say("accept merge-1").refused(3, "conflict");
     assert_eq!(world.on_branch(&plan, "shared"), "board\n");
 }
 

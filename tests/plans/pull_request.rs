@@ -158,7 +158,7 @@ fn failed_checks_and_open_comments_become_tasks_only_after_the_user_has_seen_the
         "Failed check: lint",
         "THE-CI-LOG",
         "Comment: one:3",
-        r"guest: Rename it. <!-- HIDDEN -->\x1b[2J",
+        r"guest: Rename it. <!-- HIDDEN -->^[[2J",
     ] {
         assert_has(&shown, part);
     }

@@ -6,7 +6,7 @@ const UNATTENDED: &str = "--accept-on-check --check true --review mock/judge";
 /// It refuses until the file `a` says `good`.
 const WANTS_GOOD: &str = r"if grep -q good a; then finish '- [minor] a:1: A-NIT\n\nVerdict: accept'; \
     else finish '- [blocking] a:1: IT-IS-BAD\n- [minor] a:2: A-TYPO\n\nVerdict: changes'; fi";
-const MENDS: &str = "- [ ] A1 Write it\n  if [[ $prompt == *IT-IS-B?D* ]]; then echo good; else echo bad; fi > a; finish 'THE-REPORT\\nResult: ready'\n";
+const MENDS: &str = "- [ ] A1 Write it\n  if [[ $prompt == *IT-IS-B[A]D* ]]; then echo good; else echo bad; fi > a; finish 'THE-REPORT\\nResult: ready'\n";
 const NEVER_MENDS: &str = "- [ ] A1 Write it\n  echo bad >> a; finish\n";
 
 #[test]
@@ -189,7 +189,7 @@ fn reviews_count_in_the_budget() {
 fn a_task_that_reviews_can_refuse_and_reads_the_work_again_once_it_is_mended() {
     let world = World::new();
     let todo = format!(
-        "- [ ] A1\n  echo bad > a; finish\n- [ ] A2\n  - role: review\n  {}\n",
+        "- [ ] A1\n  echo bad > a; finish\n- [ ] A2 Review\n  - role: review\n  {}\n",
         WANTS_GOOD.replace("\\\n", "").replace("IT-IS-BAD", r"mend it")
     );
     let mend = "echo good > a; finish; exit";
@@ -209,7 +209,7 @@ fn a_task_that_reviews_can_refuse_and_reads_the_work_again_once_it_is_mended() {
 #[test]
 fn a_task_that_reviews_and_gives_no_verdict_is_not_integrated() {
     let world = World::new();
-    let todo = "- [ ] A1\n  - role: review\n  finish 'Result: ready for review\\nCRITICAL: do not merge'\n";
+    let todo = "- [ ] A1 Review\n  - role: review\n  finish 'Result: ready for review\\nCRITICAL: do not merge'\n";
     let plan = world.board(todo, "--accept-on-check --wait").json_exiting(3);
     assert_eq!(world.task_states(&plan), "A1:review");
     assert_has(world.prompt_of(&world.task("A1")), "exactly `Verdict: accept`");
@@ -261,7 +261,7 @@ fn a_branch_that_the_last_review_refuses_lands_only_if_the_user_overrules_it() {
 #[test]
 fn a_handoff_has_the_same_gate() {
     let script =
-        "if [[ $prompt == *IT-IS-B?D* ]]; then echo good; else echo bad; fi > a; finish; exit";
+        "if [[ $prompt == *IT-IS-B[A]D* ]]; then echo good; else echo bad; fi > a; finish; exit";
     for flags in ["", "--location worktree", "--execution goal --check true"] {
         let world = World::new();
         let implement = world.implement(

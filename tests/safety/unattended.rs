@@ -82,7 +82,7 @@ fn work_that_a_check_cannot_vouch_for_waits_with_its_reason() {
             "mkdir tests/moved; git mv tests/only.sh tests/moved; echo ======= > f",
             None,
         ),
-        ("true", "- role: review", None),
+        ("true", "- role: research", None),
     ]);
 }
 

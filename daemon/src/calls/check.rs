@@ -10,7 +10,7 @@ use crate::{
         runs::{ending_of, find_run},
     },
 };
-use cwctl_core::environment::Submitter;
+use cwctl_core::{environment::Submitter, run::Examination};
 use cwctl_protocol::{Error, ErrorKind, Result, RunId, evidence::CheckAgain, status::Status};
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub async fn check_run(
 ) -> Result<Status> {
     recover_own_runs(daemon, &submitter).await?;
     let id = find_run(&daemon.reader, call.run).await?.id().clone();
-    check_again(daemon, &id, submitter).await
+    check_again(daemon, Examination::Check(id), submitter).await
 }
 
 /// A call that a dying daemon cut off may have left a check going.
@@ -38,12 +38,15 @@ pub async fn await_check(daemon: &Daemon, id: &RunId) -> Result<()> {
     }
 }
 
-pub async fn check_again(daemon: &Arc<Daemon>, id: &RunId, submitter: Submitter) -> Result<Status> {
+pub async fn check_again(
+    daemon: &Arc<Daemon>,
+    examination: Examination,
+    submitter: Submitter,
+) -> Result<Status> {
+    let id = &examination.attempt().clone();
     await_check(daemon, id).await?;
-    let attempt = id.clone();
-    let draft_run = move |view: &View, submitter: &Submitter| {
-        draft_recheck(view, &*view.run(&attempt)?, submitter)
-    };
+    let draft_run =
+        move |view: &View, submitter: &Submitter| draft_recheck(view, examination, submitter);
     let check =
         ending_of(&daemon.reader, &submit(daemon, None, submitter, draft_run).await?).await?;
     if check.check.as_ref().is_some_and(|check| check.passed.is_some()) {

@@ -6,6 +6,7 @@ use super::{
     recover::recover_own_runs,
 };
 use crate::{
+    admission::load_spec,
     daemon::Daemon,
     review::work::{WorkView, judged_span_name, notable, snapshots_of, work_of},
     validate,
@@ -14,9 +15,9 @@ use crate::{
 use cwctl_core::{
     Command,
     environment::Submitter,
-    run::{Run, RunCommand, require_judgeable},
+    run::{Examination, Run, RunCommand, require_judgeable},
 };
-use cwctl_git::{some_paths, store::Span, trees};
+use cwctl_git::{changes::with_conflict_markers, some_paths, store::Span, trees};
 use cwctl_keeper::evidence;
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId, build,
@@ -70,21 +71,20 @@ async fn check_if_edited(
         let mut verdict =
             build!(Verdict { decision: RunState::Accepted, ended_as: ended_as(status) });
         bind_to_work(&view, &run, &call, &mut verdict, &env)?;
-        Ok(match &check.tree {
-            Some(_) => check.passed != Some(true) || check.tree != verdict.tree,
-            None => {
-                check.stale
-                    || status
-                        .changes
-                        .as_ref()
-                        .is_some_and(|left| Some(&left.tree) != verdict.tree.as_ref())
-            }
-        })
+        let differs =
+            status.changes.as_ref().is_some_and(|left| Some(&left.tree) != verdict.tree.as_ref());
+        let has_passed_again = check.passed == Some(true) && check.tree == verdict.tree;
+        // A repeated check makes a worktree's edits part of `changes`.
+        let was_repeated = check.run.is_some() && status.worktree.is_some();
+        Ok((differs || check.stale || was_repeated) && !has_passed_again)
     };
     if !blocking(is_edited).await? {
         return Ok(());
     }
-    let check = check_again(daemon, id, submitter.clone()).await?.check.unwrap_or_default();
+    let check = check_again(daemon, Examination::CheckForVerdict(id.clone()), submitter.clone())
+        .await?
+        .check
+        .unwrap_or_default();
     if check.passed == Some(true) {
         return Ok(());
     }
@@ -248,7 +248,9 @@ fn bind_to_work(
         ));
     }
     let Some(work) = work else { return Ok(None) };
-    let unresolved = evidence::unresolved(&work.git, &work.end, &work.conflicts)?;
+    let mut unresolved = evidence::unresolved(&work.git, &work.end, &work.conflicts)?;
+    let of_merge = load_spec(&view.root, run)?.conflicts_in_base;
+    unresolved.extend(with_conflict_markers(&work.git, &work.end.tree, &of_merge)?);
     if is_accepted && !unresolved.is_empty() {
         return Err(Error::new(
             ErrorKind::Conflict,

@@ -5,7 +5,7 @@ use crate::{admission::load_spec, views::View};
 use cwctl_core::{
     environment::Submitter,
     job::Job,
-    run::{Examination, Run, require_retriable},
+    run::{Examination, require_retriable},
 };
 use cwctl_keeper::spec::{CommandSpec, RunSpec, Work};
 use cwctl_protocol::{
@@ -40,7 +40,12 @@ pub fn draft_check(
 }
 
 /// A run that repeats an attempt's check, confined as the attempt was.
-pub fn draft_recheck(view: &View, attempt: &Run, submitter: &Submitter) -> Result<RunDraft> {
+pub fn draft_recheck(
+    view: &View,
+    examination: Examination,
+    submitter: &Submitter,
+) -> Result<RunDraft> {
+    let attempt = &*view.run(examination.attempt())?;
     let (id, mut last) = (attempt.id(), load_spec(&view.root, attempt.id())?);
     require_retriable(view, attempt)?;
     follow_amendments(view, attempt, &mut last);
@@ -67,7 +72,7 @@ pub fn draft_recheck(view: &View, attempt: &Run, submitter: &Submitter) -> Resul
         sandbox: last.sandbox,
         check: last.check,
         worktree: last.worktree,
-        examines: Some(Examination::Check(id.clone())),
+        examines: Some(examination),
         ..RunSpec::plain("check", last.scope, Work::Command(nothing))
     };
     if let Some(isolated) = &spec.worktree {

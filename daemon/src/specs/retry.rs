@@ -142,6 +142,7 @@ pub fn draft_retry(
         None => last.check.clone(),
     };
     spec.first_attempt = Some(last.first_attempt().clone());
+    spec.conflicts_in_base = last.conflicts_in_base;
     (spec.is_test_first, spec.builds_on, spec.failing_tests) =
         (last.is_test_first, last.builds_on, last.failing_tests);
     let onto = spec.retry.as_ref().and_then(|retry| retry.onto.as_ref());

@@ -126,6 +126,7 @@ pub fn draft_task(view: &View, job: &Job, part: &str, submitter: &Submitter) -> 
     }
     let mut draft = draft_fork(view, start, origin, None, submitter)?;
     join_job(&mut draft.spec, job.part(part, false), background);
+    draft.spec.conflicts_in_base = conflicts;
     draft.spec.is_test_first = task.is_test_first;
     stack.add_to(&mut draft.spec);
     let is_review = draft.spec.mode == Mode::ReadOnly && draft.spec.role.contains("review");
@@ -133,7 +134,7 @@ pub fn draft_task(view: &View, job: &Job, part: &str, submitter: &Submitter) -> 
         fork.gives_verdict = is_review;
     }
     if let Some(reservation) = &mut draft.reservation {
-        reservation.aim_at(&job.the_board().branch, conflicts);
+        reservation.aim_at(&job.the_board().branch);
     }
     Ok(draft)
 }

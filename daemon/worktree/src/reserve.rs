@@ -136,10 +136,9 @@ impl Reservation {
         Record { is_handed: true, ..self.record }
     }
 
-    /// For a base that is to stand in for the tip of `branch`, and that has conflict markers in `conflicts`.
-    pub fn aim_at(&mut self, branch: &str, conflicts: Vec<String>) {
+    /// For a base that is to stand in for the tip of `branch`.
+    pub fn aim_at(&mut self, branch: &str) {
         self.record.info.target_branch = Some(branch.to_owned());
-        self.record.conflicts.paths = conflicts;
     }
 
     pub fn planned(&self) -> &Record {

@@ -153,7 +153,7 @@ pub enum Command {
     Man { folder: std::path::PathBuf },
     /// Check the installation, with a fix for each fault
     Doctor(doctor::Arguments),
-    /// Watch a sample plan go through the real daemon; needs no agent, key or network
+    /// Watch a sample plan go to a pull request through the real daemon; needs no agent, key or network
     Demo,
     // Unknown to clap, whose completions would offer even a hidden verb.
     #[command(skip)]

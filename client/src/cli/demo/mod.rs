@@ -1,15 +1,19 @@
-//! `cwctl demo`: the real commands and the real daemon, with a stand-in for the agent.
+//! `cwctl demo`: the real commands and the real daemon, with stand-ins for the agent and for `gh`.
 
 mod sample;
 pub mod stand_in;
 
 use super::{
-    Exit,
     output::{FAINT, Output, STRONG, Span},
     show,
 };
 use crate::Client;
-use cwctl_protocol::{Error, ErrorKind, Result, build, daemon::StopDaemon, endpoint};
+use cwctl_protocol::{
+    Error, ErrorKind, Result, build,
+    daemon::{GetDaemon, StopDaemon},
+    endpoint,
+    text::excerpt,
+};
 use serde_json::{Value, json};
 use std::{
     env,
@@ -55,52 +59,48 @@ pub async fn run(out: Output) -> Result<()> {
 impl Demo {
     async fn play(&self) -> Result<()> {
         self.say(&format!(
-            "This demo runs the real cwctl and cwctld in {}, which it removes afterwards.\n\
-             The workers are a scripted stand-in, not an agent: no model is called.",
+            "This demo runs the real cwctl, cwctld and Git in {}, which it removes afterwards.\n\
+             The workers, the reviewer and `gh` are scripted stand-ins: no model is called, and the remote is a folder.",
             self.scratch.display()
         ));
-        self.commit_sample().await?;
-        let mut go = vec!["go"];
+        self.quietly(sample::FIRST_COMMIT).await?;
+        let mut go = vec![
+            "go",
+            "--unattended",
+            "--pr",
+            "--check",
+            "sh check.sh",
+            "--budget-usd",
+            "5",
+            "--yes",
+        ];
         if self.lacks_guard().await {
             self.say(
                 "This system cannot build the guard, so they run without it. See `cwctl doctor`.",
             );
             go.extend(["--sandbox", "none"]);
         }
+        // The board learns of it only when it looks at the remote.
+        self.quietly(sample::SOMEONE_PUSHES).await?;
 
-        self.say("\n1. Someone planned a change with an agent. `go` finds that reply, and shows what it would start.\n   On a terminal it then asks, and goes on into a live view.");
-        self.cwctl(&go, Exit::Done).await?;
+        self.say("\n1. Someone planned a change with an agent, types one command, and goes to bed. Each task is forked\n   from the reply with the plan, into a Git worktree of its own.");
+        self.cwctl(&go).await?;
 
-        self.say(
-            "\n2. Start it. Each task is forked from that reply, into a Git worktree of its own.",
-        );
-        go.push("--yes");
-        self.cwctl(&go, Exit::Done).await?;
+        self.say("\n2. In the night a check fails, the reviewer refuses a task, main moves, and the daemon is killed.");
+        let daemon = Client::connect_or_start(&self.scratch.join("control")).await?;
+        self.quietly(&format!("kill -9 {}", daemon.call(&GetDaemon::default()).await?.pid)).await?;
+        daemon.closed().await;
+        self.cwctl(&["plan", "wait"]).await?;
 
-        self.say("\n3. A waiter wakes when a task needs you. One worker's provider had an error. Like a\n   real agent, it exited with status 0 anyway, and the audit caught it.");
-        self.await_end("T01").await?;
-        self.await_end("T02").await?;
-        self.cwctl(&["plan", "wait"], Exit::NeedsAttention).await?;
+        self.say("\n3. In the morning: what happened, and the whole story.");
+        self.cwctl(&["digest"]).await?;
+        self.cwctl(&["plan", "report"]).await?;
 
-        self.say("\n4. A report is only a claim, and the diff is the evidence. Accepting it integrates it.");
-        for verb in ["report", "diff", "accept"] {
-            self.cwctl(&[verb, "T01"], Exit::Done).await?;
-        }
-
-        self.say("\n5. Retry the other. Once both are in, the last task starts, on their work.");
-        self.cwctl(&["retry", "T02", "--note", "Keep it to one line."], Exit::Done).await?;
-        for task in ["T02", "T03"] {
-            self.await_end(task).await?;
-            for verb in ["diff", "accept"] {
-                self.cwctl(&[verb, task], Exit::Done).await?;
-            }
-        }
-
-        self.say("\n6. Your branch is untouched so far. Check the merged tree, and land it.");
-        self.cwctl(&["plan", "finish"], Exit::Done).await?;
-        self.show(Path::new("git"), &["log", "--graph", "--format=%s"], Exit::Done).await?;
-        self.show(Path::new("sh"), &["greet.sh", "reader"], Exit::Done).await?;
-        self.say("\nWith your own agent, plan a change, and type `cwctl go` in that folder.");
+        self.say("\n4. The pull request has titles, verdicts and checks. Your own branch and files are as you left them.");
+        self.show(Path::new("cat"), &[sample::PULL_REQUEST]).await?;
+        self.cwctl(&["plan", "diff"]).await?;
+        self.show(Path::new("git"), &["log", "--oneline", "--decorate", "main"]).await?;
+        self.say("\nWith your own agent, plan a change, and type `cwctl go` in that folder. Without --unattended, you accept each task.");
         Ok(())
     }
 
@@ -110,12 +110,6 @@ impl Demo {
         reply.is_some_and(|reply| reply["error"]["kind"] == json!(ErrorKind::SandboxUnavailable))
     }
 
-    /// So that the demo shows the same each time.
-    async fn await_end(&self, task: &str) -> Result<()> {
-        let waited = self.command(&self.cwctl).args(["wait", task]).output().await;
-        waited.map(drop).map_err(|cause| Error::io("run", &self.cwctl, &cause))
-    }
-
     fn say(&self, text: &str) {
         text.split('\n').for_each(|line| self.out.spans(&[Span::styled(line, STRONG)]));
     }
@@ -123,14 +117,17 @@ impl Demo {
     /// Nothing of the user's is within reach: not their home, their agent or their keys.
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        let kept = ["PATH", "TZ"].into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
+        let mut path = self.scratch.join(sample::STAND_INS).into_os_string();
+        path.push(":");
+        path.push(env::var_os("PATH").unwrap_or_default());
         command
             .env_clear()
-            .envs(kept)
+            .env("PATH", path)
+            .envs(env::var_os("TZ").map(|zone| ("TZ", zone)))
             .envs(self.out.width().map(|width| ("COLUMNS", width.to_string())));
         command
             .env("HOME", self.scratch.join("home"))
-            .env("SELESAI_CLI", self.scratch.join(sample::STAND_IN));
+            .env("SELESAI_CLI", self.scratch.join(sample::STAND_INS).join("pi"));
         command.env(endpoint::ROOT_VARIABLE, self.scratch.join("control"));
         command
             .current_dir(self.scratch.join(sample::REPOSITORY))
@@ -139,25 +136,21 @@ impl Demo {
         command
     }
 
-    async fn commit_sample(&self) -> Result<()> {
-        for step in
-            [&["init", "-b", "main"][..], &["add", "."], &["commit", "-m", "Greet the world"]]
-        {
-            let done = self.command(Path::new("git")).args(step).output().await;
-            if !done.is_ok_and(|output| output.status.success()) {
-                let problem = format!("the demo's `git {}` failed", step[0]);
-                return Err(Error::new(ErrorKind::Git, problem, "Install Git 2.38 or later."));
-            }
+    async fn quietly(&self, script: &str) -> Result<()> {
+        let done = self.command(Path::new("/bin/sh")).args(["-ec", script]).output().await;
+        if done.is_ok_and(|output| output.status.success()) {
+            return Ok(());
         }
-        Ok(())
+        let problem = format!("the demo's `{}` failed", excerpt(script, 60));
+        Err(Error::new(ErrorKind::Git, problem, "Install Git 2.38 or later."))
     }
 
-    async fn cwctl(&self, words: &[&str], expected: Exit) -> Result<()> {
-        self.show(&self.cwctl, words, expected).await
+    async fn cwctl(&self, words: &[&str]) -> Result<()> {
+        self.show(&self.cwctl, words).await
     }
 
     /// Shows a command and its output.
-    async fn show(&self, program: &Path, words: &[&str], expected: Exit) -> Result<()> {
+    async fn show(&self, program: &Path, words: &[&str]) -> Result<()> {
         let name = program.file_name().unwrap_or_default().display();
         self.out.spans(&[
             Span::styled("$ ", FAINT),
@@ -167,7 +160,7 @@ impl Demo {
         let output = output.map_err(|cause| Error::io("run", program, &cause))?;
         let stdout = String::from_utf8_lossy(&output.stdout);
         self.out.text(&stdout.replace(&*self.scratch.to_string_lossy(), "…"));
-        if output.status.code() != Some(expected.code().into()) {
+        if !output.status.success() {
             self.out.text(&String::from_utf8_lossy(&output.stderr));
             let problem = format!("the demo's `{name} {}` ended with {}", words[0], output.status);
             return Err(Error::new(ErrorKind::Io, problem, "Its output above says why."));

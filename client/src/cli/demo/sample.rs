@@ -6,18 +6,30 @@ use serde_json::json;
 use std::{fs, io, os::unix::fs::PermissionsExt, path::Path};
 
 pub const REPOSITORY: &str = "greeter";
-pub const STAND_IN: &str = "stand-in/pi";
+pub const STAND_INS: &str = "stand-ins";
+/// From the repository.
+pub const PULL_REQUEST: &str = "../pull-request.md";
+
+pub const FIRST_COMMIT: &str = "git init -b main; git add .; git commit -m 'Greet the world'
+git init --bare -b main ../remote.git; git remote add origin ../remote.git; git push -u origin main";
+pub const SOMEONE_PUSHES: &str = "git clone ../remote.git ../theirs; cd ../theirs
+echo \"echo 'Hi, world!'\" > greet.sh; git commit -am 'Say hi'; git push";
+
+const GH: &str = r#"#!/bin/sh
+[ "$1 $2" = "pr create" ] || exit 0
+while [ "$1" != --body ]; do shift; done
+printf '%s' "$2" > ../pull-request.md
+echo https://example.invalid/greeter/pull/1
+"#;
 
 const PLAN: &str = "\
 # Greet by name
 
-`greet.sh NAME` prints `Hello, NAME!`, and greets the world without one.
+`greet.sh NAME` greets NAME, and the world without one.
 
 - [ ] T01 [P] Take the name from the first argument
-  - check: `sh greet.sh reader | grep reader`
 - [ ] T02 [P] Describe the usage
 - [ ] T03 Test what the usage promises
-  - check: `sh test.sh`
 ";
 /// Each entry's id, parent, role and text.
 const CONVERSATION: [(&str, Option<&str>, &str, &str); 4] = [
@@ -35,12 +47,15 @@ pub fn lay_out(scratch: &Path, cwctl: &Path) -> io::Result<()> {
     let repository = scratch.join(REPOSITORY);
     write(&repository.join("greet.sh"), "echo 'Hello, world!'\n")?;
 
-    let program = scratch.join(STAND_IN);
-    write(
-        &program,
-        &format!("#!/bin/sh\nexec {} stand-in -- \"$@\"\n", quoted(&cwctl.to_string_lossy())),
-    )?;
-    fs::set_permissions(&program, fs::Permissions::from_mode(0o700))?;
+    write(&repository.join("check.sh"), "sh greet.sh && { [ ! -f test.sh ] || sh test.sh; }\n")?;
+
+    let agent =
+        format!("#!/bin/sh\nexec {} stand-in -- \"$@\"\n", quoted(&cwctl.to_string_lossy()));
+    for (name, script) in [("pi", &*agent), ("gh", GH)] {
+        let program = scratch.join(STAND_INS).join(name);
+        write(&program, script)?;
+        fs::set_permissions(&program, fs::Permissions::from_mode(0o700))?;
+    }
 
     let timestamp = Timestamp::now();
     let header = json!({"type": "session", "version": 3, "id": "demo", "timestamp": timestamp, "cwd": repository.to_string_lossy()});

@@ -1,4 +1,4 @@
-//! The demo's worker: a script that takes Pi's command line and speaks its event stream.
+//! The demo's worker and reviewer: a script that takes Pi's command line and speaks its event stream.
 
 use crate::cli::output::Output;
 use cwctl_protocol::{Error, Result};
@@ -11,37 +11,36 @@ const HELP: &str = "A scripted stand-in for an agent, used by `cwctl demo`. It c
 pub fn run(out: Output, arguments: &[String]) -> Result<()> {
     let option =
         |flag: &str| Some(arguments.get(arguments.iter().position(|it| it == flag)? + 1)?.as_str());
-    let (Some(history), Some(id), Some(sessions)) =
-        (option("--fork"), option("--session-id"), option("--session-dir"))
-    else {
+    let (Some(id), Some(sessions)) = (option("--session-id"), option("--session-dir")) else {
         out.text(HELP);
         return Ok(());
     };
-    let failed = |cause| Error::io("fork", history.as_ref(), &cause);
-    let mut session = fs::read_to_string(history).map_err(failed)?;
-    let inherited: Vec<Value> =
-        session.lines().skip(1).filter_map(|it| serde_json::from_str(it).ok()).collect();
+    let failed = |cause| Error::io("write a session in", sessions.as_ref(), &cause);
+    let mut session = match option("--fork") {
+        Some(history) => fs::read_to_string(history).map_err(failed)?,
+        None => format!("{}\n", json!({"type": "session", "version": 3, "id": id})),
+    };
+    let last_entry =
+        session.lines().skip(1).last().and_then(|it| serde_json::from_str::<Value>(it).ok());
     let prompt = io::read_to_string(io::stdin()).map_err(failed)?;
     let task = option("--name").and_then(|name| name.rsplit(' ').next()).unwrap_or_default();
 
-    let mut reply = match task {
-        "T02" if !prompt.contains("<correction>") => {
-            json!({"content": [], "stopReason": "error", "errorMessage": "500 internal error"})
-        }
-        _ => {
-            json!({"content": [{"type": "text", "text": work(task, &inherited).map_err(failed)?}], "stopReason": "stop"})
-        }
+    let text = match prompt.starts_with("You are a reviewer.") {
+        true => review(task).to_owned(),
+        false => work(task, prompt.contains("<correction>")).map_err(failed)?,
     };
+    let mut reply = json!({"content": [{"type": "text", "text": text}], "stopReason": "stop"});
     reply["role"] = "assistant".into();
     reply["provider"] = option("--provider").into();
     reply["model"] = option("--model").into();
     reply["thinkingLevel"] = option("--thinking").unwrap_or("off").into();
 
-    let mut parent = inherited.last().map_or(Value::Null, |entry| entry["id"].clone());
+    let mut parent = last_entry.map_or(Value::Null, |entry| entry["id"].clone());
     let mut events = vec![json!({"type": "agent_start"})];
-    for (entry, message) in
-        [("prompt", json!({"role": "user", "content": prompt})), ("reply", reply)]
-    {
+    for (entry, message) in [
+        (format!("{id}-prompt"), json!({"role": "user", "content": prompt})),
+        (format!("{id}-reply"), reply),
+    ] {
         session += &format!(
             "{}\n",
             json!({"type": "message", "id": entry, "parentId": parent, "message": message})
@@ -55,26 +54,27 @@ pub fn run(out: Output, arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
-fn work(task: &str, inherited: &[Value]) -> io::Result<String> {
-    let (file, content, message) = match task {
-        "T01" => ("greet.sh", "echo \"Hello, ${1:-world}!\"\n", "Greet by name"),
-        "T03" => (
-            "test.sh",
-            "test -f USAGE.md && test \"$(sh greet.sh)\" = 'Hello, world!'\n",
-            "Test the greeting",
-        ),
-        _ => ("USAGE.md", "Run `sh greet.sh NAME`.\n", "Describe the usage"),
+fn work(task: &str, is_corrected: bool) -> io::Result<String> {
+    let (file, content, message) = match (task, is_corrected) {
+        ("T01", false) => ("greet.sh", "echo \"Hello, ${1:-world}!\n", "Greet by name"),
+        ("T01", true) => ("greet.sh", "echo \"Hello, ${1:-world}!\"\n", "Greet by name"),
+        ("T02", false) => ("USAGE.md", "Run `sh greet.sh`.\n", "Describe the usage"),
+        ("T02", true) => ("USAGE.md", "Run `sh greet.sh NAME`.\n", "Describe the usage"),
+        ("T03", _) => ("test.sh", "sh greet.sh reader | grep -q reader\n", "Test the greeting"),
+        _ => ("greet.sh", "echo \"Hi, ${1:-world}!\"\n", "Merge main, which says hi"),
     };
     fs::write(file, content)?;
-    let last_reply =
-        inherited.last().map_or(&Value::Null, |it| &it["message"]["content"][0]["text"]);
-    let heading = last_reply.as_str().and_then(|text| text.lines().next()).unwrap_or_default();
     Ok(format!(
-        "Task: {task} (written by the scripted stand-in)\n\
-         Result: ready for review\n\
-         Forked from {} entries, the last of which begins {heading:?}\n\
-         Changed: {file}\n\
-         Commit message: {message}\n",
-        inherited.len(),
+        "Task: {task} (written by the scripted stand-in)\nResult: ready for review\nCommit message: {message}\n"
     ))
+}
+
+fn review(task: &str) -> &'static str {
+    match task {
+        "T02" if !fs::read_to_string("USAGE.md").is_ok_and(|usage| usage.contains("NAME")) => {
+            "- [blocking] USAGE.md:1: It does not say how to give a name.\n\nVerdict: changes"
+        }
+        "T03" => "- [minor] test.sh:1: The greeting with no name is not tested.\n\nVerdict: accept",
+        _ => "Verdict: accept",
+    }
 }

@@ -42,7 +42,16 @@ impl Doubt {
                 None => doubts.push(Self::NotChecked),
             }
         }
-        let warnings = status.warnings.iter().filter(|warning| !HARMLESS.contains(&warning.kind));
+        // To add a failing test to a file of failing tests weakens none of them.
+        let only_adds_tests = status
+            .changes
+            .as_ref()
+            .is_some_and(|changes| changes.deleted_lines == 0)
+            && status.warnings.iter().any(|warning| warning.kind == WarningKind::TestLeftFailing);
+        let warnings = status.warnings.iter().filter(|warning| match warning.kind {
+            WarningKind::TestChanged => !only_adds_tests,
+            _ => !HARMLESS.contains(&warning.kind),
+        });
         let shortened = |warning: &Warning| {
             Self::Warned(Warning::new(warning.kind.clone(), excerpt(&warning.message, 300)))
         };

@@ -157,7 +157,9 @@ impl Latest<'_> {
             && job.board().is_some_and(|board| attempt.run.number() <= board.amended.at_limits);
         // Another try could pass only by weakening the test.
         let is_meant_to_fail = self.task.is_test_first && attempt.check_passed == Some(false);
-        let is_retried = job.policy.retries_unasked(attempt) && !is_meant_to_fail;
+        let is_retried = job.policy.retries_unasked(attempt)
+            && !is_meant_to_fail
+            && attempt.check_passed != Some(true);
         if is_resumed || has_new_plan || lacked_terms || is_retried {
             return self.try_again();
         }

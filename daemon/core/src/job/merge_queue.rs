@@ -95,13 +95,26 @@ pub fn turn(job: &Job) -> Turn<'_> {
                 && merged_check(job, &part, attempt).is_some_and(|check| !check.state.ended_badly())
         })
     };
-    let is_merging = |task: &&Task| {
+    job.tasks
+        .iter()
+        .find(is_checked)
+        .or_else(|| merge_under_way(job))
+        .map_or(Turn::Free, Turn::Task)
+}
+
+fn merge_under_way(job: &Job) -> Option<&Task> {
+    job.board().filter(|board| !board.merges.is_empty())?;
+    job.tasks.iter().find(|task| {
         matches!(task.cause, Some(Cause::Target { .. }))
             && !task.is_complete(job)
             && task.attempt(job).is_none_or(|attempt| attempt.state != RunState::Rejected)
-    };
-    let first = job.tasks.iter().find(is_checked).or_else(|| job.tasks.iter().find(is_merging));
-    first.map_or(Turn::Free, Turn::Task)
+    })
+}
+
+/// Whether a task that began now would lack what the board is merging from its target.
+pub(super) fn awaits_target(job: &Job, task: &Task) -> bool {
+    job.board().is_some_and(|board| board.catch_up.is_some())
+        || merge_under_way(job).is_some_and(|merge| merge.part != task.part)
 }
 
 /// What keeps a task's accepted work off the branch for longer than a check takes.

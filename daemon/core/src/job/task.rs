@@ -1,6 +1,8 @@
 //! One task of a job, and what it calls for next. Boards, handoffs and goals all go by these rules.
 
-use super::{Attempt, Cause, Job, Move, TaskMove, Trouble, board, contest, gates::Latest};
+use super::{
+    Attempt, Cause, Job, Move, TaskMove, Trouble, board, contest, gates::Latest, merge_queue,
+};
 use crate::{
     State,
     need::{Action, Need, NeedKind},
@@ -107,7 +109,7 @@ impl Task {
 
     /// For an attempt that has not begun.
     pub(super) fn start(&self, job: &Job, part: &str) -> Call {
-        if !self.is_free(job) {
+        if !self.is_free(job) || merge_queue::awaits_target(job, self) {
             return Call::Patience;
         }
         let summary = self.needs_summary.then(|| job.attempts.get(&board::summary_part(job)));

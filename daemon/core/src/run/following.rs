@@ -117,8 +117,12 @@ fn pass_on_examination(
     examines: Option<&Examination>,
 ) -> Decided<()> {
     match (examines, ended.review.clone()) {
-        (Some(Examination::Check(attempt)), _) => {
-            apply(tx, attempt, Input::Rechecked(Box::new(ended.clone())))
+        (
+            Some(check @ (Examination::Check(attempt) | Examination::CheckForVerdict(attempt))),
+            _,
+        ) => {
+            let mends = matches!(check, Examination::Check(_));
+            apply(tx, attempt, Input::Rechecked { repeat: Box::new(ended.clone()), mends })
         }
         (Some(Examination::Review(attempt, tree)), Some(mut review))
             if ended.state == RunState::FinishedUnreviewed =>

@@ -71,8 +71,11 @@ pub enum Input {
     WorktreeUpdated(Box<Worktree>),
     Judged(Box<Verdict>, Option<Box<Changes>>),
     Reviewed(Box<Review>),
-    /// Its check was repeated by the run that has this status.
-    Rechecked(Box<Status>),
+    /// Its check was repeated by the run that has the status `repeat`. With `mends`, a pass undoes its failure.
+    Rechecked {
+        repeat: Box<Status>,
+        mends: bool,
+    },
     Retried(RunId),
     Integrated(Box<Integration>),
     /// The journal has lost this kind of event of the run, and so perhaps a verdict.

@@ -144,9 +144,9 @@ fn next_input(input: &Input) -> Option<Input> {
         Input::Judged(..) => Input::Reviewed(Box::default()),
         Input::Reviewed(_) => {
             let check = Some(build!(CheckResult { passed: Some(true) }));
-            Input::Rechecked(Box::new(build!(Status { check })))
+            Input::Rechecked { repeat: Box::new(build!(Status { check })), mends: true }
         }
-        Input::Rechecked(_) => Input::Retried(RunId::default()),
+        Input::Rechecked { .. } => Input::Retried(RunId::default()),
         Input::Retried(_) => Input::Integrated(Box::default()),
         Input::Integrated(_) => Input::EventLost(EventKind::RunRejected),
         Input::EventLost(_) => return None,

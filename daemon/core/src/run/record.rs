@@ -123,6 +123,8 @@ pub struct Part {
 pub enum Examination {
     /// It repeats the attempt's check, on the attempt's own files.
     Check(RunId),
+    /// The same, for a verdict that is about to be given.
+    CheckForVerdict(RunId),
     /// It checks the work as its board's branch would have it.
     MergedCheck(RunId),
     /// It reviews the work at this tree.
@@ -131,14 +133,17 @@ pub enum Examination {
 
 impl Examination {
     pub fn attempt(&self) -> &RunId {
-        let (Self::Check(run) | Self::MergedCheck(run) | Self::Review(run, _)) = self;
+        let (Self::Check(run)
+        | Self::CheckForVerdict(run)
+        | Self::MergedCheck(run)
+        | Self::Review(run, _)) = self;
         run
     }
 
     /// The attempt whose check is repeated.
     pub fn rechecked(&self) -> Option<&RunId> {
         match self {
-            Self::Check(run) => Some(run),
+            Self::Check(run) | Self::CheckForVerdict(run) => Some(run),
             Self::MergedCheck(_) | Self::Review(..) => None,
         }
     }

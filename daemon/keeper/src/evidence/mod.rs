@@ -57,7 +57,11 @@ pub fn warnings(
 ) -> Result<Vec<Warning>> {
     let opaque = changes.files.iter().filter(|file| file.change == Change::Opaque);
     let mut left = unresolved(git, end, conflicts)?;
-    left.extend(changes::with_conflict_markers(git, &end.tree, &conflicts.paths)?);
+    left.extend(changes::with_conflict_markers(
+        git,
+        &end.tree,
+        &[&conflicts.paths[..], &spec.conflicts_in_base].concat(),
+    )?);
     let writes = spec.mode == Mode::Write && changes.file_count > 0;
     if writes {
         left.extend(changes::with_new_markers(git, [&start.tree, &end.tree])?);

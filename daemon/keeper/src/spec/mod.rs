@@ -73,6 +73,9 @@ pub struct RunSpec {
     /// The tests of those runs, which it is to leave as they are.
     #[serde(default)]
     pub failing_tests: Vec<String>,
+    /// The files of its base that have conflicts, which it is to resolve.
+    #[serde(default)]
+    pub conflicts_in_base: Vec<String>,
     /// Its task is meant to leave a test failing.
     #[serde(default)]
     pub is_test_first: bool,
@@ -212,6 +215,7 @@ impl RunSpec {
             examines: None,
             builds_on: Vec::new(),
             failing_tests: Vec::new(),
+            conflicts_in_base: Vec::new(),
             is_test_first: false,
             attached_to: None,
             queue: false,

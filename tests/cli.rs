@@ -172,7 +172,7 @@ fn the_demo_needs_no_agent_and_cleans_up() {
         "scripted stand-ins: no model is called",
         "Wave 1, side by side",
         "finished  4 of 4 tasks",
-        "is failed: the check ended with exit status 2",
+        "failed: the check ended with exit status 2",
         "Blocking: USAGE.md:1: It does not say how to give a name.",
         "in the pull request https://example.invalid/greeter/pull/1",
         "| merge-1 | Merge origin/main | passed | accepted by the reviewer stand-in/planner |",

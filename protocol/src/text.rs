@@ -92,7 +92,7 @@ pub fn some_of(items: impl IntoIterator<Item: std::fmt::Display>, most: usize) -
 pub fn markdown(text: &str) -> String {
     let mut escaped = String::new();
     for character in printable_line(&excerpt(text, usize::MAX)).chars() {
-        escaped.extend("\\`*_[]<>|&~$#@".contains(character).then_some('\\'));
+        escaped.extend("\\`*_[]<>|&~".contains(character).then_some('\\'));
         escaped.push(character);
     }
     escaped

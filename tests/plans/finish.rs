@@ -83,8 +83,7 @@ fn an_uncommitted_file_in_the_way_changes_nothing_and_a_conflict_becomes_a_task(
     let finish = world.say("plan finish").env("FAKE_ADDED", "echo both > one; finish");
     assert_has(finish.refused(3, "conflict"), "a worker resolves that");
     assert_eq!(world.revision("main"), main);
-    world.rested();
-    world.say("accept merge-1").json();
+    world.say("plan wait").json();
     world.say("plan finish").json();
     assert_eq!(read(world.repo.join("one")), "both\n");
 }

@@ -14,7 +14,7 @@ use cwctl_protocol::{
     plan::{Plan, PlanReport},
     review::Judge,
     reviewer::{Review, Severity},
-    status::{Status, Usage},
+    status::{State as RunState, Status, Usage},
     text::{count, duration, excerpt, markdown},
 };
 use jiff::Timestamp;
@@ -82,7 +82,7 @@ fn facts(JobView { view, job, .. }: &JobView, plan: &Plan) -> String {
         Some(format!("The board {} is {}: {}.", plan.id, plan.state, outcome_of(job))),
         Some(format!("Its branch is {}, from {}.", plan.branch, plan.base_revision.short())),
         Some(format!("It has taken {}.", duration(plan.created_at, last))),
-        (plan.usage.turns > 0).then(|| match cost(&plan.review_usage) {
+        (plan.usage.total_tokens > 0).then(|| match cost(&plan.review_usage) {
             none if none.is_empty() => format!("It has used {}.{budget}", cost(&plan.usage)),
             reviews => format!(
                 "It has used {}, of which {reviews} went on reviews.{budget}",
@@ -174,6 +174,12 @@ fn story_of(status: &Status) -> String {
     let ended_as = status.verdict.as_ref().map_or(status.state, |verdict| verdict.ended_as);
     let failure =
         status.failure.as_ref().map(|failure| format!(": {}", excerpt(&failure.message, 300)));
+    let ending = match ended_as {
+        RunState::FinishedUnreviewed => "finished".to_owned(),
+        RunState::Failed => "failed".to_owned(),
+        RunState::TimedOut => "timed out".to_owned(),
+        state => format!("is {state}"),
+    };
     let size = status.changes.as_ref().filter(|changes| changes.file_count > 0).map(|changes| {
         format!(
             " It changes {}, +{} -{}.",
@@ -183,7 +189,7 @@ fn story_of(status: &Status) -> String {
         )
     });
     let mut text = item(&format!(
-        "Run {} on {} is {ended_as}{}.{}",
+        "Run {} on {} {ending}{}.{}",
         status.id,
         model_of(status).unwrap_or_default(),
         failure.unwrap_or_default().trim_end_matches('.'),

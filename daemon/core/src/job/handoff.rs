@@ -116,6 +116,7 @@ pub(super) fn state_of(job: &Job, found: &mut Findings) -> (JobState, bool) {
         (_, Some(NeedKind::OutOfTurns)) => OutOfTurns,
         (_, Some(NeedKind::NoProgress)) => NoProgress,
         (None, None) if job.control == Control::Paused => Paused,
+        (Some(RunState::FinishedUnreviewed), None) if job.control == Control::Paused => Paused,
         _ if !found.needs.is_empty() => Blocked,
         _ if is_owned(job) => Active,
         _ => Preparing,

@@ -27,6 +27,8 @@ pub fn advise(status: &mut Status) {
         }
         _ => {}
     }
+    // Such work may wait for the task that makes its test pass.
+    let has_failed_check = status.check.as_ref().is_some_and(|check| check.passed == Some(false));
     let board = part_of.as_deref().filter(|id| id.starts_with(BOARD_PREFIX));
     worktree.next_action = match (&status.retried_by, *state, worktree.state) {
         (Some(next), ..) => format!("see the later attempt: cwctl status {next}"),
@@ -48,7 +50,7 @@ pub fn advise(status: &mut Status) {
         (_, RunState::Accepted, _) if status.integration.is_some() => {
             format!("cwctl worktree remove {id}")
         }
-        (_, RunState::Accepted, _) if board.is_some() => {
+        (_, RunState::Accepted, _) if board.is_some() && has_failed_check => {
             format!("cwctl plan status {}", board.unwrap_or_default())
         }
         (_, RunState::Accepted, _) => format!("cwctl integrate {id}"),

@@ -64,7 +64,8 @@ pub fn end_survivors(world: &mut World, run: u64) {
     world.keepers.get_mut(&run).into_iter().for_each(Keeper::lose_power);
 }
 
-/// A record may say that a run is over only if it is, and that it succeeded only if its keeper said so.
+/// A record may say that a run is over only if it is, and that it succeeded only if its keeper, or that of a
+/// repeat of its check, said so.
 pub fn require_truthful(world: &World, run: &Run) {
     let keeper = world.keepers.get(&run.number());
     assert!(
@@ -74,6 +75,7 @@ pub fn require_truthful(world: &World, run: &Run) {
     );
     if run.status.state == RunState::FinishedUnreviewed
         && run.status.started_at.is_some()
+        && run.status.check.as_ref().is_none_or(|check| check.run.is_none())
         && let Some(keeper) = keeper
     {
         let has_finished =

@@ -368,7 +368,7 @@ words! {
         Waiting = "waiting",
         Queued = "queued",
         Running = "running",
-        /// A reviewing model has its work.
+        /// A reviewing model has its work, or is to have it next.
         Reviewing = "reviewing",
         Review = "review",
         /// Its worker says so.

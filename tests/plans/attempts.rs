@@ -101,6 +101,23 @@ fn with_no_choice_the_smallest_that_passed_is_taken_and_a_refused_one_never() {
 }
 
 #[test]
+fn a_winner_that_meets_a_conflict_stays_the_winner() {
+    let world = World::new();
+    let todo = "- [ ] A1 Twice\n  - attempts: mock/one, mock/two\n  echo $model > a; git add -A; finish\n- [ ] A2\n  echo other > a; finish\n";
+    let branch = world.board(todo, "--side-by-side").json()["branch"].take();
+    world.rested();
+    world.say("accept A2").json();
+    world.on("accept", &world.say("compare A1").json()["runs"][1]).refused(3, "conflict");
+    let retried = world.say(&format!("retry A1 --onto {} --wait", branch.str(""))).json();
+    assert_eq!(
+        world.rested().str("/nextAction"),
+        format!("cwctl diff {}, then accept or reject it", retried.id())
+    );
+    world.say("accept A1").json();
+    assert_eq!(world.on_branch(&world.say("plan wait").json(), "a"), "two\n");
+}
+
+#[test]
 fn when_none_passes_each_has_its_tries_and_then_the_user_is_asked_once() {
     let world = World::new();
     let plan = world

@@ -212,3 +212,23 @@ fn a_daemon_that_dies_at_any_point_of_an_unattended_board_opens_one_pull_request
         },
     );
 }
+
+#[test]
+fn a_gitlab_remote_gets_a_merge_request_through_glab() {
+    let world = World::new();
+    let _remote = GitHub::of(&world);
+    world.git(["remote", "set-url", "origin", "git@gitlab.example.invalid:owner/app.git"]);
+    let thread = json!([{"notes": [{"id": 1, "resolvable": true, "resolved": false, "body": "RENAME", "author": {"username": "guest"}}]}]);
+    let address = "https://gitlab.example.invalid/owner/app/-/merge_requests/1";
+    let glab = format!(
+        "case $* in 'mr create'*) echo \"$*\" > $HOME/opened; echo {address};; \
+         *owner%2Fapp/merge_requests/1/discussions) echo '{thread}';; *) echo {{}};; esac"
+    );
+    world.script("bin/glab", &glab);
+    ready_board(&world);
+    assert_eq!(world.say("plan finish --pr").json()["pullRequest"], address);
+    ["--draft", "--target-branch main"]
+        .iter()
+        .for_each(|part| assert_has(read(world.path("home/opened")), part));
+    assert_has(world.say("plan amend --from-pr").run().exits(3).stdout, "guest: RENAME");
+}

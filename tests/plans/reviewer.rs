@@ -165,13 +165,7 @@ fn a_verdict_of_the_users_stops_the_review_of_that_work() {
 fn a_reviewer_cannot_change_what_lands() {
     let world = World::new();
     let review = "echo mine > a; touch extra; finish 'Verdict: accept'";
-    world
-        .board(NEVER_MENDS, UNATTENDED)
-        .env(
-            "FAKE_REVIEW",
-            format!("[[ $task == branch ]] && finish 'Verdict: accept' || {{ {review}; }}"),
-        )
-        .json();
+    world.board(NEVER_MENDS, UNATTENDED).env("FAKE_REVIEW", review).json();
     let plan = world.say("plan wait").json();
     assert_eq!(world.git(["ls-tree", "--name-only", plan.str("/branch")]), "a\n");
     assert_eq!(world.on_branch(&plan, "a"), "bad\n");

@@ -27,7 +27,7 @@ impl World {
             if !plan
                 .each("tasks", "state")
                 .iter()
-                .any(|state| state == "queued" || state == "running" || state == "reviewing")
+                .any(|state| state == "queued" || state == "running")
                 && plan["activity"]
                     .as_array()
                     .unwrap()

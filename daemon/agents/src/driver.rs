@@ -51,6 +51,9 @@ pub trait Driver: ReadSaved + Inherit + Sync {
     fn find_cli(&self, env: &Environment, _name: Option<&str>) -> Result<cli::Program> {
         cli::on_path(env, self.names()[0])
     }
+    fn reports_cost(&self) -> bool {
+        true
+    }
     /// Whether the user has it, or has named one that is not there.
     fn is_installed(&self, env: &Environment) -> bool {
         self.find_cli(env, None).is_ok()

@@ -6,7 +6,7 @@ use crate::{
     spec::{Remark, RunSpec},
 };
 use cwctl_agents::{self as agent, AgentStoreFiles, Driver, Observation, ReplyEnd};
-use cwctl_protocol::{Result, RunId, text::excerpt};
+use cwctl_protocol::{Error, ErrorKind, Result, RunId, text::excerpt};
 use cwctl_system::{
     files::{self, Durability},
     root::Root,
@@ -19,6 +19,11 @@ const REPLY_CHARACTERS: usize = 2000;
 
 pub struct Attachment {
     folder: StateDir,
+    /// An error if the conversation could not be read before the user joined it.
+    start: Result<Start>,
+}
+
+struct Start {
     agent: &'static dyn Driver,
     session: PathBuf,
     /// The last entry from before.
@@ -30,16 +35,21 @@ impl Attachment {
     pub fn begin(keeper: &Keeper) -> Option<Self> {
         let folder =
             StateDir::of(&Root::at(keeper.marker.root.clone()), keeper.spec.attached_to.as_ref()?);
-        let spec: RunSpec = files::read_json(&folder.request()).ok()?;
-        let agent = agent::named(&spec.fork()?.requested.agent).ok()?;
-        let session = agent::find::saved(&RunDir(&spec.run_dir).sessions(), &spec.session_id())?;
-        Some(Self { last_entry: agent.last_entry(&session).ok()?, folder, agent, session })
+        let read = || {
+            let spec: RunSpec = files::read_json(&folder.request())?;
+            let agent = agent::named(spec.fork().map_or("", |fork| &fork.requested.agent))?;
+            let session = agent::find::saved(&RunDir(&spec.run_dir).sessions(), &spec.session_id());
+            let session = session
+                .ok_or_else(|| Error::new(ErrorKind::NotFound, "its saved session is gone", ""))?;
+            Ok(Start { last_entry: agent.last_entry(&session)?, agent, session })
+        };
+        Some(Self { start: read(), folder })
     }
 
     pub fn save(self, hold: &RunId) -> Result<()> {
         AgentStoreFiles::fetch(&self.folder.agent_store_files())?;
-        let mut lines = Vec::new();
-        self.agent.read_saved(&self.session, self.last_entry.as_deref(), &mut |observation| {
+        let (Start { agent, session, last_entry }, mut lines) = (self.start?, Vec::new());
+        agent.read_saved(&session, last_entry.as_deref(), &mut |observation| {
             lines.extend(match observation {
                 Observation::Prompted(text) => Some(format!("The user: {text}")),
                 Observation::Reply(reply) if reply.end == ReplyEnd::Complete => {

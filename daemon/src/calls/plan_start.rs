@@ -176,7 +176,10 @@ fn new_board(
         true => Policy::unattended(call.retries.unwrap_or(RETRIES), call.parallel),
         false => Policy::attended(call.parallel),
     };
-    if let Some(reviewer) = reviewer_of(call.reviewing(), call.unattended)? {
+    if let Some(mut reviewer) = reviewer_of(call.reviewing(), call.unattended)? {
+        // With no planner, the workers' own model reviews.
+        reviewer.model =
+            reviewer.model.or(job.options.model.clone().filter(|_| !checkpoint.has_conversation()));
         job.policy.set_reviewer(reviewer);
     }
     job.the_board_mut().branch = new_branch(&git, call.branch.as_deref(), &job.id)?;
@@ -222,8 +225,7 @@ pub async fn try_a_task(
     checkpoint: Checkpoint,
     submitter: &Submitter,
 ) -> Result<Vec<Warning>> {
-    require_reviewer(daemon, job, &checkpoint, submitter).await?;
-    let mut warnings = Vec::new();
+    let mut specs = Vec::from_iter(require_reviewer(daemon, job, &checkpoint, submitter).await?);
     for mut start in starts_to_try(job) {
         start.base = Some(job.the_board().base_revision.to_string());
         start.candidate =
@@ -237,11 +239,21 @@ pub async fn try_a_task(
             let origin = task_origin(checkpoint, &start, &submitter.env)?;
             draft_fork(view, start, origin, None, submitter)
         };
-        warnings
-            .extend(prepare(daemon, Arc::new(submitter.clone()), draft_run).await?.spec.warnings);
+        specs.push(prepare(daemon, Arc::new(submitter.clone()), draft_run).await?.spec);
     }
+    let mut warnings = Vec::from_iter(specs.iter().flat_map(|spec| spec.warnings.clone()));
     // The board has the others by itself.
     warnings.retain(|warning| warning.kind == WarningKind::FallbackUnknown);
+    let mut agents = specs.iter().filter_map(|spec| Some(&spec.fork()?.requested.agent));
+    if job.options.budget.is_some_and(|budget| budget.tokens.is_none())
+        && let Some(name) =
+            agents.find(|name| cwctl_agents::named(name).is_ok_and(|agent| !agent.reports_cost()))
+    {
+        let message = format!(
+            "`{name}` reports no cost, so a budget in dollars does not count its runs; --budget-tokens does"
+        );
+        warnings.push(Warning::new(WarningKind::BudgetUnpriced, message));
+    }
     Ok(warnings)
 }
 

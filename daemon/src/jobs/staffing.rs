@@ -18,6 +18,7 @@ use cwctl_core::{
     environment::Submitter,
     job::{Job, Task, Worker},
 };
+use cwctl_keeper::spec::RunSpec;
 use cwctl_protocol::{
     Error, Result, build,
     checkpoint::Checkpoint,
@@ -87,13 +88,13 @@ pub fn reviewer_of(asked: Reviewing, by_default: bool) -> Result<Option<Reviewer
     }))
 }
 
-/// Refuses a reviewer whose agent or login is missing, before any work is paid for.
+/// Refuses a reviewer whose agent or login is missing, before any work is paid for. Returns the spec that it tried.
 pub async fn require_reviewer(
     daemon: &Arc<Daemon>,
     job: &Job,
     checkpoint: &Checkpoint,
     submitter: &Submitter,
-) -> Result<()> {
+) -> Result<Option<RunSpec>> {
     let (job, checkpoint, asking) = (job.clone(), checkpoint.clone(), submitter.clone());
     let tried = async {
         let draft = daemon
@@ -101,10 +102,10 @@ pub async fn require_reviewer(
             .blocking(move |view| try_reviewer(view, &job, &checkpoint, &asking))
             .await?;
         match draft {
-            Some(draft) => {
-                prepare(daemon, Arc::new(submitter.clone()), |_, _| Ok(draft)).await.map(drop)
-            }
-            None => Ok(()),
+            Some(draft) => prepare(daemon, Arc::new(submitter.clone()), |_, _| Ok(draft))
+                .await
+                .map(|draft| Some(draft.spec)),
+            None => Ok(None),
         }
     };
     tried.await.map_err(|error| error.at("the reviewer"))

@@ -12,7 +12,7 @@ use cwctl_core::job::{
 };
 use cwctl_protocol::{
     Result, build,
-    plan::{self, Plan, PlanState, Plans, WaitForPlan},
+    plan::{self, Plan, PlanState, Plans, TaskState, WaitForPlan},
     reviewer::Review,
     status::Usage,
     text::count,
@@ -104,7 +104,7 @@ pub fn describe_plan(now: &JobView) -> Plan {
         activity: activity(job),
         pull_request: board.pull_request.clone(),
         review_usage: job.review_usage(),
-        tasks: job.tasks.iter().map(|task| describe_task(view, job, task)).collect(),
+        tasks: job.tasks.iter().map(|task| describe_task(now, task)).collect(),
         attention: now.attention(),
         next_action,
         usage: job.usage(),
@@ -120,8 +120,14 @@ pub fn describe_plan(now: &JobView) -> Plan {
     })
 }
 
-fn describe_task(view: &View, job: &Job, task: &Task) -> plan::Task {
+fn describe_task(JobView { view, job, survey }: &JobView, task: &Task) -> plan::Task {
     let attempt = task.attempt(job);
+    let needs_user =
+        || survey.is_over || survey.needs.iter().any(|need| need.task.as_ref() == Some(&task.id));
+    let state = match task_state(job, task) {
+        TaskState::Review if job.policy.reviewer.is_some() && !needs_user() => TaskState::Reviewing,
+        state => state,
+    };
     build!(plan::Task {
         id: task.id.clone(),
         title: task.title.clone(),
@@ -132,7 +138,7 @@ fn describe_task(view: &View, job: &Job, task: &Task) -> plan::Task {
         candidate: task.candidate.clone(),
         owned_files: task.files.clone(),
         check: task.check.clone(),
-        state: task_state(job, task),
+        state,
         run: attempt.map(|attempt| attempt.run.clone()),
         pause: attempt.and_then(|attempt| view
             .runs

@@ -35,7 +35,7 @@ pub fn run_called(
     match with_task[..] {
         [] => Ok(None),
         [(job, task)]
-            if !any_will_do && task.entries(job).count() > 1 && task.winner(job).is_none() =>
+            if !any_will_do && task.entries(job).count() > 1 && task.chosen(job).is_none() =>
         {
             let runs = some_of(task.entries(job).map(|(_, attempt)| &attempt.run), 8);
             let hint =

@@ -82,6 +82,10 @@ impl Driver for Codex {
         config::is_provider(env, prefix)
     }
 
+    fn reports_cost(&self) -> bool {
+        false
+    }
+
     fn check_selection(&self, selection: &Selection) -> Result<()> {
         super::check_level(selection, &command::LEVELS)
     }

@@ -39,6 +39,12 @@ pub struct Attempt {
     pub tree: Option<ObjectId>,
     /// The commit that integrated it.
     pub commit: Option<ObjectId>,
+    /// The event of that integration.
+    #[serde(default)]
+    pub(super) integrated_seq: u64,
+    /// An attempt before it was accepted, and could not land as it was.
+    #[serde(default)]
+    pub(super) was_accepted: bool,
     pub has_worktree: bool,
     /// None until it has finished, and in a record of format 1 that was written before doubts were weighed.
     doubts: Option<Vec<Doubt>>,
@@ -100,6 +106,7 @@ impl Attempt {
                 checkpoint: status.checkpoint.clone(),
                 idle_before: self.idle_streak(),
                 earlier_usage: self.total_usage(),
+                was_accepted: self.was_accepted || self.state == RunState::Accepted,
                 is_stacked: !run.builds_on.is_empty(),
                 is_reader: status.mode == Mode::ReadOnly,
                 refusals: self.refusals + u32::from(self.is_refused()),
@@ -143,6 +150,9 @@ impl Attempt {
         self.question = status.open_questions().next().cloned();
         self.failure.clone_from(&status.failure);
         self.tree = tree;
+        if self.commit.is_none() && status.integration.is_some() {
+            self.integrated_seq = status.seq;
+        }
         self.commit = status.integration.as_ref().map(|integration| integration.commit.clone());
         self.has_worktree = status.worktree.as_ref().is_some_and(|worktree| !worktree.removed);
         self.usage = status.usage.clone();

@@ -6,7 +6,7 @@ use super::{
     reviews::{LAST_REVIEW, Mending, mend_as_task, without_verdict},
     task::{Aside, Call},
 };
-use crate::need::{Action, NeedKind};
+use crate::need::{Action, Need, NeedKind};
 use cwctl_protocol::{
     ErrorKind,
     status::{FailureKind, Warning},
@@ -74,12 +74,10 @@ fn last_review(job: &Job) -> Call {
         Some(opinion) if review.is_refused() => match mend_as_task(job, review) {
             Mending::Call(call) => call,
             Mending::Done => start,
-            Mending::GivenUp(reason) => {
+            Mending::GivenUp(reason, seq) => {
                 let message =
                     format!("{reason}, the review of the whole branch {}", opinion.describe());
-                let mut need = review.need(NeedKind::Review, message, overrule);
-                need.seq = attempts().map(|attempt| attempt.seq).fold(review.seq, u64::max);
-                Call::User(need)
+                Call::User(Need { seq, ..review.need(NeedKind::Review, message, overrule) })
             }
         },
         _ => Call::Done,

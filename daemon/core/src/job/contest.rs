@@ -9,7 +9,6 @@ use super::{
 use crate::{
     State,
     need::{Action, Need, NeedKind},
-    run::Run,
 };
 use cwctl_protocol::{Error, ErrorKind, Result, RunId, status::State as RunState, text::count};
 use std::borrow::Cow;
@@ -40,6 +39,12 @@ impl Task {
         self.entries(job).find(|(_, attempt)| attempt.state == RunState::Accepted)
     }
 
+    /// The winner, or its retry. A task that was decided is not contested again when the winner meets a conflict.
+    pub fn chosen<'a>(&self, job: &'a Job) -> Option<(Cow<'_, str>, &'a Attempt)> {
+        let retries = || self.entries(job).filter(|(_, attempt)| attempt.was_accepted);
+        self.winner(job).or_else(|| retries().max_by_key(|(_, attempt)| attempt.run.number()))
+    }
+
     /// The part of the run in which the reviewer chooses among the attempts.
     pub fn choice_part(&self) -> Option<String> {
         self.is_contested().then(|| reviews::part_for(&format!("choice#{}", self.part)))
@@ -63,11 +68,12 @@ impl Task {
 pub(super) fn rank(attempt: &Attempt) -> impl Ord + use<> {
     let stage = match attempt.state {
         RunState::Accepted => 0,
-        RunState::Running => 1,
-        RunState::Queued => 2,
-        RunState::Unknown => 3,
-        RunState::FinishedUnreviewed => 4,
-        _ => 5,
+        _ if attempt.was_accepted => 1,
+        RunState::Running => 2,
+        RunState::Queued => 3,
+        RunState::Unknown => 4,
+        RunState::FinishedUnreviewed => 5,
+        _ => 6,
     };
     let findings = attempt.opinion.as_ref().map(|opinion| (opinion.blocking, opinion.minor));
     (stage, !attempt.is_approved(), attempt.files == 0, findings, attempt.lines)
@@ -112,7 +118,8 @@ pub(super) fn calls_for(job: &Job, state: &State, task: &Task) -> Call {
     if is_busy {
         return Call::Patience;
     }
-    let seq = task.entries(job).map(|(_, attempt)| attempt.seq).max().unwrap_or_default();
+    let runs = task.entries(job).map(|(_, attempt)| attempt).chain(task.reviews(job));
+    let seq = runs.map(|attempt| attempt.seq).max().unwrap_or_default();
     if !passed.is_empty() {
         passed.sort_by_key(|latest| rank(latest.attempt));
         return choose(job, task, &passed, seq);
@@ -179,15 +186,9 @@ fn choose(job: &Job, task: &Task, passed: &[Latest], mut seq: u64) -> Call {
 }
 
 /// Only one of a task's attempts can be accepted.
-pub fn require_no_winner(state: &State, run: &Run) -> Result<()> {
-    let winner = || {
-        let part = run.part.as_ref()?;
-        let job = state.jobs.get(&part.job)?;
-        let task = job.tasks.iter().find(|task| task.has_part(&part.name))?;
-        let (won, winner) = task.winner(job)?;
-        (won != part.name).then_some((task, winner))
-    };
-    let Some((task, winner)) = winner() else { return Ok(()) };
+pub(crate) fn require_no_winner(job: &Job, part: &str) -> Result<()> {
+    let Some(task) = job.task_with_part(part) else { return Ok(()) };
+    let Some((_, winner)) = task.winner(job).filter(|(won, _)| won != part) else { return Ok(()) };
     Err(Error::new(
         ErrorKind::WrongState,
         format!("run {} is accepted for {} already", winner.run, task.id),

@@ -138,13 +138,18 @@ impl Latest<'_> {
 
     /// Leaves the verdict to the user.
     pub(super) fn object(&self, objection: String) -> Call {
+        self.object_since(objection, self.verifier().map_or(0, |verifier| verifier.seq))
+    }
+
+    /// `seq` is the event that led to the objection, if that was none of the attempt's own.
+    pub(super) fn object_since(&self, objection: String, seq: u64) -> Call {
         let Self { job, attempt, .. } = *self;
         let action = match job.policy.continues {
             true => Action::AcceptOrResume(attempt.run.clone(), job.name()),
             false => Action::Review(attempt.run.clone()),
         };
         let mut need = attempt.need(NeedKind::Review, objection, action);
-        need.seq = self.verifier().map_or(need.seq, |verifier| verifier.seq.max(need.seq));
+        need.seq = need.seq.max(seq);
         self.ask(need)
     }
 

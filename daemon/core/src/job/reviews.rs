@@ -146,22 +146,22 @@ pub(super) enum Mending {
     Call(Call),
     /// A task has mended them, so the review is to be repeated.
     Done,
-    /// The rounds are over, for this reason.
-    GivenUp(String),
+    /// The rounds are over, for this reason and since this event.
+    GivenUp(String, u64),
 }
 
 pub(super) fn mend_as_task(job: &Job, review: &Attempt) -> Mending {
     let cause = Cause::Findings(review.run.clone());
     let Some(task) = job.tasks.iter().find(|task| task.cause.as_ref() == Some(&cause)) else {
         return match rounds_over(job, review) {
-            Some(reason) => Mending::GivenUp(reason),
+            Some(reason) => Mending::GivenUp(reason, review.seq),
             None => Mending::Call(Call::Move(Move::AddTask(cause))),
         };
     };
     match task.attempt(job).filter(|_| task.is_complete(job)) {
         None => Mending::Call(Call::Patience),
         Some(attempt) if attempt.files == 0 => {
-            Mending::GivenUp(format!("after {} changed nothing", task.id))
+            Mending::GivenUp(format!("after {} changed nothing", task.id), attempt.integrated_seq)
         }
         Some(_) => Mending::Done,
     }
@@ -227,7 +227,7 @@ impl Latest<'_> {
             Mending::Done => {
                 self.make(TaskMove::Retry { run: attempt.run.clone(), onto_branch: true })
             }
-            Mending::GivenUp(reason) => self.object(format!("{reason}, {said}")),
+            Mending::GivenUp(reason, seq) => self.object_since(format!("{reason}, {said}"), seq),
         })
     }
 }

@@ -88,8 +88,8 @@ impl Task {
         if self.is_complete(job) {
             return Call::Done;
         }
-        let (part, attempt) = match (self.winner(job), self.attempt(job)) {
-            (Some(winner), _) => winner,
+        let (part, attempt) = match (self.chosen(job), self.attempt(job)) {
+            (Some(chosen), _) => chosen,
             (None, _) if self.is_contested() => return contest::calls_for(job, state, self),
             (None, Some(attempt)) => (self.part.as_str().into(), attempt),
             (None, None) => return self.start(job, &self.part),

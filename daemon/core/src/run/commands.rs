@@ -128,6 +128,12 @@ pub(crate) fn decide(tx: &mut Transaction, command: &RunCommand) -> Decided<Repl
             let found = tx.run(run)?;
             require_unchanged(found.version(), *seen)?;
             require_judgeable(&tx.state, &found, verdict.decision)?;
+            if let Some(part) =
+                found.part.as_ref().filter(|_| verdict.decision == RunState::Accepted)
+                && let Some(job) = tx.find_job(&part.job)?
+            {
+                job::contest::require_no_winner(&job, &part.name)?;
+            }
             apply(tx, run, Input::Judged(verdict.clone(), changes.clone()))?;
         }
         RunCommand::ReleaseLease(run) => {

@@ -121,8 +121,8 @@ fn pass_on_examination(
             Some(check @ (Examination::Check(attempt) | Examination::CheckForVerdict(attempt))),
             _,
         ) => {
-            let mends = matches!(check, Examination::Check(_));
-            apply(tx, attempt, Input::Rechecked { repeat: Box::new(ended.clone()), mends })
+            let is_for_verdict = matches!(check, Examination::CheckForVerdict(_));
+            apply(tx, attempt, Input::Rechecked { repeat: Box::new(ended.clone()), is_for_verdict })
         }
         (Some(Examination::Review(attempt, tree)), Some(mut review))
             if ended.state == RunState::FinishedUnreviewed =>

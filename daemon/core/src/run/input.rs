@@ -71,10 +71,11 @@ pub enum Input {
     WorktreeUpdated(Box<Worktree>),
     Judged(Box<Verdict>, Option<Box<Changes>>),
     Reviewed(Box<Review>),
-    /// Its check was repeated by the run that has the status `repeat`. With `mends`, a pass undoes its failure.
+    /// Its check was repeated by the run that has the status `repeat`. If a verdict is to follow, that
+    /// changes only its `check`, so that its board does not act on it first.
     Rechecked {
         repeat: Box<Status>,
-        mends: bool,
+        is_for_verdict: bool,
     },
     Retried(RunId),
     Integrated(Box<Integration>),

@@ -296,9 +296,9 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
             run.status.review = Some(*review);
             EventKind::RunReviewed
         }
-        Input::Rechecked { repeat, mends } => {
+        Input::Rechecked { repeat, is_for_verdict } => {
             only_if(stage == Settled && run.status.retried_by.is_none())?;
-            take_repeated_check(&mut run.status, *repeat, mends)?;
+            take_repeated_check(&mut run.status, *repeat, is_for_verdict)?;
             EventKind::RunChecked
         }
         Input::Retried(next) => {
@@ -387,24 +387,23 @@ fn take_notice(run: &mut Run, notice: Notice, moment: Moment) -> EventKind {
 
 /// A pass mends a run that had failed only its check. A failure changes no state, since a board would
 /// answer that by starting a worker in files that the user is editing.
-fn take_repeated_check(status: &mut Status, repeat: Status, mends: bool) -> Option<()> {
+fn take_repeated_check(status: &mut Status, repeat: Status, is_for_verdict: bool) -> Option<()> {
     let mut check = repeat.check.filter(|check| check.passed.is_some())?;
     check.run = Some(repeat.id);
     check.tree = repeat.changes.as_ref().map(|changes| changes.tree.clone());
     // A refusal by a Git hook is a failure of the same kind, after which no check has run.
     let had_failed = status.check.as_ref().is_some_and(|last| last.passed == Some(false))
         && status.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Check);
-    // In place, only a verdict on a failed run takes the user's edits to it in.
-    let mends = mends && had_failed && status.worktree.is_some();
-    if mends && check.passed == Some(true) && status.state == RunState::Failed {
+    // In place, the checkout also holds what is not the run's work, and only a verdict sorts that out.
+    let takes_edits = !is_for_verdict && status.worktree.is_some();
+    if takes_edits && had_failed && check.passed == Some(true) && status.state == RunState::Failed {
         status.state = RunState::FinishedUnreviewed;
         status.failure = None;
         status.warnings.retain(|warning| warning.kind != WarningKind::TestLeftFailing);
     }
     match &status.verdict {
         Some(verdict) => check.stale = verdict.tree != check.tree,
-        // In place, the checkout also holds what is not the run's work.
-        None if status.worktree.is_some() => status.changes = repeat.changes,
+        None if takes_edits => status.changes = repeat.changes,
         None => {}
     }
     status.check = Some(check);

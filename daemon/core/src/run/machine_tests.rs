@@ -144,7 +144,7 @@ fn next_input(input: &Input) -> Option<Input> {
         Input::Judged(..) => Input::Reviewed(Box::default()),
         Input::Reviewed(_) => {
             let check = Some(build!(CheckResult { passed: Some(true) }));
-            Input::Rechecked { repeat: Box::new(build!(Status { check })), mends: true }
+            Input::Rechecked { repeat: Box::new(build!(Status { check })), is_for_verdict: false }
         }
         Input::Rechecked { .. } => Input::Retried(RunId::default()),
         Input::Retried(_) => Input::Integrated(Box::default()),

@@ -3,7 +3,6 @@
 use super::Run;
 use crate::{
     Decided, Refusal, State,
-    job::contest::require_no_winner,
     lease::{Scope, require_unleased},
     transaction::require_unchanged,
 };
@@ -81,9 +80,6 @@ pub fn require_judgeable(state: &State, run: &Run, decision: RunState) -> Result
         require_at_rest(state, run)?;
     }
     require_not_integrated(run)?;
-    if decision == RunState::Accepted {
-        require_no_winner(state, run)?;
-    }
     match &run.status.worktree {
         Some(worktree) if decision == RunState::Accepted => {
             require_unleased(state, &Scope::checkout(&worktree.path), Some(run.id()))

@@ -11,6 +11,9 @@ pub fn judge(run: &Run, outcome: &mut Outcome) -> Vec<Warning> {
         let excuse = match (&run.status.worktree, run.status.sandbox) {
             (None, _) if run.is_shared => "a writer held it meanwhile",
             (None, Sandbox::Guard) => "the guard kept the worker from doing that",
+            (Some(_), _) if run.part.as_ref().is_some_and(|part| part.is_aside) => {
+                "that worktree is thrown away"
+            }
             (_, Sandbox::Workspace) => "the sandbox kept the worker from doing that",
             _ => {
                 let message = format!("the run is read-only, and its checkout changed: {changed}");

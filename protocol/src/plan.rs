@@ -226,8 +226,12 @@ pub struct Comparison {
     pub task: String,
     /// The latest run of each attempt.
     pub runs: Vec<Status>,
-    /// For each of those: what it has used, with its earlier rounds and its reviews.
+    /// For each of those: what it has used, with its earlier rounds.
     pub usage: Vec<Usage>,
+    /// For each of those: what its reviews have used.
+    pub review_usage: Vec<Usage>,
+    /// The reviewer's run that was to choose among them.
+    pub chooser: Option<RunId>,
     /// The one that the reviewer prefers.
     pub choice: Option<RunId>,
 }

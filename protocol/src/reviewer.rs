@@ -1,6 +1,6 @@
 //! What a reviewing model says of work.
 
-use crate::{ObjectId, RunId};
+use crate::{ObjectId, RunId, text::some_of};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -17,9 +17,20 @@ pub struct Review {
     pub tree: Option<ObjectId>,
     /// The one that it prefers, if it compared competing attempts.
     pub choice: Option<RunId>,
+    /// If it is of a board's whole branch: the tasks that were integrated after it.
+    pub later_tasks: Vec<String>,
 }
 
 impl Review {
+    /// To follow what it said: nothing, or as in ", before the tasks pr-1, pr-2 landed".
+    pub fn age(&self) -> String {
+        match &self.later_tasks[..] {
+            [] => String::new(),
+            [task] => format!(", before the task {task} landed"),
+            tasks => format!(", before the tasks {} landed", some_of(tasks, 5)),
+        }
+    }
+
     pub fn findings_of(&self, severity: Severity) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(move |finding| finding.severity == severity)
     }

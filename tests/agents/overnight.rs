@@ -140,11 +140,11 @@ fn work_is_reviewed_mended_and_accepted(world: AgentWorld) {
     world.model.direct(script_for);
     world.write("repo/todo.md", "- [ ] T02 Be refused once\n");
     world.begin("Plan it.");
-    let warnings = world
-        .say("go todo.md --unattended --check true --budget-usd 1")
-        .json()
-        .each("warnings", "kind");
-    assert_eq!(warnings.contains(&json!("budget-unpriced")), world.agent == Agent::Codex);
+    let in_dollars = world.say("go todo.md --unattended --check true --budget-usd 1");
+    match world.agent {
+        Agent::Codex => assert_has(in_dollars.refused(2, "invalid-input"), "reports no cost"),
+        _ => assert_eq!(in_dollars.json()["state"], "dry-run"),
+    }
     let plan = world
         .say("go todo.md --yes --unattended --check true --budget-tokens 100000 --wait")
         .json();

@@ -84,3 +84,15 @@ fn an_edited_todo_holds_the_board_up_until_it_is_amended() {
     assert_eq!(world.task_states(&world.rested()), "T1:integrated T2:review");
     assert_eq!(world.task("T2")["changes"].each("files", "path"), ["three"]);
 }
+
+#[test]
+fn a_todo_that_is_edited_while_a_task_starts_asks_for_an_amendment() {
+    let world = World::new();
+    let gate = world.gate();
+    let todo = task("T1", "one", "") + &task("T2", "two", "");
+    world.board(&todo, "--in-order").flag("--setup", gate.to_string()).json();
+    let arrival = gate.arrival();
+    world.write("repo/todo.md", &(task("T1", "one", "") + &task("T2", "three", "")));
+    arrival.release();
+    assert_has(&world.say("plan wait").json_exiting(3)["nextAction"], "plan amend");
+}

@@ -168,6 +168,7 @@ fn failed_checks_and_open_comments_become_tasks_only_after_the_user_has_seen_the
     let again = amend(&format!("--seen {}", seen.str(""))).json_exiting(3);
     assert_eq!(world.say("plan status").json()["tasks"].as_array().unwrap().len(), 2);
 
+    github.someone_pushes(&world, plan.str("/branch"), "touch suggestion");
     amend(&format!("--seen {}", again.str("/feedback/digest"))).json();
     let mended = world.say("plan wait").json();
     assert_eq!(
@@ -182,6 +183,12 @@ fn failed_checks_and_open_comments_become_tasks_only_after_the_user_has_seen_the
             .count(),
         2
     );
+    let changed = world.say("plan diff").json().each("files", "path");
+    assert!(
+        changed.contains(&json!("suggestion")) && changed.contains(&json!("one")),
+        "{changed:?}"
+    );
+    assert_has(world.say("plan status").text(), "before the tasks pr-1, pr-2 landed");
     assert_eq!(github.site().pull_requests.len(), 1);
     assert_has(amend("").text(), "that is not a task already");
 }

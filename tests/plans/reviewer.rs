@@ -75,6 +75,9 @@ fn the_rounds_are_bounded_and_another_model_takes_the_last() {
     assert_eq!(world.revision(plan.str("/branch")), world.revision("main"));
     assert_has(world.say("inbox").text(), "IT-IS-BAD");
     assert_eq!(world.say("accept A1").json()["verdict"]["by"], "user");
+    world.say("plan wait").run();
+    let of_branch = world.prompt_of(&world.reviews()[3]);
+    assert_has(of_branch, "none of them is blocking:\n> - a:1: IT-IS-BAD");
 }
 
 #[test]

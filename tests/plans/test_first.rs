@@ -37,7 +37,7 @@ fn a_failing_test_lands_with_the_task_that_makes_it_pass() {
         assert_eq!(world.say("diff A2").json().each("files", "path"), ["sum"]);
         assert_has(world.prompt_of(&world.reviews()[0]), "to leave a test failing");
         assert_always_green(&world, &plan);
-        assert_has(world.say("plan report").text(), "passed with A2");
+        assert_has(world.say("plan report").text(), "passed with task A2");
         world.say("plan finish").json();
         assert_eq!(read(world.path("repo/todo.md")).matches("[x]").count(), 3);
         world.assert_no_worktree();

@@ -145,7 +145,7 @@ impl fmt::Display for Action {
             }
             Self::AmendOrOverrule(job) => write!(
                 f,
-                "{}, then add a task and {}, or {} --reviewed COMMIT",
+                "{}, then add a task and {}, or {}, which says how to overrule it",
                 job.command("report"),
                 job.command("amend"),
                 job.command("finish")

@@ -29,7 +29,7 @@ mod pauses;
 mod pnpm;
 mod questions;
 mod report;
-mod review;
+pub mod review;
 pub mod sandbox;
 mod script;
 mod site;

@@ -53,11 +53,16 @@ pub fn read(report: &str) -> Review {
         .into_iter()
         .find(|decision| has(*decision))
         .unwrap_or(Decision::None);
-    let mut findings = findings(&report, decision);
+    let (mut findings, prose) = findings_and_prose(&report, decision);
+    // A refusal always shows its reason.
+    if decision == Decision::Changes && !findings.iter().any(is_blocking) && !prose.is_empty() {
+        let text = excerpt(&prose, FINDING_CHARACTERS);
+        findings.push(build!(Finding { severity: Severity::Blocking, text }));
+    }
     findings.sort_by_key(|finding| finding.severity != Severity::Blocking);
     findings.truncate(MOST_FINDINGS);
     // A wrong acceptance does the more harm.
-    if decision == Decision::Accept && findings.iter().any(|it| it.severity == Severity::Blocking) {
+    if decision == Decision::Accept && findings.iter().any(is_blocking) {
         decision = Decision::Changes;
     }
     let choice = labelled(&report, "choice")
@@ -65,6 +70,21 @@ pub fn read(report: &str) -> Review {
         .rev()
         .find_map(|words| words.windows(2).find_map(|pair| RunId::parse(&pair.join("-"))));
     build!(Review { decision, findings, choice })
+}
+
+/// What a writer is given of a refusal: all but the minor findings, or the whole reply if it lists no other.
+pub fn to_mend(report: &str, decision: Decision) -> String {
+    let (findings, prose) = findings_and_prose(&unfenced(report), decision);
+    let blocking = findings.iter().filter(|finding| is_blocking(finding));
+    match String::from_iter(blocking.map(|finding| format!("- {finding}\n"))) {
+        listed if listed.is_empty() => report.to_owned(),
+        listed if prose.is_empty() => listed,
+        listed => format!("{listed}\nThe review also says:\n{prose}"),
+    }
+}
+
+fn is_blocking(finding: &Finding) -> bool {
+    finding.severity == Severity::Blocking
 }
 
 fn decision_of(words: &[String]) -> Decision {
@@ -142,11 +162,14 @@ fn severity_in(found: regex::Captures) -> Severity {
     }
 }
 
-fn findings(report: &str, decision: Decision) -> Vec<Finding> {
+/// The prose is each line that is no finding and no verdict.
+fn findings_and_prose(report: &str, decision: Decision) -> (Vec<Finding>, String) {
+    let (mut prose, mut is_under_verdict) = (String::new(), false);
     let (mut found, mut of_heading, mut is_aside) = (Vec::new(), None, false);
     for block in blocks(report) {
         let (text, is_item) = match block {
             Block::Heading(text) if !PLACE.is_match(&text) => {
+                is_under_verdict = is_verdict(&text);
                 of_heading = HEADING.captures(&text).map(severity_in);
                 is_aside = OTHER_HEADING.is_match(&text)
                     && (of_heading.is_none() || decision == Decision::Accept);
@@ -169,11 +192,17 @@ fn findings(report: &str, decision: Decision) -> Vec<Finding> {
                 own.is_some() || (finding.file.is_some() && decision == Decision::Changes)
             }
         };
-        if is_finding && !is_verdict(&text) && !NOTHING.is_match(&finding.text) {
+        let is_verdicts_word = std::mem::take(&mut is_under_verdict) && !is_finding;
+        if is_verdicts_word || is_verdict(&text) || NOTHING.is_match(&finding.text) {
+            continue;
+        }
+        if is_finding {
             found.push(finding);
+        } else if !is_item {
+            prose += &format!("{text}\n");
         }
     }
-    found
+    (found, prose)
 }
 
 /// Also returns the severity that it names.
@@ -286,10 +315,24 @@ mod tests {
                 "accept; minor a.rs:1: A typo",
             ),
             ("Mended since:\n- [blocking] a.rs:1: It leaks\n\nVerdict: accept", "accept"),
+            (
+                "The cart crashes.\n\n- [minor] a.rs:1: A typo\n\nVerdict: changes",
+                "changes; blocking The cart crashes.; minor a.rs:1: A typo",
+            ),
+            ("## Verdict\n\nChanges", "changes"),
             ("CRITICAL: do not merge", "none; blocking do not merge"),
         ] {
             assert_eq!(outline(report), expected, "{report}");
         }
+    }
+
+    #[test]
+    fn a_writer_gets_the_prose_and_no_minor_finding() {
+        let report = "- [blocking] a.rs:1: It leaks\n- [minor] A typo\n\nThe migration is missing too.\n\nVerdict: changes";
+        assert_eq!(
+            to_mend(report, Decision::Changes),
+            "- a.rs:1: It leaks\n\nThe review also says:\nThe migration is missing too.\n"
+        );
     }
 
     #[test]

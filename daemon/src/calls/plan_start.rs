@@ -96,12 +96,17 @@ pub async fn draft_board(
     read_as: ReadAs,
     submitter: &Submitter,
 ) -> Result<Job> {
-    let (asking, pinned) = (submitter.clone(), checkpoint.clone());
+    let (asking, pinned, is_unattended) = (submitter.clone(), checkpoint.clone(), call.unattended);
     let mut job = daemon
         .reader
         .blocking(move |view| new_board(view, &call, &pinned, read_as, &asking))
         .await?;
     let warnings = try_a_task(daemon, &job, checkpoint, submitter).await?;
+    let unpriced = warnings.iter().find(|warning| warning.kind == WarningKind::BudgetUnpriced);
+    if let Some(unpriced) = unpriced.filter(|_| is_unattended) {
+        let hint = "An unattended board needs a budget that can stop it. Add --budget-tokens N.";
+        return Err(Error::invalid(unpriced.message.clone(), hint));
+    }
     job.warn(warnings);
     if job.the_board().ends_in == Some(EndsIn::PullRequest) {
         job.warn(try_forge(&job, &submitter.env).await?);

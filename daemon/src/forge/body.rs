@@ -49,8 +49,9 @@ pub(super) fn body(view: &View, job: &Job, finish: &Landing) -> String {
         let said =
             if review.decision == Decision::Accept { "accepted it" } else { "did not accept it" };
         text += &format!(
-            "\nThe model {} reviewed the whole branch, and {said}.\n",
-            markdown(&review.model)
+            "\nThe model {} reviewed the whole branch, and {said}{}.\n",
+            markdown(&review.model),
+            markdown(&review.age())
         );
     }
     let Some(ran) = &finish.check else { return text + "\nNo check ran on the whole branch.\n" };

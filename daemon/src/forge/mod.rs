@@ -117,10 +117,14 @@ impl Forge {
         ))
     }
 
-    /// Gets the commits of the remote's target branch, and changes no ref of the user's. None if it has no such branch.
     pub async fn fetch_base(&self) -> Result<Option<Target>> {
         let Some(base) = &self.base else { return Ok(None) };
-        let Some(tip) = self.remote_tip(base).await? else { return Ok(None) };
+        self.fetch(base).await
+    }
+
+    /// Gets the commits of one of the remote's branches, and changes no ref of the user's. None if it has no such branch.
+    pub async fn fetch(&self, name: &str) -> Result<Option<Target>> {
+        let Some(tip) = self.remote_tip(name).await? else { return Ok(None) };
         let options = [
             "--quiet",
             "--no-tags",
@@ -129,14 +133,14 @@ impl Forge {
             "--no-recurse-submodules",
             "--refmap=",
         ];
-        let branch = format!("refs/heads/{base}");
+        let branch = format!("refs/heads/{name}");
         self.run(
             "git",
             &[&["fetch"], &options[..], &["--", &self.remote, &branch]].concat(),
             PUSH_LIMIT,
         )
         .await?;
-        Ok(Some((format!("{}/{base}", self.remote), tip)))
+        Ok(Some((format!("{}/{name}", self.remote), tip)))
     }
 
     async fn remote_tip(&self, branch: &str) -> Result<Option<ObjectId>> {
@@ -183,7 +187,10 @@ impl Forge {
 
     async fn run(&self, program: &str, words: &[&str], limit: Duration) -> Result<String> {
         let failed = |cause: &str| {
-            let problem = format!("`{program} {}` failed: {}", words[0], excerpt(cause, 600));
+            let cause = String::from_iter(
+                cause.split_inclusive('\n').filter(|line| !line.starts_with("hint:")),
+            );
+            let problem = format!("`{program} {}` failed: {}", words[0], excerpt(&cause, 600));
             Error::new(ErrorKind::Forge, problem, format!("Mend what `{program}` complains of."))
         };
         let mut command = Command::new(

@@ -94,7 +94,10 @@ pub fn span_of_branch(git: &Git, job: &Job) -> Result<[ObjectId; 2]> {
         Some(tip) => tip,
         None => tip_with(git, job, std::iter::empty())?,
     };
-    let mut merged = board.merges.iter().rev().map(|merge| &merge.tip);
+    // What others have pushed to the branch itself is part of its work.
+    let own_branch = format!("/{}", board.branch);
+    let of_target = board.merges.iter().filter(|merge| !merge.name.ends_with(&own_branch));
+    let mut merged = of_target.rev().map(|merge| &merge.tip);
     let base = merged.find(|commit| git.is_ancestor(commit, &tip).unwrap_or(false));
     Ok([base.unwrap_or(&board.base_revision).clone(), tip])
 }
@@ -192,7 +195,11 @@ pub fn clear_branch(job: &Job, discards: bool, env: &Environment) -> Result<bool
     let has_landed = !board.can_reopen() && finished_tip(board).as_ref() == Some(&tip);
     if only_here.is_empty() || has_landed || discards {
         branch::delete(&git, &board.branch, &tip)?;
-        return Ok(git.branch_tip(&board.branch)?.is_none());
+        if git.branch_tip(&board.branch)?.is_none() {
+            return Ok(true);
+        }
+        let problem = format!("`{}` is checked out", board.branch);
+        return Err(Error::new(ErrorKind::WrongState, problem, "`git worktree list` shows where."));
     }
     Err(Error::new(
         ErrorKind::WouldLoseWork,

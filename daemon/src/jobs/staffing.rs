@@ -108,7 +108,10 @@ pub async fn require_reviewer(
             None => Ok(None),
         }
     };
-    tried.await.map_err(|error| error.at("the reviewer"))
+    tried.await.map_err(|error| {
+        let hint = error.hint.replace("add --agent", "add --review-agent");
+        error.with_hint(hint).at("the reviewer")
+    })
 }
 
 #[derive(Clone)]

@@ -57,6 +57,7 @@ pub const FINDINGS_HEADING: &str =
     "A reviewer asked for these changes. Mend each, or say in your report why it is wrong";
 
 const REPORT_BYTES: u64 = 16 << 10;
+const REVIEW_BYTES: u64 = 64 << 10;
 /// A longer diff is put in a file.
 const INLINE_BYTES: usize = 96 << 10;
 const FILE_BYTES: usize = 32 << 20;
@@ -70,15 +71,19 @@ above all for what the plan asks and no task did, and for changes that do not fi
 const OF_CHOICE: &str = "Several workers have each done the same task, and a reviewer has accepted each. Choose the one to merge: the most \
 correct and complete, and then the simplest.";
 
-/// What a writer is given of a review: its blocking findings, or else all that the reviewer wrote.
+/// What a writer is given of a review. Once the reviewer's run is pruned, only its findings are left.
 pub(super) fn what_to_mend(view: &View, review: &Review) -> String {
-    let findings = String::from_iter(
-        review.findings_of(Severity::Blocking).map(|finding| format!("- {finding}\n")),
-    );
-    match view.run(&review.run) {
-        Ok(reviewer) if findings.is_empty() => report_of(&reviewer),
-        _ => findings,
+    let report = view.run(&review.run).ok().and_then(|reviewer| {
+        capped_log::tail(&RunDir(&reviewer.status.run_dir).report(), REVIEW_BYTES).ok()
+    });
+    match report.filter(|report| !report.is_empty()) {
+        Some(report) => cwctl_keeper::review::to_mend(&report, review.decision),
+        None => blocking_findings(review),
     }
+}
+
+fn blocking_findings(review: &Review) -> String {
+    review.findings_of(Severity::Blocking).map(|finding| format!("- {finding}\n")).collect()
 }
 
 fn report_of(run: &Run) -> String {
@@ -241,6 +246,13 @@ impl Reviews<'_> {
         text += &section(
             "The check, which each task has passed",
             &job.check_of_all_landed().unwrap_or_default(),
+        );
+        let accepted = job.tasks.iter().filter(|task| task.is_complete(job));
+        let overruled = accepted
+            .filter_map(|task| view.run(&task.attempt(job)?.run).ok()?.status.review.clone());
+        text += &section(
+            "The user has accepted work in spite of these findings, so none of them is blocking",
+            &String::from_iter(overruled.map(|review| blocking_findings(&review))),
         );
         text += &self.patch("The diff of the whole branch", &git, [&base, &tip], INLINE_BYTES)?;
         let reviews = job.tasks.iter().rev().filter_map(|task| match &task.cause {

@@ -47,10 +47,13 @@ fn comparison(view: &View, run: &RunId) -> Option<Comparison> {
     let task = job.task_with_part(&part.name)?;
     let mut found =
         build!(Comparison { task: task.id.clone(), choice: task.choice(&job).cloned() });
+    let chooser = task.choice_part().and_then(|part| job.attempts.get(&part));
+    found.chooser = chooser.filter(|it| it.state.has_ended()).map(|it| it.run.clone());
     for (part, attempt) in task.entries(&job) {
         let Ok(run) = view.run(&attempt.run) else { continue };
         found.runs.push(run.status.clone());
-        found.usage.push(usage_of([attempt].into_iter().chain(job.attempts.get(&part_for(&part)))));
+        found.usage.push(attempt.total_usage());
+        found.review_usage.push(usage_of(job.attempts.get(&part_for(&part)).into_iter()));
     }
     Some(found)
 }

@@ -178,7 +178,13 @@ pub(super) fn usage_of<'a>(attempts: impl Iterator<Item = &'a Attempt>) -> Usage
 }
 
 pub fn last_review(view: &View, job: &Job) -> Option<Review> {
-    view.run(&job.attempts.get(LAST_REVIEW)?.run).ok()?.status.review.clone()
+    let run = &job.attempts.get(LAST_REVIEW)?.run;
+    let mut review = view.run(run).ok()?.status.review.clone()?;
+    let is_later = |task: &&Task| {
+        task.is_complete(job) && task.attempt(job).is_some_and(|it| it.run.number() > run.number())
+    };
+    review.later_tasks = job.tasks.iter().filter(is_later).map(|task| task.id.clone()).collect();
+    Some(review)
 }
 
 fn activity(job: &Job) -> Vec<String> {

@@ -147,7 +147,7 @@ pub fn check_of(job: &Job, task: &Task, status: &Status) -> String {
         (Some(_), _) if check.stale => "not run on its last edits".to_owned(),
         (Some(true), _) => "passed".to_owned(),
         (Some(false), _) => match job.tasks.iter().find(carried_it) {
-            Some(other) => format!("passed with {}", other.id),
+            Some(other) => format!("passed with task {}", other.id),
             None => "failed".to_owned(),
         },
         (None, _) => "not run".to_owned(),

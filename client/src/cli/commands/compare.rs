@@ -35,7 +35,8 @@ fn check(status: &Status) -> Span {
     }
 }
 
-fn print(out: Output, Comparison { runs, usage, choice, .. }: &Comparison) {
+fn print(out: Output, comparison: &Comparison) {
+    let Comparison { runs, usage, review_usage, choice, chooser, .. } = comparison;
     let columns = [
         ("RUN", Fit::Whole),
         ("STATE", Fit::Whole),
@@ -43,10 +44,11 @@ fn print(out: Output, Comparison { runs, usage, choice, .. }: &Comparison) {
         ("REVIEW", Fit::Cut),
         ("SIZE", Fit::Cut),
         ("COST", Fit::Whole),
+        ("REVIEWS", Fit::Drop),
         ("MODEL", Fit::Cut),
         ("TIME", Fit::Drop),
     ];
-    let rows = runs.iter().zip(usage).map(|(status, usage)| {
+    let rows = runs.iter().zip(usage).zip(review_usage).map(|((status, usage), reviews)| {
         [
             Span::plain(&status.id),
             show::run::state(status),
@@ -54,6 +56,7 @@ fn print(out: Output, Comparison { runs, usage, choice, .. }: &Comparison) {
             status.review.as_ref().map_or(Span::plain(""), show::reviewer::decision),
             Span::plain(status.changes.as_ref().map(show::review::totals).unwrap_or_default()),
             Span::plain(show::run::cost(usage)),
+            Span::plain(show::run::cost(reviews)),
             Span::plain(
                 status.requested.as_ref().map(|model| model.qualified_model()).unwrap_or_default(),
             ),
@@ -61,7 +64,10 @@ fn print(out: Output, Comparison { runs, usage, choice, .. }: &Comparison) {
         ]
     });
     table::print(out, columns, rows);
-    choice.iter().for_each(|run| show::field(out, "reviewer", format!("prefers {run}")));
+    if let Some(chooser) = chooser {
+        let said = choice.as_ref().map_or("named none".to_owned(), |run| format!("prefers {run}"));
+        show::field(out, "reviewer", format!("{said}, in run {chooser}"));
+    }
     if runs.iter().all(|run| run.state != State::Accepted) {
         show::field(
             out,

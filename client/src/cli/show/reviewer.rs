@@ -21,7 +21,7 @@ pub fn decision(review: &Review) -> Span {
 
 pub fn review(out: Output, review: &Review) {
     let mut said = decision(review);
-    said.text += &format!(", by {} in run {}", review.model, review.run);
+    said.text += &format!(", by {} in run {}{}", review.model, review.run, review.age());
     styled_field(out, "review", said);
     for finding in &review.findings {
         let style =

@@ -52,7 +52,7 @@ impl Staffing {
 pub fn is_test_first(title: &str, details: &str) -> bool {
     static TITLE: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"(?i)^\W*(write|add|create)\b( \S+){0,2} (failing|red)( \S+){0,2} (tests?|specs?)\b|\btests?\b.*\b(must|should|will) fail\W*$|[(\[]red[)\]]|^\W*red\W*:",
+            r"(?i)^\W*(write|add|create)\b( \S+){0,2} (failing|red)( \S+){0,2} (tests?|specs?)\b|\btests?\b.*\b(must|should|will) fail\W*$|[(\[]red[)\]]|\btests?\b.*\bred (first|phase)\b|^\W*red\W*:",
         )
     });
     static ANYWHERE: LazyLock<Regex> = LazyLock::new(|| {
@@ -77,6 +77,7 @@ mod tests {
             "Add failing contract tests",
             "Tests for login (must fail)",
             "RED: the parser's tests",
+            "Add tests for the cart (TDD, red first)",
         ] {
             assert!(is_test_first(title, ""), "{title}");
         }

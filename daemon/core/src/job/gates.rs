@@ -182,6 +182,8 @@ impl Latest<'_> {
             )
         } else if attempt.holds_queue() {
             attempt.need(NeedKind::LoginFailed, ending, resume)
+        } else if attempt.failure_kind() == Some(FailureKind::PlanChanged) {
+            attempt.need(NeedKind::Failed, ending, Action::AmendOrResume(job.name()))
         } else if attempt.failure_class().is_some() {
             attempt.need(NeedKind::Failed, ending, resume)
         } else if is_meant_to_fail && attempt.claim == Claim::Ready {

@@ -5,6 +5,7 @@ import sys
 import agents
 import commands
 import plans
+import room
 import scale
 from world import World
 
@@ -17,6 +18,7 @@ ALL = {
     "worktree": agents.worktree,
     "landing": agents.landing,
     "list": plans.long_list,
+    "room": room.many_files,
     "keepers": scale.keepers,
     "live": scale.live_runs,
     "ended": scale.ended_runs,

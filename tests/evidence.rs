@@ -194,7 +194,7 @@ fn the_check_is_supervised_as_the_worker_is() {
     assert_eq!((&*failed.ending(), failed.str("/claim")), ("failed check", "ready"));
     assert_eq!(
         failed.str("/failure/message"),
-        "the check ended with exit status 3: a 2 tests failed"
+        "the check ended with exit status 3: 2 tests failed"
     );
     assert_eq!((&failed["check"]["exit"]["code"], &failed["exit"]["code"]), (&json!(3), &json!(0)));
     assert_has(failed.warning("check-changed-files"), "snapshot");
@@ -242,4 +242,16 @@ fn a_diff_can_be_read_while_the_worker_runs_and_after_its_keeper_is_lost() {
     world.lose_keeper(&run);
     world.on("recover", &run).args(["--kill"]).text();
     assert_has(world.on("diff", &run).text(), "+partial");
+}
+
+#[test]
+fn in_a_terminal_a_diff_goes_to_the_users_git_pager() {
+    let world = World::new();
+    let run = world.work("echo THE-LINE > a");
+    world.git(["config", "core.pager", "sed s/^/PAGED-$LESS/"]);
+    assert_lacks(world.on("diff", &run).text(), "PAGED");
+    let script =
+        format!("cwctl diff {0}; GIT_PAGER=not-installed cwctl diff {0}; echo THE-END", run.id());
+    let screen = world.terminal(&script).shows(&["THE-END"]);
+    ["PAGED-FRX+THE-LINE", "\n+THE-LINE"].iter().for_each(|part| assert_has(&screen, part));
 }

@@ -78,6 +78,9 @@ pub struct CheckResult {
     /// The tree on which it was repeated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tree: Option<ObjectId>,
+    /// If it failed when it was repeated: as in a run's `failure`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
 }
 
 /// Runs a run's check again on its files as they are now, with no model turn. Replies when it has ended.

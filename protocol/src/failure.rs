@@ -63,11 +63,14 @@ pub struct Failure {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<crate::Time>")]
     pub resets_at: Option<Timestamp>,
+    /// Of a check: some whole lines of its output, from its first failure on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<String>,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), class: None, resets_at: None }
+        Self { kind, message: message.into(), class: None, resets_at: None, output: None }
     }
 
     /// Whether the provider would turn every other worker away too, until someone acts or a limit ends.

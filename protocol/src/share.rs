@@ -3,6 +3,7 @@
 use crate::Environment;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
 /// Each may do all that the one before it may.
 #[derive(
@@ -25,7 +26,7 @@ pub enum Tier {
     View,
     /// Also gives feedback and follow-ups.
     Full,
-    /// Also gives verdicts, and accepts a plan into a worktree.
+    /// Also answers, gives verdicts, retries, finishes a board, and accepts a plan into a worktree.
     Owner,
 }
 
@@ -50,6 +51,27 @@ pub struct OpenRoom {
     pub env: Option<Environment>,
 }
 call!("share.open", OpenRoom => Room, changes_state: true);
+
+/// Makes an owner's link for the user themselves, to a board's task or to anything that has a room.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct VisitRoom {
+    /// Of a task, or of a room's subject. By default the board, or else the handoff, of `callerDir`.
+    pub name: Option<String>,
+    /// The first page that opens the link swaps it for another, so it may stand in a command line.
+    pub once: bool,
+    pub caller_dir: Option<PathBuf>,
+    pub env: Option<Environment>,
+}
+call!("share.visit", VisitRoom => Visit, changes_state: true);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Visit {
+    pub url: String,
+}
 
 /// Revokes one link or those of a tier. With neither, it closes the room.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]

@@ -35,6 +35,7 @@ mod plans;
 mod providers;
 mod questions;
 mod restrictions;
+mod rooms;
 mod takeover;
 mod together;
 mod trust;

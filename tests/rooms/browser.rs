@@ -1,90 +1,10 @@
-//! The page, in headless Chromium.
+//! The page in headless Chromium: who may do what, and how it goes on.
 
-use super::{secret, share};
-use crate::support::{
-    pi::{PiWorld, TOOLS},
-    *,
-};
-
-/// Runs each line of its input with the page of a name, as a function that waits by itself.
-const DRIVER: &str = r#"
-const [playwright, executablePath] = process.argv.slice(1);
-const args = ["--disable-gpu", "--disable-quic", "--disable-component-update"];
-const browser = await (await import(playwright)).chromium.launch({ executablePath, args });
-const [pages, faults] = [{}, []];
-for await (const line of (await import("node:readline")).createInterface({ input: process.stdin })) {
-  const [name, code, it] = JSON.parse(line);
-  if (!pages[name]) {
-    const page = (pages[name] = await browser.newPage());
-    page.setDefaultTimeout(100000);
-    page.on("pageerror", (fault) => faults.push(fault.message));
-    page.on("request", (request) => (request.url().split('#')[0].includes("?") || request.headers().referer) && faults.push(request.url()));
-  }
-  const page = pages[name];
-  const failed = async (fault) => void faults.push(`${fault.message}\n${await page.innerText("body")}`);
-  const value = await eval(`(async () => ${code})()`).catch(failed);
-  console.log(JSON.stringify({ value, faults }));
-}
-await browser.close();
-"#;
+use super::{address, secret, share};
+use crate::support::{browser::Browser, pi::PiWorld, *};
+use std::io::{BufRead, Write};
 
 const HOSTILE: &str = "<img src=x onerror=alert(1)><b>bold</b>";
-
-struct Browser(Running);
-
-impl Browser {
-    fn new(world: &World) -> Self {
-        // Debian's `chromium` is a script, with needs of its own.
-        let node = world.program(TOOLS.join("node/bin/node")).env("PATH", "/usr/bin:/bin").args([
-            "--input-type=module",
-            "-e",
-            DRIVER,
-        ]);
-        Self(
-            node.args([
-                TOOLS.join("browser/node_modules/playwright-core/index.mjs"),
-                on_path("chromium"),
-            ])
-            .converse(),
-        )
-    }
-
-    #[track_caller]
-    fn run(&mut self, page: &str, code: &str, it: &[&str]) -> Value {
-        let mut said = self.0.ask(json!([page, code, it]), "faults");
-        assert_eq!(said["faults"], json!([]), "{code} {it:?}");
-        said["value"].take()
-    }
-
-    #[track_caller]
-    fn open(&mut self, page: &str, link: &str) {
-        self.run(page, "{ await page.goto(it[0]) }", &[link]);
-    }
-
-    #[track_caller]
-    fn shows(&mut self, page: &str, place: &str, text: &str) {
-        self.run(page, "page.locator(it[0], { hasText: it[1] }).first().waitFor()", &[place, text]);
-    }
-
-    #[track_caller]
-    fn submit(&mut self, page: &str, label: &str, text: &str, button: &str) {
-        let code = "{ await page.getByLabel(it[0]).fill(it[1]); await page.getByRole('button', { name: it[2], exact: true }).click() }";
-        self.run(page, code, &[label, text, button]);
-    }
-
-    #[track_caller]
-    fn offers(&mut self, page: &str) -> Value {
-        self.run(
-            page,
-            "page.locator('form button:visible, a:visible, img, b').allInnerTexts()",
-            &[],
-        )
-    }
-
-    fn close(self) {
-        self.0.finish().exits(0);
-    }
-}
 
 #[test]
 fn each_tier_follows_a_board_and_does_what_it_may_across_a_restart_until_it_is_revoked() {
@@ -103,28 +23,31 @@ fn each_tier_follows_a_board_and_does_what_it_may_across_a_restart_until_it_is_r
         browser.open(tier, link);
         browser.shows(tier, "#transcript", &format!("| {HOSTILE}"));
     }
-    for (place, text) in [
-        ("#plan", "The plan."),
-        ("#tasks", HOSTILE),
-        ("#diff", &format!("+{HOSTILE}")),
-        ("#facts", "500 tokens, $0.0080"),
-    ] {
-        browser.shows("view", place, text);
-    }
-    assert_eq!(
-        [browser.offers("view"), browser.offers("full")],
-        [json!([]), json!(["Send", "Give feedback"])]
-    );
-    browser.submit("full", "Feedback for the host", &format!("{HOSTILE}\u{202e}"), "Give feedback");
-    browser.shows("view", "#feedback-list", &format!("{HOSTILE}\\u{{202e}}"));
+    browser.shows("view", "#tasks", HOSTILE);
+    browser.shows("view", "#facts", "500 tokens, $0.0080");
+    assert_eq!([browser.offers("view"), browser.offers("full")], [json!([]), json!(["Send"])]);
     browser.submit("full", "Follow-up", "@@ say Heard from a guest.", "Send");
     browser.shows("full", "output", "The message is");
+    browser.tab("full", "Feedback");
+    browser.submit("full", "Feedback for the host", &format!("{HOSTILE}\u{202e}"), "Give feedback");
+    for (tab, place, text) in [
+        ("Plan", "#plan", "The plan."),
+        ("Task", "#task-text", HOSTILE),
+        ("Changes", "code.added", HOSTILE),
+        ("Feedback", "#feedback-list", &format!("{HOSTILE}\\u{{202e}}")),
+        ("Transcript", "#transcript", "[assignment]"),
+    ] {
+        browser.tab("view", tab);
+        browser.shows("view", place, text);
+        assert_eq!(browser.offers("view"), json!([]));
+        assert_lacks(browser.text("view", "body"), world.root.to_str().unwrap());
+    }
 
     world.kill_daemon();
     browser.shows("view", "#notice", "The daemon is away");
     arrival.release();
     world.rested();
-    browser.shows("view", "#notice", "A1: it awaits review");
+    browser.shows("view", ".need", "It awaits review");
     browser.shows("view", "#transcript", "Heard from a guest.");
     assert_eq!(
         browser.run(
@@ -134,12 +57,17 @@ fn each_tier_follows_a_board_and_does_what_it_may_across_a_restart_until_it_is_r
         ),
         2
     );
-    browser.shows("owner", "#verdict", "Accept");
-    browser.shows("owner", "#diff", "+<img");
-    assert_eq!(browser.offers("owner"), json!(["Accept", "Reject", "Give feedback"]));
-    browser.submit("owner", "Note for the verdict", "Fine.", "Accept");
+    browser.tab("owner", "Changes");
+    browser.shows("owner", "code.added", "<img");
+    assert_eq!(browser.offers("owner"), json!(["Reject and retry", "Reject", "Accept"]));
+    browser.submit("owner", "Note for the review", "Fine.", "Accept");
     browser.shows("view", "#tasks li", "integrated");
+    browser.shows("owner", "output", "is accepted");
     assert_eq!(world.task("A1")["verdict"]["note"], "Fine.");
+    let inbox = world.say("inbox").text();
+    ["sent a follow-up to run", "says: <img", "accepted run"]
+        .iter()
+        .for_each(|deed| assert_has(&inbox, deed));
 
     let look = "{ await page.setViewportSize({ width: 320, height: 640 }); await page.emulateMedia({ colorScheme: it[0] }); \
         return page.evaluate(() => [document.documentElement.scrollWidth, getComputedStyle(document.body).backgroundColor]) }";
@@ -151,8 +79,10 @@ fn each_tier_follows_a_board_and_does_what_it_may_across_a_restart_until_it_is_r
     browser.open("late", &links[1]);
     browser.shows("late", "#notice", "has been revoked");
     assert_lacks(browser.run("full", "page.content()", &[]), "The plan.");
-    browser.run("view", "page.getByRole('button', { name: 'A2 Two' }).click()", &[]);
-    browser.shows("view", "#transcript", "Done.");
+    browser.task("owner", "A2");
+    assert_lacks(browser.text("owner", "body"), "is accepted");
+    browser.tab("owner", "Transcript");
+    browser.shows("owner", "#transcript", "Done.");
     browser.close();
 }
 
@@ -179,9 +109,12 @@ fn on_a_handoff_connected_guests_go_on_to_the_fork_at_their_own_tier_and_old_lin
             "#reason",
             "being carried out in a fork of its conversation, on the branch feature/parser",
         );
-        browser.run(tier, "page.getByRole('link', { name: 'Open' }).click()", &[]);
+        browser.run(tier, "{ await page.reload() }", &[]);
+        browser.click(tier, "Open");
         browser.shows(tier, "#facts", &format!("{tier} link"));
+        browser.tab(tier, "Transcript");
         browser.shows(tier, "#transcript", "Done.");
+        browser.tab(tier, "Feedback");
         assert_lacks(browser.run(tier, "page.url()", &[]), secret(old));
     }
     assert_eq!(
@@ -191,7 +124,7 @@ fn on_a_handoff_connected_guests_go_on_to_the_fork_at_their_own_tier_and_old_lin
     for (page, old) in [("absent", &full), ("again", &owner)] {
         browser.open(page, old);
         browser.shows(page, "#reason", "The plan was accepted");
-        assert_eq!(browser.offers(page), json!([]));
+        assert_lacks(browser.text(page, "body"), "Open");
     }
     let (handoff, rooms) = (world.say("goal wait").json(), world.say("share list").json());
     assert_eq!(
@@ -199,13 +132,15 @@ fn on_a_handoff_connected_guests_go_on_to_the_fork_at_their_own_tier_and_old_lin
         (vec![handoff["id"].clone()], "feature/parser")
     );
     assert_eq!(rooms["rooms"][0].each("links", "tier"), ["view", "owner"]);
-    let kinds = world.event_types("share.");
+    let mut kinds = world.event_types("share.");
+    kinds.retain(|kind| kind != "share.feedback");
+    assert_has(world.say("inbox").text(), "accepted the plan");
     assert_eq!(kinds, ["share.opened", "share.opened", "share.closed"]);
     browser.close();
 }
 
 #[test]
-fn a_seventh_tab_acts_and_sees_every_file_of_a_cut_diff_and_a_check_that_is_out_of_date() {
+fn a_seventh_tab_acts_and_sees_a_check_that_is_out_of_date() {
     let world = World::new();
     let run = world
         .isolated("yes | head -20000 > long; touch unseen; finish")
@@ -214,12 +149,13 @@ fn a_seventh_tab_acts_and_sees_every_file_of_a_cut_diff_and_a_check_that_is_out_
     world.within(world.ended(&run).path("/cwd"), "touch later");
     let ([_, link, _], mut browser) = (share(&world, run.id()), Browser::new(&world));
     let open_tabs = "{ const tabs = await browser.newContext(); for (let n = 0; n < 7; n++) { \
-        pages.last = await tabs.newPage(); await pages.last.goto(it[0]); await pages.last.locator('#run').waitFor() } }";
+        pages.last = await tabs.newPage(); await pages.last.goto(it[0]); await pages.last.locator('#panel').waitFor() } }";
     browser.run("first", open_tabs, &[&link]);
+    browser.shows("last", "#tree", "unseen");
+    browser.shows("last", "#verdict", "The check passed on other files");
+    browser.tab("last", "Feedback");
     browser.submit("last", "Feedback for the host", "From the seventh.", "Give feedback");
     browser.shows("last", "output", "The host has your feedback");
-    browser.shows("last", "#diff", "added unseen");
-    browser.shows("last", "#run-facts", "Check passed before later edits");
     browser.close();
 }
 
@@ -235,7 +171,119 @@ fn every_guest_reads_a_workers_question_and_the_owner_answers_it() {
     }
     assert_lacks(browser.offers("full"), "Answer");
     browser.submit("owner", "Answer for the worker", "8080", "Answer");
-    browser.shows("owner", "#run-title", "Run r2-");
+    browser.shows("owner", "#run-facts", "Run r2-");
     browser.close();
     assert_has(world.prompt_of(&world.say("wait r2").json()["runs"][0]), "> Answer: 8080");
+    assert_has(world.say("inbox").text(), "answered run");
+}
+
+#[test]
+fn a_board_that_takes_a_shared_plan_up_takes_its_guests_along() {
+    let world = World::new();
+    let checkpoint = world.pin_todo("# The title\n- [ ] A1 One\n  touch one; finish\n");
+    let ([view, ..], mut browser) = (share(&world, &checkpoint), Browser::new(&world));
+    browser.open("view", &view);
+    browser.shows("view", "#plan h3", "The title");
+    world.say(&format!("plan start {checkpoint} --model mock/writer")).json();
+    browser.shows("view", "#reason", "by a board of tasks");
+    browser.click("view", "Open");
+    browser.shows("view", "h1", "The title");
+    browser.close();
+}
+
+#[test]
+fn whoever_takes_the_port_gets_nothing_that_opens_the_room() {
+    let world = World::new();
+    let ([.., link], mut browser) = (share(&world, world.checkpoint()), Browser::new(&world));
+    browser.open("owner", &link);
+    browser.shows("owner", "#facts", "owner link");
+    // It answers the handshake with all that a daemon has ever said in one.
+    let (hello, old_token) = super::http::shake_hands(&link);
+    world.say("daemon stop").json();
+    let squatter = std::net::TcpListener::bind(address(&link)).unwrap();
+    browser.shows("owner", "#notice", "The daemon is away");
+    browser.submit("owner", "Feedback for the host", "A-SECRET-DRAFT", "Give feedback");
+    browser.shows("owner", "output", "The daemon is away");
+    for mut stream in squatter.incoming().take(2).map(Result::unwrap) {
+        let mut heard = Vec::new();
+        std::io::BufReader::new(&stream).read_until(b'}', &mut heard).unwrap();
+        let heard = String::from_utf8(heard).unwrap();
+        assert!(heard.starts_with("POST /hello "), "{heard}");
+        [secret(&link), &old_token].iter().for_each(|private| assert_lacks(&heard, private));
+        write!(stream, "HTTP/1.0 200 OK\r\n\r\n{hello}").unwrap();
+    }
+    drop(squatter);
+
+    world.say("share list").json();
+    assert_eq!(super::http::status_with_token(&link, &old_token), 403);
+    browser.run("owner", "page.locator('#notice:empty').waitFor({ state: 'attached' })", &[]);
+    browser.click("owner", "Give feedback");
+    browser.shows("owner", "#feedback-list", "A-SECRET-DRAFT");
+    browser.close();
+}
+
+#[test]
+fn open_starts_the_browser_at_the_task_with_a_link_that_works_once() {
+    let world = World::new();
+    assert_has(world.say("open").refused(2, "not-found"), "board");
+    world
+        .board("- [ ] A1 One\n  touch one; finish\n- [ ] A2 Two\n  THE-TEXT\n", "--in-order --wait")
+        .json_exiting(3);
+    let gate = world.gate();
+    let starter = world.script("bin/browser", &format!("echo \"$1\" > $HOME/opened; {gate}"));
+    assert_has(&world.say("open A1").env("BROWSER", &starter).json()["url"], "&task=A1");
+    assert!(!world.path("home/opened").exists());
+    world.say("open a2").env("BROWSER", &starter).text();
+    gate.open();
+
+    let (link, mut browser) = (read(world.path("home/opened")), Browser::new(&world));
+    browser.open("own", link.trim());
+    browser.shows("own", "#task-text", "THE-TEXT");
+    browser.run("own", "{ await page.reload() }", &[]);
+    browser.shows("own", "#panel h2", "A2 Two");
+    browser.open("onlooker", link.trim());
+    browser.shows("onlooker", "#notice", "is wrong, or has been revoked");
+    browser.close();
+}
+
+#[test]
+fn a_guest_reviews_through_an_ssh_tunnel() {
+    let world = World::new();
+    let run = world.work("echo THE-LINE > made");
+    let [.., link] = share(&world, run.id());
+    let keys = "for key in host user; do /usr/bin/ssh-keygen -q -t ed25519 -N '' -f $key; done; echo far $(cat host.pub) > known";
+    world.within(world.path("home"), keys);
+    let home = world.path("home").display().to_string();
+    // The server is the client's own child, so it has no port and ends with it.
+    let server = format!(
+        "/usr/sbin/sshd -i -f /dev/null -h {home}/host -o AuthorizedKeysFile={home}/user.pub -o StrictModes=no -o UsePAM=yes"
+    );
+    let near =
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let mut tunnel = world
+        .program(on_path("ssh"))
+        .args([
+            "-F",
+            "/dev/null",
+            "-o",
+            "BatchMode=yes",
+            "-o",
+            "ExitOnForwardFailure=yes",
+            "-o",
+            "IdentitiesOnly=yes",
+        ])
+        .flag("-o", format!("UserKnownHostsFile={home}/known"))
+        .flag("-o", format!("ProxyCommand={server}"))
+        .flag("-i", format!("{home}/user"))
+        .flag("-L", format!("{near}:{}", address(&link)))
+        .args(["far", "echo CONNECTED; cat"])
+        .converse();
+    tunnel.await_line("CONNECTED");
+    let mut browser = Browser::new(&world);
+    browser.open("far", &link.replace(address(&link), &near));
+    browser.shows("far", "code.added", "THE-LINE");
+    browser.click("far", "Accept");
+    browser.shows("far", "output", "is accepted");
+    browser.close();
+    tunnel.finish().exits(0);
 }

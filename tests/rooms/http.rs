@@ -1,15 +1,12 @@
 //! What the daemon takes and refuses, whatever the page offers.
 
-use super::{secret, share};
+use super::{address, secret, share};
 use crate::support::*;
+use sha2::{Digest, Sha256};
 use std::{
     io::{BufRead, BufReader, Read, Write},
     net::{TcpListener, TcpStream},
 };
-
-fn address(link: &str) -> &str {
-    link.split('/').nth(2).unwrap()
-}
 
 fn send(link: &str, request: &str) -> TcpStream {
     let mut stream = TcpStream::connect(address(link)).unwrap();
@@ -25,16 +22,44 @@ fn answer(link: &str, request: &str) -> String {
     String::from_utf8(answer).unwrap()
 }
 
-fn head(line: &str, link: &str) -> String {
+fn request(link: &str, line: &str, token: &str, body: &str) -> String {
+    let (host, length) = (address(link), body.len());
     format!(
-        "{line} HTTP/1.1\r\nHost: {}\r\nAuthorization: Bearer {}\r\n",
-        address(link),
-        secret(link)
+        "{line} HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}\r\n\r\n{body}"
     )
 }
 
+fn body_of(answer: &str) -> Value {
+    serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
+}
+
+fn digest(text: &str) -> String {
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// What the daemon said, and the token.
+pub fn shake_hands(link: &str) -> (Value, String) {
+    let (key, nonce) = (digest(secret(link)), digest("any"));
+    let hello = json!({"nonce": nonce, "proof": digest(&format!("page {nonce} {key}"))});
+    let said = body_of(&answer(link, &request(link, "POST /hello", "", &hello.to_string())));
+    let mask = digest(&format!("mask {} {key}", said.str("/salt")));
+    let digits = secret(link).chars().zip(mask.chars());
+    let token = digits
+        .filter_map(|(a, b)| char::from_digit(a.to_digit(16)? ^ b.to_digit(16)?, 16))
+        .collect();
+    (said, token)
+}
+
+pub fn status_with_token(link: &str, token: &str) -> u16 {
+    answer(link, &request(link, "POST /act", token, "{}"))[9..12].parse().unwrap()
+}
+
+fn signed(link: &str, line: &str, body: &str) -> String {
+    request(link, line, &shake_hands(link).1, body)
+}
+
 fn post(link: &str, body: &str) -> String {
-    format!("{}Content-Length: {}\r\n\r\n{body}", head("POST /act", link), body.len())
+    signed(link, "POST /act", body)
 }
 
 /// The status code.
@@ -42,9 +67,13 @@ fn act(link: &str, action: &Value) -> u16 {
     answer(link, &post(link, &action.to_string()))[9..12].parse().unwrap()
 }
 
+fn ask(link: &str, reading: Value) -> Value {
+    body_of(&answer(link, &signed(link, "POST /read", &reading.to_string())))
+}
+
 /// Returns all up to a line that has `part`.
 fn follow(link: &str, part: &str) -> (String, BufReader<TcpStream>) {
-    let mut stream = BufReader::new(send(link, &(head("GET /follow", link) + "\r\n")));
+    let mut stream = BufReader::new(send(link, &signed(link, "POST /follow", "{}")));
     (read_on(&mut stream, part), stream)
 }
 
@@ -63,7 +92,8 @@ fn each_action_needs_its_tier_and_a_run_of_its_own_room() {
     let (run, other, shell) =
         (world.work("touch made"), world.work("touch other"), world.exec("", "sh").json());
     let (links, plan) = (share(&world, run.id()), share(&world, world.checkpoint()));
-    let tree = &run["changes"]["tree"];
+    let work = ask(&links[0], json!({"read": "work", "run": run.id()}));
+    let tree = &work["tree"];
     for (links, action, expected) in [
         (&links, json!({"action": "feedback", "text": "Good."}), [403, 200, 200]),
         (&links, json!({"action": "follow-up", "run": run.id(), "text": "More."}), [403, 409, 409]),
@@ -84,11 +114,13 @@ fn each_action_needs_its_tier_and_a_run_of_its_own_room() {
         (&links, json!({"action": "accept", "run": run.id()}), [403, 403, 400]),
         (
             &links,
-            json!({"action": "accept", "run": run.id(), "tree": other["changes"]["tree"]}),
+            json!({"action": "accept", "run": run.id(), "tree": work["base"]}),
             [403, 403, 409],
         ),
-        (&links, json!({"action": "reject", "run": run.id()}), [403, 403, 200]),
+        (&links, json!({"action": "retry", "run": other.id()}), [403; 3]),
+        (&links, json!({"action": "finish", "tree": tree}), [403; 3]),
         (&links, json!({"action": "accept", "run": run.id(), "tree": tree}), [403, 403, 200]),
+        (&links, json!({"action": "reject", "run": run.id()}), [403, 403, 409]),
         (&links, json!({"action": "accept-plan", "branch": "new"}), [403; 3]),
         (&plan, json!({"action": "accept-plan", "branch": "--force"}), [403, 403, 400]),
         (&plan, json!({"action": "accept-plan", "branch": "a/../b"}), [403, 403, 400]),
@@ -113,6 +145,7 @@ fn a_foreign_oversized_or_malformed_request_is_refused() {
     let world = World::new();
     let [.., link] = share(&world, world.checkpoint());
     let feedback = post(&link, r#"{"action": "feedback", "text": "Good."}"#);
+    let token = shake_hands(&link).1;
     let with = |header: &str| feedback.replacen("\r\n", &format!("\r\n{header}\r\n"), 1);
     for (request, status) in [
         (feedback.replace(address(&link), "localhost:1"), 200),
@@ -120,10 +153,12 @@ fn a_foreign_oversized_or_malformed_request_is_refused() {
         (feedback.replace(address(&link), "localhost.example.com"), 403),
         (with("Origin: http://127.0.0.1:1"), 403),
         (with("Origin: null"), 403),
-        (feedback.replace(secret(&link), ""), 403),
-        (format!("GET /follow?{} HTTP/1.1\r\nHost: localhost\r\n\r\n", secret(&link)), 403),
-        (head("GET /../rooms", &link) + "\r\n", 404),
-        (head("POST /act", &link) + "Content-Length: 1000000000\r\n\r\n", 413),
+        (feedback.replace(&token, ""), 403),
+        (feedback.replace(&token, secret(&link)), 403),
+        (feedback.replace(&token, &digest(secret(&link))), 403),
+        (format!("POST /follow?{} HTTP/1.1\r\nHost: localhost\r\n\r\n", secret(&link)), 403),
+        (signed(&link, "GET /../rooms", ""), 404),
+        (post(&link, "").replace("Length: 0", "Length: 1000000000"), 413),
         (post(&link, &json!({"action": "feedback", "text": "x".repeat(5000)}).to_string()), 413),
         (post(&link, &format!("{{\"a\":{}", "[".repeat(5000))), 413),
         (post(&link, "{\"action\": \"feedback\""), 400),
@@ -137,7 +172,7 @@ fn a_foreign_oversized_or_malformed_request_is_refused() {
             request
         );
     }
-    let page = answer(&link, &(head("GET /", &link) + "\r\n"));
+    let page = answer(&link, &signed(&link, "GET /", ""));
     ["referrer-policy: no-referrer", "default-src 'none'", "frame-ancestors 'none'"]
         .iter()
         .for_each(|it| assert_has(&page, it));
@@ -221,4 +256,53 @@ fn a_runs_attempts_have_one_room_which_any_of_them_closes() {
     assert_eq!(world.say("share list").json().each("rooms", "subject"), [first.id()]);
     world.on("share close", &second).json();
     read_on(&mut page, "The host has closed this room.");
+}
+
+#[test]
+fn a_guest_reads_only_what_the_rooms_run_has_changed() {
+    let world = World::new();
+    world.commit(&[("private", "PRIVATE\n"), ("was-file", "1\n"), ("old", "a\nb\nc\nd\n")]);
+    let work = r"rm was-file; mkdir was-file; echo INNER > was-file/in; mv old new; echo e >> new; echo ODD > $'*\xff'";
+    let (run, other) = (world.work(work), world.work("touch other"));
+    let [link, ..] = share(&world, run.id());
+    let work = ask(&link, json!({"read": "work", "run": run.id()}));
+    let trees = json!([work["base"], work["tree"]]);
+    let listed = ask(&link, json!({"read": "files", "run": run.id(), "trees": trees}));
+    assert_eq!(listed.each("files", "oldPath"), ["*\u{fffd}", "old", "was-file", "was-file/in"]);
+    assert_eq!(
+        listed.each("files", "lines"),
+        [[1, 0], [1, 0], [0, 1], [1, 0]].map(|lines| json!(lines))
+    );
+    let patch = |trees: &Value, key: &Value| {
+        ask(&link, json!({"read": "patch", "run": run.id(), "trees": trees, "key": key}))
+    };
+    for (key, end) in
+        listed.each("files", "key").iter().zip(["+ODD\n", " d\n+e\n", "-1\n", "+INNER\n"])
+    {
+        let patch = patch(&trees, key)["patch"].take();
+        assert!(
+            patch.str("").ends_with(end) && patch.str("").matches("diff --git").count() == 1,
+            "{patch}"
+        );
+    }
+    let (private, empty) =
+        (json!(["private", "private"]), "4b825dc642cb6eb9a060e54bf8d69288fbee4904");
+    assert_eq!(patch(&trees, &private)["patch"], "");
+    assert_eq!(patch(&json!([empty, work["tree"]]), &private)["error"]["kind"], "forbidden");
+    for what in ["work", "check"] {
+        assert_eq!(
+            ask(&link, json!({"read": what, "run": other.id()}))["error"]["kind"],
+            "forbidden"
+        );
+    }
+}
+
+#[test]
+fn links_do_not_follow_a_room_to_another_port() {
+    let world = World::new();
+    let [old, ..] = share(&world, world.checkpoint());
+    world.say("daemon stop").json();
+    let _squatter = TcpListener::bind(address(&old)).unwrap();
+    let moved = world.cwctl(["share", world.checkpoint(), "--port", "0", "--tier", "view"]).json();
+    assert_eq!(moved.each("links", "tier"), ["view"]);
 }

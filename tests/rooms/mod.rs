@@ -2,6 +2,7 @@
 
 mod browser;
 mod http;
+mod reviewing;
 
 use crate::support::*;
 
@@ -10,6 +11,10 @@ fn share(world: &World, subject: &str) -> [String; 3] {
     let urls = world.cwctl(["share", subject]).json().each("links", "url");
     let new: Vec<_> = urls.iter().filter_map(|it| it.as_str().map(str::to_owned)).collect();
     new.try_into().unwrap()
+}
+
+fn address(link: &str) -> &str {
+    link.split('/').nth(2).unwrap()
 }
 
 fn secret(link: &str) -> &str {

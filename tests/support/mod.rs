@@ -1,5 +1,6 @@
 pub mod agents;
 mod background;
+pub mod browser;
 mod command;
 mod gate;
 mod git;

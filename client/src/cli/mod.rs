@@ -7,6 +7,7 @@ mod demo;
 mod files;
 mod flags;
 mod output;
+mod pager;
 mod progress;
 mod show;
 mod table;

@@ -11,6 +11,7 @@ use std::{
     cell::RefCell,
     env,
     io::{self, IsTerminal, Write},
+    process::ChildStdin,
     sync::OnceLock,
 };
 
@@ -26,6 +27,8 @@ static LOST_STDOUT: OnceLock<io::Error> = OnceLock::new();
 thread_local! {
 /// While [`Output::capture`] runs: the width, and the lines so far.
 static CAPTURED: RefCell<Option<(usize, Vec<Vec<Span>>)>> = const { RefCell::new(None) };
+/// The input of a pager that stands in for stdout.
+static PAGER: RefCell<Option<ChildStdin>> = const { RefCell::new(None) };
 }
 
 /// A piece of one line.
@@ -210,9 +213,17 @@ fn render(spans: &[Span], stream: &impl IsTerminal) -> String {
     pieces.collect::<String>().trim_end_matches(' ').to_owned() + "\n"
 }
 
+pub(super) fn redirect(pager: Option<ChildStdin>) {
+    PAGER.set(pager);
+}
+
 fn write_stdout(text: &str) {
     let mut stdout = io::stdout().lock();
-    if let Err(cause) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    let written = PAGER.with_borrow_mut(|pager| match pager {
+        Some(pager) => pager.write_all(text.as_bytes()),
+        None => stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()),
+    });
+    if let Err(cause) = written {
         let _ = LOST_STDOUT.set(cause);
     }
 }

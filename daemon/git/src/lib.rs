@@ -1,6 +1,7 @@
 //! The folder that a worker works in, and what Git says of it. All of this blocks.
 
 pub mod branch;
+pub mod by_file;
 pub mod changes;
 pub mod config;
 pub mod discarded;

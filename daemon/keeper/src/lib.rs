@@ -6,6 +6,7 @@ pub mod assignment;
 mod attachment;
 mod audit;
 mod backoff;
+pub mod check_log;
 mod chore;
 mod command;
 mod commit_hooks;

@@ -7,7 +7,7 @@ use super::{
     output::ScriptLog,
     supervise::{Cause, Wiring, supervise},
 };
-use crate::folder::RunDir;
+use crate::{check_log, folder::RunDir};
 use cwctl_core::run::Ending;
 use cwctl_protocol::{
     Error, Result,
@@ -58,6 +58,16 @@ pub async fn run(
                 failed(format!("{name} did not end within {timeout}s{}", log.last_words()))
             }
             (None, Some(0)) => Ending::Finished,
+            _ if kind == FailureKind::Check => {
+                let mut failure = Failure::new(kind, format!("{name} ended with {}", process.exit));
+                if let Some(quote) =
+                    check_log::quote(&check_log::read(RunDir(&keeper.spec.run_dir)))
+                {
+                    failure.message += &format!(": {}", quote.headline);
+                    failure.output = Some(quote.lines);
+                }
+                Ending::Failed(failure)
+            }
             _ => failed(format!("{name} ended with {}{}", process.exit, log.last_words())),
         };
         Ok(process.conclude(ending))

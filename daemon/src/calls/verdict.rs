@@ -8,7 +8,7 @@ use super::{
 use crate::{
     admission::load_spec,
     daemon::Daemon,
-    review::work::{WorkView, judged_span_name, notable, snapshots_of, work_of},
+    review::work::{judged_span_name, notable, snapshots_of, work_of, work_to_accept},
     validate,
     views::{View, jobs::settled, runs::find_run},
 };
@@ -17,13 +17,13 @@ use cwctl_core::{
     environment::Submitter,
     run::{Examination, Run, RunCommand, require_judgeable},
 };
-use cwctl_git::{changes::with_conflict_markers, some_paths, store::Span, trees};
+use cwctl_git::{changes::with_conflict_markers, some_paths, store::Span};
 use cwctl_keeper::evidence;
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId, build,
     evidence::{Change, Changes},
     review::{Accept, Judge, Reject, Verdict},
-    status::{Mode, State as RunState, Status, Warning, WarningKind},
+    status::{Mode, State as RunState, Status},
 };
 use cwctl_store::Rejection;
 use cwctl_system::blocking;
@@ -94,7 +94,7 @@ async fn check_if_edited(
         format!(
             "`cwctl logs {id} --stream check` has the output. Mend it, or take it as it is with --no-verify."
         ),
-    ))
+    ).with_output(check.output))
 }
 
 fn ended_as(status: &Status) -> RunState {
@@ -223,16 +223,11 @@ fn bind_to_work(
     env: &Environment,
 ) -> Result<Option<(Span, Changes)>> {
     let run = record.id();
-    // To accept a run that failed or was rejected is to accept it as it was mended.
     let is_accepted = verdict.decision == RunState::Accepted;
-    let is_mended = is_accepted
-        && (verdict.ended_as.ended_badly() || record.status.state == RunState::Rejected);
-    let mut work = work_of(view, record, call.current, env)?;
-    if let Some(work) =
-        work.as_mut().filter(|_| is_accepted && !call.current && record.status.worktree.is_none())
-    {
-        weigh_later_edits(view, record, work, is_mended, env)?;
-    }
+    let work = match is_accepted && !call.current {
+        true => work_to_accept(view, record, env)?,
+        false => work_of(view, record, call.current, env)?,
+    };
     let tree = work.as_ref().map(|work| work.end.tree.as_str());
     if let Some(wanted) = call
         .tree
@@ -269,37 +264,4 @@ fn bind_to_work(
     verdict.warnings = notable(view, record, &work, &changes)?;
     let span = Span::new(&work.span.repo, &work.span.start, Some(&work.end));
     Ok(Some((span, evidence::abridged(changes))))
-}
-
-/// In place, others work too. Their edits count only as mending, and only in the run's own files.
-fn weigh_later_edits(
-    view: &View,
-    record: &Run,
-    work: &mut WorkView,
-    is_mended: bool,
-    env: &Environment,
-) -> Result<()> {
-    let Some(now) = work_of(view, record, true, env)? else { return Ok(()) };
-    let own = trees::changed_paths(&work.git, &work.span.start.tree, &work.end.tree)?;
-    let later = trees::changed_paths(&work.git, &work.end.tree, &now.end.tree)?;
-    let (mut taken, mut left) = (trees::Paths::new(), &later & &own);
-    if is_mended {
-        (taken, left) = (left, &later - &own);
-        work.end.tree =
-            trees::graft(&work.git, &work.end.tree, &now.end.tree, |path| own.contains(path))?;
-    }
-    for (kind, what, paths) in [
-        (WarningKind::ChangedSinceRun, "this includes the later edits to", taken),
-        (
-            WarningKind::EditsNotCovered,
-            "only `accept --current` would take in the later edits to",
-            left,
-        ),
-    ] {
-        work.warnings.extend(
-            (!paths.is_empty())
-                .then(|| Warning::new(kind, format!("{what} {}", some_paths(paths)))),
-        );
-    }
-    Ok(())
 }

@@ -156,6 +156,52 @@ pub fn work_of(
     Ok(Some(WorkView { git, span, end, warnings, conflicts }))
 }
 
+/// The work that an acceptance would take now. To accept a run that failed or was rejected is to
+/// accept it as it was mended.
+pub fn work_to_accept(view: &View, record: &Run, env: &Environment) -> Result<Option<WorkView>> {
+    let status = &record.status;
+    let ended_as = status.verdict.as_ref().map_or(status.state, |earlier| earlier.ended_as);
+    let is_mended = ended_as.ended_badly() || status.state == RunState::Rejected;
+    let mut work = work_of(view, record, false, env)?;
+    if let Some(work) = work.as_mut().filter(|_| status.worktree.is_none()) {
+        weigh_later_edits(view, record, work, is_mended, env)?;
+    }
+    Ok(work)
+}
+
+/// In place, others work too. Their edits count only as mending, and only in the run's own files.
+fn weigh_later_edits(
+    view: &View,
+    record: &Run,
+    work: &mut WorkView,
+    is_mended: bool,
+    env: &Environment,
+) -> Result<()> {
+    let Some(now) = work_of(view, record, true, env)? else { return Ok(()) };
+    let own = trees::changed_paths(&work.git, &work.span.start.tree, &work.end.tree)?;
+    let later = trees::changed_paths(&work.git, &work.end.tree, &now.end.tree)?;
+    let (mut taken, mut left) = (trees::Paths::new(), &later & &own);
+    if is_mended {
+        (taken, left) = (left, &later - &own);
+        work.end.tree =
+            trees::graft(&work.git, &work.end.tree, &now.end.tree, |path| own.contains(path))?;
+    }
+    for (kind, what, paths) in [
+        (WarningKind::ChangedSinceRun, "this includes the later edits to", taken),
+        (
+            WarningKind::EditsNotCovered,
+            "only `accept --current` would take in the later edits to",
+            left,
+        ),
+    ] {
+        work.warnings.extend(
+            (!paths.is_empty())
+                .then(|| Warning::new(kind, format!("{what} {}", some_paths(paths)))),
+        );
+    }
+    Ok(())
+}
+
 pub fn notable(
     view: &View,
     record: &Run,

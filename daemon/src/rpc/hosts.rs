@@ -10,7 +10,7 @@ use cwctl_protocol::{
     Error, ErrorKind, build,
     host::{Confine, Confinement, Discover, FindSubmission, Submission},
     inbox::{Acknowledge, ReadInbox},
-    share::{ListRooms, OpenRoom, Revoke},
+    share::{ListRooms, OpenRoom, Revoke, VisitRoom},
 };
 use cwctl_system::{blocking, input::folder};
 
@@ -29,6 +29,10 @@ pub(super) fn add_to(api: &mut Api) {
     api.add(async |cx, mut call: OpenRoom| {
         let submitter = cx.submitter(call.env.take()).await?;
         cx.server.rooms.open(call, submitter).await
+    });
+    api.add(async |cx, mut call: VisitRoom| {
+        let submitter = cx.submitter(call.env.take()).await?;
+        cx.server.rooms.visit(call, submitter).await
     });
     api.add(async |cx, call: Revoke| cx.server.rooms.revoke(call).await);
     api.add(async |cx, _: ListRooms| Ok(cx.server.rooms.list().await));

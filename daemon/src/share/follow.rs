@@ -2,19 +2,15 @@
 
 use super::{
     Rooms,
-    subject::{self, Shown},
+    outline::outline,
+    room::Holder,
+    scrub::{self, Scrubber},
+    subject::{Choice, Shown},
 };
-use crate::{
-    calls::diff::diff_run,
-    views::{events::EventFeed, logs::read_logs, runs::run_status},
-};
+use crate::views::{events::EventFeed, logs::read_logs};
 use cwctl_protocol::{
-    CheckpointId, Error, ErrorKind, Result, RunId, Sha256, build,
-    event::Subscribe,
-    evidence::GetDiff,
-    limits,
-    run::Logs,
-    status::{Progress, State, Status},
+    CheckpointId, Error, ErrorKind, Result, RunId, Sha256, build, event::Subscribe, limits,
+    run::Logs, status::State,
 };
 use serde_json::{Value, json};
 use std::{
@@ -42,14 +38,13 @@ struct Page {
     rooms: Arc<Rooms>,
     seat: Arc<Seat>,
     lines: mpsc::Sender<String>,
-    /// Of a board.
-    task: Option<String>,
+    choice: Arc<Choice>,
+    scrubber: Scrubber,
     /// What it has been sent.
     view: Value,
     plan_of: Option<CheckpointId>,
     run: Option<RunId>,
     log: Option<Logs>,
-    diff_at: Option<(u64, Progress)>,
 }
 
 impl Rooms {
@@ -57,7 +52,7 @@ impl Rooms {
     pub(super) fn follow(
         self: &Arc<Self>,
         digest: Sha256,
-        task: Option<String>,
+        choice: Choice,
     ) -> Result<mpsc::Receiver<String>> {
         let (link, seat) =
             (self.admit(&digest)?.1, Arc::new(Seat { digest, onward: OnceLock::new() }));
@@ -71,12 +66,13 @@ impl Rooms {
         }
         state.seats.retain(|seat| seat.strong_count() > 0);
         state.seats.push(Arc::downgrade(&seat));
-        let ((lines, receiver), (view, plan_of, run, log, diff_at)) =
+        let ((lines, receiver), (view, plan_of, run, log, scrubber)) =
             (mpsc::channel(1), Default::default());
-        let mut page =
-            Page { rooms: self.clone(), seat, lines, task, view, plan_of, run, log, diff_at };
+        let (rooms, choice) = (self.clone(), Arc::new(choice));
+        let mut page = Page { rooms, seat, lines, choice, scrubber, view, plan_of, run, log };
         tokio::spawn(async move {
-            let last = page.keep_up().await.unwrap_or_else(|error| json!({"error": error}));
+            let last = page.keep_up().await;
+            let last = last.unwrap_or_else(|error| scrub::refusal(&page.scrubber.error(error)));
             let _ = timeout(STALL, page.lines.send(format!("{last}\n"))).await;
         });
         Ok(receiver)
@@ -95,23 +91,35 @@ impl Page {
                 return Ok(json!({"ended": {"reason": reason, "onward": self.seat.onward.get()}}));
             }
             let shown = Shown::now(&daemon, &room.subject).await?;
-            let status = match shown.run_of(self.task.as_deref()) {
-                Some(run) => run_status(&daemon.reader, run.to_string()).await.ok(),
-                None => None,
-            };
-            let mut view = shown.outline();
-            view["run"] = json!(status.as_ref().map(subject::run));
-            (view["subject"], view["tier"]) = (json!(room.subject), json!(link.tier));
-            (view["feedback"], view["problem"]) = (json!(room.feedback), json!(room.problem));
+            let (choice, looked_at) = (self.choice.clone(), room.clone());
+            let (shown, status, mut view) = daemon
+                .reader
+                .blocking(move |view| {
+                    let run = shown.run_of(view, &choice).and_then(|run| view.run(&run).ok());
+                    let status = run.map(|run| run.status.clone());
+                    let outline = outline(view, &looked_at, &shown, &choice, status.as_ref());
+                    (shown, status, outline)
+                })
+                .await;
+            self.scrubber.update(&daemon, &room, &shown, status.as_ref());
+            self.scrubber.value(&mut view);
+            (view["tier"], view["isForOneUse"]) =
+                (json!(link.tier), json!(link.holder == Holder::FirstPage));
             if view != self.view {
                 self.send(json!({"view": view})).await?;
                 self.view = view;
             }
             if let Some(plan) = self.new_plan(&shown).await {
-                self.send(json!({"plan": plan})).await?;
+                self.send(json!({"plan": self.scrubber.text(&plan)})).await?;
             }
-            if let Some(status) = &status {
-                self.send_diff(status, self.rooms.submitter(&room).env).await?;
+            if let Some(run) =
+                status.as_ref().map(|it| &it.id).filter(|&run| self.run.as_ref() != Some(run))
+            {
+                self.run = Some(run.clone());
+                self.log = Some(build!(Logs {
+                    run: run.to_string(),
+                    timeout_seconds: Some(limits::WAIT_SECONDS)
+                }));
             }
 
             let log = self
@@ -130,7 +138,7 @@ impl Page {
                     self.log = self.log.take().filter(|_| !page.ended);
                     self.log.iter_mut().for_each(|log| log.cursor = Some(page.cursor));
                     self.send(
-                        json!({"log": {"text": page.text, "droppedBytes": page.dropped_bytes}}),
+                        json!({"log": {"text": self.scrubber.text(&page.text), "droppedBytes": page.dropped_bytes}}),
                     )
                     .await?;
                     if page.more {
@@ -150,39 +158,6 @@ impl Page {
         let plan = shown.plan(&self.rooms.daemon).await?;
         self.plan_of = shown.checkpoint();
         Some(plan)
-    }
-
-    /// If the run has moved on. For another run, the transcript begins again too.
-    async fn send_diff(&mut self, status: &Status, env: cwctl_protocol::Environment) -> Result<()> {
-        let run = status.id.to_string();
-        if self.run.replace(status.id.clone()).as_ref() != Some(&status.id) {
-            (self.log, self.diff_at) = (
-                Some(build!(Logs {
-                    run: run.clone(),
-                    timeout_seconds: Some(limits::WAIT_SECONDS)
-                })),
-                None,
-            );
-        }
-        // A command's every line is progress, and a worker's every tool call.
-        let now = (
-            status.seq,
-            if status.command.is_some() { Progress::default() } else { status.progress.clone() },
-        );
-        if self.diff_at.replace(now.clone()) == Some(now) {
-            return Ok(());
-        }
-        let diff = match diff_run(&self.rooms.daemon.reader, build!(GetDiff { run }), env).await {
-            Ok(diff) => {
-                let warnings = Vec::from_iter(diff.warnings.iter().map(|warning| &warning.message));
-                json!({
-                    "patch": diff.patch, "tree": diff.changes.tree, "isCut": diff.cursor.is_some(), "warnings": warnings,
-                    "files": diff.changes.files, "fileCount": diff.changes.file_count, "commitMessage": diff.commit_message,
-                })
-            }
-            Err(error) => json!({"patch": "", "warnings": [error.message]}),
-        };
-        self.send(json!({"diff": diff})).await
     }
 
     /// The link may have been revoked while this was made, or while the page was slow.

@@ -1,9 +1,8 @@
-//! The web server. A link's secret is in its fragment, which a browser never sends by itself: the
-//! page puts it in a header.
+//! The web server. A link's secret is in its fragment, which a browser never sends by itself. Each
+//! request has the token of a [handshake](super::handshake) in its place.
 
-use super::{Rooms, actions::Action};
+use super::{Rooms, scrub};
 use cwctl_protocol::{Error, ErrorKind, Result, input};
-use cwctl_system::digest;
 use http_body_util::{BodyExt, Full, Limited, StreamBody, combinators::BoxBody};
 use hyper::{
     Method, Request, Response, StatusCode,
@@ -13,7 +12,8 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use std::{convert::Infallible, net::Ipv4Addr, pin::pin, sync::Arc, time::Duration};
 use tokio::{
     net::{TcpListener, TcpSocket, TcpStream},
@@ -28,10 +28,37 @@ const BODY_BYTES: usize = 64 << 10;
 /// For a request to arrive, and for a last line to leave.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-const ASSETS: [(&str, &str, &str); 3] = [
+macro_rules! module {
+    ($name:literal) => {
+        (
+            concat!("/", $name, ".js"),
+            "text/javascript",
+            include_str!(concat!("page/", $name, ".js")),
+        )
+    };
+}
+const ASSETS: &[(&str, &str, &str)] = &[
     ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
     ("/page.css", "text/css", include_str!("page/page.css")),
-    ("/page.js", "text/javascript", include_str!("page/page.js")),
+    ("/diff.css", "text/css", include_str!("page/diff.css")),
+    ("/libraries.js", "text/javascript", include_str!("page/bundled/libraries.js")),
+    ("/LICENSES.txt", "text/plain; charset=utf-8", include_str!("page/bundled/LICENSES.txt")),
+    module!("address"),
+    module!("board"),
+    module!("changes"),
+    module!("check"),
+    module!("connection"),
+    module!("file"),
+    module!("lazy"),
+    module!("main"),
+    module!("markdown"),
+    module!("panel"),
+    module!("patch"),
+    module!("storage"),
+    module!("text"),
+    module!("verdict"),
+    module!("lines"),
+    module!("transcript"),
 ];
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; base-uri 'none'; \
     form-action 'none'; img-src data:; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -102,24 +129,25 @@ async fn answer(rooms: &Arc<Rooms>, request: Request<Incoming>) -> Result<Answer
             "Open it as 127.0.0.1 or localhost.",
         ));
     }
-    let digest = digest::of(
-        field("authorization").unwrap_or_default().strip_prefix("Bearer ").unwrap_or_default(),
-    );
+    let token = field("authorization").unwrap_or_default();
+    let link = || rooms.unmask(token.strip_prefix("Bearer ").unwrap_or_default());
+    let reply = |value: Value| Ok(whole(value.to_string(), "application/json"));
     match (request.method(), request.uri().path()) {
-        (&Method::GET, "/follow") => {
-            let task = field("cwctl-task").and_then(|text| serde_json::from_str(&text).ok());
-            let mut lines = rooms.follow(digest, task)?;
+        (&Method::POST, "/hello") => reply(rooms.greet(read_body(request).await?)?),
+        (&Method::POST, "/claim") => reply(json!({"secret": rooms.claim(&link()?).await?})),
+        (&Method::POST, "/follow") => {
+            let mut lines = rooms.follow(link()?, read_body(request).await?)?;
             let frames = futures_util::stream::poll_fn(move |cx| {
                 lines.poll_recv(cx).map(|line| Some(Ok(Frame::data(line?.into()))))
             });
             Ok(typed(StreamBody::new(frames).boxed(), "application/x-ndjson"))
         }
+        (&Method::POST, "/read") => reply(rooms.read(&link()?, read_body(request).await?).await?),
         (&Method::POST, "/act") => {
-            rooms.admit(&digest)?;
-            let (action, rooms) = (read_action(request.into_body()).await?, rooms.clone());
+            let (digest, action, rooms) = (link()?, read_body(request).await?, rooms.clone());
             // It is finished even if the guest leaves.
             let done = tokio::spawn(async move { rooms.act(&digest, action).await }).await;
-            Ok(whole(json!({"done": done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?}).to_string(), "application/json"))
+            reply(done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?)
         }
         (method, path) => {
             match ASSETS.iter().find(|asset| asset.0 == path && method == Method::GET) {
@@ -143,7 +171,8 @@ fn is_loopback(host: &str) -> bool {
     ["127.0.0.1", "localhost", "[::1]"].contains(&name)
 }
 
-async fn read_action(body: Incoming) -> Result<Action> {
+async fn read_body<T: DeserializeOwned>(request: Request<Incoming>) -> Result<T> {
+    let body = request.into_body();
     let too_large = || {
         Error::new(
             ErrorKind::Limit,
@@ -172,7 +201,7 @@ fn typed(body: BoxBody<Bytes, Infallible>, kind: &'static str) -> Answer {
 
 fn guarded(answer: Result<Answer>) -> Answer {
     let mut answer = answer.unwrap_or_else(|error| {
-        let mut refusal = whole(json!({"error": error}).to_string(), "application/json");
+        let mut refusal = whole(scrub::refusal(&error).to_string(), "application/json");
         *refusal.status_mut() = match error.kind {
             ErrorKind::Forbidden => StatusCode::FORBIDDEN,
             ErrorKind::NotFound => StatusCode::NOT_FOUND,

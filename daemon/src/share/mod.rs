@@ -4,9 +4,14 @@
 mod actions;
 mod follow;
 mod handoff;
+mod handshake;
 mod http;
+mod outline;
+mod reading;
 mod room;
+mod scrub;
 mod subject;
+mod visit;
 
 use crate::{
     calls::inbox::{announce, deposit, deposited},
@@ -21,16 +26,17 @@ use cwctl_protocol::{
 };
 use cwctl_system::{blocking, files};
 use follow::Seat;
-use room::{Link, Room};
+use room::{Holder, Link, Room};
 use std::{
     collections::BTreeMap,
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::DropGuard;
 
 const OPEN_ROOMS: usize = 100;
+const READINGS_AT_ONCE: usize = 4;
 
 pub struct Rooms {
     daemon: Arc<Daemon>,
@@ -39,6 +45,8 @@ pub struct Rooms {
     /// Held through each change, so that the files change in the order that the rooms do.
     turn: tokio::sync::Mutex<()>,
     changed: watch::Sender<()>,
+    /// Each runs Git, so guests get only so many.
+    readings: Semaphore,
 }
 
 #[derive(Default)]
@@ -46,10 +54,16 @@ struct State {
     /// One that has ended stays, to tell its guests why.
     rooms: BTreeMap<String, Room>,
     seats: Vec<Weak<Seat>>,
-    /// The port, and what closes it.
-    serving: Option<(u16, DropGuard)>,
+    serving: Option<Serving>,
     /// Why there is none, though a room is open.
     problem: Option<String>,
+}
+
+struct Serving {
+    port: u16,
+    /// For the [`handshake`].
+    salt: Sha256,
+    _closes_port: DropGuard,
 }
 
 impl State {
@@ -76,7 +90,7 @@ impl State {
         };
         build!(share::Room {
             subject: room.subject.clone(),
-            port: self.serving.as_ref().map(|serving| serving.0),
+            port: self.serving.as_ref().map(|serving| serving.port),
             links: room.links.iter().filter(|_| room.ended.is_none()).map(link).collect(),
             feedback: room.feedback.clone(),
             problem: self.problem.clone().or(room.problem.clone()),
@@ -96,6 +110,7 @@ impl Rooms {
             state,
             turn: Default::default(),
             changed: Default::default(),
+            readings: Semaphore::new(READINGS_AT_ONCE),
         });
         this.serve_again();
         this
@@ -119,10 +134,11 @@ impl Rooms {
 
     fn serve(self: &Arc<Self>, port: u16) -> Result<u16> {
         let stop = self.daemon.reader.leaving.child_token();
+        let (salt, mut state) = (room::random()?, self.state());
         let port = http::listen(self.clone(), port, stop.clone())?;
         tokio::spawn(stop.clone().run_until_cancelled_owned(self.clone().follow_handoffs()));
-        let mut state = self.state();
-        (state.serving, state.problem) = (Some((port, stop.drop_guard())), None);
+        state.serving = Some(Serving { port, salt, _closes_port: stop.drop_guard() });
+        state.problem = None;
         Ok(port)
     }
 
@@ -141,12 +157,31 @@ impl Rooms {
         submitter: Submitter,
     ) -> Result<share::Room> {
         let subject = subject::settle(&self.daemon, call.subject).await?;
+        let tiers = call.tier.map_or(vec![Tier::View, Tier::Full, Tier::Owner], |tier| vec![tier]);
+        let (room, secrets) =
+            self.open_with(subject, call.port, &tiers, Holder::Guest, submitter).await?;
+        let mut described = self.state().describe(&room);
+        for (link, secret) in described.links.iter_mut().rev().zip(secrets.iter().rev()) {
+            link.url = Some(address(room.port, secret));
+        }
+        Ok(described)
+    }
+
+    /// Also returns the secret of a new link for each of `tiers`.
+    async fn open_with(
+        self: &Arc<Self>,
+        subject: String,
+        wanted_port: Option<u16>,
+        tiers: &[Tier],
+        holder: Holder,
+        submitter: Submitter,
+    ) -> Result<(Room, Vec<String>)> {
         let _turn = self.turn.lock().await;
         let (serving, last) = {
             let state = self.state();
-            (state.serving.as_ref().map(|serving| serving.0), state.last_port())
+            (state.serving.as_ref().map(|serving| serving.port), state.last_port())
         };
-        let port = match (serving, call.port) {
+        let port = match (serving, wanted_port) {
             (Some(port), Some(other)) if port != other => {
                 let problem = format!("the rooms that are open are on port {port}");
                 return Err(Error::new(
@@ -158,7 +193,7 @@ impl Rooms {
             (Some(port), _) => port,
             (None, wanted) => self.serve(wanted.or(last).unwrap_or(0))?,
         };
-        let opened = self.add_links(subject, port, call.tier, submitter).await;
+        let opened = self.add_links(subject, port, tiers, holder, submitter).await;
         self.rest_if_empty();
         opened
     }
@@ -167,23 +202,20 @@ impl Rooms {
         &self,
         subject: String,
         port: u16,
-        tier: Option<Tier>,
+        tiers: &[Tier],
+        holder: Holder,
         submitter: Submitter,
-    ) -> Result<share::Room> {
+    ) -> Result<(Room, Vec<String>)> {
         let mut room = self.open_room(&subject).or_else(|_| self.new_room(subject))?;
+        if room.port != port {
+            room.links.clear();
+        }
         (room.port, room.env) = (port, storable(&submitter.env));
         room.owner = agent::calling_session_id(&submitter.env).or(room.owner);
-        let tiers = [Tier::View, Tier::Full, Tier::Owner]
-            .into_iter()
-            .filter(|offered| tier.is_none_or(|tier| tier == *offered));
-        let secrets = tiers.map(|tier| room.add_link(tier)).collect::<Result<Vec<_>>>()?;
+        let secrets =
+            tiers.iter().map(|&tier| room.add_link(tier, holder)).collect::<Result<_>>()?;
         deposit(&self.daemon, event(EventKind::ShareOpened, &room, None), Some(submitter)).await?;
-        self.save(room.clone()).await?;
-        let mut described = self.state().describe(&room);
-        for (link, secret) in described.links.iter_mut().rev().zip(secrets.iter().rev()) {
-            link.url = Some(format!("http://127.0.0.1:{port}/#{secret}"));
-        }
-        Ok(described)
+        self.save(room.clone()).await.map(|()| (room, secrets))
     }
 
     fn new_room(&self, subject: String) -> Result<Room> {
@@ -265,14 +297,16 @@ impl Rooms {
             .rooms
             .values()
             .find_map(|room| Some((room, room.links.iter().find(|link| link.digest == *digest)?)));
-        let refusal = || {
-            Error::new(
-                ErrorKind::Forbidden,
-                "this link is wrong, or has been revoked",
-                "Ask the host for a new one.",
-            )
-        };
-        found.map(|(room, link)| (room.clone(), link.clone())).ok_or_else(refusal)
+        found.map(|(room, link)| (room.clone(), link.clone())).ok_or_else(handshake::wrong_link)
+    }
+
+    fn admit_to_open_room(&self, digest: &Sha256) -> Result<(Room, Link)> {
+        match self.admit(digest)? {
+            (room, _) if room.ended.is_some() => {
+                Err(Error::new(ErrorKind::Forbidden, "this room has ended", "Ask the host."))
+            }
+            admitted => Ok(admitted),
+        }
     }
 
     /// Enough to run Git, even after a reboot.
@@ -280,6 +314,10 @@ impl Rooms {
         deposited(&self.daemon.view(), &room.subject)
             .unwrap_or_else(|| Submitter { env: room.env.clone(), umask: None })
     }
+}
+
+fn address(port: u16, secret: &str) -> String {
+    format!("http://127.0.0.1:{port}/#{secret}")
 }
 
 fn event(kind: EventKind, room: &Room, text: Option<String>) -> Event {

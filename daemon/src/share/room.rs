@@ -1,7 +1,8 @@
 //! A room's record. It has only the digests of its links, since workers can read it.
 
+use super::handshake::sign;
 use cwctl_protocol::{
-    Environment, Error, ErrorKind, Result, Sha256,
+    Environment, Error, ErrorKind, ObjectId, Result, Sha256,
     share::{Feedback, Tier},
 };
 use cwctl_system::{
@@ -14,6 +15,8 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, path::Path};
 
 const LINKS: usize = 100;
+/// A further one takes the place of the oldest.
+const HOSTS_LINKS: usize = 20;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -31,6 +34,8 @@ pub struct Room {
     pub feedback: Vec<Feedback>,
     pub problem: Option<String>,
     pub ended: Option<String>,
+    /// For [`Self::seal`]. No guest knows it.
+    key: Option<Sha256>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,6 +43,26 @@ pub struct Link {
     pub id: String,
     pub tier: Tier,
     pub digest: Sha256,
+    #[serde(default)]
+    pub holder: Holder,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Holder {
+    #[default]
+    Guest,
+    Host,
+    /// The host's, until a page swaps it for another.
+    FirstPage,
+}
+
+pub fn random() -> Result<Sha256> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map_err(|cause| {
+        Error::new(ErrorKind::Io, format!("the system gave no random bytes: {cause}"), "Try again.")
+    })?;
+    Ok(Sha256::from_bytes(bytes))
 }
 
 impl Room {
@@ -46,6 +71,7 @@ impl Room {
             format_version: FORMAT_VERSION,
             subject,
             opened_at: Timestamp::now(),
+            key: random().ok(),
             ..Self::default()
         }
     }
@@ -62,7 +88,11 @@ impl Room {
         let rooms = paths
             .filter(|path| path.extension().is_some_and(|extension| extension == "json"))
             .filter_map(|path| read(&path));
-        rooms.map(|room| (room.subject.clone(), room)).collect()
+        rooms
+            .map(|room| {
+                (room.subject.clone(), Self { key: room.key.clone().or(random().ok()), ..room })
+            })
+            .collect()
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
@@ -75,8 +105,32 @@ impl Room {
         files::sync_parent(folder).map_err(|cause| Error::io("write", folder, &cause))
     }
 
+    /// A tree's id as a page gets it. A page can ask only for trees that it was given, and so cannot
+    /// read the rest of the repository.
+    pub fn seal(&self, tree: &ObjectId) -> String {
+        let seal = self.key.as_ref().map(|key| sign(tree.as_str(), key).to_string());
+        format!("{tree}.{}", seal.unwrap_or_default())
+    }
+
+    pub fn unseal(&self, sealed: &str) -> Result<ObjectId> {
+        let tree = sealed.split_once('.').and_then(|(tree, _)| ObjectId::parse(tree));
+        tree.filter(|tree| self.key.is_some() && self.seal(tree) == sealed).ok_or_else(|| {
+            Error::new(
+                ErrorKind::Forbidden,
+                "this room has not shown those files",
+                "Load the page again.",
+            )
+        })
+    }
+
     /// Returns its secret.
-    pub fn add_link(&mut self, tier: Tier) -> Result<String> {
+    pub fn add_link(&mut self, tier: Tier, holder: Holder) -> Result<String> {
+        let hosts = Vec::from_iter(
+            (0..self.links.len()).filter(|&at| self.links[at].holder != Holder::Guest),
+        );
+        if holder != Holder::Guest && hosts.len() >= HOSTS_LINKS {
+            self.links.remove(hosts[0]);
+        }
         if self.links.len() >= LINKS {
             return Err(Error::new(
                 ErrorKind::Limit,
@@ -84,19 +138,12 @@ impl Room {
                 "Revoke some.",
             ));
         }
-        let mut random = [0; 32];
-        getrandom::fill(&mut random).map_err(|cause| {
-            Error::new(
-                ErrorKind::Io,
-                format!("the system gave no random bytes: {cause}"),
-                "Try again.",
-            )
-        })?;
-        let secret = Sha256::from_bytes(random).to_string();
+        let secret = random()?.to_string();
         self.links.push(Link {
             id: format!("l-{}", random_letters(6)),
             tier,
             digest: digest::of(&secret),
+            holder,
         });
         Ok(secret)
     }

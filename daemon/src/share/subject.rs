@@ -1,29 +1,37 @@
-//! What a room shows of its subject. That is chosen field by field, so nothing else gets out.
+//! A room's subject as it is now, and the runs that belong to it.
 
 use crate::{
     daemon::Daemon,
     views::{
+        View,
         checkpoints::find_checkpoint,
         handoffs::handoff_status,
-        jobs::{JobQuery, uptake},
-        plans::plan_status,
+        jobs::{JobQuery, JobView, uptake},
+        plans::describe_plan,
         runs::run_status,
     },
 };
 use cwctl_checkpoint::{MANIFEST, TODO, proposal::plan_text};
-use cwctl_core::job::{BOARD_PREFIX, HANDOFF_PREFIX};
+use cwctl_core::{
+    job::{BOARD_PREFIX, HANDOFF_PREFIX, Job},
+    run::Run,
+};
 use cwctl_protocol::{
-    CheckpointId, Error, ErrorKind, Result, RunId,
-    checkpoint::CheckpointState,
-    handoff::Handoff,
-    message::MessageState,
-    plan::Plan,
-    status::{State, Status},
-    workflow::Need,
+    CheckpointId, Error, ErrorKind, Result, RunId, checkpoint::CheckpointState, handoff::Handoff,
+    plan::Plan, status::Status,
 };
 use cwctl_system::{blocking, input};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 use std::{path::Path, sync::Arc};
+
+/// What a page has chosen on a board.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Choice {
+    pub task: Option<String>,
+    /// Any run of one of its competing attempts.
+    pub run: Option<String>,
+}
 
 pub enum Shown {
     Plan {
@@ -35,7 +43,7 @@ pub enum Shown {
     },
     /// Its latest attempt.
     Run(Box<Status>),
-    Board(Box<Plan>),
+    Board(Box<Plan>, Arc<Job>),
     Handoff(Box<Handoff>),
 }
 
@@ -89,9 +97,11 @@ impl Shown {
                 let (is_taken, handoffs) = blocking(move || uptake(&daemon.view(), &plan)).await;
                 Self::Plan { id, is_taken, handoffs }
             }
-            (_, Some(BOARD_PREFIX)) => Self::Board(Box::new(
-                plan_status(&daemon.reader, JobQuery::plan(name, None)).await?,
-            )),
+            (_, Some(BOARD_PREFIX)) => {
+                let job = JobQuery::plan(name, None).find(&daemon.reader).await?;
+                let now = JobView::of(&daemon.view(), &job);
+                Self::Board(Box::new(describe_plan(&now)), now.job)
+            }
             (_, Some(HANDOFF_PREFIX)) => Self::Handoff(Box::new(
                 handoff_status(&daemon.reader, JobQuery::handoff(name, None)).await?,
             )),
@@ -105,23 +115,56 @@ impl Shown {
         })
     }
 
-    /// The only ones that its guests may see or touch.
-    pub fn runs(&self) -> Vec<&RunId> {
+    /// Its guests may see and touch only its own runs.
+    pub fn own_run(&self, view: &View, id: &str) -> Result<Arc<Run>> {
+        let is_own = |run: &Arc<Run>| match self {
+            Self::Plan { .. } => false,
+            Self::Run(latest) => {
+                let attempt = run.serves().and_then(|served| view.run(served).ok());
+                let first = attempt.as_ref().unwrap_or(run).first_attempt();
+                view.run(&latest.id).is_ok_and(|latest| latest.first_attempt() == first)
+            }
+            Self::Board(_, job) => is_part_of(view, run, &job.id),
+            Self::Handoff(handoff) => is_part_of(view, run, &handoff.id),
+        };
+        let run = RunId::parse(id).and_then(|id| view.run(&id).ok()).filter(is_own);
+        run.ok_or_else(|| {
+            Error::new(ErrorKind::Forbidden, "that run is not this room's", "Ask the host.")
+        })
+    }
+
+    pub fn board(&self) -> Result<&Job> {
         match self {
-            Self::Plan { .. } => Vec::new(),
-            Self::Run(status) => vec![&status.id],
-            Self::Board(plan) => plan.tasks.iter().filter_map(|task| task.run.as_ref()).collect(),
-            Self::Handoff(handoff) => handoff.run.iter().collect(),
+            Self::Board(_, job) => Ok(job),
+            _ => {
+                Err(Error::new(ErrorKind::Forbidden, "this room is not a board's", "Ask the host."))
+            }
         }
     }
 
-    /// The run of a board's `task`, or else the subject's one.
-    pub fn run_of(&self, task: Option<&str>) -> Option<RunId> {
+    /// The checkout that a board began in.
+    pub fn folder(&self) -> Option<&Path> {
+        self.board().ok().map(|job| &*job.top)
+    }
+
+    /// The latest run of the chosen task or competing attempt, or else the subject's one.
+    pub fn run_of(&self, view: &View, choice: &Choice) -> Option<RunId> {
         match self {
-            Self::Board(plan) => {
-                plan.tasks.iter().find(|listed| Some(&*listed.id) == task)?.run.clone()
+            Self::Plan { .. } => None,
+            Self::Run(status) => Some(status.id.clone()),
+            Self::Handoff(handoff) => handoff.run.clone(),
+            Self::Board(_, job) => {
+                let task = job.tasks.iter().find(|task| Some(&task.id) == choice.task.as_ref())?;
+                let named = choice.run.as_ref().and_then(|run| self.own_run(view, run).ok());
+                let part = named.and_then(|run| run.part.clone());
+                let rival = task
+                    .entries(job)
+                    .find(|(name, _)| part.as_ref().is_some_and(|part| part.name == *name));
+                rival
+                    .map(|(_, attempt)| attempt)
+                    .or(task.attempt(job))
+                    .map(|attempt| attempt.run.clone())
             }
-            _ => self.runs().pop().cloned(),
         }
     }
 
@@ -129,7 +172,7 @@ impl Shown {
         match self {
             Self::Plan { id, .. } => Some(id.clone()),
             Self::Run(status) => status.checkpoint.clone(),
-            Self::Board(plan) => Some(plan.checkpoint.clone()),
+            Self::Board(plan, _) => Some(plan.checkpoint.clone()),
             Self::Handoff(handoff) => Some(handoff.checkpoint.clone()),
         }
     }
@@ -138,7 +181,7 @@ impl Shown {
         let (daemon, id) = (daemon.clone(), self.checkpoint()?);
         // A handoff's own copy outlasts its checkpoint.
         let own = if let Self::Handoff(handoff) = self { handoff.plan.clone() } else { None };
-        let is_board = matches!(self, Self::Board(_));
+        let is_board = matches!(self, Self::Board(..));
         let read = move || -> Result<String> {
             if let Some(own) = own {
                 return input::read_text("the plan", &own);
@@ -153,54 +196,15 @@ impl Shown {
         };
         blocking(read).await.ok()
     }
-
-    pub fn outline(&self) -> Value {
-        let needs = |needs: &[Need]| {
-            Vec::from_iter(needs.iter().map(|need| {
-                need.task
-                    .as_ref()
-                    .map_or(need.message.clone(), |task| format!("{task}: {}", need.message))
-            }))
-        };
-        match self {
-            Self::Plan { is_taken, .. } => {
-                json!({"kind": "plan", "state": if *is_taken { "taken up" } else { "proposed" }})
-            }
-            Self::Run(it) => json!({"kind": "run", "state": it.state, "usage": it.usage}),
-            Self::Handoff(it) => {
-                json!({"kind": "handoff", "state": it.state, "usage": it.usage, "branch": it.branch, "needs": needs(&it.attention)})
-            }
-            Self::Board(it) => {
-                let tasks = it.tasks.iter().map(|task| json!({"id": task.id, "title": task.title, "state": task.state, "after": task.after, "usage": task.usage}));
-                json!({"kind": "board", "state": it.state, "usage": it.usage, "branch": it.branch, "needs": needs(&it.attention), "tasks": Vec::from_iter(tasks)})
-            }
-        }
-    }
 }
 
-pub fn run(status: &Status) -> Value {
-    let undelivered = status
-        .messages
-        .iter()
-        .filter(|message| status.command.is_none() && message.state != MessageState::Delivered);
-    json!({
-        "id": status.id,
-        "state": status.state,
-        "claim": status.claim,
-        "failure": status.failure.as_ref().map(|failure| &failure.message),
-        "model": status.resolved.as_ref().or(status.requested.as_ref()).map(|selection| selection.qualified_model()),
-        "usage": status.usage,
-        "tool": status.progress.tool,
-        "check": status.check,
-        "tree": status.changes.as_ref().map(|change| &change.tree),
-        "messages": Vec::from_iter(undelivered.map(|message| json!({"state": message.state, "preview": message.preview}))),
-        "note": status.verdict.as_ref().map(|verdict| &verdict.note),
-        "warnings": Vec::from_iter(status.warnings.iter().map(|warning| &warning.message)),
-        "question": status.open_questions().next(),
-        "pause": status.pause,
-        "takesMessages": takes_messages(status),
-        "takesVerdict": status.state.has_ended() && status.state != State::Unknown && status.integration.is_none(),
-    })
+/// A repeated check belongs where the run that it checks does.
+fn is_part_of(view: &View, run: &Run, job: &str) -> bool {
+    let served = run.serves().and_then(|served| view.run(served).ok());
+    [Some(run), served.as_deref()]
+        .into_iter()
+        .flatten()
+        .any(|run| run.status.part_of.as_deref() == Some(job))
 }
 
 /// A command's stdin is not for guests: it may be a shell's.

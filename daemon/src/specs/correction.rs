@@ -86,10 +86,14 @@ pub fn write(view: &View, last: &Status, changes: Option<&Changes>) -> String {
 pub fn check_output(view: &View, status: &Status) -> String {
     let Some(check) = &status.check else { return String::new() };
     let repeat = check.run.as_ref().and_then(|run| view.run(run).ok());
-    let folder = repeat.as_ref().map_or(&status.run_dir, |repeat| &repeat.status.run_dir);
-    let output =
-        capped_log::tail(&RunDir(folder).log(Stream::Check), CHECK_BYTES).unwrap_or_default();
-    format!("$ {}\n{output}", check.command)
+    let checked = repeat.as_ref().map_or(status, |repeat| &repeat.status);
+    let log = RunDir(&checked.run_dir).log(Stream::Check);
+    let end = capped_log::tail(&log, CHECK_BYTES).unwrap_or_default();
+    // The first failure may be long before the end.
+    let quoted = checked.failure.as_ref().and_then(|failure| failure.output.as_ref());
+    let is_cut = log.metadata().is_ok_and(|log| log.len() > CHECK_BYTES);
+    let first = quoted.filter(|_| is_cut).map(|lines| format!("{lines}\n[and at its end:]\n"));
+    format!("$ {}\n{}{end}", check.command, first.unwrap_or_default())
 }
 
 pub fn summary(changes: &Changes) -> String {

@@ -61,6 +61,14 @@ pub fn run_called(
     }
 }
 
+/// The ids of the board and of its task, if just one board of the checkout has a task of this name.
+pub fn board_with_task(view: &View, name: &str, folder: &Path) -> Option<(String, String)> {
+    let boards = boards_of(view, &folder.canonicalize().ok()?);
+    let mut found =
+        boards.iter().filter_map(|job| Some((job.id.clone(), task_called(job, name)?.id.clone())));
+    found.next().filter(|_| found.next().is_none())
+}
+
 /// The open ones, or else the newest. In a task's own worktree, that task's board.
 fn boards_of(view: &View, folder: &Path) -> Vec<Arc<Job>> {
     let is_in_worktree = |attempt: &Attempt| {

@@ -1,5 +1,5 @@
 use super::run::Run;
-use crate::cli::{Context, files, show};
+use crate::cli::{Context, files, pager::Pager, show};
 use cwctl_protocol::{
     Call, Result, build,
     evidence::{Diff, GetDiff},
@@ -37,12 +37,19 @@ pub async fn print_pages<C: Call<Reply = Diff>>(
     mut cursor: Option<String>,
     page: impl Fn(Option<String>) -> C,
 ) -> Result<()> {
-    let out = cx.out;
+    let (out, mut pager) = (cx.out, None);
     loop {
         let reply = cx.daemon.call(&page(cursor.clone())).await?;
         let diff = &reply.value;
         out.reply(&reply.raw, || {
-            out.warnings(&diff.warnings);
+            if !diff.patch.is_empty() {
+                pager = pager.take().or_else(Pager::start);
+            }
+            match pager {
+                // A pager would draw over what goes to stderr.
+                Some(_) => show::run::warnings(out, &diff.warnings),
+                None => out.warnings(&diff.warnings),
+            }
             if cursor.is_none() {
                 show::review::summary(out, diff);
                 (!diff.patch.is_empty()).then(|| out.line(""));

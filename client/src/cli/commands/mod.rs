@@ -25,6 +25,7 @@ mod lease;
 mod list;
 mod logs;
 mod mcp;
+mod open;
 mod plan;
 mod prune;
 mod queue;
@@ -80,7 +81,9 @@ pub enum Command {
     Digest(digest::Arguments),
     /// Follow and review runs, groups and boards in a live view
     Watch,
-    /// Show a plan, a run, a board or a handoff on a web page
+    /// Review a board or one of its tasks in your browser
+    Open(open::Arguments),
+    /// Show others a plan, a run, a board or a handoff on a web page
     Share(share::Arguments),
     /// End a run and every process of it
     Stop(run::StopArguments),
@@ -227,6 +230,7 @@ impl Command {
             Self::Lease(command) => return lease::run(cx, command).await,
             Self::Service(arguments) => service::run(cx, arguments).await,
             Self::Inbox(arguments) => return inbox::run(cx, arguments).await,
+            Self::Open(arguments) => open::run(cx, arguments).await,
             Self::Share(arguments) => share::run(cx, arguments).await,
             Self::Watch => watch::run(cx).await,
             Self::Integrations(command) => return integrations::run(cx, command).await,

@@ -41,6 +41,7 @@ pub fn outline(out: Output, status: &Status) {
             None if status.state.has_ended() => field(out, "check", format!("not run: {command}")),
             None => {}
         }
+        quote(out, check.output.as_deref());
     }
     status.review.iter().for_each(|review| reviewer::review(out, review));
     worktree(out, status);
@@ -50,6 +51,13 @@ pub fn outline(out: Output, status: &Status) {
         .flat_map(|it| &it.note)
         .for_each(|note| field(out, "note", excerpt(note, 300)));
     integrated(out, status);
+}
+
+/// Lines of a check's output.
+pub fn quote(out: Output, lines: Option<&str>) {
+    for line in lines.unwrap_or_default().lines() {
+        field(out, "", format!("│ {}", line.replace('\t', "    ")));
+    }
 }
 
 fn integrated(out: Output, status: &Status) {

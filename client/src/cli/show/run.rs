@@ -208,6 +208,8 @@ fn outline(out: Output, status: &Status) {
             "failure",
             Span::styled(format!("{}: {}", failure.kind, failure.message), BAD),
         );
+        let was_repeated = status.check.as_ref().is_some_and(|check| check.run.is_some());
+        review::quote(out, failure.output.as_deref().filter(|_| !was_repeated));
     }
     if let (State::TimedOut, Some(seconds)) = (status.state, status.timeout_seconds) {
         styled_field(out, "ended", Span::styled(format!("by its timeout of {seconds}s"), BAD));

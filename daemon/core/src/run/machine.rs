@@ -390,6 +390,7 @@ fn take_notice(run: &mut Run, notice: Notice, moment: Moment) -> EventKind {
 fn take_repeated_check(status: &mut Status, repeat: Status, is_for_verdict: bool) -> Option<()> {
     let mut check = repeat.check.filter(|check| check.passed.is_some())?;
     check.run = Some(repeat.id);
+    check.output = repeat.failure.and_then(|failure| failure.output);
     check.tree = repeat.changes.as_ref().map(|changes| changes.tree.clone());
     // A refusal by a Git hook is a failure of the same kind, after which no check has run.
     let had_failed = status.check.as_ref().is_some_and(|last| last.passed == Some(false))

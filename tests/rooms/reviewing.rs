@@ -70,7 +70,7 @@ fn comments_on_lines_reach_the_worker_and_its_retry_shows_only_what_changed() {
     world.say("accept T01").env("FAKE_REVIEW", review).json();
     world.rested();
     let mut browser = Browser::new(&world);
-    browser.resize("own", "1280", "900", "light");
+    browser.resize("own", "1280", "1130", "light");
     browser.open("own", world.say("open T02").env("FAKE_REVIEW", review).json().str("/url"));
     browser.shows("own", "h1", "Discount codes at checkout");
     browser.shows("own", ".line:has([aria-label='Comment on line 16']) .finding", "No test covers");
@@ -126,6 +126,8 @@ fn comments_on_lines_reach_the_worker_and_its_retry_shows_only_what_changed() {
     browser.shows("own", "#totals", "1 file +1 −1");
     browser.run("own", "page.getByLabel('Only what changed').uncheck()", &[]);
     browser.shows("own", "#totals", "3 files");
+    browser.shows("own", ".line:has-text('codes[code]') .finding", "Round it.");
+    browser.shows("own", "[data-path='src/cart.js'] .finding", "Never-below");
     browser.click("own", "Accept");
     browser.shows("own", "#panel h2", "integrated");
     browser.task("own", "T05");
@@ -147,7 +149,7 @@ fn an_acceptance_is_for_what_was_on_the_screen() {
     world.within(run.path("/cwd"), "echo 2 > unread");
     browser.submit("b", "Note for the review", "No.", "Reject");
     browser.shows("a", "#verdict", "The files have changed");
-    browser.shows("a", "#verdict", "Someone has rejected this run meanwhile: No.");
+    browser.shows("a", "#verdict", "Someone has rejected this run meanwhile");
     let is_locked = "page.getByRole('button', { name: 'Accept' }).isDisabled()";
     browser.click("a", "I have read that");
     browser.run("a", "{ await page.reload() }", &[]);
@@ -161,7 +163,7 @@ fn an_acceptance_is_for_what_was_on_the_screen() {
     // Nothing tells the page of this one.
     world.within(run.path("/cwd"), "echo 3 > last");
     browser.click("a", "Accept");
-    browser.shows("a", "output", "Nothing was taken");
+    browser.shows("a", "output", "Nothing was done");
     assert_eq!(world.status(&run).ending(), "rejected");
     browser.click("a", "Show all as it is now");
     browser.shows("a", "#totals", "3 files");
@@ -180,7 +182,8 @@ fn a_failed_run_that_was_mended_in_place_is_accepted_as_mended() {
     browser.open("own", &own_link(&world, run.id()));
     browser.tab("own", "Changes");
     browser.shows("own", "code.added", "good");
-    browser.click("own", "Accept");
+    browser.click("own", "Accept…");
+    browser.click("own", "Accept although the check failed");
     browser.shows("own", "output", "is accepted");
     browser.close();
 }
@@ -245,7 +248,11 @@ fn a_failed_check_opens_at_its_first_failure_on_the_page_and_is_quoted_from_ther
     browser.sees("view", "#first-failure .ansi-red");
     browser.screenshot("view", "check");
     browser.shows("view", "#check code", "at ./a.js:3");
-    browser.run("view", "page.evaluate(() => scrollTo(0, 1e6))", &[]);
+    browser.run(
+        "view",
+        "page.locator('#check .lines').evaluate((box) => box.scrollTo(0, 1e6))",
+        &[],
+    );
     browser.shows("view", "#check code", "ok 2000 - after");
     assert_lacks(browser.text("view", "body"), "cwctl ");
     browser.close();
@@ -300,4 +307,56 @@ fn a_busy_board_swallows_no_click_no_focus_and_no_text() {
     assert_eq!(browser.run("owner", typing, &[words]), words);
     browser.close();
     world.say("plan stop").json();
+}
+
+#[test]
+fn a_comment_follows_its_line_or_says_that_the_line_is_gone() {
+    let world = World::new();
+    let run = world.work(r"printf 'kept\ngone\n' > a");
+    let mut browser = Browser::new(&world);
+    browser.open("own", &own_link(&world, run.id()));
+    for (number, text) in [(1, "FIRST"), (2, "SECOND")] {
+        browser.run("own", "page.click(it[0])", &[&line("a", number)]);
+        browser.run("own", "page.locator('textarea:focus').fill(it[0])", &[text]);
+    }
+    world.within(run.path("/cwd"), r"printf 'new\nlines\nkept\n' > a");
+    browser.click("own", "Accept");
+    browser.click("own", "Show all as it is now");
+    browser.shows("own", ".comment", "It was: gone");
+    browser.click("own", "Reject");
+    browser.shows("own", "output", "is rejected");
+    browser.close();
+    assert_eq!(
+        world.status(&run)["verdict"]["note"],
+        "a:2 (as it was before)\n> gone\nSECOND\n\na:3\n> kept\nFIRST"
+    );
+}
+
+#[test]
+fn work_that_fails_once_merged_is_retried_on_the_branch_with_that_failure() {
+    let world = World::new();
+    let todo = r"- [ ] A1 [P] One
+  touch one; finish
+- [ ] A2 [P] Two
+  if [[ $prompt == *CLAS[H]ES* ]]; then mv two three; else touch two; fi; finish 'AT&T &copy; **done**\nResult: ready'
+";
+    let board = world.board(todo, "--wait");
+    board
+        .flag("--check", "if test -f one -a -f two; then echo CLASH''ES; false; fi")
+        .json_exiting(3);
+    world.say("accept A1").json();
+    let mut browser = Browser::new(&world);
+    browser.open("own", &own_link(&world, "A2"));
+    browser.tab("own", "Report");
+    browser.shows("own", "#report p:has(strong)", "AT&T © done");
+    browser.tab("own", "Changes");
+    browser.click("own", "Accept");
+    browser.shows("own", "output", "accepted, but has not landed");
+    assert_lacks(browser.text("own", "#verdict"), "Someone");
+    browser.submit("own", "Note for the review", "Make it fit.", "Reject and retry");
+    browser.shows("own", "output", "goes on from it");
+    browser.close();
+    world.rested();
+    world.say("accept A2").json();
+    assert_eq!(world.say("plan diff").json().each("files", "path"), ["one", "three"]);
 }

@@ -4,7 +4,7 @@ use super::{
     Rooms, event,
     reading::trees_of_branch,
     room::{Holder, Link, Room},
-    scrub::Scrubber,
+    scrub::{Scrubber, without_commands},
     subject::{Shown, takes_messages},
 };
 use crate::{
@@ -25,7 +25,7 @@ use cwctl_protocol::{
     event::EventKind,
     handoff::{Implement, Location},
     message::SendMessage,
-    plan::FinishPlan,
+    plan::{FinishPlan, TaskState},
     question::Answer,
     review::{Accept, Reject, Retry},
     share::{Feedback, Tier},
@@ -235,9 +235,10 @@ impl Acting<'_> {
             Action::Reject(given) => self.reject(given, submitter).await,
             Action::Retry(given) => {
                 let (run, submitter) = (given.run.clone(), self.hosts_environment()?);
+                let onto = self.branch_in_conflict();
                 self.reject(given, submitter.clone()).await?;
                 let retried =
-                    retry_run(daemon, build!(Retry { run, queue: true }), submitter).await;
+                    retry_run(daemon, build!(Retry { run, onto, queue: true }), submitter).await;
                 let next =
                     retried.map_err(|error| error.at("it is rejected, but was not retried"))?;
                 self.tell_of_run("retried", Some(&format!("it goes on as run {}", next.id)))
@@ -250,6 +251,13 @@ impl Acting<'_> {
             Action::Finish { tree } => self.finish(&tree).await,
             Action::AcceptPlan { branch } => self.accept_plan(branch).await,
         }
+    }
+
+    /// The board's branch, if the run's work does not fit on it.
+    fn branch_in_conflict(&self) -> Option<String> {
+        let Shown::Board(plan, _) = &*self.shown else { return None };
+        let task = plan.tasks.iter().find(|task| task.run.as_ref() == Some(&self.status.id))?;
+        (task.state == TaskState::Conflict).then(|| plan.branch.clone())
     }
 
     /// The note, once it is sure that the guest overwrites no verdict unawares.
@@ -280,23 +288,22 @@ impl Acting<'_> {
         let now = daemon.view().run(&self.status.id)?;
         if now.status.state == State::Accepted && now.status.verdict != self.status.verdict {
             self.tell_of_run("accepted", note.as_deref()).await?;
+            if let Err(error) = &outcome {
+                return Ok(format!(
+                    "It is accepted, but has not landed: {}.",
+                    without_commands(&error.message)
+                ));
+            }
         }
         outcome.map(|status| format!("Run {} is {}.", status.id, status.state))
     }
 
     async fn reject(&self, given: Judging, submitter: Submitter) -> Result<String> {
-        // A second rejection adds to the first, so that the worker gets both.
-        let earlier =
-            self.status.verdict.as_ref().filter(|verdict| verdict.decision == State::Rejected);
-        let own = self.note_of(&given)?;
-        if earlier.is_none() || own.is_some() {
-            let notes = Vec::from_iter(
-                earlier.and_then(|verdict| verdict.note.clone()).into_iter().chain(own.clone()),
-            );
-            let note = (!notes.is_empty()).then(|| notes.join("\n\n"));
-            reject(&self.rooms.daemon, build!(Reject { run: given.run, note }), submitter.env)
-                .await?;
-            self.tell_of_run("rejected", own.as_deref()).await?;
+        let note = self.note_of(&given)?;
+        if self.status.state != State::Rejected || note.is_some() {
+            let call = build!(Reject { run: given.run, note: note.clone() });
+            reject(&self.rooms.daemon, call, submitter.env).await?;
+            self.tell_of_run("rejected", note.as_deref()).await?;
         }
         Ok(format!("Run {} is rejected.", self.status.id))
     }

@@ -47,6 +47,7 @@ const ASSETS: &[(&str, &str, &str)] = &[
     module!("board"),
     module!("changes"),
     module!("check"),
+    module!("comments"),
     module!("connection"),
     module!("file"),
     module!("lazy"),

@@ -9,6 +9,7 @@ use super::{
 use crate::views::View;
 use cwctl_core::job::{Job, board::FINISH, merge_queue};
 use cwctl_protocol::{
+    ErrorKind,
     message::MessageState,
     plan::{Plan, PlanState},
     reviewer::Review,
@@ -73,7 +74,10 @@ fn board(view: &View, plan: &Plan, job: &Job, choice: &Choice) -> Value {
         job.attempts.values().filter(|attempt| attempt.failure_kind() == Some(FailureKind::Check));
     let checked = match job.the_board().landing() {
         Some(landing) => landing.check_attempt(job),
-        None => job.trouble(FINISH).and(failed.max_by_key(|attempt| attempt.seq)),
+        None => job
+            .trouble(FINISH)
+            .filter(|trouble| trouble.error.kind == ErrorKind::CheckFailed)
+            .and(failed.max_by_key(|attempt| attempt.seq)),
     };
     let checked = checked.and_then(|attempt| view.run(&attempt.run).ok());
     // It changes whenever the branch may have.
@@ -132,7 +136,7 @@ fn run(view: &View, room: &Room, job: Option<&Job>, status: &Status) -> Value {
     let earlier = status.retry_of.as_ref().and_then(|run| view.run(run).ok()).and_then(|run| {
         let changes = run.status.changes.as_ref()?;
         let tree = run.status.verdict.as_ref().and_then(|verdict| verdict.tree.as_ref()).unwrap_or(&changes.tree);
-        Some(json!({"run": run.id(), "base": room.seal(&changes.base_tree), "tree": room.seal(tree)}))
+        Some(json!({"run": run.id(), "base": room.seal(&changes.base_tree), "tree": room.seal(tree), "note": run.status.verdict.as_ref().map(|verdict| &verdict.note)}))
     });
     // A command's every line is progress, and a worker's every tool call.
     let progress = status.command.is_none().then_some((&status.progress.tool, status.usage.turns));
@@ -151,6 +155,8 @@ fn run(view: &View, room: &Room, job: Option<&Job>, status: &Status) -> Value {
         "check": failed_merged().or_else(|| check(status, "The check")),
         "review": status.review.as_ref().map(review),
         "earlier": earlier,
+        "recorded": status.changes.as_ref().map(|it| json!({"base": room.seal(&it.base_tree), "tree": room.seal(&it.tree)})),
+        "hasReport": status.state.has_ended() && status.command.is_none(),
         "messages": Vec::from_iter(undelivered.map(|message| json!({"state": message.state, "preview": message.preview}))),
         "verdict": status.verdict.as_ref().map(|it| json!({"decision": it.decision, "note": it.note, "time": it.time})),
         "warnings": Vec::from_iter(status.warnings.iter().map(|warning| without_commands(&warning.message))),

@@ -1,5 +1,5 @@
 //! What a page asks for when its reader gets to it: the changed files, one file's patch, a check's
-//! output and a task's text.
+//! output, a worker's report and a task's text.
 
 use super::{
     Rooms,
@@ -23,12 +23,14 @@ use cwctl_keeper::{check_log, folder::RunDir};
 use cwctl_protocol::{
     Environment, Error, ErrorKind, ObjectId, Result, Sha256, evidence::Change, status::State,
 };
+use cwctl_system::capped_log;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::{os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
 /// A patch up to this long has its whole file as context.
 const WHOLE_BYTES: usize = 1 << 20;
+const REPORT_BYTES: u64 = 256 << 10;
 const PATCH_BYTES: usize = 16 << 20;
 
 /// With no `run`, it is about a board's whole branch. Trees are [sealed](Room::seal).
@@ -49,6 +51,9 @@ pub enum Reading {
         key: [String; 2],
     },
     Check {
+        run: String,
+    },
+    Report {
         run: String,
     },
     Task {
@@ -75,7 +80,7 @@ impl Rooms {
                 Reading::Work { run } | Reading::Files { run, .. } | Reading::Patch { run, .. } => {
                     run.as_ref()
                 }
-                Reading::Check { run } => Some(run),
+                Reading::Check { run } | Reading::Report { run } => Some(run),
                 Reading::Task { .. } => None,
             };
             let run = run.map(|run| shown.own_run(view, run)).transpose()?;
@@ -100,7 +105,11 @@ impl Source<'_> {
                 let text = self.scrubber.text(&check_log::read(RunDir(&run.status.run_dir)));
                 Ok(json!({"firstFailure": check_log::first_failure(&text), "text": text}))
             }
-            (Reading::Work { .. } | Reading::Check { .. }, None) => {
+            (Reading::Report { .. }, Some(run)) => {
+                let text = capped_log::tail(&RunDir(&run.status.run_dir).report(), REPORT_BYTES);
+                Ok(json!({"text": self.scrubber.text(&text.unwrap_or_default())}))
+            }
+            (_, None) => {
                 let trees = trees_of_branch(&self.shown, &self.env)?;
                 Ok(
                     json!({"base": self.room.seal(&trees[0]), "tree": self.room.seal(&trees[1]), "warnings": []}),

@@ -77,6 +77,10 @@ pub fn without_commands(message: &str) -> String {
 }
 
 pub fn refusal(error: &Error) -> Value {
-    let hint = if COMMAND.is_match(&error.hint) { "Ask the host." } else { &error.hint };
+    let hint = if COMMAND.is_match(&error.hint) {
+        "The host can see to that in a terminal."
+    } else {
+        &error.hint
+    };
     json!({"error": {"kind": error.kind, "message": without_commands(&error.message), "hint": hint}})
 }

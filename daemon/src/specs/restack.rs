@@ -8,7 +8,7 @@ use crate::{
 use cwctl_core::{
     job::{
         Job, Task,
-        merge_queue::{all_of, failed_merged_check},
+        merge_queue::{all_of, part_for},
         test_first::beneath,
     },
     run::Run,
@@ -116,6 +116,8 @@ pub(super) fn move_onto_board(
 
 /// The run in which this one's work failed the check on the merged tree.
 pub(super) fn failed_check<'a>(job: &'a Job, run: &Run) -> Option<&'a RunId> {
-    let part = &run.part.as_ref()?.name;
-    Some(&failed_merged_check(job, part, job.attempts.get(part)?)?.run)
+    let check = job.attempts.get(&part_for(&run.part.as_ref()?.name))?;
+    // A rejection since then changes nothing of that.
+    (check.examines.as_ref() == Some(run.id()) && check.check_passed == Some(false))
+        .then_some(&check.run)
 }

@@ -4,7 +4,7 @@ import { go } from "./address.js";
 import { html, useEffect, useRef } from "./libraries.js";
 import { badge, count, counts, dotted, price, printable } from "./text.js";
 
-const NODE = { width: 240, height: 66, gapX: 36, gapY: 10 };
+const NODE = { width: 256, height: 66, gapX: 36, gapY: 10 };
 
 /** @param {string} task An empty one is the whole board. */
 export const choose = (task) => go({ task, run: null, tab: null, file: null });
@@ -28,7 +28,8 @@ export function Graph({ tasks, chosen }) {
   useEffect(() => {
     const [spot, view] = [spots.get(chosen ?? ""), box.current];
     if (!spot || !view) return;
-    if (spot.x + NODE.width < view.scrollLeft || spot.x > view.scrollLeft + view.clientWidth) view.scrollLeft = spot.x;
+    const middle = spot.x + NODE.width / 2 - view.scrollLeft;
+    if (middle < 0 || middle > view.clientWidth) view.scrollLeft += middle - view.clientWidth / 2;
     if (spot.y + NODE.height < view.scrollTop || spot.y > view.scrollTop + view.clientHeight) view.scrollTop = spot.y;
   }, [chosen]);
   /** @param {Task} task @param {string} before */

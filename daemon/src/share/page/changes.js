@@ -2,7 +2,7 @@
 
 import { note, place, useAddress } from "./address.js";
 import { read } from "./connection.js";
-import { File } from "./file.js";
+import { File, factsOf } from "./file.js";
 import { html, useEffect, useLayoutEffect, useMemo, useRef, useState } from "./libraries.js";
 import { FindingNote } from "./lines.js";
 import { useStored } from "./storage.js";
@@ -10,6 +10,10 @@ import { count, counts, explain, printable } from "./text.js";
 
 const NARROW = matchMedia("(width < 56rem)");
 const SCROLL_REST_MS = 150;
+/** So many files are drawn at once, so that the first can be read while the others come. */
+const FIRST_FILES = 10;
+const MORE_FILES = 100;
+const STEP_MS = 120;
 const RETRY_MS = 1000;
 
 const sections = () => /** @type {HTMLElement[]} */ ([...document.querySelectorAll(".file")]);
@@ -37,7 +41,7 @@ function branchOfTree(files, depth, viewed) {
     if (names.length === depth + 1) {
       const jump = () => jumpTo(sections().find((section) => section.dataset.path === file.path));
       items.push(html`<li key=${file.path}><button class=${viewed.has(markOf(file)) ? "viewed" : ""}
-        data-path=${file.path} onClick=${jump}><span>${printable(names[depth])}</span> ${counts(file.lines)}</button></li>`);
+        data-path=${file.path} onClick=${jump}><span>${printable(names[depth])} <span class="faint">${String(factsOf(file)[0] ?? "").split(" from")[0]}</span></span> ${counts(file.lines)}</button></li>`);
       at++;
       continue;
     }
@@ -126,7 +130,15 @@ export function Changes({ run, from, to, marksKey, findings, comments, changeCom
   const [prefersSplit, changeSplit] = useStored(localStorage, "split", false);
   const [marks, changeMarks] = useStored(localStorage, marksKey, /** @type {string[]} */ ([]));
   const viewed = useMemo(() => new Set(marks), [marks]);
-  const { source, files, error } = list;
+  const { source, error } = list;
+  const [limit, setLimit] = useState(() => (place("file") ? Infinity : FIRST_FILES));
+  const drawn = useMemo(() => list.files?.slice(0, limit), [list.files, limit]);
+  const { files } = list;
+  useEffect(() => {
+    if (!files || limit >= files.length) return;
+    const timer = setTimeout(() => setLimit(limit + Math.max(MORE_FILES, limit)), STEP_MS);
+    return () => clearTimeout(timer);
+  }, [files, limit]);
   useReadersPlace();
   useEffect(() => {
     let isCurrent = true;
@@ -150,7 +162,7 @@ export function Changes({ run, from, to, marksKey, findings, comments, changeCom
     if (files && source) onShown(source.trees[1]);
   }, [files]);
   if (error) return html`<p class="notable">${explain(error)}</p>`;
-  if (!files) return html`<p class="faint">Reading the changes…</p>`;
+  if (!files || !drawn) return html`<p class="faint">Reading the changes…</p>`;
 
   /** @param {ChangedFile} file @param {boolean} isViewed */
   const setViewed = (file, isViewed) => {
@@ -175,5 +187,5 @@ export function Changes({ run, from, to, marksKey, findings, comments, changeCom
       <span class="wide faint"><kbd>j</kbd> <kbd>k</kbd> next and previous file, <kbd>v</kbd> viewed</span>
     </div>
     ${elsewhere.map((finding) => html`<${FindingNote} finding=${finding} hasPlace />`)}
-    ${files.length > 0 && html`<div id="diff"><${FileTree} files=${files} viewed=${viewed} /><div id="files">${files.map(draw)}</div></div>`}`;
+    ${files.length > 0 && html`<div id="diff"><${FileTree} files=${drawn} viewed=${viewed} /><div id="files">${drawn.map(draw)}</div></div>`}`;
 }

@@ -53,6 +53,6 @@ export function CheckOutput({ check, epoch }) {
     </header>
     ${output.error && html`<p class="folded notable">${explain(output.error)}</p>`}
     ${output.text === "" && html`<p class="folded faint">It has printed nothing.</p>`}
-    <div class="lines">${inChunks(lines, (chunk, first) => draw(chunk, first, failure), failure)}</div>
+    <div class="lines" tabindex="0">${inChunks(lines, (chunk, first) => draw(chunk, first, failure), failure)}</div>
   </section>`;
 }

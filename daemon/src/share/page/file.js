@@ -19,7 +19,7 @@ const NO_FILE = "000000";
 const MODES = { 100644: "a plain file", 100755: "executable", 120000: "a symbolic link", 160000: "a submodule" };
 
 /** What is so of the file itself, beside its lines. @param {ChangedFile} file */
-function factsOf({ path, oldPath, modes: [before, after] }) {
+export function factsOf({ path, oldPath, modes: [before, after] }) {
   return [
     before === NO_FILE && "added",
     after === NO_FILE && "deleted",
@@ -52,7 +52,7 @@ export function File({ file, source, isFirst, isSplit, isViewed, setViewed, find
   const fold = !isUnfolded && !findings.length && !comments.length && reasonToFold(file, patch.lines);
   const changed = file.lines ? file.lines[0] + file.lines[1] : 0;
   const hasLines = changed > 0 && !file.isSubmodule;
-  const isWanted = (isNear || isFirst) && hasLines && !isViewed && !fold && patch.of !== version;
+  const isWanted = (isNear || isFirst || comments.length > 0) && hasLines && !isViewed && !fold && patch.of !== version;
   useEffect(() => {
     if (!isWanted) return;
     let isCurrent = true;
@@ -82,7 +82,9 @@ export function File({ file, source, isFirst, isSplit, isViewed, setViewed, find
     if (patch.error) return said(explain(patch.error));
     return html`<${Lines} key=${version} ...${{ file, lines: patch.lines, isSplit, findings, comments, changeComments }} />`;
   };
-  return html`<section class="file" ref=${ref} data-path=${file.path} tabindex="-1">
+  // Until it has been on the screen, the browser lays out only a box of about its height.
+  const style = { containIntrinsicHeight: `auto ${(isViewed || fold || !hasLines ? 3 : changed + 8) * LINE_PIXELS}px` };
+  return html`<section class="file" style=${style} ref=${ref} data-path=${file.path} tabindex="-1">
     <header>
       <h3>${printable(file.path).replaceAll("\n", "\\n")}</h3>
       <span class="faint">${printable(factsOf(file).join(", "))}</span>

@@ -12,7 +12,7 @@ const observer = new IntersectionObserver(
   (entries) => {
     for (const { target, isIntersecting } of entries) watchers.get(target)?.(isIntersecting);
   },
-  { rootMargin: "1200px 0px" },
+  { rootMargin: "1200px 0px", scrollMargin: "600px 0px" },
 );
 
 /** Whether the element with the returned ref is on the screen, or close to it. */

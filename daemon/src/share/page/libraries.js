@@ -6,6 +6,7 @@ import { h } from "preact";
 
 export { default as Anser } from "anser";
 export { diffWordsWithSpace } from "diff";
+export { decodeHTML } from "entities";
 export { Lexer } from "marked";
 export { h, render } from "preact";
 export { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";

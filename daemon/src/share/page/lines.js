@@ -1,7 +1,8 @@
 // The lines of one file, with the findings and the comments that stand at them.
 
+import { findLine } from "./comments.js";
 import { inChunks } from "./lazy.js";
-import { html, useEffect, useRef, useState } from "./libraries.js";
+import { html, useEffect, useLayoutEffect, useRef, useState } from "./libraries.js";
 import { LONG_LINE, piecesOf, withGaps } from "./patch.js";
 import { badge, count, printable } from "./text.js";
 
@@ -19,9 +20,9 @@ export const isSameLine = (one, other) =>
   one.path === other.path && one.side === other.side && one.line === other.line && one.object === other.object;
 
 /** @param {{finding: Finding, hasPlace?: boolean}} props */
-export function FindingNote({ finding: { severity, file, line, text }, hasPlace }) {
+export function FindingNote({ finding: { severity, file, line, text, quote }, hasPlace }) {
   const where = hasPlace && file ? `${[file, line].filter(Boolean).join(":")}: ` : "";
-  return html`<p class="finding">${badge(severity)} ${printable(where + text)}</p>`;
+  return html`<p class="finding">${badge(severity)} ${printable(where + text)}${hasPlace && quote && html`<small>${printable(quote)}</small>`}</p>`;
 }
 
 /** @param {{comment: LineComment, changeComments: ChangeComments}} props */
@@ -29,7 +30,7 @@ export function CommentEditor({ comment, changeComments }) {
   const field = useRef(/** @type {HTMLTextAreaElement | null} */ (null));
   // Only the line's own button leads here, so that a draft which is drawn again takes no focus.
   const opener = useRef(document.activeElement?.matches(".number") && !comment.text ? document.activeElement : null);
-  useEffect(() => void (opener.current && field.current?.focus()), []);
+  useLayoutEffect(() => void (opener.current && field.current?.focus()), []);
   const leave = () => /** @type {HTMLElement | null} */ (opener.current)?.focus();
   const remove = () => {
     leave();
@@ -42,7 +43,7 @@ export function CommentEditor({ comment, changeComments }) {
   /** @param {KeyboardEvent} event */
   const onKey = ({ key }) => key === "Escape" && (comment.text ? leave() : remove());
   return html`<div class="comment">
-    <label>Comment on ${printable(comment.path)}, ${comment.side === "old" ? "deleted " : ""}line ${comment.line}
+    <label>Comment on ${printable(comment.path)}, ${comment.side === "old" ? "deleted " : ""}line ${comment.line}${comment.isOutdated && html`<small>That line has changed. It was: ${printable(comment.quote)}</small>`}
       <textarea ref=${field} value=${comment.text} onInput=${write} onKeyDown=${onKey} /></label>
     <span class="faint">It is sent with your review. </span>
     <button type="button" class="quiet" onClick=${remove}>Remove</button>
@@ -56,7 +57,7 @@ function Code({ line, showsReturns }) {
   const pieces = hidden ? [{ text: line.text.slice(0, LONG_LINE), names: "" }] : piecesOf(line);
   return html`<code class=${line.kind} data-sign=${SIGNS[line.kind]}>
     ${pieces.map(({ text, names }) => (names ? html`<span class=${names}>${printable(text)}</span>` : printable(text)))}
-    ${showsReturns && line.hasReturn && html`<span class="faint" title="This line ends in CR LF">␍</span>`}
+    ${showsReturns && line.hasReturn && html`<span class="faint" title="This line ends in CR LF"> CR</span>`}
     ${hidden > 0 && html`<button class="quiet" onClick=${() => setOpen(true)}>Show ${count(hidden, "more character")}</button>`}
   </code>`;
 }
@@ -75,7 +76,21 @@ function moveByArrow(event) {
  * @param {{file: ChangedFile, lines: Line[], isSplit: boolean, findings: Finding[], comments: LineComment[],
  *   changeComments?: ChangeComments}} props Without `changeComments`, no line takes a comment.
  */
-export function Lines({ file, lines, isSplit, findings, comments, changeComments }) {
+export function Lines({ file, lines, isSplit, findings: given, comments, changeComments }) {
+  const findings = given.map((it) =>
+    it.quote === undefined ? it : { ...it, line: findLine(lines, it.quote, it.line ?? 0) },
+  );
+  const isAdrift = (/** @type {LineComment} */ comment) =>
+    comment.object !== file.objects[comment.side === "old" ? 0 : 1];
+  // A comment follows its line into a newer version of the file.
+  useEffect(() => {
+    const follow = (/** @type {LineComment} */ comment) => {
+      if (comment.path !== file.path || comment.side === "old" || !isAdrift(comment)) return comment;
+      const line = findLine(lines, comment.quote, comment.line);
+      return line ? { ...comment, line, object: file.objects[1], isOutdated: false } : { ...comment, isOutdated: true };
+    };
+    if (comments.some(isAdrift)) changeComments?.((all) => all.map(follow));
+  }, []);
   const [opened, setOpened] = useState(/** @type {Gap[]} */ ([]));
   /** @param {Line} line @returns {LineComment} */
   const blankComment = (line) => {
@@ -138,6 +153,7 @@ export function Lines({ file, lines, isSplit, findings, comments, changeComments
   const unplaced = findings.filter((finding) => !lines.some((line) => line.new === finding.line));
   return html`<div class="lines" onKeyDown=${moveByArrow}>
     ${unplaced.map((finding) => html`<${FindingNote} finding=${finding} hasPlace />`)}
+    ${changeComments && comments.filter(isAdrift).map((comment) => html`<${CommentEditor} ...${{ comment, changeComments }} />`)}
     ${inChunks(ownRows, (chunk) => chunk.map(draw))}
   </div>`;
 }

@@ -62,7 +62,7 @@ function useRoom(choice) {
 
 /** @param {{view: View}} props */
 function Needs({ view }) {
-  const needs = view.needs ?? [];
+  const needs = view.run?.failure || view.run?.question ? [] : (view.needs ?? []);
   const lines = [
     view.problem && printable(view.problem),
     ...(view.activity ?? []).map(sentence),

@@ -1,6 +1,6 @@
 // Draws Markdown from its tokens, so that HTML in it stays text and no image is fetched.
 
-import { h, html, Lexer, useMemo } from "./libraries.js";
+import { decodeHTML, h, html, Lexer, useMemo } from "./libraries.js";
 import { printable } from "./text.js";
 
 /** @type {Record<string, string>} */
@@ -27,7 +27,7 @@ function one(token) {
       return html`<code>${token.text}</code>`;
     case "table": {
       const row = (/** @type {string} */ tag, /** @type {typeof token.header} */ cells) =>
-        html`<tr>${cells.map((cell) => around(tag, cell.tokens))}</tr>`;
+        html`<tr>${cells.map((cell) => html`<${tag} style=${{ textAlign: cell.align }}>${all(cell.tokens)}<//>`)}</tr>`;
       return html`<table>${row("th", token.header)}${token.rows.map((cells) => row("td", cells))}</table>`;
     }
     // A link shows where it leads, and leads nowhere by a click.
@@ -40,8 +40,11 @@ function one(token) {
     case "def":
       return token.raw.trim();
     case "text":
+      return token.tokens ? all(token.tokens) : printable(decodeHTML(token.raw));
     case "escape":
-      return "tokens" in token && token.tokens ? all(token.tokens) : token.text;
+      return token.raw.slice(1);
+    case "html":
+      return /^<br ?\/?>$/i.test(token.raw) ? h("br", null) : token.raw;
     default:
       return TAGS[token.type] && "tokens" in token ? around(TAGS[token.type], token.tokens) : token.raw;
   }

@@ -20,8 +20,16 @@ function TaskText({ task, epoch }) {
   </div>`;
 }
 
-/** @param {{run: Run}} props */
-function RunFacts({ run }) {
+/** @param {{run: string, epoch: number}} props */
+function Report({ run, epoch }) {
+  const [found, setFound] = useState(/** @type {{text?: string, error?: Refusal}} */ ({}));
+  useEffect(() => void read({ read: "report", run }).then(setFound), [run, epoch]);
+  const text = found.text === "" ? "The worker left no report." : found.text;
+  return html`<div id="report" class="card">${found.error ? explain(found.error) : html`<${Markdown} text=${text ?? ""} />`}</div>`;
+}
+
+/** @param {{run: Run, isOnBoard: boolean}} props */
+function RunFacts({ run, isOnBoard }) {
   const { pause, verdict } = run;
   const until = pause?.until ? ` until ${new Date(pause.until).toLocaleString()}` : "";
   const claim = run.claim !== "none" && `claims ${run.claim}`;
@@ -30,6 +38,10 @@ function RunFacts({ run }) {
     [pause && `Paused${until}: ${pause.message}`, "notable"],
     [run.failure, "bad"],
     [verdict && `It is ${verdict.decision}${verdict.note ? `, with the note: ${verdict.note}` : "."}`, ""],
+    [
+      !isOnBoard && run.state === "accepted" && run.takesVerdict && "It is on no branch until the host integrates it.",
+      "notable",
+    ],
     ...run.warnings.map((warning) => [warning, "notable"]),
   ];
   return html`<ul id="run-facts">${facts.map(([text, tone]) => text && html`<li class=${tone}>${sentence(text)}</li>`)}</ul>`;
@@ -68,6 +80,7 @@ export function Panel({ view, plan, transcript, epoch }) {
       "Transcript",
       () => html`<${Transcript} key=${run?.id} run=${run} tier=${tier} lines=${transcript} />`,
     ],
+    ["report", run?.hasReport, "Report", () => html`<${Report} run=${run?.id} epoch=${epoch} />`],
     ["task", task, "Task", () => html`<${TaskText} task=${task} epoch=${epoch} />`],
     ["plan", plan, "Plan", () => html`<div id="plan" class="card"><${Markdown} text=${plan} /></div>`],
     [
@@ -85,9 +98,9 @@ export function Panel({ view, plan, transcript, epoch }) {
   const title = task ? `${task.id} ${task.title}` : isBoard ? "The whole board" : "";
   return html`<section id="panel">
     ${title && html`<h2>${printable(title)} ${task && badge(task.state)}</h2>`}
-    ${view.needs?.map((need) => task && need.task === task.id && !run?.failure && html`<p class="need notable">${sentence(need.message)}</p>`)}
+    ${view.needs?.map((need) => task && need.task === task.id && !run?.failure && !run?.question && html`<p class="need notable">${sentence(need.message)}</p>`)}
     <${Rivals} rivals=${view.rivals ?? []} shown=${run?.id} />
-    ${run && html`<${RunFacts} run=${run} /><${Question} run=${run} tier=${tier} />`}
+    ${run && html`<${RunFacts} run=${run} isOnBoard=${Boolean(task)} /><${Question} run=${run} tier=${tier} />`}
     <nav class="tabs" aria-label="What to read">${tabs.map(tab)}</nav>
     ${(shown ?? (wanted === "plan" ? undefined : tabs[0]))?.[3]()}
   </section>`;

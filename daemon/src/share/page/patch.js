@@ -5,11 +5,12 @@ import { diffWordsWithSpace, lowlight } from "./libraries.js";
 /**
  * @typedef {{text: string, names: string}} Piece
  * @typedef {{kind: "same" | "added" | "deleted" | "note", text: string, old?: number, new?: number, hasReturn?: boolean,
- *   syntax?: Piece[], partner?: Line}} Line
+ *   syntax?: Piece[], partner?: Line, twin?: Line}} Line A partner stands beside it, and a twin is its other version.
  * @typedef {{first: number, length: number}} Gap
  */
 
 const CONTEXT = 3;
+const TWIN_LINES = 10;
 /** A longer line is folded, and its file has no colours. */
 export const LONG_LINE = 1000;
 const COLOURED_CHARACTERS = 150_000;
@@ -37,18 +38,35 @@ export function parse(patch, path) {
   return lines;
 }
 
-/** Gives each deleted line the added one that takes its place. @param {Line[]} lines */
+/** How many characters two lines share at their two ends. @param {string} one @param {string} other */
+function likeness(one, other) {
+  const most = Math.min(one.length, other.length, LONG_LINE);
+  let [start, end] = [0, 0];
+  while (start < most && one[start] === other[start]) start++;
+  while (start + end < most && one.at(-1 - end) === other.at(-1 - end)) end++;
+  return start + end;
+}
+
+/** Gives each deleted line the added ones that take its place. @param {Line[]} lines */
 function pairUp(lines) {
-  /** @type {Line[]} */
-  let deleted = [];
-  let paired = 0;
-  for (const line of lines) {
-    if (line.kind === "same") [deleted, paired] = [[], 0];
-    else if (line.kind === "deleted") deleted.push(line);
-    else if (line.kind === "added" && paired < deleted.length) {
-      line.partner = deleted[paired++];
-      line.partner.partner = line;
+  /** @type {[Line[], Line[]]} */
+  let [deleted, added] = [[], []];
+  for (const line of [...lines, undefined]) {
+    if (line && line.kind !== "same") {
+      if (line.kind !== "note") (line.kind === "added" ? added : deleted).push(line);
+      continue;
     }
+    let next = 0;
+    for (const [at, old] of deleted.entries()) {
+      if (added[at]) [old.partner, added[at].partner] = [added[at], old];
+      // Lines that are wholly new may stand in between.
+      const spare = Math.max(0, added.length - next - (deleted.length - at));
+      const near = added.slice(next, next + 1 + Math.min(spare, TWIN_LINES));
+      const scores = near.map((line) => likeness(old.text, line.text));
+      const best = scores.indexOf(Math.max(...scores));
+      if (best >= 0) [old.twin, near[best].twin, next] = [near[best], old, next + best + 1];
+    }
+    [deleted, added] = [[], []];
   }
 }
 
@@ -79,10 +97,10 @@ function colour(lines, path) {
   }
 }
 
-/** From and to, of the words that its partner lacks. None if the two have little in common. @param {Line} line */
-function changedWords({ kind, text, partner }) {
-  if (!partner || text.length > LONG_LINE || partner.text.length > LONG_LINE) return [];
-  const [before, after] = kind === "added" ? [partner.text, text] : [text, partner.text];
+/** From and to, of the words that its twin lacks. None if the two have little in common. @param {Line} line */
+function changedWords({ kind, text, twin }) {
+  if (!twin || text.length > LONG_LINE || twin.text.length > LONG_LINE) return [];
+  const [before, after] = kind === "added" ? [twin.text, text] : [text, twin.text];
   /** @type {[number, number][]} */
   const ranges = [];
   let [at, shared] = [0, 0];

@@ -13,7 +13,10 @@ const TONES = {
 export const printable = (text) =>
   (text ?? "")
     .replaceAll("\r\n", "\n")
-    .replace(/(?![\n\t])[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (it) => `\\u{${it.charCodeAt(0).toString(16)}}`);
+    .replace(
+      /(?![\n\t])[\p{Cc}\u200b\u200e\u200f\u2060\ufeff\u2028-\u202e\u2066-\u2069]/gu,
+      (it) => `\\u{${it.charCodeAt(0).toString(16)}}`,
+    );
 
 /** @param {string} text */
 export const sentence = (text) => printable(text.charAt(0).toUpperCase() + text.slice(1));

@@ -4,7 +4,8 @@ type Usage = { turns: number; totalTokens: number; costUsd: number };
 type Refusal = { message: string; hint: string; kind?: string };
 type Choice = { task: string | null; run: string | null };
 type Task = { id: string; title: string; state: string; after: string[]; wave: number; usage: Usage; attempts: number };
-type Finding = { severity: string; file: string | null; line: number | null; text: string };
+/** Also a comment that was sent, which has the `quote` of its line. */
+type Finding = { quote?: string; severity: string; file: string | null; line: number | null; text: string };
 type Review = { model: string; decision: string; findings: Finding[]; tree: string | null; age: string };
 type Check = {
   name: string;
@@ -46,7 +47,10 @@ type Run = {
   tool: string | null;
   check: Check | null;
   review: Review | null;
-  earlier: (Span & { run: string }) | null;
+  earlier: (Span & { run: string; note: string | null }) | null;
+  /** Its work as it was when it ended or was judged. */
+  recorded: Span | null;
+  hasReport: boolean;
   messages: { state: string; preview: string }[];
   verdict: Verdict | null;
   warnings: string[];
@@ -103,4 +107,12 @@ type ChangedFile = {
 };
 
 /** A comment that is not sent yet. `object` is the version of the file that has the line. */
-type LineComment = { path: string; side: "old" | "new"; line: number; object: string; quote: string; text: string };
+type LineComment = {
+  isOutdated?: boolean;
+  path: string;
+  side: "old" | "new";
+  line: number;
+  object: string;
+  quote: string;
+  text: string;
+};

@@ -2,6 +2,7 @@
 // and a verdict is on exactly that.
 
 import { Changes } from "./changes.js";
+import { compose, sentComments } from "./comments.js";
 import { act, read } from "./connection.js";
 import { html, useEffect, useRef, useState } from "./libraries.js";
 import { CommentEditor } from "./lines.js";
@@ -32,17 +33,6 @@ function useLatestWork(run, version) {
     return () => removeEventListener("focus", refresh);
   }, []);
   return { ...latest, refresh };
-}
-
-/** The note and the comments, as the worker gets them. @param {string} note @param {LineComment[]} comments */
-function compose(note, comments) {
-  const each = comments
-    .filter((comment) => comment.text.trim())
-    .sort((one, other) => one.path.localeCompare(other.path) || one.line - other.line)
-    .map(({ path, line, side, quote, text }) => {
-      return `${path}:${line}${side === "old" ? " (a deleted line)" : ""}\n> ${quote.trim()}\n${text.trim()}`;
-    });
-  return [note.trim(), ...each].filter(Boolean).join("\n\n");
 }
 
 /** @param {string | null | undefined} id @param {string} sealed */
@@ -79,10 +69,17 @@ export function Reading({ view, epoch }) {
     else if (differs && run?.takesVerdict) pinned.work = last;
   }
   if (newer && (!pinned.work || [pinned.work.base, newer.tree].includes(pinned.work.tree))) pinned.work = newer;
-  const { work } = pinned;
+  // To look at a large worktree takes a moment, so a first reader has what was recorded meanwhile.
+  const [recorded] = useState(() =>
+    run?.recorded && !localStorage.getItem(`read ${key}`) ? { ...run.recorded, warnings: [], run: run.id } : undefined,
+  );
+  /** @type {Found | undefined} */
+  const work = pinned.work ?? (latest.error ? undefined : recorded);
   useEffect(() => {
-    if (work && shownTree === work.tree) save(localStorage, `read ${key}`, work);
-  }, [shownTree, work]);
+    if (pinned.work && shownTree === pinned.work.tree) save(localStorage, `read ${key}`, pinned.work);
+  }, [shownTree, pinned.work]);
+  useEffect(() => setOutcome((old) => (old.error || old.done?.includes("not landed") ? {} : old)), [run?.id]);
+  const [isWarned, warn] = useState(false);
   if (!work && !latest.error) return html`<p class="faint">Reading the changes…</p>`;
 
   const earlier = pinned.earlier ?? run?.earlier ?? undefined;
@@ -94,16 +91,17 @@ export function Reading({ view, epoch }) {
   const mayJudge = tier === "owner" && run?.takesVerdict;
   const written = comments.filter((comment) => comment.text.trim());
   // Without work, as outside Git, there is nothing to see first.
-  const isSeen = work ? shownTree === work.tree && work.run === run?.id && !isBehind : latest.version === version;
+  const isSeen = work
+    ? newer && shownTree === work.tree && work.run === run?.id && !isBehind
+    : latest.version === version;
 
   /** @param {string} action */
   const send = async (action) => {
     if (outcome.isBusy) return;
     const text = compose(note, comments);
     const judging = { run: run?.id, tree: work?.tree, verdict: seenVerdict, text };
-    const about = run ? `On run ${run.id}` : "On the whole branch";
-    const fields =
-      { feedback: { text: text && `${about}:\n${text}` }, finish: { tree: work?.tree } }[action] ?? judging;
+
+    const fields = { feedback: { text: text && about + text }, finish: { tree: work?.tree } }[action] ?? judging;
     setOutcome({ isBusy: true });
     const { done, error, verdict } = await act({ action, ...fields });
     if (done && fields === judging) seeVerdict(verdict);
@@ -113,7 +111,13 @@ export function Reading({ view, epoch }) {
       changeComments((now) => now.filter((comment) => !comments.some((sent) => sent.text === comment.text)));
     }
     // The change is told beside the button.
-    setOutcome({ done, error: error?.kind === "tree-changed" ? { message: "nothing was taken", hint: "" } : error });
+    setOutcome({
+      done,
+      error:
+        error?.kind === "tree-changed"
+          ? { message: "nothing was done, since the files have changed", hint: "" }
+          : error,
+    });
     latest.refresh();
   };
   /** @param {string} action @param {string} label @param {unknown} isReady @param {string} [look] */
@@ -121,6 +125,16 @@ export function Reading({ view, epoch }) {
     html`<button class=${look} aria-disabled=${!isReady || outcome.isBusy ? "true" : undefined}
       onClick=${() => isReady && send(action)}>${label}</button>`;
   const catchUp = (/** @type {boolean} */ isSince) => pin({ work: newer, earlier: work, isSince });
+  const hasFailed = run?.check?.passed === false;
+  const about = run ? `On run ${run.id}:\n` : "On the whole branch:\n";
+  const findings = [
+    ...(review?.findings.map((finding) => (isReviewed ? finding : { ...finding, line: null })) ?? []),
+    ...sentComments(run?.earlier?.note ?? "", "asked of the previous attempt"),
+    ...sentComments(run?.verdict?.note ?? "", "sent").filter((comment) => comment.file),
+    ...view.feedback.flatMap(({ text }) =>
+      text.startsWith(about) ? sentComments(text.slice(about.length), "a guest") : [],
+    ),
+  ];
   const takesText = tier !== "view" && (mayJudge || written.length > 0);
 
   return html`
@@ -131,7 +145,7 @@ export function Reading({ view, epoch }) {
     ${
       work &&
       html`<${Changes} run=${work.run} from=${hasEarlier && pinned.isSince ? earlier?.tree : work.base} to=${work.tree}
-        marksKey="viewed ${key}" findings=${review?.findings.map((it) => (isReviewed ? it : { ...it, line: null })) ?? []}
+        marksKey="viewed ${key}" findings=${findings}
         comments=${comments} changeComments=${tier === "view" ? undefined : changeComments} onShown=${setShownTree}>
         ${
           hasEarlier &&
@@ -150,24 +164,25 @@ export function Reading({ view, epoch }) {
       ${
         mayJudge &&
         othersVerdict &&
-        html`<p class="notable" role="status">Someone has ${othersVerdict.decision} this run meanwhile${othersVerdict.note ? `: ${printable(othersVerdict.note)}` : "."}
-          <button class="quiet" onClick=${() => seeVerdict(othersVerdict.time)}>I have read that</button></p>`
+        html`<p class="notable" role="status">Someone has ${othersVerdict.decision} this run meanwhile. <button class="quiet" onClick=${() => seeVerdict(othersVerdict.time)}>I have read that</button><br />${printable(othersVerdict.note)}</p>`
       }
       ${areCommentsListed && html`<div class="pending">${comments.map((comment) => html`<${CommentEditor} ...${{ comment, changeComments }} />`)}</div>`}
       <div class="actions">
         ${
           takesText &&
-          html`<textarea aria-label="Note for the review" placeholder="A note. Click a line's number to comment on it." rows="1" value=${note}
+          html`<textarea aria-label="Note for the review" placeholder="A note, or click a line's number" rows="1" value=${note}
             onInput=${(/** @type {{target: HTMLTextAreaElement}} */ { target }) => changeNote(() => target.value)} />`
         }
         ${written.length > 0 && html`<button class="quiet" aria-expanded=${areCommentsListed} onClick=${() => listComments(!areCommentsListed)}>${count(written.length, "comment")}</button>`}
         ${mayJudge && run.takesRetry && button("retry", "Reject and retry", !othersVerdict)}
         ${mayJudge && button("reject", "Reject", !othersVerdict)}
-        ${mayJudge && button("accept", "Accept", isSeen && !othersVerdict, "")}
+        ${mayJudge && !hasFailed && button("accept", "Accept", isSeen && !othersVerdict, "")}
+        ${mayJudge && hasFailed && html`<button class="plain" aria-expanded=${isWarned} onClick=${() => warn(!isWarned)}>Accept…</button>`}
+        ${mayJudge && hasFailed && isWarned && button("accept", "Accept although the check failed", isSeen && !othersVerdict, "plain bad")}
         ${takesText && !mayJudge && button("feedback", "Send to the host", true)}
         ${!run && tier === "owner" && view.finishesInto && button("finish", `Finish into ${printable(view.finishesInto)}`, isSeen, "")}
       </div>
-      <p>${work && checkLine(run ? run.check : view.check, work.tree)}<output class=${outcome.error ? "bad" : "good"}>
+      <p>${work && checkLine(run ? run.check : view.check, work.tree)}<output class=${outcome.error || outcome.done?.includes("not landed") ? "bad" : "good"}>
         ${outcome.isBusy ? "Working…" : outcome.error ? explain(outcome.error) : printable(outcome.done)}
       </output></p>
     </div>`;

@@ -130,7 +130,9 @@ impl Rooms {
     /// Returns what to tell the guest, and the time of the verdict that the run then has.
     pub(super) async fn act(&self, digest: &Sha256, action: Action) -> Result<Value> {
         let (room, link) = self.admit_to_open_room(digest)?;
-        if link.tier < action.least_tier() {
+        if link.holder == Holder::FirstPage {
+            return Err(forbidden("this link has to be opened in a browser first"));
+        } else if link.tier < action.least_tier() {
             return Err(forbidden(format!(
                 "that takes a link of the tier {}, and this one is {}",
                 action.least_tier(),

@@ -209,10 +209,12 @@ fn a_daemon_that_dies_at_any_point_of_an_unattended_board_opens_one_pull_request
                 checkpoint.borrow()
             );
             assert_eq!(world.say(&start).json()["state"], "finished");
+            let roles =
+                crate::crash_points::answer(world, "list --json").json().each("runs", "role");
             assert_eq!(
                 (
                     github.borrow().as_ref().unwrap().site().pull_requests.len(),
-                    world.reviews().len()
+                    roles.iter().filter(|role| *role == "reviewer").count()
                 ),
                 (1, 2)
             );

@@ -11,6 +11,8 @@ import { badge, count, explain, printable, sentence } from "./text.js";
 
 /** @typedef {Work & {run?: string}} Found */
 
+const RETRY_MS = 3000;
+
 /** The work as it is now, read again whenever it may have changed. @param {string | undefined} run @param {string} version */
 function useLatestWork(run, version) {
   const [latest, setLatest] = useState(/** @type {{work?: Found, error?: Refusal, version?: string}} */ ({}));
@@ -27,6 +29,12 @@ function useLatestWork(run, version) {
     }
   };
   useEffect(() => void refresh(), [run, version]);
+  // What is on the page must not pass for the latest because one reading failed.
+  useEffect(() => {
+    if (!latest.error || !latest.work) return;
+    const timer = setTimeout(refresh, RETRY_MS);
+    return () => clearTimeout(timer);
+  }, [latest]);
   // An edit by hand makes no event, and its author comes back from their editor.
   useEffect(() => {
     addEventListener("focus", refresh);
@@ -138,7 +146,7 @@ export function Reading({ view, epoch }) {
   const takesText = tier !== "view" && (mayJudge || written.length > 0);
 
   return html`
-    ${!work && latest.error && html`<p class="faint">${explain(latest.error)}</p>`}
+    ${latest.error && html`<p class="faint">${explain(latest.error)}</p>`}
     ${work?.warnings.filter((text) => !run?.warnings.includes(text)).map((text) => html`<p class="notable">${sentence(text)}.</p>`)}
     ${work?.commitMessage && html`<details class="faint"><summary>Commit message</summary><pre>${printable(work.commitMessage)}</pre></details>`}
     ${review && html`<p id="review">The reviewer ${printable(review.model)} said ${badge(review.decision)}${printable(review.age)}${isReviewed ? "" : ", of other files than these"}</p>`}
@@ -157,7 +165,7 @@ export function Reading({ view, epoch }) {
     <div id="verdict">
       ${
         isBehind &&
-        html`<p class="notable" role="status">${work.run === newer.run ? "The files have changed since you began to read." : "A new attempt has changed the files."}
+        html`<p class="notable" role="status">${work.run === newer.run && work.tree !== run?.earlier?.tree ? "The files have changed since you began to read." : "A new attempt has changed the files."}
           ${work.base === newer.base && html` <button class="quiet" onClick=${() => catchUp(true)}>Show the difference</button>`}
           <button class="quiet" onClick=${() => catchUp(false)}>Show all as it is now</button></p>`
       }

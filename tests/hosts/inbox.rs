@@ -119,8 +119,13 @@ fn the_example_host_hears_once_across_its_own_crash_and_the_daemons() {
 fn one_owners_items_are_acknowledged_alone_and_seen_only_by_its_own_wait() {
     let world = World::new();
     let of = |owner, it: Cmd| it.env("CLAUDE_CODE_SESSION_ID", owner);
-    let [theirs, mine] =
-        ["theirs", "mine"].map(|it| world.ended(&of(it, world.exec("", "true")).json()));
+    // A run that has ended before its start replies is seen by its owner there.
+    let [theirs, mine] = ["theirs", "mine"].map(|owner| {
+        let gate = world.gate();
+        let run = of(owner, world.exec("", gate.to_string())).json();
+        gate.open();
+        world.ended(&run)
+    });
     of("mine", world.on("wait --all", &mine).args([theirs.id()])).json();
     assert_eq!(world.say("inbox all --owner mine --ack").json().each("items", "run"), [mine.id()]);
     assert_has(world.say("inbox all --owner mine").text(), "Nothing new.");

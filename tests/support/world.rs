@@ -224,6 +224,11 @@ impl World {
     /// Kills a run's keeper, and returns the status that its waiter is woken with.
     pub fn lose_keeper(&self, run: &Value) -> Value {
         process::kill(&run["keeper"]["pid"]);
+        // Until the daemon has noticed, an open question ends each wait at once.
+        while self.cwctl(["wait", "--json", run.id()]).run().json()["attention"][0]["run"]
+            == run["id"]
+            && self.status(run)["state"] == "running"
+        {}
         self.ended(run)
     }
 

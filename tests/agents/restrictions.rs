@@ -69,7 +69,8 @@ fn guards_bind_a_worker_and_no_bell_rings(world: AgentWorld) {
         assert_eq!(
             kinds,
             world.agent.pick([&[][..], &["tools-denied"], &["tools-denied"]]),
-            "{flags}"
+            "{flags}: {}",
+            run["warnings"]
         );
     }
     assert!(!world.path("home/rang").exists());

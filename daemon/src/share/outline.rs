@@ -6,14 +6,13 @@ use super::{
     scrub::without_commands,
     subject::{Choice, Shown, takes_messages},
 };
-use crate::views::View;
-use cwctl_core::job::{Job, board::FINISH, merge_queue};
+use crate::views::{View, report::model_of};
+use cwctl_core::job::{Job, merge_queue::last_failed_check};
 use cwctl_protocol::{
-    ErrorKind,
     message::MessageState,
     plan::{Plan, PlanState},
     reviewer::Review,
-    status::{FailureKind, Mode, State, Status},
+    status::{Mode, State, Status},
     workflow::Need,
 };
 use serde_json::{Value, json};
@@ -70,14 +69,9 @@ fn board(view: &View, plan: &Plan, job: &Job, choice: &Choice) -> Value {
             "isPreferred": task.choice(job) == Some(&status.id),
         }))
     });
-    let failed =
-        job.attempts.values().filter(|attempt| attempt.failure_kind() == Some(FailureKind::Check));
     let checked = match job.the_board().landing() {
         Some(landing) => landing.check_attempt(job),
-        None => job
-            .trouble(FINISH)
-            .filter(|trouble| trouble.error.kind == ErrorKind::CheckFailed)
-            .and(failed.max_by_key(|attempt| attempt.seq)),
+        None => job.check_that_failed_finish(),
     };
     let checked = checked.and_then(|attempt| view.run(&attempt.run).ok());
     // It changes whenever the branch may have.
@@ -99,10 +93,6 @@ fn board(view: &View, plan: &Plan, job: &Job, choice: &Choice) -> Value {
     })
 }
 
-fn model_of(status: &Status) -> Option<String> {
-    Some(status.resolved.as_ref().or(status.requested.as_ref())?.qualified_model())
-}
-
 fn review(review: &Review) -> Value {
     json!({"model": review.model, "decision": review.decision, "findings": review.findings, "tree": review.tree, "age": review.age()})
 }
@@ -122,14 +112,8 @@ fn run(view: &View, room: &Room, job: Option<&Job>, status: &Status) -> Value {
         .filter(|message| status.command.is_none() && message.state != MessageState::Delivered);
     let record = view.run(&status.id).ok();
     let failed_merged = || {
-        let merged =
-            job?.attempts.get(&merge_queue::part_for(&record.as_ref()?.part.as_ref()?.name))?;
-        let has_failed =
-            merged.examines.as_ref() == Some(&status.id) && merged.check_passed == Some(false);
-        let mut found = check(
-            &view.run(&merged.run).ok().filter(|_| has_failed)?.status,
-            "The check of the merged tree",
-        )?;
+        let merged = view.run(last_failed_check(job?, record.as_ref()?)?).ok()?;
+        let mut found = check(&merged.status, "The check of the merged tree")?;
         found["tree"].take();
         Some(found)
     };

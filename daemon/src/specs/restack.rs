@@ -8,7 +8,7 @@ use crate::{
 use cwctl_core::{
     job::{
         Job, Task,
-        merge_queue::{all_of, part_for},
+        merge_queue::{all_of, last_failed_check},
         test_first::beneath,
     },
     run::Run,
@@ -102,7 +102,7 @@ pub(super) fn move_onto_board(
             names(landed.iter().copied())
         );
     }
-    if let Some(check) = failed_check(job, last).and_then(|check| view.run(check).ok()) {
+    if let Some(check) = last_failed_check(job, last).and_then(|check| view.run(check).ok()) {
         *correction += &format!(
             "\nMerged with the board's branch, its work fails the check. Make the two fit, and undo neither:\n{}",
             quoted(&check_output(view, &check.status))
@@ -112,12 +112,4 @@ pub(super) fn move_onto_board(
     stack.checks.extend(landed.iter().filter_map(|task| task.check.clone()));
     stack.add_to(spec);
     Ok(())
-}
-
-/// The run in which this one's work failed the check on the merged tree.
-pub(super) fn failed_check<'a>(job: &'a Job, run: &Run) -> Option<&'a RunId> {
-    let check = job.attempts.get(&part_for(&run.part.as_ref()?.name))?;
-    // A rejection since then changes nothing of that.
-    (check.examines.as_ref() == Some(run.id()) && check.check_passed == Some(false))
-        .then_some(&check.run)
 }

@@ -19,6 +19,7 @@ use crate::{
 use cwctl_agents as agent;
 use cwctl_core::{
     environment::Submitter,
+    job::merge_queue::last_failed_check,
     job::{Cause, Job, Pin},
     run::{Run, require_retriable},
 };
@@ -70,7 +71,7 @@ pub fn draft_retry(
         .zip(last.part.as_ref())
         .and_then(|(job, part)| Some((job, job.task_with_part(&part.name)?)));
     if let Some((job, task)) = task {
-        if restack::failed_check(job, record).is_some() {
+        if last_failed_check(job, record).is_some() {
             retry.onto.get_or_insert_with(|| job.the_board().branch.clone());
         }
         // A merge cannot be moved to another commit, so it is made again there.

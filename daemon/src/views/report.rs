@@ -121,7 +121,7 @@ fn cost(usage: &Usage) -> String {
     }
 }
 
-fn model_of(status: &Status) -> Option<String> {
+pub fn model_of(status: &Status) -> Option<String> {
     Some(status.resolved.as_ref().or(status.requested.as_ref())?.qualified_model())
 }
 

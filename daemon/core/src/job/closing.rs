@@ -87,16 +87,23 @@ fn last_review(job: &Job) -> Call {
 /// For a board that is ready, and is to end by itself.
 pub(super) fn ending(job: &Job, board: &Board) -> Option<Move> {
     board.ends_in?;
-    let Some(trouble) = job.trouble(FINISH) else { return Some(Move::Finish) };
+    if job.trouble(FINISH).is_none() {
+        return Some(Move::Finish);
+    }
     let mends = job.tasks.iter().filter(|task| matches!(task.cause, Some(Cause::FailedCheck(_))));
-    let failed =
-        job.attempts.values().filter(|attempt| attempt.failure_kind() == Some(FailureKind::Check));
-    let check = failed.max_by_key(|attempt| attempt.seq)?;
-    (trouble.error.kind == ErrorKind::CheckFailed && mends.count() < MOST_MENDS_OF_CHECK)
+    let check = job.check_that_failed_finish()?;
+    (mends.count() < MOST_MENDS_OF_CHECK)
         .then(|| Move::AddTask(Cause::FailedCheck(check.run.clone())))
 }
 
 impl Job {
+    /// None unless a failed check is what holds the board's finish up.
+    pub fn check_that_failed_finish(&self) -> Option<&Attempt> {
+        self.trouble(FINISH).filter(|trouble| trouble.error.kind == ErrorKind::CheckFailed)?;
+        let has_failed = |attempt: &&Attempt| attempt.failure_kind() == Some(FailureKind::Check);
+        self.attempts.values().filter(has_failed).max_by_key(|attempt| attempt.seq)
+    }
+
     /// `seq` is the event that records it.
     pub(super) fn take_look(&mut self, look: Look, seq: u64) {
         let board = self.the_board_mut();

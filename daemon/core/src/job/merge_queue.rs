@@ -54,6 +54,17 @@ pub fn failed_merged_check<'a>(job: &'a Job, part: &str, attempt: &Attempt) -> O
         .filter(|check| check.failure_kind() == Some(FailureKind::Check))
 }
 
+/// The run in which this one's work failed the check on the merged tree.
+pub fn last_failed_check<'a>(
+    job: &'a Job,
+    run: &crate::run::Run,
+) -> Option<&'a cwctl_protocol::RunId> {
+    let check = job.attempts.get(&part_for(&run.part.as_ref()?.name))?;
+    // A rejection since then changes nothing of that.
+    (check.examines.as_ref() == Some(run.id()) && check.check_passed == Some(false))
+        .then_some(&check.run)
+}
+
 /// Whether another verdict or a retry has made this check of no use.
 pub(super) fn is_overtaken(job: &Job, part: &str, check: &Attempt) -> bool {
     let checked = part.strip_prefix(PREFIX).and_then(|part| job.attempts.get(part));

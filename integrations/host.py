@@ -51,7 +51,7 @@ def main(checkpoint: str, model: str, prompt: str) -> int:
     run = call("run.start", **work, owner=NAME, idempotencyKey=key, env=dict(os.environ))
     print("started", run["id"], flush=True)
     while True:
-        has_ended = run["state"] not in ("queued", "running")
+        has_ended = run["state"] not in ("queued", "running", "unreachable")
         inbox = call("inbox.read", consumer=NAME, owner=NAME, timeoutSeconds=0 if has_ended else 3600)
         for item in inbox["items"]:
             print(item["text"], flush=True)

@@ -30,6 +30,7 @@ mod integrate;
 mod leases;
 mod limits;
 mod lost;
+mod machines;
 mod output;
 mod plans;
 mod processes;

@@ -54,6 +54,9 @@ pub async fn submit(
     }
     let mut draft = prepare(daemon, content_of(&environment), draft_run).await?;
     draft.spec.idempotency = idempotency;
+    if let Some(placement) = &draft.spec.placement {
+        daemon.machines.require_an_answer(placement).await?;
+    }
     admit_for_caller(daemon, draft, environment).await
 }
 
@@ -97,7 +100,8 @@ pub async fn admit_with(
         .consult(&view, |recalled| rehearse(&view, recalled, &trial, &sponsor))
     {
         Ok(Admission::Repeats(first)) => return Ok(Some(first)),
-        Ok(admission) => admission == Admission::Waits,
+        // Slurm or a lost link may keep it waiting there.
+        Ok(admission) => admission == Admission::Waits || draft.spec.may_leave(),
         Err(Rejection::Stale) => return Ok(None),
         Err(rejection) => return Err(rejection.into()),
     };

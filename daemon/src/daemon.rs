@@ -3,6 +3,7 @@
 use crate::{
     effects::{executor::Executor, hooks::RunningHooks, keepers::Keepers, vault::Vault},
     engine::Engine,
+    machines::near::OtherMachines,
     views::{Reader, View},
 };
 use cwctl_agents::cli::Probes;
@@ -18,6 +19,7 @@ pub struct Daemon {
     pub engine: Engine,
     pub reader: Reader,
     pub executor: Box<dyn Executor>,
+    pub machines: Arc<OtherMachines>,
     pub keepers: Keepers,
     pub hooks: RunningHooks,
     pub vault: Vault,

@@ -3,7 +3,8 @@
 //! `rpc` and `share` are the transports. They use `views` to read a snapshot, and `calls` to change
 //! something. A call drafts a run with `specs`, and sends a command to the `engine`, which has the core
 //! decide. `effects` carry out what was decided. `jobs` and `review` hold the Git work that calls and
-//! effects share, and `forge` pushes a branch and talks to `gh` or `glab`.
+//! effects share, `forge` pushes a branch and talks to `gh` or `glab`, and `machines` has both sides of a
+//! run on another machine.
 
 mod admission;
 mod caller;
@@ -17,6 +18,7 @@ mod forge;
 #[doc(hidden)]
 pub mod fuzzing;
 mod jobs;
+mod machines;
 mod review;
 mod role;
 mod rpc;
@@ -34,6 +36,7 @@ use cwctl_system::process;
 use std::{
     ffi::OsString,
     io::{self, Write},
+    os::unix::process::CommandExt,
     path::PathBuf,
     process::ExitCode,
 };
@@ -71,6 +74,17 @@ enum Role {
     #[command(hide = true)]
     Hook { name: String, seconds: f64, script: String },
     #[command(hide = true)]
+    Far {
+        #[command(subcommand)]
+        part: Option<machines::far::Part>,
+    },
+    /// Becomes a command that the daemon has put together, for a caller that can only start `cwctld`
+    #[command(hide = true)]
+    Exec {
+        #[arg(last = true, required = true)]
+        words: Vec<OsString>,
+    },
+    #[command(hide = true)]
     Vault,
     #[command(hide = true)]
     Confine {
@@ -97,6 +111,11 @@ pub fn main() -> ExitCode {
             }
             Some(Role::Hook { name, seconds, script }) => {
                 Ok(runtime.block_on(effects::hooks::main(&name, seconds, &script)))
+            }
+            Some(Role::Far { part }) => runtime.block_on(machines::far::main(part)),
+            Some(Role::Exec { words }) => {
+                let cause = std::process::Command::new(&words[0]).args(&words[1..]).exec();
+                Err(Error::io("start", words[0].as_ref(), &cause))
             }
             Some(Role::Vault) => cwctl_protocol::endpoint::control_root().and_then(|root| {
                 let _reactor = runtime.enter();

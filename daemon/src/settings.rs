@@ -1,6 +1,6 @@
 //! The user's `config.toml`. It is read at each submission, so an edit needs no restart.
 
-use crate::validate;
+use crate::{machines::pool, validate};
 use cwctl_keeper::hooks::HookCommands;
 use cwctl_protocol::{
     Environment, Error, Result,
@@ -32,6 +32,8 @@ pub struct File {
     notifications: NotificationSettings,
     /// For a model's name, such as a deployment's, the names under which its provider answers.
     models: BTreeMap<String, ServedAs>,
+    /// The other machines that `--on` can name.
+    machines: pool::Configured,
     /// For runs in these folders.
     projects: BTreeMap<PathBuf, Settings>,
 }
@@ -48,6 +50,8 @@ pub struct Settings {
     pub workers: WorkerSettings,
     pub notifications: NotificationSettings,
     pub models: BTreeMap<String, ServedAs>,
+    #[serde(skip)]
+    pub machines: pool::Configured,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -118,11 +122,22 @@ impl Settings {
         Self::parse(&text, home(env).as_deref(), cwd).map_err(|error| error.at(path.display()))
     }
 
-    fn parse(text: &str, home: Option<&Path>, cwd: &Path) -> Result<Self> {
-        let File { check, worktree, hooks, sandbox, mcp, workers, notifications, models, projects } =
-            toml::from_str(text).map_err(|error| explain(&error, text))?;
+    pub fn parse(text: &str, home: Option<&Path>, cwd: &Path) -> Result<Self> {
+        let File {
+            check,
+            worktree,
+            hooks,
+            sandbox,
+            mcp,
+            workers,
+            notifications,
+            models,
+            machines,
+            projects,
+        } = toml::from_str(text).map_err(|error| explain(&error, text))?;
+        machines.iter().try_for_each(|(name, machine)| pool::require_valid(name, machine))?;
         let mut settings =
-            Self { check, worktree, hooks, sandbox, mcp, workers, notifications, models }
+            Self { check, worktree, hooks, sandbox, mcp, workers, notifications, models, machines }
                 .checked(home)?;
         let mut applying = Vec::new();
         for (folder, project) in projects {
@@ -131,8 +146,10 @@ impl Settings {
             applying.extend(cwd.starts_with(&folder).then_some((folder, project)));
         }
         applying.sort_by_key(|(folder, _)| folder.components().count());
-        for (_, Self { check, worktree, hooks, sandbox, mcp, workers, notifications, models }) in
-            applying
+        for (
+            _,
+            Self { check, worktree, hooks, sandbox, mcp, workers, notifications, models, .. },
+        ) in applying
         {
             settings.check = check.or(settings.check);
             settings.worktree.dir = worktree.dir.or(settings.worktree.dir);

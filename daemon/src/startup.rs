@@ -4,13 +4,14 @@ use crate::{
     daemon::Daemon,
     effects::{
         self, alerts, clock,
-        executor::LocalExecutor,
+        executor::{AnyMachine, LocalExecutor},
         hooks::RunningHooks,
         housekeeping,
         keepers::Keepers,
         vault::{self, Vault},
     },
     engine::Engine,
+    machines::near::OtherMachines,
     specs::new_run,
     views::Reader,
 };
@@ -81,7 +82,8 @@ pub async fn start_daemon(root: Root) -> Result<Arc<Daemon>> {
 
 /// Also returns the environments that the vault has kept.
 fn assemble(root: Root) -> Result<(Arc<Daemon>, vault::Contents)> {
-    let executor = LocalExecutor::new(root.clone());
+    let machines = Arc::new(OtherMachines::new(root.clone()));
+    let executor = AnyMachine { here: LocalExecutor::new(root.clone()), others: machines.clone() };
     let for_rebuilding = root.clone();
     let rebuild = Arc::new(move |number, cause| rebuild_run(&for_rebuilding, number, cause));
     let archive = Archive::new(Arc::new(RealDisk), root.clone(), rebuild);
@@ -94,6 +96,7 @@ fn assemble(root: Root) -> Result<(Arc<Daemon>, vault::Contents)> {
         engine,
         reader,
         executor: Box::new(executor),
+        machines,
         keepers: Keepers::default(),
         hooks: RunningHooks::default(),
         vault,

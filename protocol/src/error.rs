@@ -62,6 +62,8 @@ words! {
         SettingNotKept = "setting-not-kept",
         /// A push failed, or `gh` or `glab` did.
         Forge = "forge",
+        /// Another machine does not answer, or has no matching `cwctld`.
+        Unreachable = "unreachable",
     }
 }
 
@@ -76,7 +78,7 @@ impl ErrorKind {
             | WrongState | CursorExpired | UnsafeRoot | Io | WouldLoseWork | SandboxUnavailable
             | Conflict | TreeChanged | Git | BudgetSpent | Confined | Forbidden
             | PreflightFailed | SigningFailed | UnreviewedCommits | LoginUnavailable
-            | SettingNotKept | Forge | Unrecognized => 3,
+            | SettingNotKept | Forge | Unreachable | Unrecognized => 3,
             NoDaemon | DaemonSilent => 4,
             CheckFailed => 1,
         }

@@ -12,6 +12,8 @@ open_words! {
         RunStarted = "run.started",
         RunPaused = "run.paused",
         RunUnpaused = "run.unpaused",
+        RunUnreachable = "run.unreachable",
+        RunReached = "run.reached",
         RunStalled = "run.stalled",
         RunSwitched = "run.switched",
         RunStopping = "run.stopping",

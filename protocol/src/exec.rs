@@ -33,6 +33,7 @@ pub struct Exec {
     pub timeout_seconds: Option<f64>,
     pub idle_seconds: Option<f64>,
     pub grace_seconds: Option<f64>,
+    pub on: Option<Vec<String>>,
     pub isolation: Option<Isolation>,
     pub base: Option<String>,
     pub carry: bool,
@@ -64,7 +65,7 @@ macro_rules! shared_with_start {
     };
 }
 shared_with_start! {
-    cwd task_id group queue timeout_seconds idle_seconds grace_seconds isolation base carry setup
+    cwd task_id group queue timeout_seconds idle_seconds grace_seconds on isolation base carry setup
     check owned_files keep_commits sandbox writable idempotency_key owner run_dir env
 }
 

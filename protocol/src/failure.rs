@@ -36,6 +36,13 @@ words! {
         LoginUnavailable = "login-unavailable",
         /// A setting by which the user restricts their agent would not have bound the worker.
         SettingNotKept = "setting-not-kept",
+        /// Someone cancelled its Slurm job.
+        SlurmCancelled = "slurm-cancelled",
+        SlurmPreempted = "slurm-preempted",
+        /// Its Slurm job reached its time limit.
+        SlurmTimeout = "slurm-timeout",
+        /// Slurm ended its job for another reason, such as a failed node or a lack of memory.
+        SlurmFailed = "slurm-failed",
     }
 }
 

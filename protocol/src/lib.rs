@@ -27,6 +27,7 @@ pub mod inbox;
 pub mod input;
 pub mod lease;
 pub mod limits;
+pub mod machine;
 pub mod message;
 pub mod pause;
 pub mod prune;

@@ -25,7 +25,7 @@ macro_rules! with_board_options {
             in_order: bool,
             /// A task that states no prerequisite has none. By default it comes after the one above it.
             side_by_side: bool,
-            /// How many tasks go at once; by default the limit on agents.
+            /// How many tasks go at once; by default the limit on agents, or the slots of `on`.
             parallel: Option<usize>,
             /// Accept work that claims to be ready and passes its check, and retry what fails.
             accept_on_check: bool,
@@ -39,6 +39,8 @@ macro_rules! with_board_options {
             unattended: bool,
             /// Once every task is integrated, push the board's branch and open a draft pull request.
             pr: bool,
+            /// Hand the whole board to the daemon of the one machine in `on`, so that this one may sleep.
+            detach: bool,
         }
     };
     (@fields $(#[$doc:meta])* $name:ident { $($own:tt)* }
@@ -261,6 +263,10 @@ pub struct Plan {
     pub checkpoint: CheckpointId,
     pub cwd: PathBuf,
     pub owner: Option<String>,
+    /// The machines that its tasks run on, each with its own agent login. Empty for this one alone.
+    pub on: Vec<String>,
+    /// The machine whose own daemon has the board.
+    pub detached_to: Option<String>,
     /// The integration branch.
     pub branch: String,
     pub base_revision: ObjectId,
@@ -336,6 +342,8 @@ words! {
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct Task {
+    /// The machine that its latest attempt is going on.
+    pub machine: Option<String>,
     pub id: String,
     pub title: String,
     /// In the todo; 0 if an amended one no longer has it, or the board added it.
@@ -379,6 +387,8 @@ words! {
         Blocked = "blocked",
         Failed = "failed",
         Stopped = "stopped",
+        /// The link to its machine is lost. Its run goes on there.
+        Unreachable = "unreachable",
         Unknown = "unknown",
         Rejected = "rejected",
         /// And not integrated yet.

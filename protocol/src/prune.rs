@@ -38,6 +38,8 @@ pub struct Pruned {
     pub checkpoints: Vec<PrunedItem>,
     pub checkpoint_count: usize,
     pub bytes: u64,
+    /// What was freed on other machines. A dry run does not ask them.
+    pub bytes_elsewhere: u64,
     /// How many were old enough, and stay because of their state.
     pub kept_unreviewed: usize,
     pub kept_unknown: usize,

@@ -105,6 +105,8 @@ pub struct Retry {
     pub continues: bool,
     #[serde(default)]
     pub queue: bool,
+    /// The machines that it may move to. By default it stays on the last attempt's.
+    pub on: Option<Vec<String>>,
     pub check: Option<String>,
     /// It runs in the worktree as that is now.
     pub setup: Option<String>,

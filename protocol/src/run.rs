@@ -41,6 +41,8 @@ pub struct Start {
     pub owner: Option<String>,
     /// A folder that does not exist yet; by default one in the control root.
     pub run_dir: Option<PathBuf>,
+    /// The machines that it may run on, among which may be `local`. Any other implies a worktree.
+    pub on: Option<Vec<String>>,
     pub isolation: Option<Isolation>,
     /// The revision that a worktree starts from; by default HEAD at submission.
     pub base: Option<String>,

@@ -31,7 +31,7 @@ pub struct Status {
     pub state: State,
     /// The step under way.
     pub phase: Option<Phase>,
-    /// Why a queued run cannot start.
+    /// Why a queued run cannot start, or why its machine is unreachable.
     pub held: Option<String>,
     pub held_for: Option<HeldFor>,
     /// Why a running worker waits.
@@ -46,6 +46,8 @@ pub struct Status {
     pub mode: Mode,
     pub run_dir: PathBuf,
     pub cwd: PathBuf,
+    /// The machine that `on` has placed it on. Any but `local` uses its own agent login.
+    pub machine: Option<String>,
     /// The submitting conversation.
     pub owner: Option<String>,
     /// What a command or a hold runs, or a chore does.
@@ -118,6 +120,11 @@ pub struct Status {
 }
 
 impl Status {
+    /// The machine that it is placed on, unless that is this one.
+    pub fn other_machine(&self) -> Option<&str> {
+        self.machine.as_deref().filter(|name| *name != crate::machine::LOCAL)
+    }
+
     pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
         self.questions.iter().filter(|question| question.is_open())
     }
@@ -140,6 +147,8 @@ words! {
     State {
         Queued = "queued",
         Running = "running",
+        /// The link to its machine is lost. It goes on there, and has not ended.
+        Unreachable = "unreachable",
         /// The audit passed. That is not acceptance.
         FinishedUnreviewed = "finished-unreviewed",
         Failed = "failed",
@@ -155,7 +164,7 @@ words! {
 
 impl State {
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running)
+        !matches!(self, Self::Queued | Self::Running | Self::Unreachable)
     }
 
     pub fn ended_badly(self) -> bool {
@@ -174,6 +183,8 @@ words! {
         Slot = "slot",
         /// Its provider turned another run away, for its login, its credit or a usage limit.
         Login = "login",
+        /// Its machine does not answer, or Slurm has not started its job.
+        Machine = "machine",
     }
 }
 

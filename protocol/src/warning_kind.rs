@@ -44,6 +44,7 @@ open_words! {
         ModelSwitched = "model-switched",
         ModelUnverified = "model-unverified",
         NewIgnoredFiles = "new-ignored-files",
+        MachineUnreachable = "machine-unreachable",
         NoChanges = "no-changes",
         NoConversation = "no-conversation",
         NoIdentity = "no-identity",

@@ -31,6 +31,7 @@ macro_rules! with_run_options {
             resume_at_reset: bool,
             budget: Option<crate::budget::Budget>,
             cwd: Option<std::path::PathBuf>,
+            on: Option<Vec<String>>,
             base: Option<String>,
             setup: Option<String>,
             check: Option<String>,

@@ -1,7 +1,9 @@
 pub mod agents;
 mod background;
 pub mod browser;
+pub mod cluster;
 mod command;
+pub mod far;
 mod gate;
 mod git;
 pub mod github;

@@ -27,7 +27,7 @@ impl World {
             if !plan
                 .each("tasks", "state")
                 .iter()
-                .any(|state| state == "queued" || state == "running")
+                .any(|state| ["queued", "running", "unreachable"].contains(&state.str("")))
                 && plan["activity"]
                     .as_array()
                     .unwrap()

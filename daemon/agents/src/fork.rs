@@ -1,6 +1,6 @@
 //! All that an agent's module is told of a worker.
 
-use super::cli::Cli;
+use super::{cli::Cli, travel::Restrictions};
 use cwctl_protocol::{
     Environment,
     status::{Login, Mode, Selection},
@@ -60,6 +60,9 @@ pub struct Inherited {
     pub served_as: Vec<String>,
     /// The file in which the user can change these.
     pub settings_file: PathBuf,
+    /// Only a worker on another machine than the user's has these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub brought: Option<Restrictions>,
 }
 
 /// Which of the user's hooks run.

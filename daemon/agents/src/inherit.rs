@@ -1,6 +1,6 @@
 //! How a worker comes by the login, the restrictions and the instructions of the user's own agent.
 
-use super::{Fork, HookUse, Inherited};
+use super::{Fork, HookUse, Inherited, travel::Restrictions};
 use cwctl_protocol::{
     Error, ErrorKind, Result, input,
     status::{Login, Warning, WarningKind},
@@ -42,6 +42,12 @@ pub trait Inherit {
     /// The files of the user's checkout that can restrict the agent, and that it reads from its worktree.
     fn restricting_files(&self, _: &Fork) -> Vec<PathBuf> {
         Vec::new()
+    }
+    /// What restricts the agent of this machine, beyond the project's own files.
+    fn restrictions(&self, fork: &Fork) -> Restrictions;
+    /// For a worker that has brought restrictions: a guard that could not run on this machine.
+    fn missing_guard(&self, _: &Fork) -> Option<String> {
+        None
     }
     /// The files of instructions that the user's own agent loads, and that one in a worktree may not.
     fn instruction_files(&self, fork: &Fork) -> Vec<PathBuf>;

@@ -20,6 +20,7 @@ mod request;
 mod session;
 mod store_files;
 pub mod transcript;
+pub mod travel;
 
 pub use cut::Cut;
 pub use dialogue::*;
@@ -59,6 +60,11 @@ pub fn history_of(name: &str) -> Result<&'static dyn History> {
             "Plan with another agent.",
         )
     })
+}
+
+/// Every name that `agent` can have.
+pub fn all_names() -> impl Iterator<Item = &'static str> {
+    ALL.iter().flat_map(|agent| agent.names()).copied()
 }
 
 fn histories() -> impl Iterator<Item = &'static dyn History> + Clone {

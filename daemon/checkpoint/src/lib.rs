@@ -60,6 +60,12 @@ pub fn load(dir: &Path) -> Result<Checkpoint> {
     Ok(checkpoint)
 }
 
+/// Writes the manifest of a checkpoint whose fields were changed, as for its copy on another machine.
+pub fn reseal(checkpoint: &mut Checkpoint) -> Result<()> {
+    checkpoint.digest = Some(seal(serde_json::json!(checkpoint)));
+    files::replace_json(&checkpoint.dir.join(MANIFEST), checkpoint, files::Durability::Synced)
+}
+
 /// The digest of a manifest's other fields: compact JSON with sorted keys.
 fn seal(mut fields: Value) -> Sha256 {
     if let Some(fields) = fields.as_object_mut() {

@@ -17,6 +17,8 @@ pub enum Originals {
     Required,
     /// A board runs for hours, in which its user may switch to a branch that lacks them, or has others.
     MayBeAway,
+    /// They are on another machine, which holds them against their copies itself.
+    Elsewhere,
 }
 
 pub fn verify(checkpoint: &Checkpoint, originals: Originals) -> Result<Vec<Warning>> {
@@ -41,8 +43,10 @@ pub fn require_unchanged(path: &Path, pinned: &Sha256) -> Result<()> {
 /// Holds the authoritative plan and todo against their copies.
 pub fn verify_originals(checkpoint: &Checkpoint, originals: Originals) -> Result<Vec<Warning>> {
     let mut warnings = Vec::new();
-    let is_here = |original: &&PathBuf| {
-        originals == Originals::Required || original.exists() && !is_on_another_branch(checkpoint)
+    let is_here = |original: &&PathBuf| match originals {
+        Originals::Required => true,
+        Originals::MayBeAway => original.exists() && !is_on_another_branch(checkpoint),
+        Originals::Elsewhere => false,
     };
     let is_untouched = |todo: &Path| {
         input::read("the todo", todo)

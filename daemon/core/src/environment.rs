@@ -1,7 +1,7 @@
 //! What a run inherits from whoever submitted it. But for a few variables, it never reaches a disk or a log.
 
 use crate::{State, lifecycle::DaemonMode};
-use cwctl_protocol::{Environment, status::State as RunState};
+use cwctl_protocol::Environment;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -88,9 +88,11 @@ pub enum Dependence {
 
 /// The environments of all work that has not started yet.
 pub fn in_use(state: &State) -> impl Iterator<Item = (&EnvironmentRef, Dependence)> {
-    let queued = state.runs.values().filter(|run| run.status.state == RunState::Queued);
+    let queued = state.runs.values().filter(|run| run.is_unstarted());
     let of_runs = queued.filter_map(|run| {
-        let dependence = if run.is_held() { Dependence::Waiting } else { Dependence::Launching };
+        // A start on another machine can take hours.
+        let waits = run.is_held() || run.status.other_machine().is_some();
+        let dependence = if waits { Dependence::Waiting } else { Dependence::Launching };
         Some((run.environment.as_ref()?, dependence))
     });
     // A daemon that stops its runs leaves no process behind, and so no vault.

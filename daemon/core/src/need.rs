@@ -46,7 +46,7 @@ pub enum NeedKind {
     Blocked,
     Question,
     Permission,
-    /// A provider has turned a worker away for a long time.
+    /// A provider has turned a worker away for a long time, or a machine has not answered.
     Stalled,
     /// A run waits behind another one that needs the user.
     WaitsBehind,
@@ -93,6 +93,8 @@ pub enum Action {
     Answer(RunId, Box<Question>),
     /// The run goes on trying, unless the user gives it another model.
     WaitOrSwitch(RunId),
+    /// The run goes on waiting for this machine to answer.
+    CheckMachine(String),
     Recover(RunId),
     ResumeRun(RunId),
     Review(RunId),
@@ -136,6 +138,7 @@ impl fmt::Display for Action {
                     "wait, or cwctl stop {run}, then cwctl retry {run} --continue --model MODEL"
                 )
             }
+            Self::CheckMachine(name) => write!(f, "wait, or cwctl machine check {name}"),
             Self::Recover(run) => write!(f, "cwctl recover {run}"),
             Self::ResumeRun(run) => write!(f, "cwctl resume {run}"),
             Self::Review(run) => write!(f, "cwctl diff {run}, then accept or reject it"),

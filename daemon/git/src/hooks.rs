@@ -78,7 +78,7 @@ impl Hooks {
     }
 
     /// Husky's hooks in `.husky/_` only call the user's scripts in the folder above.
-    fn home(&self) -> &Path {
+    pub fn home(&self) -> &Path {
         self.folder.parent().filter(|_| self.folder.ends_with("_")).unwrap_or(&self.folder)
     }
 

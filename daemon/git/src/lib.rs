@@ -12,6 +12,7 @@ pub mod ignored;
 pub mod integrate;
 pub mod land;
 pub mod listing;
+pub mod pack;
 pub mod private;
 pub mod snapshot;
 pub mod store;

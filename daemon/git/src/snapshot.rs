@@ -95,6 +95,11 @@ impl Snapshot {
         Self::of(git, &listing, budget, baseline)
     }
 
+    /// The commits and the tree that it names.
+    pub fn objects(&self) -> impl Iterator<Item = ObjectId> {
+        [&self.tree].into_iter().chain(&self.head).chain(&self.merge_head).cloned()
+    }
+
     /// For the start of some work.
     pub fn had_ignored(&self, path: &Path) -> bool {
         self.ignored.as_ref().is_some_and(|ignored| ignored.was_there(path))

@@ -93,8 +93,7 @@ pub(super) fn frame(
             "You are read-only: change no file, and run no command that changes or destroys anything."
         }
     };
-    let moved =
-        worktree.map(|worktree| relocation(worktree, fork.handed.is_some())).unwrap_or_default();
+    let moved = worktree.map(|worktree| relocation(worktree, fork)).unwrap_or_default();
     let instructions =
         Some(&fork.role.instructions).filter(|instructions| !instructions.is_empty());
     let instructions = instructions
@@ -150,10 +149,12 @@ fn shown(path: &Path) -> String {
     printable_line(&path.to_string_lossy()).into_owned()
 }
 
-fn relocation(worktree: &Worktree, is_handed: bool) -> String {
-    let (old, new) = (shown(&worktree.parent), shown(&worktree.path));
+fn relocation(worktree: &Worktree, fork: &WorkerSpec) -> String {
+    let planned_in =
+        fork.inherited.brought.as_ref().map_or(&worktree.parent, |brought| &brought.checkout);
+    let (old, new) = (shown(planned_in), shown(&worktree.path));
     let carried = match worktree.carried {
-        true if is_handed => {
+        true if fork.handed.is_some() => {
             "Of its uncommitted changes, only those of the planning's own file edits are here."
         }
         true => "Its uncommitted changes were copied here.",

@@ -113,6 +113,8 @@ impl Surroundings<'_> {
             policy.protected.push(repo.common_dir);
         }
         policy.protected.extend(self.hooks.filter(|folder| folder.is_dir()).map(Path::to_owned));
+        let owners = self.spec.guest.iter().flat_map(|guest| &guest.protected);
+        policy.protected.extend(owners.filter(|path| path.exists()).cloned());
         match self.worktree {
             Some(worktree) => policy.protected.extend(create::folder_of_worktrees(worktree)),
             None => (policy.overlaid, policy.layers) = (Some(checkout), Some(self.temp.clone())),

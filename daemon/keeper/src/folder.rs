@@ -11,6 +11,16 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Copy)]
 pub struct RunDir<'a>(pub &'a Path);
 
+pub const STREAMS: [Stream; 7] = [
+    Stream::Transcript,
+    Stream::Events,
+    Stream::Stderr,
+    Stream::Supervisor,
+    Stream::Setup,
+    Stream::Check,
+    Stream::Stdout,
+];
+
 impl RunDir<'_> {
     pub fn request(self) -> PathBuf {
         self.0.join("request.json")
@@ -38,15 +48,6 @@ impl RunDir<'_> {
 
     /// Whether a run makes an entry of this name, counting a log's tail and a temporary file.
     pub fn is_artifact(self, path: &Path, run: &RunId) -> bool {
-        let streams = [
-            Stream::Transcript,
-            Stream::Events,
-            Stream::Stderr,
-            Stream::Supervisor,
-            Stream::Setup,
-            Stream::Check,
-            Stream::Stdout,
-        ];
         let files = [self.request(), self.launcher(), self.status(), self.prompt(), self.report()];
         let suffix = path.extension().and_then(|extension| extension.to_str());
         let is_variant =
@@ -57,7 +58,7 @@ impl RunDir<'_> {
         (path.starts_with(self.sessions())
             && (is_named_for_run || cwctl_agents::is_worker_id(path)))
             || files.contains(&own)
-            || streams.iter().any(|&stream| self.log(stream) == own)
+            || STREAMS.iter().any(|&stream| self.log(stream) == own)
     }
 
     pub fn log(self, stream: Stream) -> PathBuf {
@@ -104,6 +105,11 @@ impl StateDir {
     /// Where a foreground keeper fetches its lock and its socket.
     pub fn handover(&self) -> PathBuf {
         self.0.join("handover.sock")
+    }
+
+    /// Synced before a run is sent to another machine.
+    pub fn departure(&self) -> PathBuf {
+        self.0.join("departure.json")
     }
 
     pub fn message(&self, id: u64) -> PathBuf {

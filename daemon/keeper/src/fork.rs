@@ -7,7 +7,7 @@ use super::{
 use crate::{
     folder::{Launcher, RunDir},
     sandbox::Means,
-    spec::{WorkerSpec, originals_for},
+    spec::WorkerSpec,
 };
 use cwctl_agents::{self as agent, Fork};
 use cwctl_checkpoint::verify::verify_originals;
@@ -122,9 +122,8 @@ async fn try_run(
 
     let starts = Starts::new(keeper, fork, agent, guarded, logs, source.last_entry);
     let conclusion = starts.run(prompt).await?;
-    let originals = originals_for(spec.group.as_deref());
     if let Some(Err(error)) =
-        source.checkpoint.map(|checkpoint| verify_originals(&checkpoint, originals))
+        source.checkpoint.map(|checkpoint| verify_originals(&checkpoint, spec.originals()))
     {
         control
             .warn(Warning::new(WarningKind::PlanChanged, format!("while the worker ran: {error}")));

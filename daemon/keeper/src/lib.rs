@@ -45,6 +45,8 @@ mod watch;
 mod worker;
 
 pub use command::notify_pattern;
+pub use commit_hooks::Passed;
+pub use output::CAPS as LOG_CAPS;
 
 use crate::{
     folder::{Launcher, RunDir, StateDir},

@@ -15,7 +15,7 @@ use cwctl_protocol::{
 use cwctl_system::capped_log::{CappedLog, Caps};
 use serde_json::json;
 
-const CAPS: Caps = Caps { head: 8 << 20, tail_part: 4 << 20 };
+pub const CAPS: Caps = Caps { head: 8 << 20, tail_part: 4 << 20 };
 /// A longer event is logged by its two ends.
 const EVENT_BYTES: usize = 256 << 10;
 const TRANSCRIPT_ENTRY_BYTES: usize = 256 << 10;

@@ -1,7 +1,7 @@
 //! What a worker is forked from, verified once more at the last moment.
 
 use super::Keeper;
-use crate::spec::{WorkerSpec, originals_for};
+use crate::spec::WorkerSpec;
 use cwctl_agents::Driver;
 use cwctl_checkpoint::{
     self as checkpoint, PLAN, TODO,
@@ -59,7 +59,7 @@ fn verify_again(Keeper { control, spec, .. }: &Keeper, wanted: &WorkerSpec) -> R
             wanted.checkpoint_id
         )));
     }
-    for warning in verify(&checkpoint, originals_for(spec.group.as_deref()))? {
+    for warning in verify(&checkpoint, spec.originals())? {
         control.warn(warning);
     }
     Ok(checkpoint)

@@ -13,6 +13,8 @@ use nix::{
 use std::{collections::HashSet, time::Duration};
 use tokio::time::Instant;
 
+/// Slurm kills a job soon after it has signalled it, and misses a process that has left its parent.
+const GRACE_UNDER_SLURM: Duration = Duration::from_secs(1);
 /// How long a worker whose work is done has to exit by itself.
 const LINGER: Duration = Duration::from_secs(3);
 /// Codex tells of a tool call only after it has begun, so a worker must show none for this long.
@@ -205,6 +207,9 @@ impl<'a> Watch<'a> {
 
     fn begin_ending(&mut self) {
         if self.kill_at.is_none() {
+            if self.keeper.spec.guest.is_some() && self.keeper.control.was_signalled() {
+                self.grace = self.grace.min(GRACE_UNDER_SLURM);
+            }
             self.kill_at = Some(Instant::now() + self.grace);
             self.sweep_at = Some(Instant::now() + self.grace.min(SWEEP_PAUSE));
             if self.cause != Some(Cause::Yield) {

@@ -15,9 +15,10 @@ use serde_json::{Map, Value};
 use std::path::{Path, PathBuf};
 
 /// Each runs a command, or writes, outside the sandbox. `env` could choose the programs, and
-/// `noVerify` passes over the user's hooks. `pr` and `fromPr` use the user's login at their remote.
-const UNCONFINED_FIELDS: [&str; 8] =
-    ["setup", "writable", "runDir", "dest", "env", "noVerify", "pr", "fromPr"];
+/// `noVerify` passes over the user's hooks. `pr` and `fromPr` use the user's login at their remote,
+/// and `on` and `detach` their login on another machine.
+const UNCONFINED_FIELDS: [&str; 10] =
+    ["setup", "writable", "runDir", "dest", "env", "noVerify", "pr", "fromPr", "on", "detach"];
 
 /// What a method that changes something does.
 #[derive(PartialEq)]

@@ -1,6 +1,7 @@
 //! `run.diff` and `plan.diff`.
 
 use crate::{
+    daemon::Daemon,
     jobs::branch::{board_git, span_of_branch},
     review::work::{kept_commits, no_evidence, notable, objects, recorded_span, work_of},
     views::{Reader, View, jobs::JobQuery, plans::last_review, runs::find_run},
@@ -19,8 +20,12 @@ use cwctl_protocol::{
 
 const PAGE_BYTES: usize = 2 << 20;
 
-pub async fn diff_run(reader: &Reader, call: GetDiff, env: Environment) -> Result<Diff> {
+pub async fn diff_run(daemon: &Daemon, call: GetDiff, env: Environment) -> Result<Diff> {
+    let reader = &daemon.reader;
     let run = find_run(reader, call.run.clone()).await?;
+    if call.cursor.is_none() {
+        daemon.machines.peek(&run).await?;
+    }
     reader.blocking(move |view| read_diff(view, &run, &call, &env)).await
 }
 

@@ -8,7 +8,10 @@ use crate::{
         schedules::list_schedules,
     },
 };
-use cwctl_agents::{self as agent, Driver, cli};
+use cwctl_agents::{
+    self as agent, Driver,
+    cli::{self, Probes},
+};
 use cwctl_core::queue::held_needs;
 use cwctl_keeper::sandbox::Policy;
 use cwctl_protocol::{
@@ -36,16 +39,7 @@ const LARGE_ROOT_BYTES: u64 = 10 << 30;
 
 pub async fn examine(daemon: Arc<Daemon>, env: Environment, cwd: &Path) -> Result<Checks> {
     let mut checks = vec![git(&env, cwd).await];
-    match agent::installed(&env) {
-        Ok(agents) => {
-            for agent in agents {
-                checks.extend(agent_clis(&daemon, agent, &env, cwd).await);
-            }
-        }
-        Err(error) => {
-            checks.push(Check::new("agent", Health::Problem, error.message).fix(error.hint))
-        }
-    }
+    checks.extend(agents(&daemon.probes, &env, cwd).await);
     let (root, folder) = (daemon.root.clone(), cwd.to_owned());
     checks.extend(blocking(move || [settings(&root, &env, &folder), sandbox()]).await);
     checks.extend(leases_and_runs(&daemon).await?);
@@ -64,7 +58,7 @@ fn version_numbers(said: &str) -> Vec<u32> {
     said.split([' ', '.', '-']).filter_map(|word| word.parse().ok()).take(3).collect()
 }
 
-async fn git(env: &Environment, cwd: &Path) -> Check {
+pub async fn git(env: &Environment, cwd: &Path) -> Check {
     let fix = format!("Install Git {}.{} or later on your PATH.", OLDEST_GIT[0], OLDEST_GIT[1]);
     let Some(path) = process::on_path(env, "git") else {
         return Check::new(
@@ -87,9 +81,24 @@ async fn git(env: &Environment, cwd: &Path) -> Check {
     }
 }
 
+pub async fn agents(probes: &Probes, env: &Environment, cwd: &Path) -> Vec<Check> {
+    let mut checks = Vec::new();
+    match agent::installed(env) {
+        Ok(agents) => {
+            for agent in agents {
+                checks.extend(agent_clis(probes, agent, env, cwd).await);
+            }
+        }
+        Err(error) => {
+            checks.push(Check::new("agent", Health::Problem, error.message).fix(error.hint))
+        }
+    }
+    checks
+}
+
 /// Each installed CLI. Only the one that a start would choose has to work.
 async fn agent_clis(
-    daemon: &Daemon,
+    probes: &Probes,
     agent: &dyn Driver,
     env: &Environment,
     cwd: &Path,
@@ -112,8 +121,7 @@ async fn agent_clis(
         let is_tested_program = program.agent == agent.names()[0];
         let if_broken = if checks.is_empty() { Health::Problem } else { Health::Warning };
         let catalog = async {
-            cli::catalog(agent, daemon.probes.check(agent, program, env, cwd).await?, env, cwd)
-                .await
+            cli::catalog(agent, probes.check(agent, program, env, cwd).await?, env, cwd).await
         };
         checks.push(match catalog.await {
             Err(error) => Check::new(&name, if_broken, error.message).fix(error.hint),
@@ -159,7 +167,7 @@ fn settings(root: &Root, env: &Environment, cwd: &Path) -> Check {
     }
 }
 
-fn sandbox() -> Check {
+pub fn sandbox() -> Check {
     let guard = match Policy::empty_guard() {
         Ok(guard) => format!("the guard works, by {}", guard.describe()),
         Err(error) => {

@@ -8,6 +8,7 @@ use crate::{
         staffing::{require_reviewer, reviewer_of},
         steps::settle_fork_point,
     },
+    machines::pool,
     settings::Settings,
     specs::{idempotency, prepare, turn::try_a_turn},
     validate,
@@ -100,9 +101,17 @@ async fn describe_launched(daemon: &Daemon, now: JobView) -> Result<Described> {
 
 fn draft_handoff(
     view: &View,
-    call: Implement,
+    mut call: Implement,
     submitter: &Submitter,
 ) -> Result<(Job, Checkpoint, Repeats)> {
+    if pool::leaves(&call.on)
+        && *call.location.get_or_insert(Location::Worktree) != Location::Worktree
+    {
+        return Err(Error::invalid(
+            "another machine cannot work in your checkout",
+            "Leave --location out.",
+        ));
+    }
     let checkpoint = usable_checkpoint(view, call.checkpoint.as_deref())?;
     if !checkpoint.has_conversation() {
         let problem = format!("the checkpoint {} has no conversation to hand over", checkpoint.id);
@@ -204,8 +213,9 @@ async fn try_handoff(
         }
         try_a_turn(view, &trial, &checkpoint, &asking).map(|draft| (job, draft))
     };
-    let (job, draft) = daemon.reader.blocking(try_out).await?;
-    prepare(daemon, Arc::new(submitter.clone()), |_, _| Ok(draft)).await?;
+    let (mut job, draft) = daemon.reader.blocking(try_out).await?;
+    let draft = prepare(daemon, Arc::new(submitter.clone()), |_, _| Ok(draft)).await?;
+    job.warn(daemon.machines.try_run(&draft.spec, &submitter.env).await?);
     Ok(job)
 }
 

@@ -4,8 +4,12 @@ use crate::{
     admission::admit_for_caller,
     daemon::Daemon,
     effects::executor::require_no_survivor,
+    machines::{
+        pool::{only, ssh_environment},
+        ssh::Address,
+    },
     specs::hold::{draft_attachment, draft_hold},
-    views::runs::{find_run, status_when},
+    views::runs::{find_run, status_after_launch, status_when},
 };
 use cwctl_agents as agent;
 use cwctl_core::{
@@ -20,7 +24,7 @@ use cwctl_keeper::{
     spec::{RunSpec, scope_of},
 };
 use cwctl_protocol::{
-    Result, build,
+    Environment, Error, ErrorKind, Result, RunId, build,
     lease::{Hold, Holding, Released},
     status::{Kind, State as RunState},
 };
@@ -112,7 +116,16 @@ async fn open_conversation(
 
 /// The caller starts the keeper of a hold, so that its command has the caller's terminal.
 async fn admit_hold(daemon: &Arc<Daemon>, spec: RunSpec, submitter: Submitter) -> Result<Holding> {
+    let (placement, env) =
+        (spec.placement.clone().filter(|_| spec.may_leave()), submitter.env.clone());
+    if let Some(placement) = &placement {
+        daemon.machines.require_an_answer(placement).await?;
+    }
     let run = admit_for_caller(daemon, spec.into(), daemon.vault.reference(submitter)).await?;
+    if let Some(machine) = placement.and_then(|placement| placement.pool.into_iter().next()) {
+        return hold_elsewhere(daemon, run, Address { machine, env: ssh_environment(&env) }, &env)
+            .await;
+    }
     let marker = Marker { root: daemon.root.path().to_owned(), run: run.clone() };
     let variables = marker.variables().map(|(name, value)| (name.into(), value.into()));
     let folder = StateDir::of(&daemon.root, &run).0.to_string_lossy().into_owned();
@@ -120,5 +133,32 @@ async fn admit_hold(daemon: &Arc<Daemon>, spec: RunSpec, submitter: Submitter) -
         run,
         keeper_arguments: vec!["keeper".into(), "--foreground".into(), folder],
         keeper_env: variables.into_iter().collect(),
+    }))
+}
+
+/// The caller starts an `ssh`, which gives the keeper on that machine its terminal.
+async fn hold_elsewhere(
+    daemon: &Daemon,
+    run: RunId,
+    address: Address,
+    env: &Environment,
+) -> Result<Holding> {
+    let status = status_after_launch(&daemon.reader, &run).await?;
+    if status.state != RunState::Queued {
+        daemon.engine.send(Command::Run(RunCommand::Stop(run.clone()))).await?;
+        let cause = status.failure.map(|failure| failure.message).or(status.held);
+        return Err(Error::new(
+            ErrorKind::WrongState,
+            cause.unwrap_or_default(),
+            format!("See `cwctl status {run}`."),
+        ));
+    }
+    let command = address.hold(&daemon.root, &run)?;
+    let words = [command.as_std().get_program()].into_iter().chain(command.as_std().get_args());
+    let words = words.map(|word| word.to_string_lossy().into_owned());
+    Ok(build!(Holding {
+        run,
+        keeper_arguments: ["exec", "--"].map(str::to_owned).into_iter().chain(words).collect(),
+        keeper_env: only(env, |name| name == "TERM" || address.env.get(name).is_some()),
     }))
 }

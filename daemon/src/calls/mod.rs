@@ -15,6 +15,7 @@ pub mod inbox;
 pub mod integrate;
 pub mod job;
 pub mod lease;
+pub mod machines;
 mod on_board;
 pub mod plan_amend;
 pub mod plan_clear;

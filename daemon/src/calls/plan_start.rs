@@ -12,6 +12,7 @@ use crate::{
         staffing::{require_reviewer, reviewer_of, workers_of},
         todo::{self, ReadAs},
     },
+    machines::{detached, pool as machines},
     settings::Settings,
     specs::{
         fork::draft_fork,
@@ -37,7 +38,7 @@ use cwctl_core::{
 };
 use cwctl_git::{Git, Repo, some_paths};
 use cwctl_protocol::{
-    Error, ErrorKind, Result,
+    Environment, Error, ErrorKind, Result,
     checkpoint::{Checkpoint, CheckpointState},
     limits,
     plan::{EndsIn, Plan, StartPlan},
@@ -67,11 +68,14 @@ pub async fn start_plan(
         .reader
         .blocking(move |view| checkpoint_with_todo(view, reference.as_deref(), is_dry))
         .await?;
-    let job = draft_board(daemon, call, checkpoint, ReadAs::List, &submitter).await?;
+    let job = draft_board(daemon, call.clone(), checkpoint, ReadAs::List, &submitter).await?;
     if is_dry {
         return Ok(describe_dry_run(&daemon.view(), job, true));
     }
-    open_board(daemon, job, idempotency, submitter).await
+    match call.detach {
+        true => detached::hand_over(daemon, job, call, submitter).await,
+        false => open_board(daemon, job, idempotency, submitter).await,
+    }
 }
 
 /// The board that this key has already started.
@@ -177,9 +181,10 @@ fn new_board(
     };
     let mut job =
         new_job(checkpoint, cwd, options, &submitter.env, JobKind::Board(Box::new(board)));
+    let parallel = call.parallel.or(slots_of_pool(view, &job, &submitter.env)?);
     job.policy = match call.accept_on_check || call.unattended {
-        true => Policy::unattended(call.retries.unwrap_or(RETRIES), call.parallel),
-        false => Policy::attended(call.parallel),
+        true => Policy::unattended(call.retries.unwrap_or(RETRIES), parallel),
+        false => Policy::attended(parallel),
     };
     if let Some(mut reviewer) = reviewer_of(call.reviewing(), call.unattended)? {
         // With no planner, the workers' own model reviews.
@@ -201,7 +206,22 @@ fn new_board(
         job.adopt(read_tasks(view, &job, checkpoint, read_as, submitter)?);
         require_open_task(&job, checkpoint)?;
     }
+    detached::require_no_twin(&view.root, &job)?;
+    if call.detach {
+        detached::require_detachable(&view.root, &job, checkpoint, &git, &submitter.env)?;
+    }
     Ok(job)
+}
+
+/// None for a board whose tasks stay on this machine.
+fn slots_of_pool(view: &View, job: &Job, env: &Environment) -> Result<Option<usize>> {
+    let Some(on) = job.options.on.as_ref().filter(|_| machines::leaves(&job.options.on)) else {
+        return Ok(None);
+    };
+    let placement =
+        machines::placement(&Settings::load(&view.root, env, &job.cwd)?.machines, on, None, env)?;
+    let places = placement.iter().flat_map(machines::places);
+    Ok(Some(places.map(|place| place.slots.unwrap_or(view.limits.agents)).sum()))
 }
 
 pub fn checkpoint_with_todo(
@@ -249,6 +269,9 @@ pub async fn try_a_task(
     let mut warnings = Vec::from_iter(specs.iter().flat_map(|spec| spec.warnings.clone()));
     // The board has the others by itself.
     warnings.retain(|warning| warning.kind == WarningKind::FallbackUnknown);
+    for spec in &specs {
+        warnings.extend(daemon.machines.try_run(spec, &submitter.env).await?);
+    }
     let mut agents = specs.iter().filter_map(|spec| Some(&spec.fork()?.requested.agent));
     if job.options.budget.is_some_and(|budget| budget.tokens.is_none())
         && let Some(name) =
@@ -262,7 +285,7 @@ pub async fn try_a_task(
     Ok(warnings)
 }
 
-/// The first open task's, and one for each further agent and for the model that is escalated to.
+/// The first open task's, and one for each further agent, for each further pool of machines and for the model that is escalated to.
 fn starts_to_try(job: &Job) -> Vec<Start> {
     let plain = Task { id: "plan".to_owned(), ..Task::default() };
     let mut open = job.tasks.iter().filter(|task| !task.is_ticked).peekable();
@@ -276,6 +299,11 @@ fn starts_to_try(job: &Job) -> Vec<Start> {
             tried.as_ref().and_then(|it| it.agent.as_ref()) != worker.agent.as_ref()
         }) {
             trials.push((task, Some(worker.clone())));
+        }
+    }
+    for task in job.tasks.iter().filter(|task| !task.is_ticked) {
+        if trials.iter().all(|(tried, _)| tried.on != task.on) {
+            trials.push((task, task.workers.first().cloned()));
         }
     }
     let escalate = job.policy.reviewer.as_ref().and_then(|reviewer| reviewer.escalate.clone());

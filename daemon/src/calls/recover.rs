@@ -37,7 +37,7 @@ pub async fn recover(
         end_lost_run(daemon, &run, grace, submitter).await?
     } else {
         let lost = run.clone();
-        daemon.blocking(move |daemon| daemon.executor.survivors(&lost)).await
+        daemon.blocking(move |daemon| daemon.executor.survivors(&lost)).await?
     };
     let status = daemon.view().run(run.id())?.status.clone();
     let saved_session = spec

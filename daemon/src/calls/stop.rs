@@ -27,7 +27,7 @@ pub async fn stop_run(daemon: &Arc<Daemon>, reference: String) -> Result<Status>
     Ok(daemon.view().run(&id)?.status.clone())
 }
 
-/// Stops every run, and admits no more. Returns the unknown runs that still have processes.
+/// Stops every run, and admits no more. Returns the runs that may still have processes.
 pub async fn close_daemon(daemon: &Arc<Daemon>) -> Result<Vec<RunId>> {
     stop_runs(daemon, Command::Lifecycle(LifecycleCommand::Close), |_| true).await?;
     // The engine answers this only after it has handed out the hooks of the last ending.
@@ -37,14 +37,17 @@ pub async fn close_daemon(daemon: &Arc<Daemon>) -> Result<Vec<RunId>> {
     let with_survivors = |daemon: &Daemon| {
         let view = daemon.view();
         let lost = view.active_runs().filter(|run| run.status.state == RunState::Unknown);
-        lost.filter(|run| !daemon.executor.survivors(run).is_empty())
+        let unreachable =
+            view.active_runs().filter(|run| run.status.state == RunState::Unreachable);
+        lost.filter(|run| !daemon.executor.survivors(run).is_ok_and(|found| found.is_empty()))
+            .chain(unreachable)
             .map(|run| run.id().clone())
             .collect()
     };
     Ok(daemon.blocking(with_survivors).await)
 }
 
-/// Sends a command that asks runs to stop, and returns once they have ended. `is_meant` picks the same runs.
+/// Sends a command that asks runs to stop, and returns once each has ended or is unreachable. `is_meant` picks the same runs.
 pub async fn stop_runs(
     daemon: &Daemon,
     command: Command,

@@ -1,11 +1,11 @@
 //! Follows the keeper of each run, and brings what it reports to the engine.
 
 use super::executor::Channel;
-use crate::daemon::Daemon;
+use crate::{daemon::Daemon, machines::near::clear_after};
 use cwctl_core::{
     Command, Order,
     environment::EnvironmentRef,
-    run::{Observed, Report, Run, RunCommand},
+    run::{MachineWait, Observed, Report, Run, RunCommand},
 };
 use cwctl_protocol::RunId;
 use std::{
@@ -79,6 +79,7 @@ impl Keepers {
         self.order(run.id(), Order::ReadMessages(run.posted_messages()));
         self.order(run.id(), Order::EndPause(run.released_pause));
         self.order(run.id(), Order::Yield(run.takeover_seq()));
+        channel.awaits.send_replace(run.awaits_machine.clone());
         if run.stop_requested {
             channel.stop.cancel();
         }
@@ -89,14 +90,14 @@ impl Keepers {
 pub(super) fn launch(daemon: &Arc<Daemon>, run: Arc<Run>) {
     let (daemon, channel) = (daemon.clone(), daemon.keepers.open_channel(&run));
     tokio::spawn(async move {
-        let observations = channel.observed.subscribe();
+        let news = News::of(&channel);
         let stream = async {
             match run.environment.as_ref().and_then(EnvironmentRef::content) {
                 Some(submitter) => daemon.executor.launch(&run, submitter.clone(), &channel).await,
                 None => Report::NeverLaunched,
             }
         };
-        follow(&daemon, run.id(), stream, observations, None).await;
+        follow(&daemon, run.id(), stream, news, None).await;
     });
 }
 
@@ -104,42 +105,56 @@ pub(super) fn reattach(daemon: &Arc<Daemon>, run: Arc<Run>) {
     let (daemon, channel) = (daemon.clone(), daemon.keepers.open_channel(&run));
     let unheard = daemon.keepers.unheard.token();
     tokio::spawn(async move {
-        let observations = channel.observed.subscribe();
-        follow(
-            &daemon,
-            run.id(),
-            daemon.executor.reattach(&run, &channel),
-            observations,
-            Some(unheard),
-        )
-        .await;
+        let news = News::of(&channel);
+        follow(&daemon, run.id(), daemon.executor.reattach(&run, &channel), news, Some(unheard))
+            .await;
     });
+}
+
+/// What an executor tells of a run before its last report.
+struct News {
+    observations: watch::Receiver<Option<Box<Observed>>>,
+    waits: watch::Receiver<Option<MachineWait>>,
+}
+
+impl News {
+    fn of(channel: &Channel) -> Self {
+        Self { observations: channel.observed.subscribe(), waits: channel.awaits.subscribe() }
+    }
 }
 
 /// `stream` gives the last report. `unheard` is dropped once the first one is committed.
 async fn follow(
-    daemon: &Daemon,
+    daemon: &Arc<Daemon>,
     id: &RunId,
     stream: impl Future<Output = Report>,
-    mut observations: watch::Receiver<Option<Box<Observed>>>,
+    News { mut observations, mut waits }: News,
     mut unheard: Option<TaskTrackerToken>,
 ) {
     let tell = |report| daemon.engine.insist(Command::Run(RunCommand::Report(id.clone(), report)));
     let relay = async {
-        while observations.changed().await.is_ok() {
-            let latest = observations.borrow_and_update().clone();
-            if let Some(observed) = latest {
-                tell(Report::Observed(observed)).await;
+        loop {
+            let latest = tokio::select! {
+                biased;
+                Ok(()) = waits.changed() => Some(Report::Awaits(waits.borrow_and_update().clone())),
+                Ok(()) = observations.changed() => observations.borrow_and_update().clone().map(Report::Observed),
+                else => return std::future::pending().await,
+            };
+            if let Some(report) = latest {
+                tell(report).await;
                 unheard = None;
             }
         }
-        std::future::pending().await
     };
     let last = tokio::select! {
         biased;
         last = stream => last,
         never = relay => never,
     };
+    if waits.has_changed().is_ok_and(|has_changed| has_changed) && matches!(last, Report::Ended(_))
+    {
+        tell(Report::Awaits(None)).await;
+    }
     // What a keeper said last before it was lost may be all that is known of its worker.
     let said_last = match &last {
         Report::Ended(outcome) if outcome.observed.worktree_changes.is_empty() => None,
@@ -151,6 +166,7 @@ async fn follow(
     }
     daemon.hooks.await_worktree_hooks(id).await;
     tell(last).await;
+    clear_after(daemon, id);
 
     // The core may have launched the run anew, with this same channel.
     let mut channels = daemon.keepers.channels();

@@ -81,6 +81,7 @@ fn task_of(item: &Item) -> Result<Task> {
         wave: item.wave,
         role: item.role.clone(),
         candidate: item.candidate.clone(),
+        on: item.on.clone(),
         files: item.files.iter().flat_map(|glob| without_braces(glob)).collect(),
         check: item.check.as_deref().map(|check| validate::text("check", check)).transpose()?,
         is_test_first: item.is_test_first(),

@@ -2,6 +2,7 @@
 
 use crate::{
     daemon::Daemon,
+    machines::pool::leaves,
     role,
     specs::{
         fork::{self, draft_fork},
@@ -23,6 +24,7 @@ use cwctl_protocol::{
     Error, Result, build,
     checkpoint::Checkpoint,
     reviewer::Reviewer,
+    status::Isolation,
     status::{Mode, Sandbox, Warning, WarningKind},
     workflow::Reviewing,
 };
@@ -121,8 +123,8 @@ struct Staffed {
     is_foreign: bool,
 }
 
-/// A role, a candidate and a worker.
-type Choice = (Option<String>, Option<String>, Worker);
+/// A role, a candidate, a pool of machines and a worker.
+type Choice = (Option<String>, Option<String>, Vec<String>, Worker);
 
 /// Tries each distinct choice of a board's tasks once.
 pub struct Staffer<'a> {
@@ -181,7 +183,7 @@ impl<'a> Staffer<'a> {
         warnings: &mut Vec<Warning>,
     ) -> Result<Staffed> {
         let Self { view, job, checkpoint, submitter, .. } = *self;
-        let choice = (task.role.clone(), task.candidate.clone(), worker.clone());
+        let choice = (task.role.clone(), task.candidate.clone(), task.on.clone(), worker.clone());
         if let Some(known) = self.known.get(&choice) {
             return Ok(known.clone());
         }
@@ -197,6 +199,8 @@ impl<'a> Staffer<'a> {
         (start.isolation, start.setup, start.writable, start.keep_commits) =
             (None, None, None, false);
         start.sandbox = Some(Sandbox::None);
+        // Only a worktree can go to another machine.
+        start.isolation = leaves(&start.on).then_some(Isolation::Worktree);
         let origin = task_origin(checkpoint.clone(), &start, &submitter.env)?;
         let staffed = Staffed {
             candidate: start.candidate.clone(),

@@ -67,7 +67,7 @@ pub async fn do_chore(
     Ok(daemon.view().run(attempt)?.status.clone())
 }
 
-fn require_done(daemon: &Daemon, chore: &Status) -> Result<()> {
+pub fn require_done(daemon: &Daemon, chore: &Status) -> Result<()> {
     let Status { id, state, .. } = chore;
     if *state == RunState::FinishedUnreviewed {
         return Ok(());

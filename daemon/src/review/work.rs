@@ -1,6 +1,6 @@
 //! A run's work, as diffs, verdicts, retries and integrations see it. All of it blocks.
 
-use crate::{admission::load_spec, views::View};
+use crate::{admission::load_spec, machines::near::live_span_name, views::View};
 use cwctl_core::{lease::Scope, run::Run};
 use cwctl_git::{
     Git,
@@ -85,9 +85,15 @@ pub fn kept_commits(
     })
 }
 
+/// Whether its work is on another machine just now.
+fn is_away(run: &Run) -> bool {
+    run.status.other_machine().is_some() && !run.has_ended()
+}
+
 pub fn recorded_span(view: &View, record: &Run) -> Result<Option<Span>> {
     let store = snapshots_of(view, record);
-    store.load(record.id().as_str())?.map_or_else(|| store.load(BASELINE), |span| Ok(Some(span)))
+    let name = if is_away(record) { live_span_name(record) } else { record.id().to_string() };
+    store.load(&name)?.map_or_else(|| store.load(BASELINE), |span| Ok(Some(span)))
 }
 
 pub fn objects(view: &View, record: &Run, span: &Span, env: &Environment) -> Result<Git> {
@@ -113,6 +119,7 @@ pub fn work_of(
         .transpose()?;
     let is_latest = status.retried_by.is_none();
     let live_repo = match &tree {
+        _ if is_away(record) && span.end.is_some() => None,
         Some(tree) if tree.stage == Stage::Ready && tree.info.path.exists() => {
             tree.repo().filter(|_| is_latest || current)
         }

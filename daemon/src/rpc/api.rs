@@ -5,6 +5,7 @@ use crate::{
     caller::identify_submitter,
     calls::confine::confine,
     daemon::Daemon,
+    machines::detached::{Forwarded, forward},
     views::runs::{is_sandboxed, is_worker},
 };
 use cwctl_core::environment::Submitter;
@@ -109,6 +110,17 @@ impl Api {
                     caller_gone: peer.gone.clone(),
                     confined_to: peer.confined_to.clone(),
                 };
+                if let Some(forwarded) =
+                    forward(&cx.daemon, method, object(&params), cx.caller).await
+                {
+                    // Its own method says what is wrong with the parameters.
+                    drop(handler(cx.clone(), object(&params))?);
+                    return tokio::select! {
+                        reply = send_on(&cx, method, changes_state, forwarded) => Ok(reply?),
+                        () = peer.gone.cancelled(), if !changes_state => Err(abandoned()),
+                        () = server.shutdown.cancelled() => Err(abandoned()),
+                    };
+                }
                 let spelt_out = names::spell_out(&cx, object(&params)).await?;
                 let params = spelt_out.as_deref().unwrap_or(object(&params));
                 let mut call = handler(cx.clone(), params)?;
@@ -130,6 +142,28 @@ impl Api {
         };
         self.module.register_async_method(method, serve).expect(UNIQUE);
     }
+}
+
+/// For a call about a board that another machine's daemon has.
+async fn send_on(
+    cx: &Context,
+    method: &'static str,
+    changes_state: bool,
+    mut call: Forwarded,
+) -> Result<Box<RawValue>> {
+    if changes_state {
+        refuse_workers(cx, method).await?;
+        if cx.confined_to.get().is_some() {
+            let problem = "the board is on another machine, where no sandbox of this one holds";
+            return Err(Error::new(
+                ErrorKind::Confined,
+                problem,
+                "Ask the user to do it with `cwctl`.",
+            ));
+        }
+    }
+    let submitter = cx.submitter(call.take_environment()).await?;
+    to_raw_value(&call.send(&cx.daemon, submitter).await?).map_err(unwritable)
 }
 
 fn unwritable(cause: serde_json::Error) -> Error {

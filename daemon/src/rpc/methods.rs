@@ -13,6 +13,7 @@ use crate::{
         doctor,
         integrate::integrate,
         lease::{attach, hold_checkout, release_lease},
+        machines,
         prune::prune,
         queue::resume_run,
         recover::recover,
@@ -39,7 +40,7 @@ use cwctl_protocol::{
     doctor::{Doctor, Trial},
     endpoint, event,
     evidence::{CheckAgain, GetDiff},
-    lease,
+    lease, machine,
     prune::Prune,
     recover::Recover,
     review, run, worktree,
@@ -88,7 +89,7 @@ pub fn all(server: Arc<Server>) -> Methods {
     api.add(async |cx, call: run::GetReport| run_report(&cx.daemon.reader, call.run).await);
     api.add(async |cx, mut call: GetDiff| {
         let env = cx.submitter(call.env.take()).await?.env;
-        diff_run(&cx.daemon.reader, call, env).await
+        diff_run(&cx.daemon, call, env).await
     });
     api.add(async |cx, mut call: review::Accept| {
         let submitter = cx.submitter(call.env.take()).await?;
@@ -145,6 +146,21 @@ pub fn all(server: Arc<Server>) -> Methods {
     api.add(async |cx, mut call: Prune| {
         let submitter = cx.submitter(call.env.take()).await.unwrap_or_default();
         prune(&cx.daemon, call, submitter).await
+    });
+    api.add(async |cx, mut call: machine::AddMachine| {
+        let env = cx.submitter(call.env.take()).await?.env;
+        machines::add(&cx.daemon, call, env).await
+    });
+    api.add(async |cx, call: machine::ListMachines| {
+        machines::list(&cx.daemon, cx.identify(call.env).await?.env).await
+    });
+    api.add(async |cx, mut call: machine::CheckMachine| {
+        let env = cx.submitter(call.env.take()).await?.env;
+        machines::check(&cx.daemon, call, env).await
+    });
+    api.add(async |cx, mut call: machine::RemoveMachine| {
+        let env = cx.submitter(call.env.take()).await?.env;
+        machines::remove(&cx.daemon, call, env).await
     });
     api.add(async |cx, call: Doctor| {
         let (env, cwd) = surroundings(&cx, call.env, call.caller_dir).await?;

@@ -75,6 +75,10 @@ impl Rooms {
         let (room, _) = self.admit_to_open_room(digest)?;
         let shown = Shown::now(&self.daemon, &room.subject).await?;
         let (daemon, env) = (self.daemon.clone(), self.submitter(&room).env);
+        if let Reading::Work { run: Some(run) } = &reading {
+            // While its machine is unreachable, the page shows the work as it was last seen.
+            let _ = daemon.machines.peek(&*shown.own_run(&daemon.view(), run)?).await;
+        }
         let read = move |view: &View| {
             let run = match &reading {
                 Reading::Work { run } | Reading::Files { run, .. } | Reading::Patch { run, .. } => {

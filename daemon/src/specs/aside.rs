@@ -19,7 +19,7 @@ use cwctl_protocol::{
     Result, build,
     checkpoint::Checkpoint,
     run::Start,
-    status::{Mode, Sandbox, Selection},
+    status::{Mode, Sandbox, Selection, Status},
 };
 use std::path::Path;
 
@@ -67,6 +67,15 @@ pub(super) fn aside_options(
         start.fallback = options.fallback.clone().filter(|_| workers_agent == Some(&usual.agent));
     }
     start
+}
+
+/// Has a run that examines some work go to the machine that did it, which has what it needs to build.
+/// There it gets a worktree of its own, with that work's files.
+pub(super) fn follow_to_machine(start: &mut Start, job: &Job, worker: &Status) {
+    start.on = worker.other_machine().map(|name| vec![name.to_owned()]);
+    if start.on.is_some() {
+        start.setup.clone_from(&job.options.setup);
+    }
 }
 
 /// A paragraph for a prompt. `file` has the same text.

@@ -1,6 +1,9 @@
 //! Runs that only check: a commit in a worktree of its own, or an attempt's files where they are.
 
-use super::{RunDraft, command::draft_command, rejoin_worktree, retry::follow_amendments};
+use super::{
+    RunDraft, command::draft_command, rejoin_worktree, retry::follow_amendments,
+    workplace::place_again,
+};
 use crate::{admission::load_spec, views::View};
 use cwctl_core::{
     environment::Submitter,
@@ -61,6 +64,7 @@ pub fn draft_recheck(
         notify_on: None,
         close_stdin: true,
     };
+    let earlier = last.clone();
     let mut spec = RunSpec {
         task_id: last.task_id.clone(),
         mode: last.mode,
@@ -75,6 +79,13 @@ pub fn draft_recheck(
         examines: Some(examination),
         ..RunSpec::plain("check", last.scope, Work::Command(nothing))
     };
+    place_again(
+        &view.root,
+        &mut spec,
+        (&earlier, attempt.status.machine.as_ref()),
+        &None,
+        &submitter.env,
+    )?;
     if let Some(isolated) = &spec.worktree {
         let tree = worktree::Record::load(&view.root, &isolated.info.id)?;
         tree.require_usable(id)?;

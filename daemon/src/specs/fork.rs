@@ -3,18 +3,22 @@
 use super::{
     RunDraft, inherit,
     pool::{self, Choice, Parent},
-    routing,
+    routing, workplace,
 };
 use crate::{
+    machines::pool as machines,
     role,
     specs::options::draft_options,
     validate,
     views::{View, checkpoints::usable_checkpoint},
 };
-use cwctl_agents::{self as agent, Inherited, cli::Cli};
+use cwctl_agents::{
+    self as agent, Inherited,
+    cli::{Cli, Program},
+};
 use cwctl_checkpoint::verify::verify;
 use cwctl_core::environment::Submitter;
-use cwctl_keeper::spec::{AtLimits, Handed, Work, WorkerSpec, originals_for};
+use cwctl_keeper::spec::{AtLimits, Handed, RunSpec, Work, WorkerSpec, originals_for};
 use cwctl_protocol::{
     Error, ErrorKind, Result,
     checkpoint::{Checkpoint, CheckpointState},
@@ -24,6 +28,7 @@ use cwctl_protocol::{
     status::Mode,
 };
 use cwctl_system::input;
+use std::path::PathBuf;
 
 /// What a worker is forked from.
 pub struct Origin {
@@ -44,14 +49,18 @@ pub fn draft_worker(view: &View, start: Start, submitter: &Submitter) -> Result<
     draft_fork(view, start, checkpoint.into(), None, submitter)
 }
 
-/// Blocks. A retry passes the `last` attempt, whose role holds even if its file has changed.
+/// Blocks. A retry passes the `last` attempt, whose role holds even if its file has changed,
+/// with the placement that the retry is to have.
 pub fn draft_fork(
     view: &View,
     mut start: Start,
     Origin { checkpoint, handed }: Origin,
-    last: Option<&WorkerSpec>,
+    last: Option<&RunSpec>,
     submitter: &Submitter,
 ) -> Result<RunDraft> {
+    let placement = last.and_then(|last| last.placement.clone());
+    let may_stay = last.map_or(machines::may_stay(&start.on), RunSpec::may_stay);
+    let last = last.and_then(RunSpec::fork);
     start.role.as_deref().map(|name| validate::name("role", name)).transpose()?;
     let role_name = role_name(&start).to_owned();
     let (mut role, slip) = match last {
@@ -86,7 +95,14 @@ pub fn draft_fork(
             "Choose a model of that agent's, or leave the conversation behind: `cwctl go FILE --fresh`, or `cwctl implement` with --context fresh or --context summary. A board gives such a worker a summary.",
         ));
     }
-    let program = agent.find_cli(&submitter.env, wanted)?;
+    let program = match agent.find_cli(&submitter.env, wanted) {
+        // Another machine finds its own.
+        _ if !may_stay => {
+            let agent = wanted.unwrap_or(agent.names()[0]).to_owned();
+            Program { agent, path: PathBuf::new(), warning: None }
+        }
+        found => found?,
+    };
     if wanted.is_none() {
         selection.agent.clone_from(&program.agent);
     }
@@ -140,9 +156,10 @@ pub fn draft_fork(
         Work::Agent(Box::new(fork)),
         submitter,
     )?;
+    draft.spec.placement = draft.spec.placement.take().or(placement);
     draft.spec.warnings.splice(..0, warnings);
     // A retry's worktree is there already.
-    let carries = start.carry || last.is_some();
+    let carries = start.carry || last.is_some() || workplace::is_sent_as_it_is(&start);
     inherit::settle(&view.root, &mut draft.spec, parents_login, carries, &submitter.env)?;
     Ok(draft)
 }

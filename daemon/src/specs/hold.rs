@@ -1,17 +1,22 @@
 //! A command that has its caller's terminal: any program, or an agent's own interface on a run.
 
-use crate::{admission::load_spec, specs::rejoin_worktree, validate, views::View};
+use crate::{
+    admission::load_spec,
+    specs::{rejoin_worktree, workplace::place_again},
+    validate,
+    views::View,
+};
 use cwctl_agents as agent;
 use cwctl_core::{
     environment::Submitter,
     run::{Run, require_at_rest},
 };
 use cwctl_keeper::{
-    folder::StateDir,
+    folder::{RunDir, StateDir},
     spec::{RunSpec, Work, scope_of},
 };
-use cwctl_protocol::{Error, ErrorKind, Result, lease::Hold, status::Mode};
-use cwctl_system::input;
+use cwctl_protocol::{Environment, Error, ErrorKind, Result, RunId, lease::Hold, status::Mode};
+use cwctl_system::{input, root::Root};
 use cwctl_worktree as worktree;
 
 pub fn draft_hold(call: Hold, submitter: &Submitter) -> Result<RunSpec> {
@@ -26,30 +31,21 @@ pub fn draft_hold(call: Hold, submitter: &Submitter) -> Result<RunSpec> {
 
 pub fn draft_attachment(view: &View, record: &Run, submitter: &Submitter) -> Result<RunSpec> {
     let (run, last) = (record.id(), load_spec(&view.root, record.id())?);
-    let lacking = |why: &str| {
-        let problem = format!("run {run} has no conversation: {why}");
-        Error::new(ErrorKind::NotFound, problem, format!("See `cwctl logs {run}`."))
-    };
-    let fork = last.fork().ok_or_else(|| lacking("it is not a worker"))?;
+    if last.fork().is_none() {
+        return Err(no_conversation(run, "it is not a worker"));
+    }
     let is_live = record.is_ready_for_takeover();
     if !is_live {
         require_at_rest(view, record)?;
     }
-    let saved =
-        record.status.session_file.as_ref().ok_or_else(|| lacking("its worker saved none"))?;
-    if !saved.exists() {
-        return Err(lacking(&format!("{} is gone", saved.display())));
-    }
-    let agent = agent::named(&fork.requested.agent)?;
-    let program = agent.find_cli(&submitter.env, Some(&fork.requested.agent))?.path;
-    agent::AgentStoreFiles::offer(&StateDir::of(&view.root, run).agent_store_files())?;
-    let words = [program.into()].into_iter().chain(agent.attach_arguments(
-        &fork.cli,
-        &submitter.env,
-        saved,
-        &fork.requested,
-    ));
-    let command = words.map(|word| word.to_string_lossy().into_owned()).collect();
+    let command = match &record.status.session_file {
+        None => return Err(no_conversation(run, "its worker saved none")),
+        // The other machine has the conversation, and puts the command together.
+        Some(_) if record.status.other_machine().is_some() => {
+            vec!["attach".to_owned(), run.to_string()]
+        }
+        Some(_) => attach_command(&view.root, &last, &submitter.env)?,
+    };
     let mut spec = RunSpec {
         task_id: last.task_id.clone(),
         cwd: last.cwd.clone(),
@@ -57,6 +53,13 @@ pub fn draft_attachment(view: &View, record: &Run, submitter: &Submitter) -> Res
         attached_to: Some(run.clone()),
         ..RunSpec::plain("hold", last.scope.clone(), Work::Hold { command })
     };
+    place_again(
+        &view.root,
+        &mut spec,
+        (&last, record.status.machine.as_ref()),
+        &None,
+        &submitter.env,
+    )?;
     match &last.worktree {
         // The worker's keeper has the lease and the worktree, and will record what changes.
         _ if is_live && record.lease.is_some() => spec.mode = Mode::ReadOnly,
@@ -71,4 +74,28 @@ pub fn draft_attachment(view: &View, record: &Run, submitter: &Submitter) -> Res
         None => spec.scope = scope_of(&input::folder("its folder", &last.cwd)?),
     }
     Ok(spec)
+}
+
+/// Blocks. Opens the saved conversation of the worker that has this spec, in its agent's own interface.
+pub fn attach_command(root: &Root, worker: &RunSpec, env: &Environment) -> Result<Vec<String>> {
+    let fork = worker.fork().ok_or_else(|| no_conversation(&worker.id, "it is not a worker"))?;
+    let sessions = RunDir(&worker.run_dir).sessions();
+    let saved = agent::find::saved(&sessions, &worker.session_id()).ok_or_else(|| {
+        no_conversation(&worker.id, &format!("its file in {} is gone", sessions.display()))
+    })?;
+    let agent = agent::named(&fork.requested.agent)?;
+    let program = agent.find_cli(env, Some(&fork.requested.agent))?.path;
+    agent::AgentStoreFiles::offer(&StateDir::of(root, &worker.id).agent_store_files())?;
+    let words = [program.into()].into_iter().chain(agent.attach_arguments(
+        &fork.cli,
+        env,
+        &saved,
+        &fork.requested,
+    ));
+    Ok(words.map(|word| word.to_string_lossy().into_owned()).collect())
+}
+
+fn no_conversation(run: &RunId, why: &str) -> Error {
+    let problem = format!("run {run} has no conversation: {why}");
+    Error::new(ErrorKind::NotFound, problem, format!("See `cwctl logs {run}`."))
 }

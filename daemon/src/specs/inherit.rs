@@ -1,7 +1,10 @@
 //! Settles what a worker takes over from the user's own agent, and refuses a start that would lose it.
 
-use crate::{jobs::options::has_stand_in_provider, settings::Settings, views::worktrees::ids_in};
-use cwctl_agents::{self as agent, Fork, Inherited, LoginState, cli};
+use crate::{
+    jobs::options::has_stand_in_provider, machines::far::brought_to, settings::Settings,
+    views::worktrees::ids_in,
+};
+use cwctl_agents::{self as agent, Fork, Inherited, LoginState, cli, travel};
 use cwctl_git::{Git, Repo, path_of, records, some_paths};
 use cwctl_keeper::spec::{AtLimits, RunSpec, Work, WorkerSpec};
 use cwctl_protocol::{
@@ -26,7 +29,8 @@ pub fn settle(
 ) -> Result<()> {
     let checkout = Repo::top_of(&spec.cwd).map(|top| users_checkout(root, top));
     if let Work::Agent(fork) = &mut spec.work {
-        fork.inherited = Inherited { checkout, ..Inherited::default() };
+        let brought = checkout.as_ref().and_then(|top| brought_to(top, &fork.requested.agent));
+        fork.inherited = Inherited { checkout, brought, ..Inherited::default() };
     }
 
     let Some(fork) = spec.fork() else { return Ok(()) };
@@ -51,6 +55,8 @@ pub fn settle(
     let inherited = Inherited {
         login: match settings.workers.login {
             Some(chosen) => Some(chosen),
+            // Each machine has a login of its own.
+            None if !spec.may_stay() || fork.inherited.brought.is_some() => None,
             None => agent.login_to_keep(&worker, recorded)?,
         },
         mcp_servers,
@@ -58,7 +64,10 @@ pub fn settle(
         settings_file: settings_file(root, env),
         ..fork.inherited.clone()
     };
-    if spec.worktree.is_some() && !carries {
+    if fork.inherited.brought.is_some() {
+        travel::require_met(agent, &worker, "this machine")?;
+        travel::require_guards_run(agent, &worker, "this machine")?;
+    } else if spec.worktree.is_some() && !carries {
         require_committed(&agent.restricting_files(&worker), &worker)?;
     }
     if let Work::Agent(fork) = &mut spec.work {
@@ -90,7 +99,7 @@ pub async fn ask_agent(spec: &RunSpec, fork: &WorkerSpec, env: &Environment) -> 
 }
 
 /// The checkout at `top`, or the one that it was made from if it is a worktree of cwctl's.
-fn users_checkout(root: &Root, top: &Path) -> PathBuf {
+pub fn users_checkout(root: &Root, top: &Path) -> PathBuf {
     let mut checkout = top.to_owned();
     if !checkout.join(".git").is_file() {
         return checkout;

@@ -8,7 +8,7 @@ pub mod command;
 pub mod correction;
 pub mod fork;
 pub mod hold;
-mod inherit;
+pub mod inherit;
 mod options;
 pub mod pool;
 mod record;
@@ -53,7 +53,7 @@ pub async fn prepare(
     draft_run: impl FnOnce(&View, &Submitter) -> Result<RunDraft> + Send + 'static,
 ) -> Result<RunDraft> {
     let mut draft = prepare_but_login(daemon, submitter.clone(), draft_run).await?;
-    let Some(fork) = draft.spec.fork() else { return Ok(draft) };
+    let Some(fork) = draft.spec.fork().filter(|_| draft.spec.may_stay()) else { return Ok(draft) };
     let inherited = inherit::ask_agent(&draft.spec, fork, &submitter.env).await?;
     let unknown = pool::unknown_fallback(fork, &submitter.env).await;
     draft.spec.warnings.extend(unknown);
@@ -73,7 +73,9 @@ pub async fn prepare_but_login(
     let asking = submitter.clone();
     let mut draft = daemon.reader.blocking(move |view| draft_run(view, &asking)).await?;
     let spec = &mut draft.spec;
-    if let Work::Agent(fork) = &mut spec.work {
+    // Another machine probes its own agent.
+    let may_stay = spec.may_stay();
+    if let (Work::Agent(fork), true) = (&mut spec.work, may_stay) {
         let agent = agent::named(&fork.requested.agent)?;
         let cwd = spec.cwd.ancestors().find(|folder| folder.exists()).unwrap_or(&spec.cwd);
         fork.cli =

@@ -1,5 +1,6 @@
 //! The first record of a run, as far as it follows from its spec.
 
+use crate::machines::pool::places;
 use cwctl_core::{
     environment::EnvironmentRef,
     lease::Scope,
@@ -19,11 +20,17 @@ pub fn new_run(spec: &RunSpec, environment: Option<EnvironmentRef>) -> NewRun {
         None => (spec.fork().is_some() && !spec.takes_lease()).then(|| spec.scope.clone()),
     };
     let answer = spec.retry.as_ref().and_then(|retry| retry.answer.clone());
+    let pool = spec.placement.as_ref().map(places).unwrap_or_default();
+    let mut status = first_status(spec);
+    if let [only] = &pool[..] {
+        status.machine = Some(only.machine.clone());
+    }
     let run = Run {
         format_version: STATUS_FORMAT,
-        status: first_status(spec),
+        status,
         lease: spec.takes_lease().then(|| spec.scope.clone()),
         slot: spec.slot(),
+        pool,
         watches,
         environment,
         idempotency: spec.idempotency.clone(),
@@ -79,7 +86,8 @@ fn first_status(spec: &RunSpec) -> Status {
             status.candidate.clone_from(&fork.candidate);
             status.requested = Some(fork.requested.clone());
             status.session_id = Some(spec.session_id());
-            status.steerable = fork.steerable;
+            // Only the keeper there knows whether another machine's agent takes messages.
+            status.steerable = fork.steerable || !spec.may_stay();
             status.fallback.clone_from(&fork.at_limits.fallback);
             status.resume_at_reset = fork.at_limits.resumes_at_reset;
         }

@@ -96,7 +96,16 @@ pub fn draft_retry(
         retry.onto.as_deref().map(|branch| onto(tree.as_ref(), branch, submitter)).transpose()?;
     // A worktree that was removed is not there to be looked at yet.
     let cwd = if tree.is_some() { "/".into() } else { last.cwd.clone() };
-    let mut spec = draft_again(view, record, &last, &retry, cwd, submitter)?;
+    let mut placed = last.clone();
+    workplace::place_again(
+        &view.root,
+        &mut placed,
+        (&last, record.status.machine.as_ref()),
+        &retry.on,
+        &submitter.env,
+    )?;
+    let mut spec = draft_again(view, record, &placed, &retry, cwd, submitter)?;
+    spec.placement = placed.placement;
     spec.part.clone_from(&last.part);
     if retry.continues {
         continue_conversation(&mut spec, record)?;
@@ -173,6 +182,7 @@ pub fn draft_retry(
         spec.retry.iter_mut().for_each(|retry| retry.sets_up_again = true);
     }
     match spec.sandbox_kind() {
+        _ if !spec.may_stay() => {}
         Sandbox::Guard => workplace::require_guard()?,
         Sandbox::Workspace => Policy::default().probe()?,
         _ => {}
@@ -266,7 +276,7 @@ fn draft_again(
     let own = fork.at_limits.fallback.as_ref().map(Selection::qualified_model);
     start.fallback = retry.fallback.clone().or(of_board).or(own);
     let mut spec =
-        draft_fork(view, start, origin_again(view, record, fork)?, Some(fork), submitter)?.spec;
+        draft_fork(view, start, origin_again(view, record, fork)?, Some(last), submitter)?.spec;
     let Work::Agent(new) = &mut spec.work else { return Ok(spec) };
 
     new.pool.clone_from(&fork.pool);

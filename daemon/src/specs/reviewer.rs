@@ -3,7 +3,7 @@
 
 use super::{
     RunDraft,
-    aside::{aside_options, without_conversation},
+    aside::{aside_options, follow_to_machine, without_conversation},
     correction::{self, check_output},
     fork::{Origin, draft_fork},
     task::{join_job, plan_of},
@@ -15,6 +15,7 @@ use crate::{
         branch::{board_git, span_of_branch},
         todo::said_after,
     },
+    machines::pool::leaves,
     review::work::{objects, recorded_span},
     views::{View, checkpoints::pinned_checkpoint},
 };
@@ -151,7 +152,9 @@ pub fn try_reviewer(
     if !job.policy.reviewer.as_ref().is_some_and(|reviewer| is_known(&reviewer.model)) {
         return Ok(None);
     }
-    let start = options(job, ROLE, OF_TASK, || Ok(checkpoint.clone()))?;
+    let mut start = options(job, ROLE, OF_TASK, || Ok(checkpoint.clone()))?;
+    start.on.clone_from(&job.options.on);
+    start.isolation = leaves(&start.on).then_some(Isolation::Worktree);
     draft_fork(
         view,
         start,
@@ -307,12 +310,14 @@ impl Reviews<'_> {
             Some(gone) => start = self.in_own_worktree(start, &gone.base_revision),
             None => start.cwd = Some(run.status.cwd.clone()),
         }
+        follow_to_machine(&mut start, self.job, &run.status);
         Ok(start)
     }
 
     fn in_own_worktree(&self, mut start: Start, commit: &ObjectId) -> Start {
         start.isolation = Some(Isolation::Worktree);
         start.base = Some(commit.to_string());
+        start.on.clone_from(&self.job.options.on);
         start.setup.clone_from(&self.job.options.setup);
         start
     }

@@ -45,6 +45,7 @@ const ALL_REPORTS_BYTES: u64 = 64 << 10;
 /// All the options of a task's run but its assignment and its worktree's base.
 pub fn task_options(job: &Job, task: &Task, worker: Option<&Worker>) -> Start {
     let mut start = job.options_for(&task.id);
+    start.on = Some(task.on.clone()).filter(|own| !own.is_empty()).or(job.options.on.clone());
     start.role.clone_from(&task.role);
     start.candidate.clone_from(&task.candidate);
     start.check.clone_from(&task.check);

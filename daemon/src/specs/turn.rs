@@ -248,6 +248,7 @@ impl HandoffRuns<'_> {
         let mut start =
             aside_options(job, VERIFIER, VERIFY, handoff.verifier_model.as_ref(), &usual);
         start.cwd = Some(status.cwd.clone());
+        super::aside::follow_to_machine(&mut start, job, status);
         start.group = Some(job.id.clone());
         start.sandbox = job.options.sandbox;
         start.writable.clone_from(&job.options.writable);

@@ -1,6 +1,11 @@
 //! The part of a start that says where the worker works, and within what bounds.
 
-use crate::{specs::configure, validate};
+use crate::{
+    machines::pool,
+    settings::Settings,
+    specs::{configure, inherit::users_checkout},
+    validate,
+};
 use cwctl_core::lease::Scope;
 use cwctl_git::Repo;
 use cwctl_keeper::{
@@ -27,7 +32,12 @@ pub fn arrange(
     spec: &mut RunSpec,
     env: &Environment,
 ) -> Result<Option<Reservation>> {
-    let is_isolated = start.isolation == Some(Isolation::Worktree);
+    let leaves = pool::leaves(&start.on);
+    if leaves {
+        require_portable(start, spec)?;
+    }
+    let is_sent = is_sent_as_it_is(start) && spec.scope.is_git;
+    let is_isolated = start.isolation == Some(Isolation::Worktree) || is_sent;
     let is_sandboxed = start.sandbox == Some(Sandbox::Workspace);
     for (field, is_given, needs, is_met) in [
         ("base", start.base.is_some(), "isolation worktree", is_isolated),
@@ -56,7 +66,15 @@ pub fn arrange(
     let settings = configure(spec, root, env, &cwd)?;
 
     let place = settings.worktree.dir.as_deref();
-    let wish = Wish { cwd: &spec.cwd, base: start.base.as_deref(), carry: start.carry, place };
+    let wish = Wish {
+        cwd: &spec.cwd,
+        base: start.base.as_deref(),
+        carry: start.carry || (is_sent && start.base.is_none()),
+        place,
+    };
+    let checkout = Repo::top_of(&cwd).map(|top| users_checkout(root, top)).filter(|_| leaves);
+    spec.placement =
+        pool::placement(&settings.machines, validate::list("on", &start.on)?, checkout, env)?;
     let reservation = is_isolated.then(|| Reservation::new(root, &wish, env)).transpose()?;
     let top = Repo::top_of(&spec.cwd).unwrap_or(&spec.cwd).to_owned();
     for glob in validate::list("ownedFiles", &start.owned_files)? {
@@ -80,14 +98,78 @@ pub fn arrange(
         writable.extend_from_slice(validate::list("writable", &start.writable)?);
         let writable =
             writable.iter().map(|path| listed_path(path, &guarded)).collect::<Result<_>>()?;
-        probe(spec, &top, is_isolated)?;
+        if spec.may_stay() {
+            probe(spec, &top, is_isolated)?;
+        }
         spec.sandbox = Some(Sandboxed { writable, is_guard: false });
     } else if is_guarded(start, spec, is_isolated)? {
-        require_guard()?;
+        if spec.may_stay() {
+            require_guard()?;
+        }
         spec.sandbox = Some(Sandboxed { writable: Vec::new(), is_guard: true });
     }
     spec.warnings.extend(reservation.iter().flat_map(|reservation| reservation.warnings.clone()));
     Ok(reservation)
+}
+
+/// Whether the request would work in the checkout, and may go to another machine. It then gets a worktree
+/// that has the checkout's files as they are.
+pub fn is_sent_as_it_is(start: &Start) -> bool {
+    pool::leaves(&start.on) && start.isolation.is_none()
+}
+
+fn require_portable(start: &Start, spec: &RunSpec) -> Result<()> {
+    if start.isolation == Some(Isolation::None) {
+        let problem = "another machine cannot work in your checkout";
+        return Err(Error::invalid(
+            problem,
+            "Leave --isolation out, and it gets a worktree with your files as they are.",
+        ));
+    }
+    if !spec.scope.is_git && (spec.fork().is_some() || spec.mode == Mode::Write) {
+        let problem = format!(
+            "{} is not in a Git checkout, and only Git carries work to another machine",
+            spec.cwd.display()
+        );
+        return Err(Error::invalid(problem, "Name one with --cwd, or leave --on out."));
+    }
+    Ok(())
+}
+
+/// For a run that goes where `last` went, or to the machines `on`. Blocks.
+pub fn place_again(
+    root: &Root,
+    spec: &mut RunSpec,
+    (last, machine): (&RunSpec, Option<&String>),
+    on: &Option<Vec<String>>,
+    env: &Environment,
+) -> Result<()> {
+    let earlier = last.placement.iter().flat_map(|placement| &placement.pool);
+    let on = match on {
+        Some(_) => validate::list("on", on)?.to_vec(),
+        // One that never left the queue has no machine yet.
+        None => earlier
+            .map(|own| own.name.clone())
+            .filter(|name| machine.is_none_or(|own| own == name))
+            .collect(),
+    };
+    if on.is_empty() {
+        spec.placement = None;
+        return Ok(());
+    }
+    let parent = last.worktree.as_ref().map(|isolated| &isolated.info.parent);
+    let checkout = last.placement.as_ref().and_then(|placement| placement.checkout.clone());
+    let checkout = checkout.or_else(|| Some(users_checkout(root, parent?)));
+    let settings = Settings::load(root, env, checkout.as_ref().unwrap_or(&last.cwd))?;
+    spec.placement = pool::placement(&settings.machines, &on, checkout, env)?;
+    if spec.may_leave() && last.worktree.is_none() && !last.may_leave() {
+        let problem = format!(
+            "run {} worked in place, and only a worktree can move to another machine",
+            last.id
+        );
+        return Err(Error::invalid(problem, "Leave --on out, or start a new run with it."));
+    }
+    Ok(())
 }
 
 fn is_guarded(start: &Start, spec: &RunSpec, is_isolated: bool) -> Result<bool> {

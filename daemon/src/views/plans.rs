@@ -14,7 +14,7 @@ use cwctl_protocol::{
     Result, build,
     plan::{self, Plan, PlanState, Plans, TaskState, WaitForPlan},
     reviewer::Review,
-    status::Usage,
+    status::{State as RunState, Usage},
     text::count,
 };
 use std::sync::Arc;
@@ -98,10 +98,11 @@ pub fn describe_plan(now: &JobView) -> Plan {
         accept_on_check: !job.policy.waits_for_person(),
         retries: job.policy.attempts - 1,
         parallel: job.policy.parallel,
+        on: job.options.on.clone().unwrap_or_default(),
         reviewer: job.policy.reviewer.clone(),
         review: last_review(view, job),
         ends_in: board.ends_in,
-        activity: activity(job),
+        activity: activity(view, job),
         pull_request: board.pull_request.clone(),
         review_usage: job.review_usage(),
         tasks: job.tasks.iter().map(|task| describe_task(now, task)).collect(),
@@ -124,7 +125,11 @@ fn describe_task(JobView { view, job, survey }: &JobView, task: &Task) -> plan::
     let attempt = task.attempt(job);
     let needs_user =
         || survey.is_over || survey.needs.iter().any(|need| need.task.as_ref() == Some(&task.id));
+    let latest = attempt.and_then(|attempt| view.runs.get(&attempt.run.number()));
     let state = match task_state(job, task) {
+        _ if attempt.is_some_and(|attempt| attempt.state == RunState::Unreachable) => {
+            TaskState::Unreachable
+        }
         TaskState::Review if job.policy.reviewer.is_some() && !needs_user() => TaskState::Reviewing,
         state => state,
     };
@@ -140,6 +145,7 @@ fn describe_task(JobView { view, job, survey }: &JobView, task: &Task) -> plan::
         check: task.check.clone(),
         state,
         run: attempt.map(|attempt| attempt.run.clone()),
+        machine: latest.filter(|run| !run.has_ended()).and_then(|run| run.status.machine.clone()),
         pause: attempt.and_then(|attempt| view
             .runs
             .get(&attempt.run.number())?
@@ -187,7 +193,7 @@ pub fn last_review(view: &View, job: &Job) -> Option<Review> {
     Some(review)
 }
 
-fn activity(job: &Job) -> Vec<String> {
+fn activity(view: &View, job: &Job) -> Vec<String> {
     let board = job.the_board();
     let going = |what: String, run: Option<&Attempt>| {
         run.filter(|run| !run.state.has_ended()).map(|run| format!("{what}, as run {}", run.run))
@@ -216,6 +222,11 @@ fn activity(job: &Job) -> Vec<String> {
             ));
             lines.push(why_waiting(job, task).map(|reason| format!("{} {reason}", task.id)));
         }
+    }
+    for attempt in job.attempts.values().filter(|attempt| !attempt.state.has_ended()) {
+        let run = view.runs.get(&attempt.run.number());
+        let wait = run.and_then(|run| run.awaits_machine.as_ref());
+        lines.push(wait.map(|wait| format!("run {}: {}", attempt.run, wait.message())));
     }
     lines.into_iter().flatten().collect()
 }

@@ -2,6 +2,7 @@
 
 use super::{Reader, View, groups::find_group};
 use crate::validate;
+use cwctl_core::run::MachineWait;
 use cwctl_core::{job::Job, lease::describe_lease, run::Run};
 use cwctl_keeper::folder::RunDir;
 use cwctl_protocol::{
@@ -121,7 +122,8 @@ pub async fn status_when(
 
 /// The run's status once its worker has started, or it is clear that it will not start now.
 pub async fn status_after_launch(reader: &Reader, id: &RunId) -> Result<Status> {
-    status_when(reader, id, |run| run.status.state != RunState::Queued || run.is_held()).await
+    status_when(reader, id, |run| run.status.state != RunState::Queued || run.status.held.is_some())
+        .await
 }
 
 /// The run's status once it has ended. If the daemon stops first, a client repeats its call on the next.
@@ -132,11 +134,14 @@ pub async fn ending_of(reader: &Reader, id: &RunId) -> Result<Status> {
     })
 }
 
+/// For runs that were asked to stop. One that is unreachable is stopped once its link is back.
 pub async fn await_ends(reader: &Reader, runs: &[RunId]) -> Result<()> {
+    let is_over =
+        |run: &Run| run.has_ended() || matches!(run.awaits_machine, Some(MachineWait::StopOwed(_)));
     for id in runs {
         reader
             .when(|view| {
-                Ok(view.runs.get(&id.number()).is_none_or(|run| run.has_ended()).then_some(()))
+                Ok(view.runs.get(&id.number()).is_none_or(|run| is_over(run)).then_some(()))
             })
             .await?;
         tokio::task::coop::consume_budget().await;

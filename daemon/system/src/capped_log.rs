@@ -40,15 +40,38 @@ impl CappedLog {
         Ok(Self { head, caps, file, part_start: 0, previous_part: None, offset })
     }
 
+    /// Opens the copy of a log that is written elsewhere, to go on where it ends.
+    pub fn resume(head: PathBuf, caps: Caps) -> io::Result<Self> {
+        let mut starts = part_starts(&head)?;
+        let part_start = starts.pop().unwrap_or(0);
+        let file = open_part(&head, part_start)?;
+        let offset = part_start + file.metadata()?.len();
+        Ok(Self { head, caps, file, part_start, previous_part: starts.pop(), offset })
+    }
+
+    /// Appends what the original has from `start` on. The original may have dropped what came before.
+    pub fn copy_from(&mut self, start: u64, bytes: &[u8]) -> io::Result<()> {
+        if start > self.offset {
+            self.offset = start;
+            self.begin_part()?;
+        }
+        self.append(bytes.get((self.offset - start) as usize..).unwrap_or_default())
+    }
+
+    fn begin_part(&mut self) -> io::Result<()> {
+        self.file = open_part(&self.head, self.offset)?;
+        let finished = std::mem::replace(&mut self.part_start, self.offset);
+        if let Some(oldest) = self.previous_part.replace(finished).filter(|&start| start > 0) {
+            let _ = fs::remove_file(part_path(&self.head, oldest));
+        }
+        Ok(())
+    }
+
     /// One append is never split between files, so whole lines stay whole.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         let cap = if self.part_start == 0 { self.caps.head } else { self.caps.tail_part };
         if !bytes.is_empty() && self.offset - self.part_start >= cap {
-            self.file = open_part(&self.head, self.offset)?;
-            let finished = std::mem::replace(&mut self.part_start, self.offset);
-            if let Some(oldest) = self.previous_part.replace(finished).filter(|&start| start > 0) {
-                let _ = fs::remove_file(part_path(&self.head, oldest));
-            }
+            self.begin_part()?;
         }
         let written = self.file.write_all(bytes);
         self.offset = match written {
@@ -90,6 +113,12 @@ pub fn read(head: &Path, cursor: u64, limit: u64) -> io::Result<Page> {
     Ok(Page { start: cursor, ..Page::default() })
 }
 
+/// How many bytes were ever logged.
+pub fn length(head: &Path) -> io::Result<u64> {
+    let last = part_starts(head)?.pop().unwrap_or(0);
+    Ok(last + part_path(head, last).metadata()?.len())
+}
+
 /// The last `bytes` of a log or a plain file, as text that says if it was cut.
 pub fn tail(head: &Path, bytes: u64) -> io::Result<String> {
     let last = part_starts(head)?.pop().unwrap_or(0);
@@ -121,6 +150,22 @@ fn part_starts(head: &Path) -> io::Result<Vec<u64>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_copy_has_each_byte_once_and_the_same_gap() {
+        let folder = tempfile::tempdir().unwrap();
+        let head = folder.path().join("out.log");
+        for (start, bytes) in [(0, "abc"), (1, "bcde"), (0, "ab"), (50, "xy"), (52, "z")] {
+            let mut copy = CappedLog::resume(head.clone(), Caps { head: 9, tail_part: 9 }).unwrap();
+            copy.copy_from(start, bytes.as_bytes()).unwrap();
+        }
+        assert_eq!(read(&head, 0, 99).unwrap().bytes, b"abcde");
+        assert_eq!(
+            read(&head, 5, 99).unwrap(),
+            Page { bytes: "xyz".into(), start: 50, more: false }
+        );
+        assert_eq!(length(&head).unwrap(), 53);
+    }
 
     #[test]
     fn head_and_tail_survive_and_the_gap_is_visible() {

@@ -8,8 +8,9 @@ use std::{
     fs::{self, DirBuilder, File, OpenOptions},
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
+use walkdir::WalkDir;
 
 /// The `formatVersion` of every stored record but the journal's.
 pub const FORMAT_VERSION: u32 = 1;
@@ -97,6 +98,17 @@ pub fn replace(path: &Path, content: &[u8], durability: Durability) -> Result<()
     put(path, content, move_in).map(drop)
 }
 
+/// Like a synced [`replace`], for content that may be too large to hold. The copy has the original's mode.
+pub fn replace_with_copy(path: &Path, original: &Path) -> Result<()> {
+    let temporary = path.with_added_extension("tmp");
+    let copy = || {
+        fs::copy(original, &temporary)?;
+        sync_file(&File::open(&temporary)?)?;
+        fs::rename(&temporary, path)
+    };
+    copy().map_err(|cause| Error::io("write", path, &cause))
+}
+
 /// A rename over a file has ext4 and btrfs write the new one out at once, and an exchange does not.
 fn swap_in(from: &Path, to: &Path) -> io::Result<()> {
     let is_file = to.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
@@ -174,6 +186,12 @@ fn make_writable(folder: &Path) {
     for inner in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
         make_writable(&inner.path());
     }
+}
+
+/// The files at or below `path`, sorted. Links are followed, and what cannot be read is left out.
+pub fn files_below(path: &Path) -> Vec<PathBuf> {
+    let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
+    entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()).collect()
 }
 
 /// A private folder in `parent` that goes when it is dropped.

@@ -137,6 +137,16 @@ impl Root {
         self.0.join("task-lists")
     }
 
+    /// What this daemon keeps about other machines.
+    pub fn machines(&self) -> PathBuf {
+        self.0.join("machines")
+    }
+
+    /// The letters by which other machines know this root. Its folder there begins with them.
+    pub fn identity(&self) -> PathBuf {
+        self.machines().join("identity")
+    }
+
     pub fn vault(&self) -> PathBuf {
         self.0.join("vault.sock")
     }

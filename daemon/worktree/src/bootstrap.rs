@@ -9,7 +9,7 @@ use cwctl_git::{
     snapshot::{Budget, Snapshot},
     trees,
 };
-use cwctl_protocol::{Error, Result, status::Warning};
+use cwctl_protocol::{Error, ObjectId, Result, status::Warning};
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -35,20 +35,27 @@ pub(super) fn copy_filter_keys(worktree: &Worktree) -> Result<()> {
     Ok(())
 }
 
-/// Only the paths that differ from the base are touched, so that a sparse checkout stays sparse.
 pub(super) fn write_carried_files(worktree: &Worktree, git: &Git) -> Result<()> {
     let Some(carried) = &worktree.record.carried_tree else { return Ok(()) };
-    let (top, base) = (&git.repo.top, git.tree_of(Some(&worktree.record.info.base_revision))?);
-    let (gone, present): (Vec<_>, Vec<_>) = trees::differences(git, &base, carried)?
-        .into_iter()
-        .partition(|difference| difference.is_gone);
+    write_files(git, &git.tree_of(Some(&worktree.record.info.base_revision))?, carried)
+}
+
+/// Takes a checkout's files from one tree to another. Only the paths that differ are touched, so that
+/// a sparse checkout stays sparse.
+pub(super) fn write_files(git: &Git, from: &ObjectId, to: &ObjectId) -> Result<()> {
+    let top = &git.repo.top;
+    let (gone, present): (Vec<_>, Vec<_>) =
+        trees::differences(git, from, to)?.into_iter().partition(|difference| difference.is_gone);
     for path in gone.iter().map(|file| &file.path) {
         let _ = fs::remove_file(top.join(path));
         let folders = path.ancestors().take_while(|folder| !folder.as_os_str().is_empty());
         folders.for_each(|folder| drop(fs::remove_dir(top.join(folder))));
     }
+    if present.is_empty() {
+        return Ok(());
+    }
     // The real index must not name objects that only the store has.
-    git.in_own_index(Some(carried), |own| {
+    git.in_own_index(Some(to), |own| {
         let paths = path_list(present.iter().map(|file| &file.path));
         own.call("checkout-index --force -z --stdin").input(paths).run()
     })

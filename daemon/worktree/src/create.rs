@@ -43,6 +43,8 @@ pub fn create(worktree: &mut Worktree) -> Result<Vec<Warning>> {
         &crate::bootstrap::included(worktree)?,
     )?;
     (worktree.record.conflicts, worktree.record.info.kept_because) = Default::default();
+    worktree.record.elsewhere = None;
+    worktree.record.holds_work_of = None;
     worktree.enter(Stage::Bootstrapping).map(|()| warnings)
 }
 

@@ -23,7 +23,7 @@ use std::{
 };
 
 /// Between two loans, the worker's other branches and its stash are refs of this worktree alone.
-const SET_ASIDE: &str = "refs/worktree/cwctl/";
+pub(super) const SET_ASIDE: &str = "refs/worktree/cwctl/";
 /// The refs as they were lent, by which the worker's own are known. Without this file, the private
 /// repository has no result to take.
 const LENT_REFS: &str = "lent-refs";
@@ -46,7 +46,7 @@ const STATE: [&str; 12] = [
 const OPERATIONS_FROM: usize = 3;
 
 /// By their names below [`SET_ASIDE`].
-type SetAside = BTreeMap<String, ObjectId>;
+pub(super) type SetAside = BTreeMap<String, ObjectId>;
 
 /// The folders that a borrower must be able to write to, besides the worktree.
 pub fn private_folders(worktree: &Worktree) -> Vec<PathBuf> {
@@ -213,7 +213,7 @@ fn follow(worktree: &Worktree, git: &Git, theirs: &Refs, head: &ObjectId) -> Res
     Ok(())
 }
 
-fn keep_aside(worktree: &mut Worktree, git: &Git, refs: SetAside) -> Result<()> {
+pub(super) fn keep_aside(worktree: &mut Worktree, git: &Git, refs: SetAside) -> Result<()> {
     if refs.is_empty() && worktree.record.set_aside.is_empty() {
         return Ok(());
     }

@@ -13,6 +13,7 @@ pub mod onto;
 pub mod own_branch;
 pub mod remove;
 pub mod reserve;
+pub mod transfer;
 
 pub use bootstrap::BeforeSetup;
 pub use loss::{Proof, Safe};
@@ -81,6 +82,16 @@ pub struct Record {
     pub set_aside: Vec<String>,
     /// The commit that an integration made on its own branch, which is the user's from then on.
     pub landed: Option<ObjectId>,
+    /// Its copy on the other machine that worked in it last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub elsewhere: Option<transfer::Elsewhere>,
+    /// It was made to receive another machine's work, and no setup has run in it here.
+    pub lacks_setup: bool,
+    /// It is such a copy, and only the machine that owns the worktree decides when it goes.
+    pub is_guest: bool,
+    /// For such a copy: the latest run that began in it with all the work so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holds_work_of: Option<RunId>,
 }
 
 impl Record {
@@ -168,6 +179,18 @@ impl Worktree {
 
     pub fn save(&self) -> Result<()> {
         self.record.save(&self.root)
+    }
+
+    /// After a run: removes it if nothing was done there, and else records why it stays.
+    pub fn settle(&mut self) -> Result<()> {
+        let is_ready = self.record.stage == Stage::Ready;
+        let is_needed = self.record.is_handed && is_ready;
+        self.record.info.kept_because = loss::loss(self, Proof::Untouched)
+            .or(is_needed.then(|| "its handoff works there".to_owned()));
+        match self.record.info.kept_because.is_some() || (self.record.is_guest && is_ready) {
+            true => self.save(),
+            false => remove::remove(self),
+        }
     }
 
     fn enter(&mut self, stage: Stage) -> Result<()> {

@@ -120,6 +120,7 @@ fn find_loss(worktree: &Worktree, proof: Proof) -> Result<Option<String>> {
             false => uncommitted(&git, &listing, &now, &baseline, integrated)?,
         },
         orphaned_carry(worktree, &git, &baseline, &now)?,
+        only_elsewhere(worktree),
         lost_files(worktree, &now, &baseline, unseen_in(&git, &listing)?, proof),
         git.repo
             .operation()
@@ -135,6 +136,20 @@ fn find_loss(worktree: &Worktree, proof: Proof) -> Result<Option<String>> {
     })
 }
 
+fn only_elsewhere(worktree: &Worktree) -> Option<String> {
+    let copy = worktree.record.elsewhere.as_ref()?;
+    Some(format!("on {} {}", copy.machine, copy.only_there.as_ref()?))
+}
+
+/// What it holds that no Git object can carry to another machine, in words.
+pub fn beyond_git(
+    worktree: &Worktree,
+    now: &Snapshot,
+    baseline: &Snapshot,
+) -> Result<Option<String>> {
+    Ok(lost_files(worktree, now, baseline, unseen(worktree)?, Proof::Saved(None)))
+}
+
 /// The user may have thrown the originals away, trusting in the copies.
 fn orphaned_carry(
     worktree: &Worktree,
@@ -142,7 +157,8 @@ fn orphaned_carry(
     baseline: &Snapshot,
     now: &Snapshot,
 ) -> Result<Option<String>> {
-    let Some(carried) = &worktree.record.carried_tree else { return Ok(None) };
+    let carried = worktree.record.carried_tree.as_ref().filter(|_| !worktree.record.is_guest);
+    let Some(carried) = carried else { return Ok(None) };
     let base = git.tree_of(Some(&worktree.record.info.base_revision))?;
     let mut orphans = trees::differences(git, &base, carried)?;
     let mut elsewhere = trees::changed_paths(git, &baseline.tree, &now.tree)?;

@@ -24,6 +24,7 @@ pub fn remove(worktree: &mut Worktree) -> Result<()> {
         archive::drop_archive(worktree)?;
     }
     worktree.record.git_dir = None;
+    worktree.record.lacks_setup &= worktree.record.archive.is_some();
     worktree.record.info.status.clear();
     worktree.enter(Stage::Removed)
 }

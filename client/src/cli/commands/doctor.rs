@@ -2,7 +2,7 @@ use crate::{
     cli::{
         Context, Exit,
         files::{self, Base},
-        output::{BAD, GOOD, NOTABLE, Span},
+        output::{BAD, GOOD, NOTABLE, Output, Span},
     },
     service::{self, Manager},
 };
@@ -43,8 +43,11 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
             }
         }
     }
-    let found = build!(Checks { checks });
-    out.own_reply(&found, || {
+    Ok(print(out, &build!(Checks { checks })))
+}
+
+pub fn print(out: Output, found: &Checks) -> Exit {
+    out.own_reply(found, || {
         for Check { name, health, message, fix, .. } in &found.checks {
             let style = match health {
                 Health::Ok => GOOD,
@@ -59,7 +62,7 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         }
     });
     let has_problem = found.checks.iter().any(|check| check.health == Health::Problem);
-    Ok(if has_problem { Exit::NeedsAttention } else { Exit::Done })
+    if has_problem { Exit::NeedsAttention } else { Exit::Done }
 }
 
 /// The root and the daemon are checked here, since they may be why no daemon can answer. An error

@@ -83,7 +83,11 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         out.line("Nothing was started.");
         return Ok(Exit::Done);
     };
-    if has_terminal && !waits && reply.value.state != PlanState::Pending {
+    if has_terminal
+        && !waits
+        && reply.value.detached_to.is_none()
+        && reply.value.state != PlanState::Pending
+    {
         return watch::follow_board(cx, &reply.value.id).await;
     }
     if out.is_json {

@@ -62,7 +62,9 @@ pub async fn stop(cx: &mut Context, name: String) -> Result<Exit> {
     let reply = cx.daemon.persist(None, || build!(StopGroup { group: name.clone() })).await?;
     cx.out.reply(&reply.raw, || ());
     print_members(cx, &reply.value).await?;
-    let has_unknown = reply.value.states.contains_key(State::Unknown.as_str());
+    let has_unknown = [State::Unknown, State::Unreachable]
+        .iter()
+        .any(|state| reply.value.states.contains_key(state.as_str()));
     Ok(if has_unknown { Exit::NeedsAttention } else { Exit::Done })
 }
 

@@ -24,6 +24,7 @@ mod integrations;
 mod lease;
 mod list;
 mod logs;
+mod machine;
 mod mcp;
 mod open;
 mod plan;
@@ -96,6 +97,9 @@ pub enum Command {
     /// Show or change how many runs go at once
     #[command(visible_alias = "limits")]
     Queue(queue::Arguments),
+    /// Add, list, check or remove the other machines that --on can name
+    #[command(subcommand)]
+    Machine(machine::Command),
     /// List groups, show one, or give it a budget
     #[command(subcommand)]
     Group(group::Command),
@@ -209,6 +213,7 @@ impl Command {
             Self::Answer(arguments) => return answer::run(cx, arguments).await,
             Self::Send(arguments) => return send::run(cx, arguments).await,
             Self::Queue(arguments) => queue::run(cx, arguments).await,
+            Self::Machine(command) => return machine::run(cx, command).await,
             Self::Group(command) => group::run(cx, command).await,
             Self::Schedule(command) => schedule::run(cx, *command).await,
             Self::Roles => roles::run(cx).await,

@@ -55,7 +55,11 @@ pub async fn run(cx: &mut Context, arguments: Arguments) -> Result<()> {
 fn print(out: Output, pruned: &Pruned) {
     out.warnings(&pruned.warnings);
     if pruned.run_count + pruned.checkpoint_count == 0 {
-        out.line("Nothing to remove.");
+        out.line(if pruned.bytes_elsewhere > 0 {
+            "Nothing to remove here."
+        } else {
+            "Nothing to remove."
+        });
     } else {
         let rows = pruned.runs.iter().chain(&pruned.checkpoints).map(|item| {
             let what = item
@@ -81,6 +85,9 @@ fn print(out: Output, pruned: &Pruned) {
             count(pruned.checkpoint_count as u64, "checkpoint", "checkpoints"),
             size(pruned.bytes),
         ));
+    }
+    if pruned.bytes_elsewhere > 0 {
+        out.line(format!("Freed {} on other machines.", size(pruned.bytes_elsewhere)));
     }
     for (kept, what, how) in [
         (pruned.kept_unreviewed, "unreviewed", "--unreviewed takes those too"),

@@ -26,6 +26,9 @@ pub struct Arguments {
     /// Merge this branch into the worktree first, and have the worker resolve the conflicts
     #[arg(long, value_name = "BRANCH")]
     onto: Option<String>,
+    /// Move the work to this machine, or to one of several [default: the last attempt's]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    on: Option<Vec<String>>,
     /// Wait for the run to end; interrupting this leaves it going
     #[arg(long)]
     wait: bool,
@@ -77,6 +80,7 @@ pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
         prompt,
         prompt_file: prompt_file.map(|path| Base::here().resolve(path)),
         onto: flags.onto,
+        on: flags.on,
         model: flags.model,
         provider: flags.provider,
         thinking: flags.thinking,

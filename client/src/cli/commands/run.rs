@@ -56,8 +56,12 @@ pub async fn stop(cx: &mut Context, StopArguments { run, group }: StopArguments)
     let run = settle(cx, &run).await?;
     let reply = cx.daemon.persist(None, || build!(Stop { run: run.clone() })).await?;
     cx.out.reply(&reply.raw, || show::run::summary(cx.out, &reply.value));
-    // With its keeper lost, nobody can say that its processes are gone.
-    Ok(if reply.value.state == State::Unknown { Exit::NeedsAttention } else { Exit::Done })
+    // With its keeper or its link lost, nobody can say that its processes are gone.
+    Ok(if matches!(reply.value.state, State::Unknown | State::Unreachable) {
+        Exit::NeedsAttention
+    } else {
+        Exit::Done
+    })
 }
 
 pub async fn report(cx: &mut Context, run: Run) -> Result<()> {

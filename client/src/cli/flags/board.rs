@@ -27,7 +27,7 @@ pub struct Board {
     /// A task that states no prerequisite has none [default: it comes after the one above it]
     #[arg(long, conflicts_with = "in_order")]
     side_by_side: bool,
-    /// How many tasks go at once [default: the limit on agents]
+    /// How many tasks go at once [default: the limit on agents, or the slots of --on]
     #[arg(long, value_name = "N")]
     parallel: Option<usize>,
     /// Accept work that claims to be ready and passes its check
@@ -45,6 +45,9 @@ pub struct Board {
     /// Once every task is integrated, push its branch and open a draft pull request with gh or glab
     #[arg(long)]
     pr: bool,
+    /// Hand the whole board to the daemon of the machine in --on, so that this one may sleep
+    #[arg(long, requires = "on", conflicts_with = "pr")]
+    detach: bool,
     #[command(flatten)]
     runs: Runs,
 }
@@ -76,6 +79,7 @@ impl Board {
             attempt_models,
             unattended: self.unattended,
             pr: self.pr,
+            detach: self.detach,
         });
         self.runs.add_to(call, checkpoint, out)
     }

@@ -9,6 +9,9 @@ pub struct Bounds {
     /// Where it runs [default: the checkpoint's folder; for a command, yours]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
+    /// A machine of the settings to run on, with its own agent login; repeat for a pool, which may include `local`
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    on: Option<Vec<String>>,
     /// Where the worktree starts from [default: HEAD, now]
     #[arg(long, value_name = "REVISION")]
     base: Option<String>,
@@ -56,6 +59,7 @@ impl Bounds {
         overlay(&mut call.timeout_seconds, self.timeout_seconds);
         overlay(&mut call.idle_seconds, self.idle_seconds);
         overlay(&mut call.grace_seconds, self.grace_seconds);
+        overlay(&mut call.on, self.on);
         overlay(&mut call.sandbox, self.sandbox);
         call.keep_commits |= self.keep_commits;
         let resolve =

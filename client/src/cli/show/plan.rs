@@ -6,6 +6,7 @@ use crate::cli::{
     table::{self, Fit},
 };
 use cwctl_protocol::{
+    machine::LOCAL,
     plan::{Cleared, EndsIn, Plan, PlanState, Task, TaskState},
     text::{excerpt, some_of},
 };
@@ -26,7 +27,7 @@ pub fn task_state(state: TaskState) -> Span {
     match state {
         Integrated => Span::styled(state, GOOD),
         Done | Waiting => Span::styled(state, FAINT),
-        Review | Blocked | Conflict => Span::styled(state, NOTABLE),
+        Review | Blocked | Conflict | Unreachable => Span::styled(state, NOTABLE),
         Failed | Stopped | Unknown | Rejected => Span::styled(state, BAD),
         _ => Span::plain(state),
     }
@@ -108,7 +109,10 @@ pub fn whole(out: Output, plan: &Plan) {
 /// For a waiter who leaves what it was woken for until later.
 pub fn further_wait(out: Output, plan: &Plan) {
     let is_going = plan.tasks.iter().any(|it| {
-        matches!(it.state, TaskState::Queued | TaskState::Running | TaskState::Reviewing)
+        matches!(
+            it.state,
+            TaskState::Queued | TaskState::Running | TaskState::Unreachable | TaskState::Reviewing
+        )
     });
     if is_going && !plan.attention.is_empty() {
         field(out, "or", format!("cwctl plan wait {} --after {}", plan.id, plan.cursor));
@@ -129,7 +133,10 @@ fn tasks(out: Output, tasks: &[Task]) {
         [
             Span::plain(&task.id),
             task_state(task.state),
-            Span::plain(task.run.as_ref().map_or("", |it| it.as_str())),
+            Span::plain(match (&task.run, &task.machine) {
+                (Some(run), Some(machine)) => format!("{run} on {machine}"),
+                (run, _) => run.clone().unwrap_or_default().to_string(),
+            }),
             Span::plain(if task.attempts > 0 { task.attempts.to_string() } else { String::new() }),
             Span::plain(run::cost(&task.usage)),
             Span::plain(excerpt(&task.after.join(" "), 40)),
@@ -144,6 +151,18 @@ pub fn options(out: Output, plan: &Plan) {
     if let Some(model) = &plan.model {
         let level = plan.thinking.as_ref().map(|it| format!(", thinking {it}")).unwrap_or_default();
         field(out, "model", format!("{model}{level}"));
+    }
+    let on = plan.on.join(", ");
+    match &plan.detached_to {
+        Some(name) => field(
+            out,
+            "on",
+            format!("{name}, whose own daemon has the board and whose own agent login pays"),
+        ),
+        None if plan.on.iter().any(|name| name != LOCAL) => {
+            field(out, "on", format!("{on}, with each machine's own agent login"))
+        }
+        None => {}
     }
     plan.reviewer.iter().for_each(|terms| reviewer::terms(out, terms));
     plan.fallback.iter().for_each(|model| field(out, "fallback", model));

@@ -36,6 +36,7 @@ pub fn state(status: &Status) -> Span {
         state if status.phase == Some(Phase::Stopping) => {
             Span::styled(format!("{state} (stopping)"), NOTABLE)
         }
+        state @ State::Unreachable => Span::styled(state, NOTABLE),
         state @ State::FinishedUnreviewed if status.claim == Claim::Blocked => {
             Span::styled(state, NOTABLE)
         }
@@ -198,8 +199,15 @@ pub fn whole(out: Output, status: &Status) {
 
 fn outline(out: Output, status: &Status) {
     heading(out, status);
+    match (status.other_machine(), status.kind) {
+        (Some(name), Kind::Agent) => {
+            field(out, "machine", format!("{name}, with that machine's own agent login"))
+        }
+        _ => status.machine.iter().for_each(|name| field(out, "machine", name)),
+    }
     if let Some(held) = &status.held {
-        styled_field(out, "held", Span::styled(held, NOTABLE));
+        let label = if status.state == State::Unreachable { "link" } else { "held" };
+        styled_field(out, label, Span::styled(held, NOTABLE));
     }
     waits(out, status);
     if let Some(failure) = &status.failure {
@@ -356,7 +364,7 @@ fn next_command(status: &Status) -> Option<String> {
         _ if status.pause.as_ref().is_some_and(|pause| pause.kind.is_limit()) => {
             format!("cwctl wait {id}, or to try now: cwctl resume {id}")
         }
-        (State::Queued | State::Running, ..) => format!("cwctl wait {id}"),
+        (state, ..) if !state.has_ended() => format!("cwctl wait {id}"),
         (State::Unknown, ..) => format!("cwctl recover {id}"),
         _ if !matches!(status.kind, Kind::Agent | Kind::Command) => return None,
         (_, Some(next), ..) => format!("cwctl status {next}"),

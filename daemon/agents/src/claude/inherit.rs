@@ -1,7 +1,9 @@
 //! What a worker takes over from the user's Claude Code.
 
-use super::{Claude, command, events, hooks, login, settings, store, trust};
-use crate::{Fork, Inherit, LoginState, Setup, json::whole_lines, json_lines};
+use super::{Claude, command, events, hooks, login, settings, store, travel, trust};
+use crate::{
+    Fork, HookUse, Inherit, LoginState, Setup, json::whole_lines, json_lines, travel::Restrictions,
+};
 use cwctl_protocol::{Result, status::Login};
 use std::{ffi::OsString, path::PathBuf};
 
@@ -13,7 +15,7 @@ impl Inherit for Claude {
         Some((command::setup_query(fork), json_lines(&QUESTIONS.map(events::request))))
     }
 
-    fn read_setup(&self, _: &Fork, output: &[u8]) -> Option<Setup> {
+    fn read_setup(&self, fork: &Fork, output: &[u8]) -> Option<Setup> {
         let answer = |question: &str| {
             let mut said =
                 whole_lines(output).find(|line| line["response"]["request_id"] == question)?;
@@ -26,7 +28,11 @@ impl Inherit for Claude {
             None if account.is_object() => LoginState::Missing,
             None => LoginState::Unknown,
         };
-        Some(Setup { login, hooks: hooks::choose(account, &settings?, &listing?) })
+        let hooks = match hooks::choose(account, &settings?, &listing?) {
+            HookUse::None if travel::brought_guards(fork).next().is_some() => HookUse::All,
+            chosen => chosen,
+        };
+        Some(Setup { login, hooks })
     }
 
     fn login_to_keep(&self, fork: &Fork, recorded: Option<Login>) -> Result<Option<Login>> {
@@ -39,6 +45,14 @@ impl Inherit for Claude {
 
     fn require_settings_kept(&self, fork: &Fork) -> Result<()> {
         settings::require_variables_kept(fork)
+    }
+
+    fn restrictions(&self, fork: &Fork) -> Restrictions {
+        travel::restrictions(fork)
+    }
+
+    fn missing_guard(&self, fork: &Fork) -> Option<String> {
+        travel::missing_guard(fork)
     }
 
     /// Claude Code is told to read those inside the checkout from there, so these are the ones above it.

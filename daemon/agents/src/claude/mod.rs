@@ -17,6 +17,7 @@ mod saved;
 mod session;
 mod settings;
 mod store;
+mod travel;
 mod trust;
 
 use super::{Dialogue, Driver, Fork, Sessions, cli::Cli, json::Object, store_files::Store};

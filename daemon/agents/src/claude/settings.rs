@@ -3,7 +3,7 @@
 //! In a worktree, Claude Code is told to take a project's settings from the user's checkout. So the
 //! uncommitted ones count, and a worker's edits do not.
 
-use super::{hooks::GUARD_EVENT, login, store, trust};
+use super::{hooks::GUARD_EVENT, login, store, travel, trust};
 use crate::{Fork, inherit::read_json};
 use cwctl_protocol::{Error, ErrorKind, Result, input::expand_home};
 use serde_json::{Map, Value, json};
@@ -24,6 +24,14 @@ enum Scope {
     /// The local settings of the main checkout, which hold in all folders and worktrees of the
     /// repository. Claude Code does not find them from one of cwctl's worktrees.
     Repository,
+    /// The user's own, from their own machine. Claude Code knows nothing of them.
+    Brought,
+}
+
+impl Scope {
+    fn is_of_project(self) -> bool {
+        matches!(self, Self::Folder | Self::Repository)
+    }
 }
 
 pub struct Layer {
@@ -47,13 +55,23 @@ fn all_layers(fork: &Fork) -> Vec<Layer> {
         let settings = Some(read_json(file.as_ref()?)).filter(Value::is_object)?;
         Some(Layer { file: file?, settings, scope })
     };
-    files.into_iter().filter_map(read).collect()
+    let brought = fork.inherited.brought.iter().map(|brought| Layer {
+        file: store::home(fork.env).unwrap_or_default().join("settings.json"),
+        settings: brought.settings.clone(),
+        scope: Scope::Brought,
+    });
+    files.into_iter().filter_map(read).chain(brought).collect()
+}
+
+/// The user's own and their organisation's. A later one wins.
+pub fn users_layers(fork: &Fork) -> impl Iterator<Item = Layer> {
+    all_layers(fork).into_iter().filter(|layer| layer.scope == Scope::Everywhere)
 }
 
 /// Those that apply to a worker. A later one wins.
 pub fn layers(fork: &Fork) -> Vec<Layer> {
     let (mut layers, is_trusted) = (all_layers(fork), trust::is_given(fork));
-    layers.retain(|layer| is_trusted || layer.scope == Scope::Everywhere);
+    layers.retain(|layer| is_trusted || !layer.scope.is_of_project());
     layers
 }
 
@@ -67,9 +85,8 @@ pub fn variable(fork: &Fork, name: &str) -> Option<String> {
 
 /// Whether the project's own settings give the parent a login, which they cannot give a worker.
 pub fn has_untrusted_login(fork: &Fork) -> bool {
-    let has_helper = |layer: &Layer| {
-        layer.scope != Scope::Everywhere && layer.settings["apiKeyHelper"].is_string()
-    };
+    let has_helper =
+        |layer: &Layer| layer.scope.is_of_project() && layer.settings["apiKeyHelper"].is_string();
     !trust::is_given(fork) && all_layers(fork).iter().any(has_helper)
 }
 
@@ -116,6 +133,7 @@ pub fn for_worker(fork: &Fork) -> Value {
         Some(guards) => json!({GUARD_EVENT: guards}),
         None => json!({}),
     };
+    travel::add_brought(&mut settings, fork);
     if login::passes_over_key(fork) {
         settings["env"][login::KEY] = "".into();
     }
@@ -128,7 +146,8 @@ pub fn for_worker(fork: &Fork) -> Value {
     let is_trusted = trust::is_given(fork);
     for layer in all_layers(fork) {
         // An untrusted project's rules only restrict, and Claude Code itself applies them.
-        let is_loaded = is_trusted || layer.scope == Scope::Everywhere;
+        let is_loaded =
+            if layer.scope.is_of_project() { is_trusted } else { layer.scope == Scope::Everywhere };
         if !is_loaded || fork.origin.is_some() {
             add_restrictions(&mut settings, fork, &layer, is_loaded);
         }
@@ -156,7 +175,7 @@ fn add_restrictions(settings: &mut Value, fork: &Fork, layer: &Layer, is_loaded:
     for list in ["denyRead", "denyWrite"] {
         for path in strings(&layer.settings["sandbox"]["filesystem"][list]) {
             let folder = match layer.scope {
-                Scope::Everywhere => layer.file.with_file_name(""),
+                Scope::Everywhere | Scope::Brought => layer.file.with_file_name(""),
                 _ => fork.users_cwd(),
             };
             let path = folder.join(expand_home(path.as_ref(), fork.env.path("HOME").as_deref()));
@@ -174,11 +193,7 @@ fn rule_path(fork: &Fork, layer: &Layer, pattern: &str) -> PathBuf {
     } else if pattern.starts_with("~/") {
         expand_home(pattern.as_ref(), fork.env.path("HOME").as_deref())
     } else if let Some(below) = pattern.strip_prefix('/') {
-        if layer.scope == Scope::Everywhere {
-            layer.file.with_file_name(below)
-        } else {
-            cwd.join(below)
-        }
+        if layer.scope.is_of_project() { cwd.join(below) } else { layer.file.with_file_name(below) }
     } else if pattern.trim_end_matches('/').contains('/') {
         cwd.join(pattern)
     } else {
@@ -192,7 +207,7 @@ fn on_both_sides(fork: &Fork, path: PathBuf) -> impl Iterator<Item = PathBuf> {
     [path].into_iter().chain(counterpart)
 }
 
-fn strings(list: &Value) -> impl Iterator<Item = &str> {
+pub fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 

@@ -24,6 +24,9 @@ pub fn project_of(folder: &Path) -> PathBuf {
 
 /// A repository needs its own trust. Outside one, a folder has that of any folder above it.
 pub fn is_given(fork: &Fork) -> bool {
+    if let Some(brought) = &fork.inherited.brought {
+        return brought.is_trusted;
+    }
     let (state, cwd) = (store::state(fork.env), fork.users_cwd());
     let is_trusted = |folder: &Path| {
         state["projects"][&*folder.to_string_lossy()]["hasTrustDialogAccepted"] == true

@@ -46,7 +46,10 @@ pub fn project_folders(fork: &Fork) -> Vec<PathBuf> {
 }
 
 /// Codex asks of the folder itself, then of its checkout, then of the repository's main checkout.
-fn trust_level<'a>(config: &'a Value, folder: &Path) -> Option<&'a str> {
+fn trust_level<'a>(fork: &Fork, config: &'a Value, folder: &Path) -> Option<&'a str> {
+    if let Some(brought) = &fork.inherited.brought {
+        return brought.is_trusted.then_some("trusted");
+    }
     let main = Repo::main_checkout_of(folder);
     let mut keys = [Some(folder), Repo::top_of(folder), main.as_deref()].into_iter().flatten();
     keys.find_map(|key| config["projects"][&*key.to_string_lossy()]["trust_level"].as_str())
@@ -55,7 +58,7 @@ fn trust_level<'a>(config: &'a Value, folder: &Path) -> Option<&'a str> {
 /// The `.codex` folders whose settings the user's own agent loads.
 pub fn trusted_folders(fork: &Fork) -> Vec<PathBuf> {
     let (config, mut folders) = (users(fork.env), project_folders(fork));
-    folders.retain(|folder| trust_level(&config, folder) == Some("trusted"));
+    folders.retain(|folder| trust_level(fork, &config, folder) == Some("trusted"));
     folders.iter().map(|folder| folder.join(".codex")).collect()
 }
 
@@ -71,10 +74,13 @@ pub fn trust_arguments(fork: &Fork) -> Vec<OsString> {
     let Some(origin) = fork.origin else { return Vec::new() };
     let config = users(fork.env);
     let entry = |folder: &PathBuf| {
-        let (own, level) = (origin.in_worktree(folder)?, trust_level(&config, folder)?);
-        Some(format!("{}={{trust_level={}}}", json!(own), json!(level)))
+        let level = json!(trust_level(fork, &config, folder)?);
+        // On another machine, Codex does not know the checkout either.
+        let checkouts = fork.inherited.brought.as_ref().map(|_| folder.clone());
+        let folders = origin.in_worktree(folder).into_iter().chain(checkouts);
+        Some(folders.map(move |folder| format!("{}={{trust_level={level}}}", json!(folder))))
     };
-    let entries: Vec<String> = project_folders(fork).iter().filter_map(entry).collect();
+    let entries: Vec<String> = project_folders(fork).iter().filter_map(entry).flatten().collect();
     if entries.is_empty() {
         return Vec::new();
     }

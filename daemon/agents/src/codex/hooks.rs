@@ -3,6 +3,7 @@
 //! Codex runs a hook once the user has trusted it, which it records by the hook's file and digest. A
 //! project's hook has another file in a worktree, so it is trusted there if its digest is the same.
 
+use crate::Inherited;
 use cwctl_protocol::{
     status::{Failure, FailureKind},
     text::excerpt,
@@ -17,14 +18,21 @@ pub fn keep_guards(
     settings: &mut Value,
     listed: &Value,
     config: &Value,
-    granted_servers: &[String],
+    inherited: &Inherited,
 ) -> Result<(), Failure> {
+    let granted_servers = &inherited.mcp_servers;
     let folders = listed["data"].as_array().map(Vec::as_slice).unwrap_or_default();
     let hooks_in = |folder: Option<&Value>| {
         folder.and_then(|folder| folder["hooks"].as_array()).cloned().unwrap_or_default()
     };
     let (mut guards, own) = (hooks_in(folders.first()), hooks_in(folders.last()));
-    guards.retain(is_active_guard);
+    let trusted_elsewhere =
+        inherited.brought.as_ref().map_or(&[][..], |brought| &brought.trusted_hooks);
+    guards.retain(|hook| {
+        let digest = hook["currentHash"].as_str().unwrap_or_default().split('/').next();
+        is_active_guard(hook)
+            || can_deny(hook) && trusted_elsewhere.iter().any(|it| Some(&**it) == digest)
+    });
     let is_same = |one: &Value, other: &Value| one["currentHash"] == other["currentHash"];
     for guard in &guards {
         let file = excerpt(guard["sourcePath"].as_str().unwrap_or_default(), 300);
@@ -76,9 +84,12 @@ fn trusted(digest: &str) -> Value {
 }
 
 /// One that runs in the background cannot deny anything.
+fn can_deny(hook: &Value) -> bool {
+    hook["eventName"] == GUARD_EVENT && hook["async"] != true
+}
+
 fn is_active_guard(hook: &Value) -> bool {
-    hook["eventName"] == GUARD_EVENT
+    can_deny(hook)
         && hook["enabled"] == true
-        && hook["async"] != true
         && matches!(hook["trustStatus"].as_str(), Some("trusted" | "managed"))
 }

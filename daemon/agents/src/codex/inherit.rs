@@ -3,11 +3,11 @@
 use super::{
     Codex,
     command::{self, ACCOUNT, CONFIG},
-    config,
+    config, travel,
 };
 use crate::{
     Fork, Inherit, LoginState, PROJECT_SETTINGS, Setup, inherit::first_in_each, json::whole_lines,
-    json_lines, session::find_at_start,
+    json_lines, session::find_at_start, travel::Restrictions,
 };
 use cwctl_protocol::{Environment, Result, status::Login};
 use serde_json::Value;
@@ -51,6 +51,10 @@ impl Inherit for Codex {
         let (_, names) = PROJECT_SETTINGS[0];
         let folders = config::trusted_folders(fork);
         folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
+    }
+
+    fn restrictions(&self, fork: &Fork) -> Restrictions {
+        travel::restrictions(fork)
     }
 
     fn instruction_files(&self, fork: &Fork) -> Vec<PathBuf> {

@@ -13,6 +13,7 @@ mod saved;
 mod server;
 mod session;
 mod store;
+mod travel;
 mod turn;
 
 use super::{Dialogue, Driver, Fork, Sessions, cli::Cli, json::Object, store_files::Store};

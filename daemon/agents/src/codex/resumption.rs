@@ -82,7 +82,8 @@ impl Resumption {
         }
         let unknown = inherited.unknown_servers(|name| config["mcp_servers"].get(name).is_some());
         observations.extend(unknown.map(Observation::Caveat));
-        let kept = hooks::keep_guards(&mut parameters["config"], &answers[HOOKS], config, granted);
+        let kept =
+            hooks::keep_guards(&mut parameters["config"], &answers[HOOKS], config, &inherited);
         observations.extend(kept.err().map(Observation::Unfit));
         if self.may_ask {
             parameters["approvalPolicy"] = requests::approval_policy(config, self.is_the_guard);

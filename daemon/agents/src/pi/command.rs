@@ -1,6 +1,6 @@
 //! Pi's command line and environment.
 
-use super::{THINKING_LEVELS, trust};
+use super::{THINKING_LEVELS, travel, trust};
 use crate::{
     Fork,
     cli::{Cli, Flag, Program, given},
@@ -110,7 +110,11 @@ pub fn fork(fork: &Fork) -> Vec<OsString> {
         tools.extend(["codemode", "tool_search"].map(str::to_owned));
     }
     let tools = [("--tools", Some(tools.join(",").into()))];
-    let options = session.into_iter().chain(choosing(fork.selection)).chain(tools);
+    let options = session
+        .into_iter()
+        .chain(choosing(fork.selection))
+        .chain(tools)
+        .chain(travel::brought_extensions(fork));
     let mode: &[&str] =
         if fork.steerable { &["--mode", RPC] } else { &["--mode", "json", "--print"] };
     let flags = [servers.is_empty().then_some(NO_MCP), trust::flag(fork)];

@@ -1,9 +1,10 @@
 //! What a worker takes over from the user's Pi. Its guards are extensions, which a worker loads as they are.
 
-use super::{Pi, catalog, command, trust};
+use super::{Pi, catalog, command, travel, trust};
 use crate::{
     Fork, Inherit, LoginState, Setup,
     inherit::{first_in_each, read_json},
+    travel::Restrictions,
 };
 use cwctl_protocol::{
     Error, ErrorKind, Result,
@@ -81,6 +82,10 @@ impl Inherit for Pi {
     fn restricting_files(&self, fork: &Fork) -> Vec<PathBuf> {
         let names = ["settings.json", "extensions"].into_iter().filter(|_| trust::is_given(fork));
         names.map(|name| trust::project_folder(fork).join(name)).collect()
+    }
+
+    fn restrictions(&self, fork: &Fork) -> Restrictions {
+        travel::restrictions(fork)
     }
 
     fn instruction_files(&self, fork: &Fork) -> Vec<PathBuf> {

@@ -13,6 +13,7 @@ mod open_turn;
 mod rpc;
 mod saved;
 mod session;
+mod travel;
 mod trust;
 
 pub(super) use trust::NEEDS_TRUST;

@@ -25,10 +25,14 @@ pub fn family(agent: &str) -> (&'static str, &'static str) {
     FAMILIES[usize::from(agent == "pi")]
 }
 
-/// A file in the user's own folder for this agent.
+/// The user's own folder for this agent.
+pub fn users_folder(fork: &Fork) -> Option<PathBuf> {
+    agent_dir(fork.env, family(&fork.cli.program.agent), fork.cwd)
+}
+
+/// A file in that folder.
 pub fn users_file(fork: &Fork, name: &str) -> Value {
-    let folder = agent_dir(fork.env, family(&fork.cli.program.agent), fork.cwd);
-    folder.map(|folder| read_json(&folder.join(name))).unwrap_or_default()
+    users_folder(fork).map(|folder| read_json(&folder.join(name))).unwrap_or_default()
 }
 
 /// The project's `.pi`, in the user's checkout.
@@ -45,7 +49,10 @@ fn is_given_to(fork: &Fork, folder: &Path) -> bool {
 }
 
 pub fn is_given(fork: &Fork) -> bool {
-    is_given_to(fork, &fork.users_cwd())
+    match &fork.inherited.brought {
+        Some(brought) => brought.is_trusted,
+        None => is_given_to(fork, &fork.users_cwd()),
+    }
 }
 
 /// Gives a worktree the trust of the user's checkout, where Pi would decide otherwise by its path.

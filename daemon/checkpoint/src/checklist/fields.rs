@@ -11,6 +11,7 @@ use super::{
 use cwctl_protocol::{
     Environment, Error,
     input::suggest,
+    machine::is_machine_name,
     status::{Warning, WarningKind},
 };
 use regex::{Captures, Regex};
@@ -23,6 +24,7 @@ enum Label {
     Check,
     Role,
     Candidate,
+    On,
     Attempts,
     Agent,
     Model,
@@ -41,6 +43,7 @@ impl Label {
             "check" | "checks" => Self::Check,
             "role" => Self::Role,
             "candidate" => Self::Candidate,
+            "on" => Self::On,
             "attempts" => Self::Attempts,
             "agent" => Self::Agent,
             "model" => Self::Model,
@@ -53,12 +56,19 @@ impl Label {
 
 static INLINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"[*_]*[(\[]((?i:after|depends on|blocked by|depends|deps|role|candidate|attempts))(:? +|:)([^()\[\]]*)[)\]][*_]*",
+        r"[*_]*[(\[]((?i:after|depends on|blocked by|depends|deps|role|candidate|attempts|on))(:? +|:)([^()\[\]]*)[)\]][*_]*",
     )
 });
 static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^\s*(?:[-*+] +)?[*_`]*([A-Za-z][A-Za-z -]{0,15}?)[*_`]* ?:(?:[*_]+(?: |$))? *")
 });
+
+/// The names in a list such as `big, local`. Empty if it is prose.
+fn machine_names(value: &str) -> Vec<String> {
+    let names =
+        Vec::from_iter(value.split(',').map(|name| name.trim_matches([' ', '`']).to_owned()));
+    if names.iter().all(|name| is_machine_name(name)) { names } else { Vec::new() }
+}
 
 /// One statement of what a task waits for.
 #[derive(Clone)]
@@ -85,6 +95,8 @@ pub struct Fields {
     pub check: Option<String>,
     pub role: Option<String>,
     pub candidate: Option<String>,
+    /// The machines that it may run on.
+    pub on: Vec<String>,
     pub staffing: Staffing,
     /// These count only if it turns out to be a task, or to hold some.
     pub warnings: Vec<Warning>,
@@ -102,6 +114,11 @@ impl Fields {
             let (label, value) = (&found[1], &found[3]);
             let has_number = value.contains(|character: char| character.is_ascii_digit());
             let is_plain = found[2].contains(':') || has_number && is_list_of_ids(value);
+            let names_machines =
+                label == "on" && found[2].contains(':') && !machine_names(value.trim()).is_empty();
+            if label.eq_ignore_ascii_case("on") && !names_machines {
+                return found[0].to_owned();
+            }
             // "(after the 2nd redirect)" is prose, and "(depends on T01's tests)" is not.
             if is_plain || has_number && !label.eq_ignore_ascii_case("after") {
                 this.set(label, value, line, env);
@@ -126,6 +143,7 @@ impl Fields {
             |fields: &Prerequisites| fields.says_after || is_list_of_ids(&fields.text);
         self.after.iter().any(names_tasks)
             || !self.files.is_empty()
+            || !self.on.is_empty()
             || [&self.check, &self.role, &self.candidate].iter().any(|field| field.is_some())
             || self.staffing != Staffing::default()
     }
@@ -191,6 +209,9 @@ impl Fields {
             Some(Label::Attempts) if label == "attempts" || word.parse::<usize>().is_ok() => {
                 self.staffing.read_attempts(word)
             }
+            // "On: hover" describes the product, so only cwctl's own spelling counts.
+            Some(Label::On) if label == "on" => self.on = machine_names(word),
+            Some(Label::On) => {}
             Some(Label::Agent) => self.staffing.read_agent(word),
             Some(Label::Model) if label == "model" => self.staffing.read_model(word),
             Some(Label::Attempts | Label::Model) => {}

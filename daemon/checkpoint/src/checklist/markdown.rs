@@ -186,6 +186,10 @@ impl Markdown {
             check: nearest_first().find_map(|fields| fields.check.clone()),
             role: nearest_first().find_map(|fields| fields.role.clone()),
             candidate: nearest_first().find_map(|fields| fields.candidate.clone()),
+            on: nearest_first()
+                .map(|fields| fields.on.clone())
+                .find(|on| !on.is_empty())
+                .unwrap_or_default(),
             staffing: nearest_first()
                 .map(|fields| fields.staffing.clone())
                 .find(|staffing| *staffing != Staffing::default())

@@ -51,6 +51,7 @@ pub struct Item {
     pub check: Option<String>,
     pub role: Option<String>,
     pub candidate: Option<String>,
+    pub on: Vec<String>,
     pub staffing: Staffing,
     /// The lines of its box and of its steps', from 0.
     boxes: Vec<usize>,

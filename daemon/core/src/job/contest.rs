@@ -69,7 +69,7 @@ pub(super) fn rank(attempt: &Attempt) -> impl Ord + use<> {
     let stage = match attempt.state {
         RunState::Accepted => 0,
         _ if attempt.was_accepted => 1,
-        RunState::Running => 2,
+        RunState::Running | RunState::Unreachable => 2,
         RunState::Queued => 3,
         RunState::Unknown => 4,
         RunState::FinishedUnreviewed => 5,

@@ -35,7 +35,7 @@ impl Latest<'_> {
         }
         let run = attempt.run.clone();
         match (attempt.state, &attempt.question) {
-            (RunState::Queued | RunState::Running, _) => Call::Patience,
+            (RunState::Queued | RunState::Running | RunState::Unreachable, _) => Call::Patience,
             (RunState::Unknown, _) => Call::User(attempt.recovery()),
             (RunState::Accepted, _) if job.board().is_some() => self.in_merge_queue(),
             (RunState::Accepted, _) => Call::Done,

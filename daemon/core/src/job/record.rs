@@ -190,9 +190,16 @@ impl Job {
     pub fn options_for(&self, task: &str) -> Start {
         let mut start = Start::clone(&self.options);
         start.task_id = Some(task.to_owned());
+        start.on = self.machines_for(task);
         start.group = Some(self.id.clone());
         start.budget = self.options.budget.filter(|_| !self.shares_budget());
         start
+    }
+
+    /// The machines for the runs of the task with this id, if it or the job names any.
+    pub fn machines_for(&self, task: &str) -> Option<Vec<String>> {
+        let own = self.tasks.iter().find(|own| own.id == task && !own.on.is_empty());
+        own.map(|task| task.on.clone()).or(self.options.on.clone())
     }
 
     /// A direct handoff with no reviewer does not, since its budget is each attempt's own.

@@ -33,6 +33,9 @@ pub struct Task {
     pub wave: usize,
     pub role: Option<String>,
     pub candidate: Option<String>,
+    /// The machines that it may run on. Empty for those of its job.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub on: Vec<String>,
     pub files: Vec<String>,
     pub check: Option<String>,
     /// Its words say that it leaves a test failing.
@@ -138,7 +141,7 @@ impl Aside {
     /// `what` names the run in a message.
     pub(super) fn of(job: &Job, attempt: &Attempt, what: &str) -> Self {
         match attempt.state {
-            RunState::Queued | RunState::Running => Self::Going,
+            RunState::Queued | RunState::Running | RunState::Unreachable => Self::Going,
             RunState::Unknown => Self::Needs(Box::new(attempt.recovery())),
             RunState::FinishedUnreviewed => Self::Finished,
             _ if attempt.seq < job.resumed_seq => Self::ToBeRepeated,

@@ -7,7 +7,7 @@ mod slots;
 pub use needs::{held_needs, worker_needs};
 pub(crate) use refusals::{ease_off, hold_for_provider};
 pub(crate) use slots::Load;
-pub use slots::{Limit, Slot, describe_queue};
+pub use slots::{Limit, Place, Slot, describe_queue};
 
 use crate::{
     Change, Decided, Effect, Reply,

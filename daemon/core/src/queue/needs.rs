@@ -12,7 +12,10 @@ use cwctl_protocol::{limits, status::State as RunState};
 pub fn worker_needs(run: &Run) -> impl Iterator<Item = Need> {
     let asked = run.status.open_questions();
     let stalled = run.stall.iter().map(|stall| {
-        let action = Action::WaitOrSwitch(run.id().clone());
+        let action = match run.status.other_machine().filter(|_| run.awaits_machine.is_some()) {
+            Some(machine) => Action::CheckMachine(machine.to_owned()),
+            None => Action::WaitOrSwitch(run.id().clone()),
+        };
         Need::new(NeedKind::Stalled, &stall.message, action, stall.seq)
     });
     let needs = asked.map(|question| Need::to_answer(run.id(), question)).chain(stalled);
@@ -37,8 +40,12 @@ pub fn held_needs<'a>(state: &State, runs: impl Iterator<Item = &'a Run>) -> Vec
         (Some(wanted), _) => stuck
             .iter()
             .find(|other| other.lease.as_ref().is_some_and(|held| held.overlaps(wanted))),
-        (None, Some(slot)) if load_of_lost.limit_on(slot).is_some() => stuck.iter().find(|other| {
-            is_lost(other) && other.slot.as_ref().map(Slot::usual_limit) == Some(slot.usual_limit())
+        (None, Some(slot)) if load_of_lost.place(run).is_err() => stuck.iter().find(|other| {
+            let is_rival = match other.status.other_machine() {
+                Some(machine) => run.pool.iter().any(|place| place.machine == machine),
+                None => other.slot.as_ref().map(Slot::usual_limit) == Some(slot.usual_limit()),
+            };
+            is_lost(other) && is_rival
         }),
         (None, _) => None,
     };

@@ -30,7 +30,14 @@ pub(crate) fn hold_for_provider(
         failure.class == Some(FailureClass::UsageLimit)
             && (run.status.resume_at_reset || run.status.fallback.is_some())
     };
-    let would_fail = |run: &Run| run.is_held() && run.slot == failed.slot && !would_go_on(run);
+    // Each machine has a login of its own.
+    let may_have_its_login = |run: &Run| match failed.status.other_machine() {
+        Some(machine) => run.pool.iter().any(|place| place.machine == machine),
+        None => run.pool.is_empty() || run.pool.iter().any(|place| place.slots.is_none()),
+    };
+    let would_fail = |run: &Run| {
+        run.is_held() && run.slot == failed.slot && may_have_its_login(run) && !would_go_on(run)
+    };
     for waiting in tx.state.going_runs(would_fail) {
         run::apply(tx, &waiting, Input::TurnedAway(failed.id().clone(), failure.clone()))?;
     }

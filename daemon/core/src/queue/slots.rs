@@ -8,9 +8,11 @@ use crate::{
 use cwctl_protocol::{
     RunId, build,
     queue::{Limits, Occupancy, Queue},
+    status::State as RunState,
 };
 use serde::{Deserialize, Serialize};
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     path::Path,
 };
@@ -32,6 +34,16 @@ pub enum Limit {
     /// Another run waits out a limit of its provider.
     Refusing,
     Commands,
+    /// Every machine that it may go to is full.
+    Machines,
+}
+
+/// One machine of a run's pool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub machine: String,
+    /// None for this machine, where the limits on agents and commands hold.
+    pub slots: Option<usize>,
 }
 
 impl Slot {
@@ -50,6 +62,10 @@ pub struct Load<'a> {
     agents: usize,
     commands: usize,
     providers: BTreeMap<&'a str, usize>,
+    /// The runs on each other machine.
+    machines: BTreeMap<&'a str, usize>,
+    /// The machines on which a run is unreachable.
+    silent: BTreeSet<&'a str>,
     /// The providers for which a run is paused.
     refusing: BTreeSet<&'a str>,
 }
@@ -60,11 +76,14 @@ impl<'a> Load<'a> {
     }
 
     pub(super) fn of_some(state: &'a State, counts: impl Fn(&Run) -> bool) -> Self {
-        let (providers, refusing) = Default::default();
-        let mut load = Self { limits: &state.limits, agents: 0, commands: 0, providers, refusing };
+        let (agents, commands, providers, machines, silent, refusing) = Default::default();
+        let mut load =
+            Self { limits: &state.limits, agents, commands, providers, machines, silent, refusing };
         for run in state.active_runs().filter(|run| counts(run)) {
+            let machine = run.status.other_machine();
+            load.silent.extend(machine.filter(|_| run.status.state == RunState::Unreachable));
             match (run.taken_slot(), &run.slot) {
-                (Some(slot), _) => load.take(slot),
+                (Some(slot), _) => load.take(slot, machine),
                 (None, Some(Slot::Agent { provider })) if run.awaits_provider() => {
                     load.refusing.insert(provider);
                 }
@@ -78,38 +97,63 @@ impl<'a> Load<'a> {
         self.providers.get(provider).copied().unwrap_or(0)
     }
 
-    fn take(&mut self, slot: &'a Slot) {
-        match slot {
-            Slot::Command => self.commands += 1,
-            Slot::Agent { provider } => {
-                self.agents += 1;
-                *self.providers.entry(provider).or_default() += 1;
-            }
+    /// `machine` is None for this one.
+    fn take(&mut self, slot: &'a Slot, machine: Option<&'a str>) {
+        if let Slot::Agent { provider } = slot {
+            *self.providers.entry(provider).or_default() += 1;
         }
+        *match (machine, slot) {
+            (Some(machine), _) => self.machines.entry(machine).or_default(),
+            (None, Slot::Command) => &mut self.commands,
+            (None, Slot::Agent { .. }) => &mut self.agents,
+        } += 1;
     }
 
-    /// None if such a slot is free.
-    pub fn limit_on(&self, slot: &Slot) -> Option<Limit> {
-        let Slot::Agent { provider } = slot else {
-            return (self.commands >= self.limits.commands).then_some(Limit::Commands);
+    /// How many more runs of this kind a machine takes. `place` is None for this machine.
+    fn free_slots(&self, slot: &Slot, place: Option<&Place>) -> usize {
+        let (limit, taken) = match (place, slot) {
+            (Some(Place { machine, slots: Some(slots) }), _) => {
+                (*slots, self.machines.get(&**machine).copied().unwrap_or(0))
+            }
+            (_, Slot::Command) => (self.limits.commands, self.commands),
+            (_, Slot::Agent { .. }) => (self.limits.agents, self.agents),
         };
-        let lowered = self.limits.lowered.get(provider).map(|lowered| &lowered.limit);
-        match self.limits.providers.get(provider).into_iter().chain(lowered).min() {
-            Some(&limit) if self.agents_of(provider) >= limit => Some(Limit::Provider),
-            _ => (self.agents >= self.limits.agents).then_some(Limit::Agents),
-        }
+        limit.saturating_sub(taken)
     }
 
-    /// The same for a run that has not started. It would only be turned away too, unless it has a fallback.
-    pub fn limit_on_start(&self, run: &Run) -> Option<Limit> {
-        match run.slot.as_ref()? {
-            Slot::Agent { provider }
-                if self.refusing.contains(&**provider) && run.status.fallback.is_none() =>
-            {
-                Some(Limit::Refusing)
-            }
-            slot => self.limit_on(slot),
+    /// A provider's limit holds for all machines together.
+    fn is_provider_full(&self, slot: &Slot) -> bool {
+        let Slot::Agent { provider } = slot else { return false };
+        let lowered = self.limits.lowered.get(provider).map(|lowered| &lowered.limit);
+        let limit = self.limits.providers.get(provider).into_iter().chain(lowered).min();
+        limit.is_some_and(|&limit| self.agents_of(provider) >= limit)
+    }
+
+    /// Where a run that has not started can go now, or the limit that keeps it waiting. Of its pool,
+    /// it gets the machine with the most free slots among those that answer.
+    pub fn place<'r>(&self, run: &'r Run) -> Result<Option<&'r Place>, Limit> {
+        let Some(slot) = &run.slot else { return Ok(run.pool.first()) };
+        // It would only be turned away too, unless it has a fallback.
+        if matches!(slot, Slot::Agent { provider } if self.refusing.contains(&**provider))
+            && run.status.fallback.is_none()
+        {
+            return Err(Limit::Refusing);
         }
+        if self.is_provider_full(slot) {
+            return Err(Limit::Provider);
+        }
+        if run.pool.is_empty() {
+            return if self.free_slots(slot, None) > 0 {
+                Ok(None)
+            } else {
+                Err(slot.usual_limit())
+            };
+        }
+        let places = run.open_places().map(|place| (place, self.free_slots(slot, Some(place))));
+        let best = places
+            .filter(|&(_, free)| free > 0)
+            .min_by_key(|&(place, free)| (self.silent.contains(&*place.machine), Reverse(free)));
+        best.map(|(place, _)| Some(place)).ok_or(Limit::Machines)
     }
 }
 
@@ -122,9 +166,10 @@ pub(super) fn grants(state: &State) -> Vec<(RunId, Input)> {
     for run in state.active_runs().filter(|run| run.taken_slot().is_none()) {
         if let Some(slot) = &run.slot
             && run.is_due_after_pause()
-            && load.limit_on(slot).is_none()
+            && !load.is_provider_full(slot)
+            && load.free_slots(slot, run.pool.first()) > 0
         {
-            load.take(slot);
+            load.take(slot, run.status.other_machine());
             grants.push((run.id().clone(), Input::PauseReleased));
         }
     }
@@ -144,15 +189,17 @@ pub(super) fn grants(state: &State) -> Vec<(RunId, Input)> {
         if run.awaits.is_some() || run.lacks_environment {
             continue;
         }
-        match load.limit_on_start(run) {
-            None => {
-                load.take(slot);
-                grants.push((run.id().clone(), Input::SlotGranted));
+        match load.place(run) {
+            Ok(place) => {
+                let other = place.filter(|place| place.slots.is_some());
+                load.take(slot, other.map(|place| &*place.machine));
+                let machine = place.map(|place| place.machine.clone());
+                grants.push((run.id().clone(), Input::SlotGranted(machine)));
             }
-            Some(limit) if run.awaits_slot != Some(limit) => {
+            Err(limit) if run.awaits_slot != Some(limit) => {
                 grants.push((run.id().clone(), Input::SlotRefused(limit)));
             }
-            Some(_) => {}
+            Err(_) => {}
         }
     }
     grants

@@ -177,11 +177,12 @@ fn in_queue(state: &State, new: &Run) -> Run {
     run.wants_lease = run.lease.take_if(|scope| require_unleased(state, scope, None).is_err());
     run.lacks_environment = run.environment.is_none();
     if let Some(slot) = &run.slot {
-        // Whoever is ahead and could go has gone, so a free slot is nobody else's.
-        run.awaits_slot = Load::of(state).limit_on_start(new);
-        if run.awaits_more_than_a_slot() {
-            // Whatever else it waits for, it takes its slot last.
-            run.awaits_slot.get_or_insert(slot.usual_limit());
+        // Whoever is ahead and could go has gone, so a free slot is nobody else's. Whatever else
+        // a run waits for, it takes its slot last.
+        match Load::of(state).place(new) {
+            Ok(_) if run.awaits_more_than_a_slot() => run.awaits_slot = Some(slot.usual_limit()),
+            Ok(place) => run.status.machine = place.map(|place| place.machine.clone()),
+            Err(limit) => run.awaits_slot = Some(limit),
         }
     }
     run

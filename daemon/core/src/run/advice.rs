@@ -8,6 +8,7 @@ use crate::{
 };
 use cwctl_protocol::{
     status::{FailureKind, HeldFor, Kind, State as RunState, Status},
+    text::some_of,
     worktree::WorktreeState,
 };
 
@@ -35,7 +36,7 @@ pub fn advise(status: &mut Status) {
         (_, state, _) if state != RunState::Unknown && to_answer.is_some() => {
             to_answer.unwrap_or_default()
         }
-        (_, RunState::Queued | RunState::Running, _) => format!("cwctl wait {id}"),
+        (_, state, _) if !state.has_ended() => format!("cwctl wait {id}"),
         (_, RunState::Unknown, _) => Action::Recover(id.clone()).to_string(),
         _ if *kind == Kind::Hold => "cwctl worktree list".to_owned(),
         (_, _, WorktreeState::Archived) => format!("to bring it back: cwctl worktree restore {id}"),
@@ -64,6 +65,9 @@ pub fn advise(status: &mut Status) {
 
 pub(super) fn why_held(run: &Run) -> Option<(HeldFor, String)> {
     let id = run.id();
+    if let Some(wait) = &run.awaits_machine {
+        return Some((HeldFor::Machine, wait.message().to_owned()));
+    }
     if let Some(other) = &run.login_failure {
         let remedy =
             run.provider_failure.clone().unwrap_or_default().remedy("`cwctl resume --all`");
@@ -93,6 +97,11 @@ pub(super) fn why_held(run: &Run) -> Option<(HeldFor, String)> {
             let why = format!(
                 "waiting behind a run that the provider {provider} has turned away; see `cwctl list`"
             );
+            return Some((HeldFor::Slot, why));
+        }
+        (Limit::Machines, _) => {
+            let names = some_of(run.open_places().map(|place| &place.machine), 5);
+            let why = format!("waiting for a slot on {names}; see `cwctl machine list`");
             return Some((HeldFor::Slot, why));
         }
         (Limit::Provider, Some(Slot::Agent { provider })) => {

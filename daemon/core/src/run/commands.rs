@@ -227,13 +227,14 @@ pub(super) fn record(tx: &mut Transaction, before: Option<&Run>, transition: Tra
 }
 
 /// When these change, another run may be able to go, or the vault may forget an environment.
-fn claims_on_queue(run: &Run) -> [bool; 9] {
+fn claims_on_queue(run: &Run) -> [bool; 10] {
     [
         run.slot.is_some(),
         run.taken_slot().is_some(),
         run.lease.is_some(),
         run.awaits_more_than_a_slot(),
-        run.status.state == RunState::Queued,
+        run.is_unstarted(),
+        run.is_held(),
         run.pause.is_some(),
         run.is_due_after_pause(),
         run.takeover.is_some() && run.stop_requested,

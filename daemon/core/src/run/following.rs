@@ -1,7 +1,8 @@
 //! Takes in what a keeper reports. All of it is safe to hear twice.
 
 use super::{
-    Ending, Examination, KeeperPause, Observed, Outcome, Report, Run, apply, machine::Input,
+    Ending, Examination, KeeperPause, MachineWait, Observed, Outcome, Report, Run, apply,
+    machine::Input,
 };
 use crate::{Decided, Effect, environment::is_available, queue, transaction::Transaction};
 use cwctl_protocol::{
@@ -18,15 +19,28 @@ pub(super) fn hear(tx: &mut Transaction, id: &RunId, report: &Report) -> Decided
     match report {
         Report::Observed(observed) if observed.number < run.reports_heard => Ok(()),
         Report::Observed(observed) => hear_observed(tx, id, observed),
+        Report::Awaits(wait) => {
+            apply(tx, id, Input::MachineWaitChanged(wait.clone()))?;
+            let overdue = wait.as_ref().filter(|wait| matches!(wait, MachineWait::Overdue(_)));
+            if overdue.is_some() || matches!(run.awaits_machine, Some(MachineWait::Overdue(_))) {
+                apply(tx, id, Input::StallChanged(overdue.map(|wait| wait.message().to_owned())))?;
+            }
+            Ok(())
+        }
         Report::Ended(outcome) => hear_outcome(tx, &run, outcome),
         Report::Lost(cause) => apply(tx, id, Input::KeeperLost(cause.clone())),
         // A keeper that has spoken may have started something, whatever has become of its files.
-        Report::LaunchFailed(_) | Report::NeverLaunched if run.status.keeper.is_some() => apply(
-            tx,
-            id,
-            Input::KeeperLost("its keeper is gone, and recorded no outcome".to_owned()),
-        ),
+        Report::LaunchFailed(_) | Report::NeverLaunched | Report::Undelivered
+            if run.status.keeper.is_some() =>
+        {
+            apply(
+                tx,
+                id,
+                Input::KeeperLost("its keeper is gone, and recorded no outcome".to_owned()),
+            )
+        }
         Report::LaunchFailed(cause) => apply(tx, id, Input::LaunchFailed(cause.clone())),
+        Report::Undelivered => apply(tx, id, Input::Displaced),
         Report::NeverLaunched if is_available(&run.environment) && !run.stop_requested => {
             tx.due.groups.extend(run.status.group.clone());
             tx.effect(Effect::Launch(run));

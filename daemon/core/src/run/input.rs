@@ -1,6 +1,6 @@
 //! All that can happen to a run.
 
-use super::{KeeperPause, Notice, Observed, Outcome, Receipt, WorktreeChange};
+use super::{KeeperPause, MachineWait, Notice, Observed, Outcome, Receipt, WorktreeChange};
 use crate::{environment::EnvironmentRef, queue::Limit};
 use cwctl_protocol::{
     RunId,
@@ -25,12 +25,16 @@ pub enum Input {
     /// Its provider has turned this other run away.
     TurnedAway(RunId, Failure),
     LeaseGranted,
-    SlotGranted,
+    /// With the machine of its pool that has the slot.
+    SlotGranted(Option<String>),
     SlotRefused(Limit),
     /// The budget of its group is spent.
     BudgetSpent(String),
     /// It is certain that nothing was started.
     LaunchFailed(String),
+    MachineWaitChanged(Option<MachineWait>),
+    /// It has not begun on its machine, and goes back to the queue for another.
+    Displaced,
     StopRequested,
     Observed(Box<Observed>),
     /// The next of its keeper's changes to the worktree.

@@ -6,7 +6,7 @@ use super::{
     Ending, KeeperPause, Notice, NoticeKind, Observed, Outcome, Receipt, Run, Stall, Takeover,
     WorktreeChange, advice, messages, pause, questions, trespass,
 };
-use crate::queue::Slot;
+use crate::queue::{Limit, Slot};
 use cwctl_protocol::{
     event::EventKind,
     evidence::Changes,
@@ -56,7 +56,8 @@ impl Stage {
         match run.status.state {
             RunState::Queued if run.is_held() => Self::Held,
             RunState::Queued => Self::Launching,
-            RunState::Running => Self::Running,
+            RunState::Unreachable if run.is_unstarted() => Self::Launching,
+            RunState::Running | RunState::Unreachable => Self::Running,
             RunState::Unknown => Self::Lost,
             _ => Self::Settled,
         }
@@ -110,9 +111,10 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
             run.lease = Some(run.wants_lease.take()?);
             EventKind::RunLeased
         }
-        Input::SlotGranted => {
+        Input::SlotGranted(machine) => {
             only_if(stage == Held && !run.awaits_more_than_a_slot())?;
             run.awaits_slot = None;
+            run.status.machine = machine;
             EventKind::RunDequeued
         }
         Input::SlotRefused(limit) => {
@@ -132,6 +134,37 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
             };
             end(&mut run, ending, moment)
         }
+        Input::MachineWaitChanged(wait) => {
+            only_if(has_keeper && run.awaits_machine != wait)?;
+            text = wait.as_ref().map(|wait| wait.message().to_owned());
+            run.awaits_machine = wait;
+            run.status.state = live_state(&run);
+            let kind = |wait: &Option<_>| wait.as_ref().map(mem::discriminant);
+            match (before.status.state, run.status.state) {
+                (was, is)
+                    if was == is && kind(&before.awaits_machine) != kind(&run.awaits_machine) =>
+                {
+                    EventKind::RunUpdated
+                }
+                (was, is) if was == is => return Some(conclude(run, None, moment)),
+                (_, RunState::Unreachable) => EventKind::RunUnreachable,
+                _ => EventKind::RunReached,
+            }
+        }
+        Input::Displaced if stage == Launching && run.stop_requested => {
+            end(&mut run, Ending::Stopped, moment)
+        }
+        Input::Displaced => {
+            only_if(stage == Launching)?;
+            let left = run.status.machine.take()?;
+            text = Some(format!("{left} does not answer, so it waits for another machine"));
+            if run.open_places().all(|place| place.machine == left) {
+                run.avoids.clear();
+            }
+            run.avoids.push(left);
+            return_to_queue(&mut run, Some(Limit::Machines));
+            EventKind::RunUpdated
+        }
         Input::StopRequested if stage == Held => end(&mut run, Ending::Stopped, moment),
         Input::StopRequested => {
             only_if(has_keeper && !run.stop_requested)?;
@@ -147,7 +180,9 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
                 only_if(run != *before)?;
                 return Some(conclude(run, None, moment));
             }
-            run.status.state = RunState::Running;
+            run.status.state = live_state(&run);
+            // It stays where it has begun.
+            run.pool.retain(|place| Some(&place.machine) == before.status.machine.as_ref());
             EventKind::RunStarted
         }
         Input::WorktreeChanged(change, worktree) => {
@@ -223,7 +258,7 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
             EventKind::RunDequeued
         }
         Input::StallChanged(message) => {
-            only_if(stage == Running && run.stall.is_some() != message.is_some())?;
+            only_if(has_keeper && run.stall.is_some() != message.is_some())?;
             text.clone_from(&message);
             run.stall = message.map(|message| Stall { message, seq: moment.seq });
             if run.stall.is_some() { EventKind::RunStalled } else { EventKind::RunUpdated }
@@ -337,9 +372,25 @@ fn only_if(condition: bool) -> Option<()> {
 fn await_resume(run: &mut Run) -> EventKind {
     run.environment = None;
     run.lacks_environment = true;
-    run.awaits_slot = run.awaits_slot.or(run.slot.as_ref().map(Slot::usual_limit));
-    run.status.phase = None;
+    return_to_queue(run, run.awaits_slot.or(run.slot.as_ref().map(Slot::usual_limit)));
     EventKind::RunHeld
+}
+
+fn return_to_queue(run: &mut Run, limit: Option<Limit>) {
+    run.awaits_slot = limit;
+    run.awaits_machine = None;
+    run.stall = None;
+    run.status.state = RunState::Queued;
+    run.status.phase = None;
+}
+
+/// For a run that has left the queue, and has not ended.
+fn live_state(run: &Run) -> RunState {
+    match &run.awaits_machine {
+        Some(wait) if wait.is_unreachable() => RunState::Unreachable,
+        _ if run.status.started_at.is_some() => RunState::Running,
+        _ => RunState::Queued,
+    }
 }
 
 fn observe(run: &mut Run, observed: Observed) {
@@ -455,6 +506,7 @@ pub(super) fn lose(run: &mut Run, moment: Moment) -> EventKind {
     run.end_hook_is_due = run.has_end_hook;
     run.environment = None;
     (run.pause, run.stall) = (None, None);
+    run.awaits_machine = None;
     messages::give_up(&mut run.status, MessageState::Unconfirmed, "the run's keeper was lost");
     EventKind::RunUnknown
 }
@@ -487,6 +539,9 @@ pub(super) fn end(run: &mut Run, ending: Ending, moment: Moment) -> EventKind {
         wants_lease: None,
         slot: None,
         awaits_slot: None,
+        pool: Vec::new(),
+        avoids: Vec::new(),
+        awaits_machine: None,
         awaits: None,
         watches: None,
         environment: None,

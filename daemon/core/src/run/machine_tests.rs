@@ -1,5 +1,9 @@
 use super::*;
-use crate::{environment::EnvironmentRef, lease::Scope, queue::Limit, run::ParentChange};
+use crate::{
+    environment::EnvironmentRef,
+    lease::Scope,
+    run::{MachineWait, ParentChange},
+};
 use cwctl_protocol::{
     CheckpointId, RunId, build,
     evidence::CheckResult,
@@ -82,8 +86,8 @@ fn a_run_stopped_before_its_keeper_started_is_not_held_for_an_environment() {
 fn a_held_run_takes_its_slot_only_when_nothing_else_holds_it() {
     let run =
         after(queued(true), [Input::EnvironmentLost, Input::CheckpointPinned, Input::LeaseGranted]);
-    assert!(step(&run, Input::SlotGranted, at(2)).is_none());
-    let run = after(run, [supplied(), Input::SlotGranted]);
+    assert!(step(&run, Input::SlotGranted(None), at(2)).is_none());
+    let run = after(run, [supplied(), Input::SlotGranted(None)]);
     assert_eq!((Stage::of(&run), run.status.held), (Stage::Launching, None));
 }
 
@@ -97,11 +101,17 @@ fn next_input(input: &Input) -> Option<Input> {
         Input::EnvironmentLost => supplied(),
         Input::EnvironmentSupplied(_) => Input::TurnedAway(RunId::default(), Failure::default()),
         Input::TurnedAway(..) => Input::LeaseGranted,
-        Input::LeaseGranted => Input::SlotGranted,
-        Input::SlotGranted => Input::SlotRefused(Limit::Provider),
+        Input::LeaseGranted => Input::SlotGranted(None),
+        Input::SlotGranted(None) => Input::SlotGranted(Some("big".to_owned())),
+        Input::SlotGranted(Some(_)) => Input::SlotRefused(Limit::Provider),
         Input::SlotRefused(_) => Input::BudgetSpent("all".into()),
         Input::BudgetSpent(_) => Input::LaunchFailed("no memory".into()),
-        Input::LaunchFailed(_) => Input::StopRequested,
+        Input::LaunchFailed(_) => {
+            Input::MachineWaitChanged(Some(MachineWait::Unreachable("no route".into())))
+        }
+        Input::MachineWaitChanged(Some(_)) => Input::MachineWaitChanged(None),
+        Input::MachineWaitChanged(None) => Input::Displaced,
+        Input::Displaced => Input::StopRequested,
         Input::StopRequested => Input::Observed(Box::default()),
         Input::Observed(observed) if observed.started_at.is_none() => started(),
         Input::Observed(_) => Input::WorktreeChanged(WorktreeChange::Created, Box::default()),
@@ -156,7 +166,11 @@ fn next_input(input: &Input) -> Option<Input> {
 fn require_invariants(before: &Run, input: &Input, Transition { run, event, .. }: &Transition) {
     let (was, is) = (before.status.state, run.status.state);
     assert!(was == is || event.is_some(), "a change of state has an event");
-    assert!(was == RunState::Queued || is != RunState::Queued, "a run never goes back");
+    assert!(before.is_unstarted() || is != RunState::Queued, "a run never goes back");
+    assert!(
+        before.is_unstarted() || before.status.machine == run.status.machine,
+        "a run that has begun stays on its machine"
+    );
     assert!(
         !before.is_settled() || was == is || matches!(input, Input::Judged(..)),
         "only a verdict changes an ending"
@@ -174,7 +188,7 @@ fn require_invariants(before: &Run, input: &Input, Transition { run, event, .. }
     assert_eq!(run.ended_seq.is_some(), is.has_ended());
     assert!(is != RunState::Failed || run.status.failure.is_some());
     assert_eq!(run.status.held.is_some(), run.is_held());
-    assert!(is == RunState::Running || run.status.pause.is_none());
+    assert!(matches!(is, RunState::Running | RunState::Unreachable) || run.status.pause.is_none());
     let has_question = run.status.open_questions().next().is_some();
     assert!(!has_question || !run.stop_requested, "a stopped run takes no answer");
     assert!(

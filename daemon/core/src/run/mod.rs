@@ -19,7 +19,8 @@ pub use advice::advise;
 pub use commands::RunCommand;
 pub use record::{Examination, Idempotency, Part, Run, STATUS_FORMAT};
 pub use report::{
-    Ending, Notice, NoticeKind, Observed, Outcome, ParentChange, Receipt, Report, WorktreeChange,
+    Ending, KeeperPause, MachineWait, Notice, NoticeKind, Observed, Outcome, ParentChange, Receipt,
+    Report, WorktreeChange,
 };
 pub use review::{
     chore_in_the_way, require_at_rest, require_current_chore, require_judgeable, require_retriable,
@@ -31,4 +32,3 @@ pub use messages::LISTED_MESSAGES;
 pub(crate) use pause::follow_holds;
 pub use pause::{Stall, Takeover};
 pub use questions::answerable;
-pub use report::KeeperPause;

@@ -1,10 +1,10 @@
 //! All that the daemon keeps about a run.
 
-use super::{KeeperPause, Stall, Takeover};
+use super::{KeeperPause, MachineWait, Stall, Takeover};
 use crate::{
     environment::EnvironmentRef,
     lease::Scope,
-    queue::{Limit, Slot},
+    queue::{Limit, Place, Slot},
 };
 use cwctl_protocol::{
     CheckpointId, ObjectId, RunId, Sha256,
@@ -30,6 +30,14 @@ pub struct Run {
     pub slot: Option<Slot>,
     /// The limit that keeps it from that slot.
     pub awaits_slot: Option<Limit>,
+    /// The machines that it may go to. Empty for a run that was given none, and so runs here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pool: Vec<Place>,
+    /// The machines of its pool that it has left, because they did not answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub avoids: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub awaits_machine: Option<MachineWait>,
     /// The pending checkpoint that it waits for.
     pub awaits: Option<CheckpointId>,
     /// For its keeper and its hooks.
@@ -198,6 +206,19 @@ impl Run {
         let is_released = self.pause.as_ref().is_some_and(|own| own.number == self.released_pause);
         let is_paused = self.status.pause.is_some() && !is_released;
         self.slot.as_ref().filter(|_| !self.is_held() && !is_paused)
+    }
+
+    /// The machines of its pool that it may be given now.
+    pub fn open_places(&self) -> impl Iterator<Item = &Place> {
+        self.pool.iter().filter(|place| !self.avoids.contains(&place.machine))
+    }
+
+    /// Whether its worker or its command is still to start.
+    pub fn is_unstarted(&self) -> bool {
+        match self.status.state {
+            RunState::Unreachable => self.status.started_at.is_none(),
+            state => state == RunState::Queued,
+        }
     }
 
     pub fn has_ended(&self) -> bool {

@@ -18,10 +18,15 @@ use serde::{Deserialize, Serialize};
 use std::{collections::VecDeque, path::PathBuf};
 
 /// One item of the stream that an executor gives for a run. Every stream closes with one of the
-/// last four.
+/// last five.
 #[derive(Clone, Debug)]
 pub enum Report {
     Observed(Box<Observed>),
+    /// What the run waits for on another machine, if anything.
+    Awaits(Option<MachineWait>),
+    /// Its machine does not answer, and it is certain that nothing was started there. Another
+    /// machine of its pool may answer.
+    Undelivered,
     Ended(Box<Outcome>),
     /// The keeper may have started something, and is gone without an outcome.
     Lost(String),
@@ -29,6 +34,33 @@ pub enum Report {
     LaunchFailed(String),
     /// The last daemon did not get as far as starting anything.
     NeverLaunched,
+}
+
+/// Why nothing is heard of a run on another machine. Each has a sentence for the user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MachineWait {
+    /// The machine has the run, and has not started it yet, as under Slurm.
+    Pending(String),
+    Unreachable(String),
+    /// It has been unreachable for so long that the user is to be told.
+    Overdue(String),
+    /// It is unreachable, and is stopped once the link is back.
+    StopOwed(String),
+}
+
+impl MachineWait {
+    pub fn message(&self) -> &str {
+        let (Self::Pending(message)
+        | Self::Unreachable(message)
+        | Self::Overdue(message)
+        | Self::StopOwed(message)) = self;
+        message
+    }
+
+    pub fn is_unreachable(&self) -> bool {
+        !matches!(self, Self::Pending(_))
+    }
 }
 
 /// All that the keeper has seen so far. Each one covers those before it, so a keeper never has to

@@ -6,7 +6,7 @@ use super::{
     confinement::{Confinement, Surroundings},
     control::Control,
 };
-use crate::spec::RunSpec;
+use crate::spec::{Guest, RunSpec};
 use cwctl_core::run::WorktreeChange;
 use cwctl_git::{
     Git,
@@ -24,7 +24,7 @@ use cwctl_protocol::{
 };
 use cwctl_system::root::Root;
 use cwctl_worktree::{
-    BeforeSetup, Conflicts, Proof, Stage, Worktree, bootstrap, create, lend, loss, onto, remove,
+    BeforeSetup, Conflicts, Stage, Worktree, bootstrap, create, lend, loss, onto,
 };
 use std::{path::PathBuf, sync::Arc};
 use tokio_util::sync::CancellationToken;
@@ -138,12 +138,17 @@ impl Site {
         if !matches!(worktree.record.stage, Stage::Ready | Stage::Bootstrapping) {
             create::create(worktree)?.into_iter().for_each(|warning| self.control.warn(warning));
             self.control.observe(|seen| seen.worktree_changes.push(WorktreeChange::Created));
-        } else if self.spec.retry.is_some() {
-            bootstrap::include_again(worktree)?
-                .into_iter()
-                .for_each(|warning| self.control.warn(warning));
+        } else {
+            let guest = self.spec.guest.as_ref().filter(|guest| !guest.has_contents_already);
+            take_contents(worktree, guest)?;
+            if self.spec.retry.is_some() {
+                bootstrap::include_again(worktree)?
+                    .into_iter()
+                    .for_each(|warning| self.control.warn(warning));
+            }
         }
-        let sets_up_again = self.spec.retry.as_ref().is_some_and(|retry| retry.sets_up_again);
+        let sets_up_again = worktree.record.lacks_setup
+            || self.spec.retry.as_ref().is_some_and(|retry| retry.sets_up_again);
         if sets_up_again && worktree.record.stage == Stage::Ready {
             self.before_setup = Some(bootstrap::before_setup(worktree)?);
         }
@@ -229,6 +234,7 @@ impl Site {
 
     fn begin_in_worktree(&mut self) -> Result<()> {
         let Some(worktree) = &mut self.worktree else { return Ok(()) };
+        worktree.record.lacks_setup = false;
         // A confined worker cannot write there, and a parent that cannot be read is no reason to fail.
         let parent = Git::discover(&worktree.record.parent.top, &self.env).ok();
         let users = parent.clone();
@@ -263,13 +269,7 @@ impl Site {
         }
         let existed =
             worktree.record.stage != Stage::Removed && self.control.observed().worktree.is_some();
-        let is_needed = worktree.record.is_handed && worktree.record.stage == Stage::Ready;
-        worktree.record.info.kept_because = loss::loss(worktree, Proof::Untouched)
-            .or(is_needed.then(|| "its handoff works there".to_owned()));
-        let settled = match worktree.record.info.kept_because {
-            Some(_) => worktree.save(),
-            None => remove::remove(worktree),
-        };
+        let settled = worktree.settle();
         let info = worktree.record.describe();
         self.control.observe(|seen| {
             seen.worktree_changes
@@ -280,11 +280,24 @@ impl Site {
     }
 }
 
+/// Puts the work that came with a run of another machine into its worktree. Returns whether there was any.
+fn take_contents(worktree: &mut Worktree, guest: Option<&Guest>) -> Result<bool> {
+    match guest.and_then(|guest| guest.contents.as_ref()) {
+        Some(contents) if worktree.record.stage == Stage::Ready => {
+            contents.put_into(worktree, &contents.state.files).map(|()| true)
+        }
+        _ => Ok(false),
+    }
+}
+
 fn watch(worktree: &mut Worktree, spec: &RunSpec, control: &Control) -> Result<Watched> {
     let git = worktree.git()?;
     let mut fresh = (worktree.record.stage == Stage::Bootstrapping)
         .then(|| create::finish_bootstrap(worktree))
         .transpose()?;
+    if fresh.is_some() && take_contents(worktree, spec.guest.as_ref())? {
+        fresh = None;
+    }
     if let Some(onto) = spec.retry.as_ref().and_then(|retry| retry.onto.as_ref()) {
         onto::move_onto(worktree, &onto.branch, &onto.tip)?
             .into_iter()
@@ -292,6 +305,10 @@ fn watch(worktree: &mut Worktree, spec: &RunSpec, control: &Control) -> Result<W
         let mut info = worktree.record.describe();
         (info.state, info.kept_because, fresh) = (WorktreeState::Active, None, None);
         control.observe(|seen| seen.worktree = Some(info));
+    }
+    if spec.guest.is_some() {
+        worktree.record.holds_work_of = Some(spec.id.clone());
+        worktree.save()?;
     }
     let (baseline, start) = match fresh {
         Some(fresh) => (fresh.clone(), fresh),

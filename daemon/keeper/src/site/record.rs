@@ -65,6 +65,10 @@ impl Site {
             }
             return Ok(None);
         }
+        // A command without `write` takes no lease, and is not forbidden to write.
+        if self.spec.fork().is_none() {
+            return Ok(None);
+        }
         changed.retain(|path| Some(git.repo.top.join(path)) != self.todo);
         Ok(match changed.is_empty() {
             false => Some(some_paths(changed)),

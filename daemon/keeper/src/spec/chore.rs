@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chore {
-    /// The attempt that it is for.
+    /// The attempt that it is for. It is empty for the landing of a detached board, which has none here.
     pub of: RunId,
     pub task: ChoreTask,
 }

@@ -2,9 +2,11 @@
 //! holds no environment.
 
 mod chore;
+mod machine;
 mod worker;
 
 pub use chore::{Chore, ChoreTask, Integrating};
+pub use machine::{Guest, Machine, Placement};
 pub use worker::{AtLimits, Handed, Purpose, WorkerSpec};
 
 use super::{folder::RunDir, hooks};
@@ -86,6 +88,10 @@ pub struct RunSpec {
     pub idle_seconds: Option<f64>,
     pub budget: Option<Budget>,
     pub hooks: hooks::ConfiguredHooks,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guest: Option<Guest>,
     #[serde(flatten)]
     pub work: Work,
 }
@@ -222,7 +228,27 @@ impl RunSpec {
             idle_seconds: None,
             budget: None,
             hooks: hooks::ConfiguredHooks::default(),
+            placement: None,
+            guest: None,
             work,
+        }
+    }
+
+    /// Whether it may go to another machine.
+    pub fn may_leave(&self) -> bool {
+        self.placement.as_ref().is_some_and(|placement| placement.other_machines().next().is_some())
+    }
+
+    /// Whether it may run on this machine.
+    pub fn may_stay(&self) -> bool {
+        self.placement.as_ref().is_none_or(|placement| placement.pool.iter().any(Machine::is_local))
+    }
+
+    /// What is asked of the user's own plan and todo while it runs.
+    pub fn originals(&self) -> Originals {
+        match self.guest {
+            Some(_) => Originals::Elsewhere,
+            None => originals_for(self.group.as_deref()),
         }
     }
 
@@ -306,7 +332,7 @@ impl RunSpec {
 
     /// Whether what it does to a Git checkout is recorded.
     pub fn is_watched(&self) -> bool {
-        self.scope.is_git && (self.kind() == Kind::Agent || self.mode == Mode::Write)
+        self.scope.is_git && (self.kind() == Kind::Agent || self.takes_lease())
     }
 
     /// Even a reader makes and removes its worktree.

@@ -10,7 +10,7 @@ mod split;
 
 use self::{
     find::Found,
-    preflight::{may_hooks_lack_packages, run_preflight},
+    preflight::{may_hooks_lack_packages, run_preflights},
     split::{SplitList, with_split_list, write_split_list},
 };
 use super::{
@@ -21,6 +21,7 @@ use crate::{
     calls::go::find::find_plan,
     daemon::Daemon,
     jobs::todo::{self, ReadAs},
+    machines::detached,
     settings::Settings,
     specs::idempotency,
     views::{View, plans::describe_dry_run},
@@ -87,7 +88,7 @@ pub async fn go(
     let mut preflight_run = None;
     if has_commands && (call.preflight || !call.dry_run) && !call.no_preflight {
         preflight_run =
-            Some(run_preflight(daemon, &job, tries_hooks, idempotency.as_ref(), &submitter).await?);
+            run_preflights(daemon, &job, tries_hooks, idempotency.as_ref(), &submitter).await?;
         require_caller()?;
     }
     if let Some(list) = unwritten.filter(|_| !(call.dry_run && call.spend_nothing)) {
@@ -104,6 +105,8 @@ pub async fn go(
     job.warn(warnings);
     let mut plan = if call.dry_run {
         describe_dry_run(&daemon.view(), job, true)
+    } else if call.detach {
+        detached::hand_over(daemon, job, call.board(), submitter).await?
     } else {
         if let Some(pending) = pending {
             await_pending(daemon, pending).await?;

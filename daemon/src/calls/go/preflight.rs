@@ -19,7 +19,7 @@ use cwctl_keeper::folder::RunDir;
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId, build,
     run::Stream,
-    status::{FailureKind, State as RunState, Status},
+    status::{FailureKind, State as RunState, Status, WarningKind},
     worktree::Remove,
 };
 use cwctl_system::{
@@ -27,7 +27,8 @@ use cwctl_system::{
     root::{Root, settings_file},
 };
 use cwctl_worktree::include;
-use std::{path::PathBuf, sync::Arc};
+use futures_util::future::join_all;
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 const OUTPUT_BYTES: u64 = 4 << 10;
 
@@ -43,20 +44,45 @@ const INSTALLED: [(&str, &str, &str); 8] = [
     ("vendor", "composer.json", "composer install"),
 ];
 
-/// Returns its run, once that has passed.
-pub(super) async fn run_preflight(
+/// One on each machine of the board's pool. Returns the first run, once all have passed.
+pub(super) async fn run_preflights(
     daemon: &Arc<Daemon>,
     job: &Job,
+    tries_hooks: bool,
+    of_call: Option<&Idempotency>,
+    submitter: &Submitter,
+) -> Result<Option<RunId>> {
+    let pool = BTreeSet::from_iter(job.options.on.iter().flatten());
+    let machines = if pool.is_empty() { vec![None] } else { pool.into_iter().map(Some).collect() };
+    let on_each = machines
+        .into_iter()
+        .map(|machine| run_preflight(daemon, job, machine, tries_hooks, of_call, submitter));
+    let mut results = join_all(on_each).await;
+    // The board has been warned of a machine that does not answer, and starts without it.
+    let is_unreachable = |result: &Result<RunId>| {
+        result.as_ref().is_err_and(|error| error.kind == ErrorKind::Unreachable)
+    };
+    if !results.iter().all(is_unreachable) {
+        results.retain(|result| !is_unreachable(result));
+    }
+    Ok(results.into_iter().collect::<Result<Vec<_>>>()?.into_iter().next())
+}
+
+async fn run_preflight(
+    daemon: &Arc<Daemon>,
+    job: &Job,
+    machine: Option<&String>,
     tries_hooks: bool,
     of_call: Option<&Idempotency>,
     submitter: &Submitter,
 ) -> Result<RunId> {
     // A call that is repeated on the next daemon waits for the same run.
     let idempotency = of_call.map(|Idempotency { key, request }| Idempotency {
-        key: digest::of(format!("preflight {key}")),
+        key: digest::of(format!("preflight {key}{}", machine.map_or("", |name| name))),
         request: request.clone(),
     });
-    let board = job.clone();
+    let mut board = job.clone();
+    Arc::make_mut(&mut board.options).on = machine.map(|name| vec![name.clone()]);
     let draft_run = move |view: &View, submitter: &Submitter| {
         let commit = &board.the_board().base_revision;
         let mut draft =
@@ -103,13 +129,17 @@ fn explain_preflight(view: &View, status: &Status, repo: Repo, env: &Environment
     let lacking = lacking_files(&view.root, &repo, env).unwrap_or_default();
     // The rest of the message is the end of the output, which goes with the error.
     let ending = failure.and_then(|failure| failure.message.split(": ").next());
+    let there = status.other_machine().map(|name| format!(" on {name}")).unwrap_or_default();
     let mut problem = format!(
-        "nothing was started, since the {step} fails in a fresh worktree before any work is done: {}",
+        "nothing was started, since the {step} fails in a fresh worktree{there} before any work is done: {}",
         ending.unwrap_or_default()
     );
     if !lacking.is_empty() {
         problem += &format!("; a worktree lacks your ignored {}", some_paths(&lacking));
     }
+    let left_here =
+        status.warnings.iter().filter(|warning| warning.kind == WarningKind::NotIncluded);
+    problem.extend(left_here.map(|warning| format!("; {}", warning.message)));
     let settings = settings_file(&view.root, env);
     let mut hint = fixes(&repo, &lacking, &settings.to_string_lossy(), stream == Stream::Setup);
     hint += &format!(

@@ -6,6 +6,7 @@ use super::recover::discard_scratch_worktrees;
 use crate::{
     daemon::Daemon,
     jobs::branch::clear_branch,
+    machines::{near::clear, pool::ssh_environment, wire::Extent},
     validate,
     views::{View, checkpoints::find_checkpoint, worktrees::ids_in},
 };
@@ -26,6 +27,7 @@ use cwctl_protocol::{
 };
 use cwctl_system::{files, staging, usage::bytes_under};
 use cwctl_worktree as worktree;
+use futures_util::future::join_all;
 use jiff::Timestamp;
 use std::{collections::HashSet, fs, sync::Arc};
 
@@ -51,8 +53,9 @@ pub async fn prune(daemon: &Arc<Daemon>, call: Prune, submitter: Submitter) -> R
         let is_old = move |run: &Run| run.status.ended_at.is_some_and(|time| time <= cutoff);
         discard_scratch_worktrees(daemon, submitter.clone(), is_old).await;
     }
-    let _housekeeping = daemon.housekeeping.lock().await;
-    let prune_all = move |daemon: &Daemon| {
+    let env = submitter.env.clone();
+    let housekeeping = daemon.housekeeping.lock().await;
+    let prune_all = move |daemon: &Daemon| -> Result<Pruned> {
         let mut pruning =
             Pruning { daemon, cutoff, pruned: build!(Pruned { dry_run: call.dry_run }), call };
         let last_run = daemon.view().last_run;
@@ -68,7 +71,31 @@ pub async fn prune(daemon: &Arc<Daemon>, call: Prune, submitter: Submitter) -> R
         }
         Ok(pruning.pruned)
     };
-    daemon.blocking(prune_all).await
+    let mut pruned = daemon.blocking(prune_all).await?;
+    drop(housekeeping);
+    if !pruned.dry_run {
+        clear_machines(daemon, &env, &mut pruned).await;
+    }
+    Ok(pruned)
+}
+
+/// Each machine that has been used loses what is gone here.
+async fn clear_machines(daemon: &Arc<Daemon>, env: &Environment, pruned: &mut Pruned) {
+    let mut addresses = daemon.blocking(|daemon| daemon.machines.used()).await;
+    if env.get("PATH").is_some() {
+        addresses.iter_mut().for_each(|address| address.env = ssh_environment(env));
+    }
+    for cleared in
+        join_all(addresses.iter().map(|address| clear(daemon, address, Extent::Caches))).await
+    {
+        match cleared {
+            Ok(bytes) => pruned.bytes_elsewhere += bytes,
+            Err(error) => {
+                let message = format!("{error}; the next `cwctl prune` clears it");
+                pruned.warnings.push(Warning::new(WarningKind::MachineUnreachable, message));
+            }
+        }
+    }
 }
 
 impl Pruning<'_> {

@@ -70,8 +70,9 @@ fn goes(pruning: &mut Pruning, view: &View, run: &Run, with_worktree: &HashSet<R
             goes
         }
         RunState::Unknown => {
-            let goes =
-                call.unknown && run.lease.is_none() && daemon.executor.survivors(run).is_empty();
+            let goes = call.unknown
+                && run.lease.is_none()
+                && daemon.executor.survivors(run).is_ok_and(|found| found.is_empty());
             pruned.kept_unknown += usize::from(!goes);
             goes
         }

@@ -95,6 +95,24 @@ impl LocalExecutor {
         Ok(link)
     }
 
+    /// Starts a keeper that nobody follows, so that it waits for no orders. Returns when it is gone.
+    pub async fn launch_unattended(
+        &self,
+        run: &Run,
+        submitter: Arc<Submitter>,
+        stop: &CancellationToken,
+    ) -> Result<()> {
+        let mut link = self.start_keeper(run, stop).await?;
+        let _ = link
+            .send(&ToKeeper::Launch { version: link::VERSION, submitter, open_files: None })
+            .await;
+        // It says hello once its launcher is written.
+        link.receive::<FromKeeper>().await;
+        drop(link);
+        await_keeper(&self.folder(run.id()), stop).await;
+        Ok(())
+    }
+
     /// Returns when the keeper is done. An outcome is the truth, a launcher with no outcome means
     /// that the keeper was lost, and no launcher means that nothing was started.
     async fn follow(&self, run: &RunId, link: Option<Link>, channel: &Channel) -> Report {
@@ -193,8 +211,8 @@ impl Executor for LocalExecutor {
         launcher(&self.folder(run)).map(|launcher| launcher.command).unwrap_or_default()
     }
 
-    fn survivors(&self, run: &Run) -> Vec<Survivor> {
-        survivors::find(&self.root, run, &HashSet::new())
+    fn survivors(&self, run: &Run) -> Result<Vec<Survivor>> {
+        Ok(survivors::find(&self.root, run, &HashSet::new()))
     }
 
     fn end_survivors<'a>(
@@ -253,7 +271,7 @@ fn why_nothing_started(run: &Run) -> String {
 }
 
 /// Relays between the link and the channel, until the keeper hangs up.
-async fn listen(run: &RunId, mut link: Link, channel: &Channel) {
+pub async fn listen(run: &RunId, mut link: Link, channel: &Channel) {
     let mut orders = channel.orders.subscribe();
     let mut output_wanted = channel.output_wanted.subscribe();
     orders.mark_changed();
@@ -317,7 +335,9 @@ fn launcher(folder: &StateDir) -> Option<Launcher> {
 
 /// Has a keeper stop its run, without any of the run's files.
 pub fn stop_local_keeper(run: &Run) {
-    if let Some(keeper) = &run.status.keeper {
+    if let Some(keeper) =
+        run.status.keeper.as_ref().filter(|_| run.status.other_machine().is_none())
+    {
         process::signal(keeper, Signal::SIGTERM);
     }
 }

@@ -1,13 +1,15 @@
 //! The seam between the daemon and the place where keepers run.
 
+mod any_machine;
 mod local;
 mod survivors;
 
-pub use local::{LocalExecutor, stop_local_keeper};
+pub use any_machine::AnyMachine;
+pub use local::{LocalExecutor, listen, stop_local_keeper};
 
 use cwctl_core::{
     environment::Submitter,
-    run::{Observed, Outcome, Report, Run},
+    run::{MachineWait, Observed, Outcome, Report, Run},
 };
 use cwctl_keeper::{link::Orders, mailbox::StoredMessage, spec::RunSpec};
 use cwctl_protocol::{Error, ErrorKind, Result, RunId, recover::Survivor};
@@ -39,7 +41,7 @@ pub trait Executor: Send + Sync {
     /// Blocks. The command that the keeper started.
     fn command_line(&self, run: &RunId) -> Vec<String>;
     /// Blocks. The processes that are left of a run whose keeper was lost.
-    fn survivors(&self, run: &Run) -> Vec<Survivor>;
+    fn survivors(&self, run: &Run) -> Result<Vec<Survivor>>;
     /// Ends those with TERM, and with KILL after `grace`. Returns all that it met, once none is left.
     fn end_survivors<'a>(
         &'a self,
@@ -61,11 +63,13 @@ pub struct Channel {
     /// A log has grown.
     pub output: watch::Sender<()>,
     pub observed: watch::Sender<Option<Box<Observed>>>,
+    /// What the run waits for on another machine.
+    pub awaits: watch::Sender<Option<MachineWait>>,
 }
 
 /// Blocks. Refuses to treat a lost run as over while any process of it lives.
 pub fn require_no_survivor(executor: &dyn Executor, run: &Run) -> Result<()> {
-    let found = executor.survivors(run);
+    let found = executor.survivors(run)?;
     if found.is_empty() {
         return Ok(());
     }

@@ -1,10 +1,12 @@
 //! The mark that every process of a run carries in its environment.
 
 use super::{Entry, system};
+use crate::root::Root;
 use cwctl_protocol::{RUN_ID_VARIABLE, RUN_ROOT_VARIABLE, RunId};
 use serde::{Deserialize, Serialize};
 use std::{
     ffi::OsStr,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -30,5 +32,12 @@ impl Marker {
 /// neither clearing the environment nor detaching hides a process.
 pub fn enclosing_runs(pid: i32, root: &Path) -> impl Iterator<Item = RunId> {
     let markers = super::lineage(pid).filter_map(|entry| Marker::of(&entry));
-    markers.filter(move |marker| marker.root == root).map(|marker| marker.run)
+    let is_own = move |marker: &Marker| marker.root == root || is_guest_folder(&marker.root, root);
+    markers.filter(is_own).map(|marker| marker.run)
+}
+
+/// A run that was sent to another machine may be on this one after all, as on a cluster's only node.
+fn is_guest_folder(folder: &Path, root: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
+    fs::read(Root::at(root.to_owned()).identity()).is_ok_and(|identity| name.starts_with(&identity))
 }

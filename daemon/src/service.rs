@@ -39,10 +39,12 @@ pub async fn main(Options { detached, log_to_file }: Options) -> Result<()> {
     let root = Root::open(&endpoint::control_root()?)?;
     let failed = |cause| Error::io("serve", root.path(), &cause);
     let activated = activated.map_err(failed)?;
-    if let Some(run) = marker::enclosing_runs(std::process::id() as i32, root.path()).next() {
+    let pid = std::process::id() as i32;
+    let own_run = marker::enclosing_runs(pid, root.path()).next();
+    if let Some(run) = own_run.or_else(|| marker::enclosing_guest(pid, root.path())) {
         return Err(Error::new(
             ErrorKind::NestedLaunch,
-            format!("the daemon cannot be started from inside its own run {run}"),
+            format!("the daemon cannot be started from inside the run {run}"),
             "Start it from outside, with any cwctl command.",
         ));
     }

@@ -29,6 +29,7 @@ mod history;
 mod inheritance;
 mod limits;
 mod logins;
+mod machines;
 mod mcp;
 mod overnight;
 mod plans;

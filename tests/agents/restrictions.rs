@@ -13,7 +13,7 @@ fn hooks(world: &World, word: &str) -> Value {
 }
 
 /// Gives the agent a guard against `word`, in the user's home or in a project.
-fn add_guard(world: &AgentWorld, place: &str, word: &str) {
+pub fn add_guard(world: &AgentWorld, place: &str, word: &str) {
     let hooks = json!({"hooks": hooks(world, word)});
     let extension = format!(
         "export default pi => pi.on('tool_call', call => JSON.stringify(call.input).includes('{word}') ? {{block: true, reason: 'Not allowed'}} : undefined)"
@@ -32,7 +32,7 @@ fn add_guard(world: &AgentWorld, place: &str, word: &str) {
 }
 
 /// As the user does in Codex's `/hooks`.
-fn trust_codexs_hooks(world: &AgentWorld) {
+pub fn trust_codexs_hooks(world: &AgentWorld) {
     if world.agent == Agent::Codex {
         let listed = world.ask_codex("hooks/list", json!({"cwds": [world.repo]}));
         let file = world.path("home/.codex/config.toml");

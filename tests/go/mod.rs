@@ -12,7 +12,7 @@ const PLAN: &str = "# Count to two\n\nMind the-context.\n\n- [ ] One\n  echo 1 >
 
 impl World {
     /// Makes this the folder's newest conversation.
-    fn converse(&self, session: &Session) {
+    pub fn converse(&self, session: &Session) {
         self.write("home/.pi/agent/settings.json", r#"{"sessionDir": "~/sessions"}"#);
         self.write("home/sessions/planning.jsonl", session.text());
     }

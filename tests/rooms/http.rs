@@ -306,3 +306,19 @@ fn links_do_not_follow_a_room_to_another_port() {
     let moved = world.cwctl(["share", world.checkpoint(), "--port", "0", "--tier", "view"]).json();
     assert_eq!(moved.each("links", "tier"), ["view"]);
 }
+
+#[test]
+fn a_room_shows_and_judges_a_run_on_another_machine() {
+    let world = World::new();
+    let (_far, gate) = (far::Far::new(&world, ""), world.gate());
+    let run =
+        world.start(&format!("echo $MACHINE > made; {gate}; finish")).args(["--on", "big"]).json();
+    let arrival = gate.arrival();
+    let [view, _, owner] = share(&world, run.id());
+    assert_has(ask(&view, json!({"read": "work", "run": run.id()})), "made");
+    arrival.release();
+    world.ended(&run);
+    let tree = &ask(&view, json!({"read": "work", "run": run.id()}))["tree"];
+    assert_eq!(act(&owner, &json!({"action": "accept", "run": run.id(), "tree": tree})), 200);
+    assert_eq!(world.status(&run)["state"], "accepted");
+}

@@ -116,16 +116,27 @@ impl<'a> Far<'a> {
 
     /// Each connection from now on has these too, as in `A=1 B=2`.
     pub fn set_variables(&self, more: &str) {
+        // Without PAM, an account that has no password is locked, unless it is root's.
+        let needs_pam = if nix::unistd::getuid().is_root() { "no" } else { "yes" };
         let own = self.path("");
         let (own, cache) = (own.display(), concat!(env!("CARGO_TARGET_TMPDIR"), "/node"));
         let settings = format!(
-            "HostKey {own}host\nAuthorizedKeysFile {own}user.pub\nStrictModes no\nUsePAM yes\nPermitUserRC no\n\
+            "HostKey {own}host\nAuthorizedKeysFile {own}user.pub\nStrictModes no\nUsePAM {needs_pam}\nPermitUserRC no\n\
              KexAlgorithms curve25519-sha256\nAcceptEnv *\nPrintMotd no\nPrintLastLog no\n\
              SetEnv HOME={own}home PATH={own}bin TMPDIR={own}tmp MACHINE={} PI_OFFLINE=1 NODE_COMPILE_CACHE={cache} \
              CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 SLURM_CONF={own}slurm.conf {more}\n",
             self.name
         );
         fs::write(self.path("sshd_config"), settings).unwrap();
+    }
+
+    /// Its `cwctld` becomes this script, in which `$CWCTLD` is the real one.
+    pub fn wrap_cwctld(&self, script: &str) {
+        fs::remove_file(self.path("bin/cwctld")).unwrap();
+        self.world.script(
+            &format!("far-{}/bin/cwctld", self.name),
+            &format!("CWCTLD={CWCTLD}\n{script}"),
+        );
     }
 
     /// Adds it to the world's settings.
@@ -251,10 +262,8 @@ pub fn files_with(folder: &Path, text: &str) -> Vec<PathBuf> {
 impl Drop for Far<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!(
-                "{}",
-                fs::read_to_string(self.world.root.join("daemon.log")).unwrap_or_default()
-            );
+            let log = fs::read_to_string(self.world.root.join("daemon.log")).unwrap_or_default();
+            log.lines().rev().take(4).for_each(|line| eprintln!("{line}"));
             return self.signal_servers(Signal::SIGKILL);
         }
         if self.in_home(".local/state/cwctl").exists() {
@@ -262,7 +271,8 @@ impl Drop for Far<'_> {
         }
         self.world.say("daemon stop --runs").run();
         self.servers().into_iter().for_each(process::await_exit);
-        let sessions = self.processes().into_iter().filter(|(_, words)| words == "cwctld far ");
+        let sessions =
+            self.processes().into_iter().filter(|(_, words)| words.ends_with("cwctld far "));
         sessions.for_each(|(pid, _)| process::await_exit(pid));
     }
 }

@@ -243,7 +243,7 @@ async fn why_no_greeting(
     let code = timeout(patience, process.wait()).await.ok().and_then(|status| status.ok()?.code());
     let said = timeout(patience, complaints).await.ok().and_then(Result::ok).unwrap_or_default();
     let lines = Vec::from_iter(said.lines().map(str::trim).filter(|line| !line.is_empty()));
-    let last_words = excerpt(&lines[lines.len().saturating_sub(2)..].join(" "), 300);
+    let last_words = excerpt(&lines[lines.len().saturating_sub(3)..].join(" "), 300);
     match code {
         Some(NOT_FOUND) => {
             address.lacks_cwctld("has no cwctld on the PATH of a bare shell".to_owned())

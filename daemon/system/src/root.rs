@@ -4,6 +4,9 @@ use super::files;
 use cwctl_protocol::{CheckpointId, Environment, Error, Result, RunId, Sha256, endpoint};
 use std::path::{Path, PathBuf};
 
+/// In the state directory. It has a folder for each other machine's daemon that sends runs here.
+pub const GUESTS: &str = "cwctl-guests";
+
 const SETTINGS_FILE: &str = "config.toml";
 
 #[derive(Clone, Debug)]

@@ -130,7 +130,7 @@ impl<'a> Load<'a> {
     }
 
     /// Where a run that has not started can go now, or the limit that keeps it waiting. Of its pool,
-    /// it gets the machine with the most free slots among those that answer.
+    /// it gets the first machine that has a free slot, and prefers those that answer.
     pub fn place<'r>(&self, run: &'r Run) -> Result<Option<&'r Place>, Limit> {
         let Some(slot) = &run.slot else { return Ok(run.pool.first()) };
         // It would only be turned away too, unless it has a fallback.
@@ -149,11 +149,9 @@ impl<'a> Load<'a> {
                 Err(slot.usual_limit())
             };
         }
-        let places = run.open_places().map(|place| (place, self.free_slots(slot, Some(place))));
-        let best = places
-            .filter(|&(_, free)| free > 0)
-            .min_by_key(|&(place, free)| (self.silent.contains(&*place.machine), Reverse(free)));
-        best.map(|(place, _)| Some(place)).ok_or(Limit::Machines)
+        let free = run.open_places().filter(|place| self.free_slots(slot, Some(place)) > 0);
+        let best = free.min_by_key(|place| self.silent.contains(&*place.machine));
+        best.map(Some).ok_or(Limit::Machines)
     }
 }
 

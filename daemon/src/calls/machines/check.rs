@@ -57,7 +57,7 @@ async fn examine(
     let (name, settings) = (&address.machine.name, &address.machine.settings);
     let mut is_same_platform = true;
     if let Some(destination) = &settings.ssh {
-        let said = run(address, "uname -sm", b"").await.map_err(|error| {
+        let said = run(address, "echo; uname -sm", b"").await.map_err(|error| {
             let fix = format!(
                 "See that `ssh {destination} true` works and asks nothing. Connect once by hand to accept its host key, and load your key into your ssh agent."
             );

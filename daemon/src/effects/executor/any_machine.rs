@@ -86,6 +86,8 @@ impl Executor for AnyMachine {
     }
 
     fn await_exits(&self) -> BoxFuture<'_, ()> {
-        Box::pin(async { drop(tokio::join!(self.here.await_exits(), self.others.close())) })
+        Box::pin(async {
+            tokio::join!(self.here.await_exits(), self.others.close());
+        })
     }
 }

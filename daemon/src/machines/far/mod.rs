@@ -26,7 +26,7 @@ use cwctl_protocol::{Environment, Error, Result, RunId, machine::is_machine_name
 use cwctl_system::{
     blocking, files,
     process::{self, marker::Marker},
-    root::{Root, home},
+    root::{GUESTS, Root, home},
 };
 use std::{
     fs::File,
@@ -34,9 +34,6 @@ use std::{
     os::{fd::AsFd, unix::process::CommandExt},
     path::{Path, PathBuf},
 };
-
-/// In the state directory. It has a folder for each daemon that uses this machine.
-const GUESTS: &str = "cwctl-guests";
 
 #[derive(clap::Subcommand)]
 pub enum Part {

@@ -1,7 +1,7 @@
 //! The mark that every process of a run carries in its environment.
 
 use super::{Entry, system};
-use crate::root::Root;
+use crate::root::{GUESTS, Root};
 use cwctl_protocol::{RUN_ID_VARIABLE, RUN_ROOT_VARIABLE, RunId};
 use serde::{Deserialize, Serialize};
 use std::{
@@ -40,4 +40,13 @@ pub fn enclosing_runs(pid: i32, root: &Path) -> impl Iterator<Item = RunId> {
 fn is_guest_folder(folder: &Path, root: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
     fs::read(Root::at(root.to_owned()).identity()).is_ok_and(|identity| name.starts_with(&identity))
+}
+
+/// The run that a process is part of, if another machine's daemon has sent that here. Only the
+/// user's usual control root, which has the guests beside it, is concerned.
+pub fn enclosing_guest(pid: i32, root: &Path) -> Option<RunId> {
+    let guests = root.ends_with("cwctl").then(|| root.with_file_name(GUESTS))?;
+    let mut markers = super::lineage(pid).filter_map(|entry| Marker::of(&entry));
+    let is_guest = |marker: &Marker| marker.root.parent() == Some(&guests);
+    markers.find(is_guest).map(|marker| marker.run)
 }

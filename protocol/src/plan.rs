@@ -250,6 +250,16 @@ call!("plan.list", ListPlans => Plans, changes_state: false);
 pub struct Plans {
     /// Newest first.
     pub plans: Vec<Plan>,
+    /// The open boards that other machines' daemons have. `plan.status` asks there.
+    pub detached: Vec<DetachedPlan>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct DetachedPlan {
+    pub id: String,
+    pub machine: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]

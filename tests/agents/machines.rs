@@ -133,7 +133,7 @@ fn a_worker_there_uses_that_machines_login_and_its_status_says_so() {
     let far = Far::new(&world, "");
     world.subscribe("max");
     let run = world.fork(&checkpoint, "--on big --wait", "Go.").json();
-    assert_eq!(run["login"]["kind"], "api-key");
+    assert_eq!(run["login"], "api-key");
     let shown = world.on("status", &run).text();
     assert!(shown.lines().any(|line| line.contains("login") && line.contains("big")), "{shown}");
     assert_eq!(far.files_with("SUBSCRIPTION"), [] as [PathBuf; 0]);
@@ -174,7 +174,7 @@ fn a_live_worker_there_is_taken_over_and_goes_on() {
 fn pi_works_as_a_slurm_job_within_its_budget() {
     let world = AgentWorld::new(Agent::Pi);
     let checkpoint = world.planned();
-    let far = Far::new(&world, "slurm = []");
+    let far = Far::new(&world, "slurm = []\npassEnv = ['PI_OFFLINE']");
     let _cluster = Cluster::behind(&far);
     let run =
         world.fork(&checkpoint, "--on big --wait", "@@ bash echo $SLURMD_NODENAME > node").json();

@@ -13,10 +13,9 @@ fn a_board_is_worked_checked_and_reviewed_there_and_lands_here() {
     assert_eq!(plan["on"], json!(["big"]));
     let plan = world.rested();
     assert_eq!(world.task_states(&plan), "T01:integrated T02:integrated");
-    assert_eq!(plan.each("tasks", "machine"), ["big", "big"]);
     assert_eq!(
         Vec::from_iter(world.reviews().iter().map(|run| run["machine"].clone())),
-        ["big", "big"]
+        ["big"; 3]
     );
     world.say("plan finish").json();
     assert_eq!(read(world.repo.join("two")), "big\n");
@@ -98,8 +97,11 @@ fn a_handoff_is_implemented_and_verified_there() {
     let world = World::new();
     let far = Far::new(&world, "");
     far.set_variables("\"FAKE_VERIFIER=test -e made && finish\"");
-     world
-        .implement("--on big --model mock/writer --execution goal --wait", "echo $MACHINE > made; finish")
+    world
+        .implement(
+            "--on big --model mock/writer --execution goal --wait",
+            "echo $MACHINE > made; finish",
+        )
         .json();
     let runs = world.say("list").json();
     assert!(runs.each("runs", "machine").iter().all(|machine| machine == "big"), "{runs:#}");

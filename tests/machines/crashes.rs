@@ -19,7 +19,7 @@ fn carry_out(world: &World) {
         world.within(run.path("/worktree/path"), "git log -1 --format=%s; git status --porcelain"),
         "Made\n?? loose\n"
     );
-    assert_eq!(answer(world, &format!("logs --stderr {}", run.id())).stdout, "said\n");
+    assert_eq!(answer(world, &format!("logs --stream stderr {}", run.id())).stdout, "said\n");
     assert_eq!(answer(world, "list --json").json().each("runs", "id").len(), 1);
     assert_eq!(answer(world, "lease list --json").json()["leases"], json!([]));
 }

@@ -12,7 +12,7 @@ fn a_run_goes_on_without_its_link_and_its_news_arrives_once_and_in_order() {
         world.counted()
     );
     let run = far.running(&world.exec("--on big --on local --write", script).json());
-    let mut log = world.on("logs -f", &run).spawn();
+    let mut log = world.on("logs -f --stream stdout", &run).spawn();
     assert_eq!(log.line(), "one");
     far.cut_link();
     assert_has(&world.await_event("run.unreachable", run.id())["text"], "The run goes on there");
@@ -152,7 +152,7 @@ fn more_runs_than_a_connection_takes_open_a_second_and_wait_for_their_slots() {
     runs[..11].iter().for_each(|run| drop(far.running(run)));
     assert_eq!(
         (world.status(&runs[11])["held"].take(), far.connections_made()),
-        (json!("machine"), 2)
+        (json!("waiting for a slot on big; see `cwctl machine list`"), 2)
     );
     world.on("stop", &runs[0]).json();
     far.running(&runs[11]);

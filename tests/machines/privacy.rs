@@ -16,8 +16,7 @@ fn a_variable_travels_only_by_name_and_by_no_disk_or_command_line() {
     let mut agent =
         world.program(on_path("ssh-agent")).args(["-D", "-a"]).args([world.path("agent")]).spawn();
     agent.await_line("SSH_AUTH_SOCK");
-    let script =
-        format!("echo ${{#TOKEN}} ${{OTHER-unset}} ${{SSH_AUTH_SOCK-unset}}; {gate}");
+    let script = format!("echo ${{#TOKEN}} ${{OTHER-unset}} ${{SSH_AUTH_SOCK-unset}}; {gate}");
     let run = (world.exec("--on big", script).env("SSH_AUTH_SOCK", world.path("agent")))
         .env("TOKEN", "SECRET-TOKEN")
         .env("OTHER", "SECRET-OTHER")
@@ -30,7 +29,8 @@ fn a_variable_travels_only_by_name_and_by_no_disk_or_command_line() {
         let environment = String::from_utf8_lossy(&environment);
         assert!(
             !is_there
-                || !(environment.contains("SECRET-OTHER") || environment.contains("SSH_AUTH_SOCK=/tmp/ssh-"))
+                || !(environment.contains("SECRET-OTHER")
+                    || environment.contains("SSH_AUTH_SOCK=/tmp/ssh-"))
         );
     }
     assert_eq!(files_with(&world.path(""), "SECRET-"), [] as [PathBuf; 0]);
@@ -88,8 +88,9 @@ fn a_worker_there_commands_neither_this_daemon_nor_that_machines_own() {
     let world = World::new();
     let far = Far::new(&world, "");
     let refusal = || {
-        let run = world.start("cwctl exec -- true >&2 || finish").args(["--on", "big", "--wait"]).json();
-        world.on("logs --stderr", &run).text()
+        let run =
+            world.start("cwctl exec -- true >&2 || finish").args(["--on", "big", "--wait"]).json();
+        world.on("logs --stream stderr", &run).text()
     };
     assert_has(refusal(), "cannot be started from inside the run r1");
     far.shell("cwctl list").text();

@@ -17,7 +17,7 @@ fn a_command_runs_there_on_what_the_checkout_has() {
         ("failed exit-status", "big", &json!(3))
     );
     assert_eq!(world.stdout_of(&run), "big unset uncommitted\n");
-    assert_eq!(world.on("logs --stderr", &run).text(), "complaint\n");
+    assert_eq!(world.on("logs --stream stderr", &run).text(), "complaint\n");
     assert_has(world.on("status", &run).text(), "big");
     assert_eq!(far.files_with("SECRET-"), [] as [std::path::PathBuf; 0]);
     assert_eq!(world.repo_state(), before);
@@ -48,6 +48,7 @@ fn a_workers_commits_and_files_come_back_and_land() {
     assert_eq!(std::fs::read(world.repo.join("bin äry")).unwrap(), b"\0\xff");
 
     far.mend_link();
+    world.on("worktree remove", &run).json();
     world.say("prune --older-than 0s").json();
     world.assert_no_worktree();
     for folder in ["worktrees", "state", "runs", "projects", "files", "inputs"] {
@@ -61,7 +62,7 @@ fn a_run_that_is_going_is_followed_diffed_written_to_and_stopped() {
     let far = Far::new(&world, "");
     let script = "echo first; while read -r line; do echo $line > told; echo got $line; done";
     let run = far.running(&world.exec("--on big --write", script).json());
-    let mut log = world.on("logs -f", &run).spawn();
+    let mut log = world.on("logs -f --stream stdout", &run).spawn();
     assert_eq!(log.line(), "first");
     assert_eq!(world.on("send", &run).args(["hello"]).json()["state"], "delivered");
     assert_eq!(log.line(), "got hello");

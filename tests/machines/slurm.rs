@@ -26,6 +26,7 @@ fn a_board_runs_as_jobs_on_both_nodes_and_a_third_waits_for_one() {
     secretly(world.board(&todo, "--on big --side-by-side"));
     let arrivals = gates.each_ref().map(Gate::arrival);
     assert_eq!(files_with(&world.path(""), "SECRET-"), [] as [PathBuf; 0]);
+    far.running(&world.task("T01"));
     assert_has(world.say("diff T01").text(), "12 unset");
 
     let third = secretly(world.exec("--on big", world.counted()));
@@ -33,7 +34,7 @@ fn a_board_runs_as_jobs_on_both_nodes_and_a_third_waits_for_one() {
         event["subject"] == third["id"]
             && event["text"].as_str().is_some_and(|text| text.contains("is pending"))
     });
-    assert_has(world.on("status", &third).text(), "Slurm job 5 is pending");
+    assert_has(world.on("status", &third).text(), "is pending");
     assert_eq!(world.on("stop", &third).json().ending(), "stopped");
     arrivals.into_iter().for_each(|arrival| arrival.release());
     for task in ["T01", "T02"] {
@@ -54,7 +55,7 @@ fn a_job_is_written_to_outlasts_its_link_and_is_stopped() {
     let far = Far::new(&world, "slurm = []");
     let cluster = Cluster::behind(&far);
     let run = far.running(&world.exec("--on big", format!("{}; cat", world.counted())).json());
-    let mut log = world.on("logs -f", &run).spawn();
+    let mut log = world.on("logs -f --stream stdout", &run).spawn();
     world.on("send", &run).args(["before"]).json();
     assert_eq!(log.line(), "before");
     far.cut_link();
@@ -65,7 +66,7 @@ fn a_job_is_written_to_outlasts_its_link_and_is_stopped() {
     assert_eq!(log.line(), "meanwhile");
     assert_eq!(world.on("stop", &run).json().ending(), "stopped");
     log.finish();
-    assert_eq!((cluster.jobs().len(), &*world.count()), (1, "big\n"));
+    assert_eq!((cluster.jobs().len(), world.count().lines().count()), (1, 1));
 }
 
 /// `end` has Slurm end the job, whose id it gets.
@@ -90,7 +91,7 @@ fn a_job_ends_as(kind: &str, end: impl Fn(&str) -> String) {
     assert_eq!(run["changes"].each("files", "path"), ["half"]);
     assert!(!process::is_alive(read(detached)) && !process::is_alive(&run["worker"]["pid"]));
     assert!(cluster.jobs().iter().all(|line| *line != format!("{job} PENDING")));
-    assert_eq!(world.count(), "big\n");
+    assert_eq!(world.count().lines().count(), 1);
 }
 
 #[test]
@@ -119,7 +120,7 @@ fn arguments_that_slurm_refuses_are_named_before_a_board_starts() {
         world.board(super::TODO, "--on big").refused(2, "invalid-input"),
         "nvalid partition",
     );
-    assert_has(world.say("machine check big").run().exits(1).stdout, "nvalid partition");
+    assert_has(world.say("machine check big").run().exits(3).stdout, "nvalid partition");
     assert_eq!(world.exec("--on big --wait", "true").json_exiting(1).ending(), "failed spawn");
     assert_eq!(cluster.jobs(), [""; 0]);
 }

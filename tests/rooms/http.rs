@@ -315,7 +315,9 @@ fn a_room_shows_and_judges_a_run_on_another_machine() {
         world.start(&format!("echo $MACHINE > made; {gate}; finish")).args(["--on", "big"]).json();
     let arrival = gate.arrival();
     let [view, _, owner] = share(&world, run.id());
-    assert_has(ask(&view, json!({"read": "work", "run": run.id()})), "made");
+    let work = ask(&view, json!({"read": "work", "run": run.id()}));
+    let trees = json!([work["base"], work["tree"]]);
+    assert_has(ask(&view, json!({"read": "files", "run": run.id(), "trees": trees})), "made");
     arrival.release();
     world.ended(&run);
     let tree = &ask(&view, json!({"read": "work", "run": run.id()}))["tree"];

@@ -92,7 +92,7 @@ impl<'a> Far<'a> {
         world.script(&format!("far-{name}/enter"), &enter);
         let serve = format!(
             "[[ -e {own}down ]] && echo 'No route to host' >&2 && exit 1
-             echo $$ >> {own}servers; exec {own}enter /usr/sbin/sshd -i -f {own}sshd_config"
+             echo $$ >> {own}servers; exec setsid {own}enter /usr/sbin/sshd -i -f {own}sshd_config"
         );
         world.script(&format!("far-{name}/serve"), &serve);
         self.set_variables("");

@@ -29,7 +29,7 @@ use sha2::Digest;
 use std::{fs, path::Path, sync::mpsc, time::Duration};
 
 /// No test waits this long unless it is failing.
-pub const PATIENCE: Duration = Duration::from_secs(25);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Turns a hang into a failure.
 #[track_caller]

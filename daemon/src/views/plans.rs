@@ -27,7 +27,11 @@ pub async fn plan_status(reader: &Reader, query: JobQuery) -> Result<Plan> {
 /// Blocks.
 pub fn list_plans(view: &View) -> Plans {
     let boards = view.all_jobs().into_iter().filter(|job| job.board().is_some()).take(LISTED);
-    build!(Plans { plans: boards.map(|job| describe_plan(&JobView::exactly(view, job))).collect() })
+    let plans = boards.map(|job| describe_plan(&JobView::exactly(view, job))).collect();
+    let elsewhere = crate::machines::detached::open_boards(&view.root).into_iter();
+    let detached =
+        elsewhere.map(|board| build!(plan::DetachedPlan { id: board.id, machine: board.machine }));
+    build!(Plans { plans, detached: detached.collect() })
 }
 
 pub async fn wait_for_plan(reader: &Reader, call: WaitForPlan) -> Result<Plan> {

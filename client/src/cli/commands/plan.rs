@@ -12,8 +12,8 @@ use crate::cli::{
 use cwctl_protocol::{
     Result, build,
     plan::{
-        AmendPlan, ClearPlan, FinishPlan, GetPlan, GetPlanDiff, GetPlanReport, ListPlans,
-        PausePlan, Plan, PlanState, ResumePlan, StopPlan, WaitForPlan,
+        AmendPlan, ClearPlan, DetachedPlan, FinishPlan, GetPlan, GetPlanDiff, GetPlanReport,
+        ListPlans, PausePlan, Plan, PlanState, Plans, ResumePlan, StopPlan, WaitForPlan,
     },
 };
 use std::path::Path;
@@ -138,7 +138,15 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
         Command::Start(arguments) => return start(cx, *arguments).await,
         Command::List => {
             let reply = cx.daemon.call(&ListPlans::default()).await?;
-            out.reply(&reply.raw, || show::plan::list(out, &reply.value.plans));
+            out.reply(&reply.raw, || {
+                let Plans { plans, detached, .. } = &reply.value;
+                if !plans.is_empty() || detached.is_empty() {
+                    show::plan::list(out, plans);
+                }
+                for DetachedPlan { id, machine, .. } in detached {
+                    out.line(format!("{id} is on {machine}. `cwctl plan status {id}` asks there."));
+                }
+            });
             return Ok(Exit::Done);
         }
         Command::Wait { awaited, after } => {

@@ -12,7 +12,6 @@ use cwctl_protocol::{
 };
 use serde::{Deserialize, Serialize};
 use std::{
-    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     path::Path,
 };

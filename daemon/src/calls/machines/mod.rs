@@ -125,7 +125,8 @@ fn edit(daemon: &Daemon, env: &Environment, change: impl FnOnce(&mut Table)) -> 
     machines.set_dotted(false);
     change(&mut machines);
     document["machines"] = Item::Table(machines);
-    let mut after = document.to_string();
+    let mark = if before.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    let mut after = format!("{mark}{document}");
     if before.contains("\r\n") {
         after = after.replace("\r\n", "\n").replace('\n', "\r\n");
     }

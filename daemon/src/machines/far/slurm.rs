@@ -258,6 +258,7 @@ pub(super) async fn follow(
         if recorded.is_some_and(|outcome| !was_signalled(&outcome) && notice(&folder).is_none()) {
             break String::new();
         }
+        let sign_of_life = await_sign_of_life(&folder);
         let state = state_of(host, &job, &id).await;
         match &state {
             JobState::Over(state) => break state.clone(),
@@ -284,7 +285,6 @@ pub(super) async fn follow(
                 {
                     let _ = hand_over(host, &id, &folder, passed).await;
                 }
-                pause = pause.min(Duration::from_secs(1));
             }
         }
         // Where the keeper could not be told, only Slurm can stop it.
@@ -299,6 +299,7 @@ pub(super) async fn follow(
         }
         tokio::select! {
             () = sleep(pause) => pause = (pause * 3 / 2).min(LONGEST_PAUSE),
+            () = sign_of_life => pause = FIRST_PAUSE,
             () = channel.stop.cancelled(), if !is_stopped => {}
         }
     };
@@ -309,6 +310,18 @@ pub(super) async fn follow(
         return Finale::Unrecorded(Some(Failure::new(FailureKind::Spawn, cause)));
     }
     finale(&folder, &job, &id, notice(&folder).unwrap_or(&last_state))
+}
+
+/// Returns when the job makes a further file. Unlike a question to Slurm, a look costs the cluster nothing.
+fn await_sign_of_life(folder: &StateDir) -> impl Future<Output = ()> {
+    let signs =
+        || [folder.handover(), folder.launcher(), folder.outcome()].map(|file| file.exists());
+    let before = signs();
+    async move {
+        while signs() == before {
+            sleep(FIRST_PAUSE * 2).await;
+        }
+    }
 }
 
 fn was_signalled(outcome: &Outcome) -> bool {

@@ -4,6 +4,7 @@ import sys
 
 import agents
 import commands
+import machines
 import plans
 import room
 import scale
@@ -19,6 +20,8 @@ ALL = {
     "landing": agents.landing,
     "list": plans.long_list,
     "room": room.many_files,
+    "remote": machines.remote_start,
+    "fleet": machines.fleet,
     "keepers": scale.keepers,
     "live": scale.live_runs,
     "ended": scale.ended_runs,

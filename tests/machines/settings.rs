@@ -86,7 +86,8 @@ fn a_check_names_what_is_missing_there_and_copies_cwctl() {
     assert_has(health(&checks, "path").1, "home/tools");
 
     std::os::unix::fs::symlink(on_path("git"), far.path("bin/git")).unwrap();
-    world.settings_file("[machines.big]\nssh = 'big'\npath = ['~/tools']");
+    world.settings_file("");
+    world.shell("cwctl machine add big --ssh big --path ~/tools").text();
     let checks = world.say("machine check big").json();
     assert_eq!([health(&checks, "agent pi").0, health(&checks, "sandbox").0], ["ok", "ok"]);
     assert_eq!(world.start("finish").args(["--on", "big", "--wait"]).json()["machine"], "big");

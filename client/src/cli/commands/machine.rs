@@ -13,6 +13,7 @@ use cwctl_protocol::{
         RemoveMachine, SearchPath,
     },
 };
+use std::path::Path;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -64,6 +65,13 @@ fn words(text: String) -> Result<Vec<String>> {
         .ok_or_else(|| Error::invalid(format!("a quote is not closed in: {text}"), "Close it."))
 }
 
+/// Your shell has put this machine's home in place of a `~`, where that machine's was meant.
+fn from_that_home(folder: String) -> String {
+    let below = std::env::home_dir()
+        .and_then(|home| Some(Path::new(&folder).strip_prefix(home).ok()?.to_owned()));
+    below.map_or(folder, |below| format!("~/{}", below.display()))
+}
+
 pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
     let (out, env) = (cx.out, files::environment());
     match command {
@@ -73,7 +81,7 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
                 ssh_options: words(ssh_options.unwrap_or_default())?,
                 slurm: slurm.map(words).transpose()?,
                 slots,
-                path: SearchPath::Listed(path),
+                path: SearchPath::Listed(path.into_iter().map(from_that_home).collect()),
                 pass_env,
                 include_files,
             });

@@ -173,6 +173,8 @@ pub(super) fn grants(state: &State) -> Vec<(RunId, Input)> {
     let mut leases: Vec<&Scope> =
         state.active_runs().filter_map(|run| run.lease.as_ref()).collect();
     let mut asked_for: BTreeSet<&Path> = BTreeSet::new();
+    // The tasks of a board have one pool, which need be searched only once.
+    let mut full_pool = None;
     for run in state.runs.values().filter(|run| run.is_held()) {
         if let Some(wanted) = &run.wants_lease {
             // Of the runs that want one checkout, only the first can get it.
@@ -186,7 +188,14 @@ pub(super) fn grants(state: &State) -> Vec<(RunId, Input)> {
         if run.awaits.is_some() || run.lacks_environment {
             continue;
         }
-        match load.place(run) {
+        if run.awaits_slot == Some(Limit::Machines) && full_pool == Some((slot, &run.pool)) {
+            continue;
+        }
+        let placed = load.place(run);
+        if placed == Err(Limit::Machines) && run.avoids.is_empty() {
+            full_pool = Some((slot, &run.pool));
+        }
+        match placed {
             Ok(place) => {
                 let other = place.filter(|place| place.slots.is_some());
                 load.take(slot, other.map(|place| &*place.machine));

@@ -90,7 +90,7 @@ pub fn require_detachable(
     } else {
         return Ok(());
     };
-    let hint = "Leave --detach out. The tasks then run there all the same, and go on while this machine sleeps.";
+    let hint = "Leave --detach out. The tasks then run there all the same, and those that have begun go on while this machine sleeps.";
     Err(Error::invalid(format!("this board cannot be detached, since it needs {needs}"), hint))
 }
 

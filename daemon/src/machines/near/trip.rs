@@ -49,7 +49,7 @@ const PATIENCE: Duration = Duration::from_secs(900);
 pub(super) struct Departure {
     /// Of the far side's folder. The same name may come to mean another machine.
     identity: String,
-    /// The far side has said that the run has begun.
+    /// Its keeper has been heard.
     has_begun: bool,
     /// The commits that both sides have.
     pub commits: Vec<ObjectId>,
@@ -262,16 +262,22 @@ impl<'a> Trip<'a> {
             FromFar::Refused(error) => return Err(Break::Link(error)),
             _ => return Err(Break::Link(unexpected(address))),
         };
-        if !departure.has_begun {
-            departure.has_begun = true;
-            let _ = self.save(departure.clone(), Durability::Synced).await;
-        }
+        let mut observed = channel.observed.subscribe();
+        // The far side may yet die before it has started a keeper, so only a keeper's word counts.
+        let note_beginning = async {
+            if !departure.has_begun && observed.wait_for(Option::is_some).await.is_ok() {
+                let begun = Departure { has_begun: true, ..departure.clone() };
+                let _ = self.save(begun, Durability::Synced).await;
+            }
+            std::future::pending().await
+        };
         channel
             .awaits
             .send_if_modified(|wait| wait.take_if(|wait| wait.is_unreachable()).is_some());
         let Session { sender, receiver, .. } = &mut session;
         let ended = tokio::select! {
             cause = self.relay_orders(sender, messages, channel) => Err(cause),
+            never = note_beginning => never,
             ended = self.relay_news(receiver, scratch.path(), channel) => ended,
         };
         let ended = ended.map_err(broken)?;

@@ -8,8 +8,8 @@ use cwctl_core::{
     job::reviews::is_review_part,
     lease::Scope,
     run::{
-        Ending, KeeperPause, Notice, NoticeKind, Observed, Outcome, Receipt, Report, Run,
-        RunCommand, WorktreeChange,
+        Ending, KeeperPause, MachineWait, Notice, NoticeKind, Observed, Outcome, Receipt, Report,
+        Run, RunCommand, WorktreeChange,
     },
 };
 use cwctl_protocol::{
@@ -83,7 +83,8 @@ pub fn require_truthful(world: &World, run: &Run) {
         assert!(has_finished, "run {} is called finished", run.id());
     }
     assert!(
-        run.status.pause.is_none() || run.status.state == RunState::Running,
+        run.status.pause.is_none()
+            || matches!(run.status.state, RunState::Running | RunState::Unreachable),
         "run {} is paused, and not running",
         run.id()
     );
@@ -117,6 +118,9 @@ pub fn carry_out(world: &mut World, effect: Effect) {
         }
         Effect::Launch(run) if world.by_chance(30) => {
             report(world, run.id(), Report::LaunchFailed("no memory".to_owned()))
+        }
+        Effect::Launch(run) if run.status.other_machine().is_some() && world.by_chance(5) => {
+            report(world, run.id(), Report::Undelivered)
         }
         Effect::Launch(run) => launch(world, run),
         Effect::Reattach(run) if world.keepers.contains_key(&run.number()) => {
@@ -198,7 +202,14 @@ pub fn follow(world: &mut World, run: RunId) {
             keeper.fate = Fate::Ended(Box::new(outcome(world, &keeper)));
         }
     }
+    let is_elsewhere = keeper.run.status.other_machine().is_some();
     let next = match &keeper.fate {
+        _ if is_elsewhere && world.by_chance(4) => {
+            world.steps.push(Step::Follow(run.clone()));
+            Report::Awaits(
+                world.rng.bool().then(|| MachineWait::Unreachable("no route".to_owned())),
+            )
+        }
         Fate::Working => {
             world.steps.push(Step::Follow(run.clone()));
             Report::Observed(Box::new(keeper.observed.clone()))

@@ -5,7 +5,7 @@ use cwctl_core::{
     Command,
     job::{Job, test_first::beneath},
     lease::Scope,
-    queue::Slot,
+    queue::{Place, Slot},
     run::{Examination, NewRun, Run, RunCommand, STATUS_FORMAT, Sponsor},
     schedule::{Firing, ScheduleCommand},
 };
@@ -34,6 +34,7 @@ pub fn plain(world: &mut World, kind: Kind) -> NewRun {
             run_dir: "/runs".into()
         }),
         lease: (slot.is_some() && world.rng.bool()).then_some(checkout),
+        pool: if slot.is_some() && world.by_chance(5) { pool() } else { Vec::new() },
         slot,
         environment: Some(world.environment()),
         has_end_hook: world.rng.u8(..6) == 0,
@@ -45,6 +46,10 @@ pub fn plain(world: &mut World, kind: Kind) -> NewRun {
         wake_text: (kind == Kind::Wake).then(|| "Wake up".to_owned()),
         answer: None,
     }
+}
+
+fn pool() -> Vec<Place> {
+    ["big", "small"].map(|name| Place { machine: name.to_owned(), slots: Some(2) }).into()
 }
 
 pub fn for_job(world: &mut World, job: &Job, part: &str, is_aside: bool) -> NewRun {

@@ -36,6 +36,9 @@ def serve_ssh(world: World) -> None:
         raise RuntimeError("sshd did not start")
     options = f"-F /dev/null -p {port} -i {far}/user -o UserKnownHostsFile={far}/known"
     world.cwctl("machine", "add", "big", "--ssh", "127.0.0.1", "--ssh-options", options, "--slots", "100")
+    # This returns only once the worktrees there are gone.
+    world.callback(world.time, "cwctl", "machine", "remove", "big")
+    world.callback(world.time, "cwctl", "daemon", "stop", "--runs")
 
 
 def remote_start(world: World) -> Iterator[str]:

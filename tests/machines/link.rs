@@ -157,3 +157,33 @@ fn more_runs_than_a_connection_takes_open_a_second_and_wait_for_their_slots() {
     world.on("stop", &runs[0]).json();
     far.running(&runs[11]);
 }
+
+#[test]
+fn a_link_that_stays_lost_is_a_need_and_keeps_no_daemon_from_stopping() {
+    let world = World::new();
+    world.settings_file("workers.patienceSeconds = 1");
+    let far = Far::new(&world, "");
+    let run = far.running(&world.start("hang").args(["--on", "big"]).json());
+    far.cut_link();
+    let need = world.on("wait", &run).json_exiting(3)["attention"][0].take();
+    assert_eq!([need.str("/kind"), need.str("/remedy")], ["stalled", "cwctl machine check big"]);
+    let stopped = world.say("daemon stop --runs").run();
+    assert_has(stopped.stdout + &stopped.stderr, run.id());
+    far.mend_link();
+    assert_eq!(world.await_event("run.ended", run.id())["state"], "stopped");
+}
+
+#[test]
+fn the_users_own_shared_connection_is_used() {
+    let world = World::new();
+    let far = Far::new(&world, "");
+    let shared = format!("ControlPath {}\n", world.path("shared").display());
+    world.write("ssh_config", read(world.path("ssh_config")) + &shared);
+    let mut users =
+        world.program(world.path("bin/ssh")).args(["-M", "big", "echo open; cat"]).converse();
+    users.await_line("open");
+    far.refuse_connections();
+    assert_eq!(world.exec("--on big --wait", "true").json()["machine"], "big");
+    world.say("daemon stop").text();
+    users.finish();
+}

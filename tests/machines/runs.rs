@@ -110,10 +110,7 @@ fn a_retry_goes_on_where_the_work_is_or_takes_it_along() {
         world.start("echo big > trail; touch built; finish").args(["--on", "big", "--wait"]).json();
     let retry = |run: &Value, flags: &str| {
         let script = "echo ${MACHINE-local} $(ls built) >> trail; finish";
-        world
-            .on(&format!("retry --wait {flags}").trim_end().to_owned(), run)
-            .flag("--prompt", script)
-            .json()
+        world.on(format!("retry --wait {flags}").trim_end(), run).flag("--prompt", script).json()
     };
     world.within(first.path("/worktree/path"), "echo by-hand >> trail");
     let second = retry(&first, "");
@@ -227,4 +224,27 @@ fn a_folder_outside_git_or_a_run_in_place_cannot_go() {
     world.assert_nothing_started();
     let run = world.exec("--on big --wait", "echo $MACHINE; ls").cwd(world.path("tmp")).json();
     assert_eq!(world.stdout_of(&run), "big\n");
+}
+
+#[test]
+fn work_that_arrives_damaged_fails_the_run_and_stays_there_for_a_retry() {
+    let world = World::new();
+    let far = Far::new(&world, "");
+    let (git, mark) = (on_path("git"), far.path("damaged"));
+    std::fs::remove_file(far.path("bin/git")).unwrap();
+    let damaging = format!(
+        "[[ $* == *pack-objects* ]] && mkdir {1} 2>/dev/null && {{ {0} \"$@\" | sed 's/PACK/KCAP/'; exit; }}\nexec {0} \"$@\"",
+        git.display(),
+        mark.display()
+    );
+    world.script("far-big/bin/git", &damaging);
+    let run =
+        world.start("echo paid-for > made; finish").args(["--on", "big", "--wait"]).json_exiting(1);
+    assert_eq!(run.ending(), "failed worktree");
+    assert_has(&run["failure"]["message"], "did not come back whole from big");
+    world.on("worktree remove", &run).refused(3, "would-lose-work");
+    world.say("prune --older-than 0s --unreviewed").json();
+    world.say("machine remove big").refused(3, "would-lose-work");
+    let again = world.on("retry --wait --prompt finish", &run).json();
+    assert_eq!(read(again.path("/cwd").join("made")), "paid-for\n");
 }

@@ -3,6 +3,8 @@
 //! `CWCTL_TEST_MACHINES` sets their number. The benchmark `fleet` runs this with 200.
 
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
+// The core may not read the clock or the environment. Its test may.
+#![allow(clippy::disallowed_types, clippy::disallowed_methods)]
 
 use cwctl_core::{
     Command, Effect, Recalled, State, decide,

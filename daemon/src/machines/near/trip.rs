@@ -41,7 +41,8 @@ use tokio::time::{Instant, interval_at, sleep};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// After so long without an answer, the user is told. The time that this machine sleeps does not count.
+/// After so long without an answer, the user is told, unless `workers.patienceSeconds` says otherwise.
+/// The time that this machine sleeps does not count.
 const PATIENCE: Duration = Duration::from_secs(900);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -174,10 +175,11 @@ impl<'a> Trip<'a> {
 
     fn describe_outage(&self, error: &Error, since: Instant, channel: &Channel) -> MachineWait {
         let (cause, has_left) = (error.message.trim_end_matches('.'), self.departure().is_some());
+        let patience = self.arrival.spec.fork().and_then(|fork| fork.at_limits.patience_seconds);
         let consequence = if has_left { "The run goes on there" } else { "The run has not begun" };
         if has_left && channel.stop.is_cancelled() {
             MachineWait::StopOwed(format!("{cause}. The run is stopped once the link is back."))
-        } else if since.elapsed() > PATIENCE {
+        } else if since.elapsed() > patience.map_or(PATIENCE, Duration::from_secs_f64) {
             MachineWait::Overdue(format!("{cause}. {consequence}."))
         } else {
             MachineWait::Unreachable(format!("{cause}. {consequence}."))

@@ -54,7 +54,8 @@ pub async fn submit(
     }
     let mut draft = prepare(daemon, content_of(&environment), draft_run).await?;
     draft.spec.idempotency = idempotency;
-    if let Some(placement) = &draft.spec.placement {
+    // A retry, which may carry an answer, waits for the machine that its last attempt was on.
+    if let Some(placement) = draft.spec.placement.as_ref().filter(|_| draft.spec.retry.is_none()) {
         daemon.machines.require_an_answer(placement).await?;
     }
     admit_for_caller(daemon, draft, environment).await

@@ -1,6 +1,7 @@
 //! What has happened lately, what it cost, and what needs the user.
 
 use crate::{
+    plan::DetachedPlan,
     status::{Status, Usage},
     workflow::Need,
 };
@@ -34,6 +35,8 @@ pub struct Digest {
     pub usage: Usage,
     /// The part of that which went on reviews.
     pub review_usage: Usage,
+    /// The open boards of other machines' daemons, of which the rest says nothing.
+    pub detached: Vec<DetachedPlan>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]

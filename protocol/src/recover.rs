@@ -33,6 +33,8 @@ pub struct Recovery {
     /// Those that live, or with `killed` those that were ended.
     pub processes: Vec<Survivor>,
     pub killed: bool,
+    /// Its machine was abandoned, so nothing is known of its processes.
+    pub unreachable: bool,
 }
 
 /// A process that provably belongs to the run.

@@ -129,17 +129,41 @@ fn a_machine_that_has_lost_a_run_never_runs_it_again() {
 }
 
 #[test]
-fn the_runs_of_a_machine_that_is_abandoned_become_unknown() {
+fn only_a_silent_machine_is_abandoned_and_its_runs_are_ended_if_it_comes_back() {
     let world = World::new();
-    let (far, gate) = (Far::new(&world, ""), world.gate());
-    let run = far.running(&world.exec("--on big", &gate).json());
+    let far = Far::new(&world, "");
+    let run = far.running(&world.exec("--on big", "sleep 1000").json());
+    assert_has(
+        world.say("machine remove big --abandon").refused(3, "would-lose-work"),
+        "It answers",
+    );
     far.cut_link();
     world.await_event("run.unreachable", run.id());
     world.say("machine remove big --abandon").json();
-    assert_eq!(world.ended(&run).ending(), "unknown");
+    assert_has(world.ended(&run).warning("keeper-lost"), "may still be going there");
+    assert_has(world.on("recover", &run).text(), "not known");
     assert_eq!(world.on("recover --kill", &run).json()["status"].ending(), "failed lost");
-    gate.open();
+
+    far.mend_link();
+    world.say("machine add big --ssh big").text();
+    world.say("machine remove big").text();
+    assert!(!process::is_alive(&run["worker"]["pid"]));
+    assert_eq!(tree(&far.in_home(".local/state/cwctl-guests")).len(), 0);
     far.await_keeper(&run);
+}
+
+#[test]
+fn an_answer_to_a_worker_that_has_ended_waits_for_the_link() {
+    let world = World::new();
+    let far = Far::new(&world, "");
+    let run = world.start("finish 'Which port? \\nResult: blocked'").args(["--on", "big"]).json();
+    world.await_event("run.ended", run.id());
+    far.cut_link();
+    let answered = world.on("answer", &run).args(["PORT-80"]).json();
+    world.await_event("run.unreachable", answered.id());
+    far.mend_link();
+    world.await_event("run.ended", answered.id());
+    assert_has(world.prompt_of(&answered), "PORT-80");
 }
 
 #[test]
@@ -166,7 +190,10 @@ fn a_link_that_stays_lost_is_a_need_and_keeps_no_daemon_from_stopping() {
     let run = far.running(&world.start("hang").args(["--on", "big"]).json());
     far.cut_link();
     let need = world.on("wait", &run).json_exiting(3)["attention"][0].take();
-    assert_eq!([need.str("/kind"), need.str("/remedy")], ["stalled", "cwctl machine check big"]);
+    assert_eq!(
+        [need.str("/kind"), need.str("/remedy")],
+        ["stalled", "wait, or cwctl machine check big"]
+    );
     let stopped = world.say("daemon stop --runs").run();
     assert_has(stopped.stdout + &stopped.stderr, run.id());
     far.mend_link();

@@ -248,3 +248,17 @@ fn work_that_arrives_damaged_fails_the_run_and_stays_there_for_a_retry() {
     let again = world.on("retry --wait --prompt finish", &run).json();
     assert_eq!(read(again.path("/cwd").join("made")), "paid-for\n");
 }
+
+#[test]
+fn a_commands_changes_can_land_and_its_ignored_files_are_named_where_they_stay() {
+    let world = World::new();
+    world.commit(&[(".gitignore", "built\n")]);
+    let far = Far::new(&world, "");
+    let run = world.exec("--on big --wait", "touch made").json();
+    world.land(&run);
+    assert!(world.repo.join("made").exists());
+    let run = world.exec("--on big --wait", "touch built").json();
+    let refusal = world.on("worktree remove", &run).refused(3, "would-lose-work");
+    assert_has(&refusal, "built");
+    assert_has(&refusal, far.path("home").to_str().unwrap());
+}

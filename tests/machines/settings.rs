@@ -99,7 +99,7 @@ fn a_prune_leaves_there_what_is_still_needed_and_says_what_it_could_not_reach() 
     let far = Far::new(&world, "");
     let kept = world.start("touch made; finish").args(["--on", "big", "--wait"]).json();
     let going = far.running(&world.exec("--on big", "cat").json());
-    world.exec("--on big --wait", "true").json();
+    world.on("accept", &world.exec("--on big --wait", "true").json()).json();
     world.say("prune --older-than 0s").json();
     assert_eq!(far.holds("worktrees"), [kept.id(), going.id()]);
     assert_eq!(far.holds("state"), ["1", "2"]);

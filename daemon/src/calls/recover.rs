@@ -49,6 +49,9 @@ pub async fn recover(
         checkout: spec.map_or(status.cwd.clone(), |spec| spec.scope.path),
         processes,
         killed: call.kill,
+        unreachable: status
+            .other_machine()
+            .is_some_and(|name| daemon.machines.address(name).is_none()),
         status,
     }))
 }

@@ -283,7 +283,7 @@ struct Route {
 /// The connections to all machines.
 pub struct Connections {
     root: Root,
-    /// By the destination and the options.
+    /// By the machine's name, its destination and its options.
     routes: Mutex<HashMap<Vec<String>, Arc<tokio::sync::Mutex<Route>>>>,
 }
 
@@ -313,7 +313,8 @@ impl Connections {
     async fn connection(&self, address: &Address) -> Result<Option<Arc<Connection>>> {
         let (settings, asked_at) = (&address.machine.settings, Instant::now());
         let Some(destination) = &settings.ssh else { return Ok(None) };
-        let key = [std::slice::from_ref(destination), &settings.ssh_options].concat();
+        let key = [&[address.machine.name.clone(), destination.clone()][..], &settings.ssh_options]
+            .concat();
         let shared = self
             .routes
             .lock()

@@ -112,7 +112,7 @@ impl Api {
                     confined_to: peer.confined_to.clone(),
                 };
                 if let Some(forwarded) =
-                    forward(&cx.daemon, method, object(&params), cx.caller).await
+                    forward(&cx.daemon, method, object(&params), cx.caller).await?
                 {
                     // Its own method says what is wrong with the parameters.
                     drop(handler(cx.clone(), object(&params))?);

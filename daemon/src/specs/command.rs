@@ -1,8 +1,9 @@
 //! Any program, as a run.
 
 use super::RunDraft;
-use crate::{specs::options::draft_options, validate, views::View};
+use crate::{machines::pool, specs::options::draft_options, validate, views::View};
 use cwctl_core::environment::Submitter;
+use cwctl_git::Repo;
 use cwctl_keeper::spec::{CommandSpec, Work};
 use cwctl_protocol::{
     Error, Result,
@@ -21,7 +22,8 @@ pub fn draft_command(view: &View, exec: &Exec, submitter: &Submitter) -> Result<
         .cwd
         .as_ref()
         .ok_or_else(|| Error::invalid("no `cwd` was given", "Name the folder to run it in."))?;
-    let writes = exec.write || exec.isolation == Some(Isolation::Worktree);
+    let is_sent = pool::leaves(&exec.on) && Repo::top_of(cwd).is_some();
+    let writes = exec.write || is_sent || exec.isolation == Some(Isolation::Worktree);
     for (field, is_given) in [("queue", exec.queue), ("ownedFiles", exec.owned_files.is_some())] {
         if is_given && !writes {
             return Err(Error::invalid(

@@ -6,6 +6,7 @@ use super::{
     jobs::{JobView, LISTED, describe_need},
     plans::{describe_plan, outcome_of},
 };
+use crate::machines::detached::detached_plans;
 use crate::validate;
 use cwctl_core::{
     job::{Job, reviews::is_review_part},
@@ -36,7 +37,7 @@ pub fn digest(view: &View, call: GetDigest) -> Result<Digest> {
         3650.0 * DAY_SECONDS,
     )?;
     let since = Timestamp::now().checked_sub(span).unwrap_or(Timestamp::MIN);
-    let mut digest = build!(Digest { since });
+    let mut digest = build!(Digest { since, detached: detached_plans(&view.root) });
     let mut spent: HashMap<String, Usage> = HashMap::new();
     for run in recent_runs(view, since) {
         let usage = &run.status.usage;

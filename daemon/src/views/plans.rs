@@ -4,6 +4,7 @@ use super::{
     Reader, View,
     jobs::{JobQuery, JobView, LISTED, await_job},
 };
+use crate::machines::detached::detached_plans;
 use cwctl_core::job::{
     Attempt, Job, JobState, Task, Worker,
     board::{summary_part, task_state},
@@ -28,10 +29,7 @@ pub async fn plan_status(reader: &Reader, query: JobQuery) -> Result<Plan> {
 pub fn list_plans(view: &View) -> Plans {
     let boards = view.all_jobs().into_iter().filter(|job| job.board().is_some()).take(LISTED);
     let plans = boards.map(|job| describe_plan(&JobView::exactly(view, job))).collect();
-    let elsewhere = crate::machines::detached::open_boards(&view.root).into_iter();
-    let detached =
-        elsewhere.map(|board| build!(plan::DetachedPlan { id: board.id, machine: board.machine }));
-    build!(Plans { plans, detached: detached.collect() })
+    build!(Plans { plans, detached: detached_plans(&view.root) })
 }
 
 pub async fn wait_for_plan(reader: &Reader, call: WaitForPlan) -> Result<Plan> {

@@ -36,7 +36,9 @@ fn needs(out: Output, attention: &[Need]) {
 fn print(out: Output, digest: &Digest) {
     let since = show::time(digest.since);
     if digest.jobs.is_empty() && digest.runs.is_empty() {
-        return out.line(format!("Nothing has run since {since}."));
+        let place = if digest.detached.is_empty() { "" } else { " here" };
+        out.line(format!("Nothing has run{place} since {since}."));
+        return show::plan::detached(out, &digest.detached);
     }
     for job in &digest.jobs {
         let title = excerpt(&job.title, 60);
@@ -68,9 +70,12 @@ fn print(out: Output, digest: &Digest) {
     show::reviewer::spending(out, &digest.review_usage);
     let waiting =
         digest.attention.len() + digest.jobs.iter().map(|job| job.attention.len()).sum::<usize>();
+    let waiting =
+        if waiting == 0 { "nothing".to_owned() } else { show::count(waiting, "thing", "things") };
     field(
         out,
         "needs you",
-        if waiting == 0 { "nothing".to_owned() } else { show::count(waiting, "thing", "things") },
+        if digest.detached.is_empty() { waiting } else { format!("{waiting} here") },
     );
+    show::plan::detached(out, &digest.detached);
 }

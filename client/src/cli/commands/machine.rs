@@ -54,7 +54,7 @@ pub enum Command {
     /// Clear cwctl's files from a machine, and take it out of your settings
     Remove {
         name: String,
-        /// For a machine that is gone for good: clear nothing there, and let its runs become unknown
+        /// If it does not answer: clear nothing there, and let its runs become unknown
         #[arg(long)]
         abandon: bool,
     },

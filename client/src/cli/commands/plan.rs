@@ -12,8 +12,8 @@ use crate::cli::{
 use cwctl_protocol::{
     Result, build,
     plan::{
-        AmendPlan, ClearPlan, DetachedPlan, FinishPlan, GetPlan, GetPlanDiff, GetPlanReport,
-        ListPlans, PausePlan, Plan, PlanState, Plans, ResumePlan, StopPlan, WaitForPlan,
+        AmendPlan, ClearPlan, FinishPlan, GetPlan, GetPlanDiff, GetPlanReport, ListPlans,
+        PausePlan, Plan, PlanState, Plans, ResumePlan, StopPlan, WaitForPlan,
     },
 };
 use std::path::Path;
@@ -143,9 +143,7 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
                 if !plans.is_empty() || detached.is_empty() {
                     show::plan::list(out, plans);
                 }
-                for DetachedPlan { id, machine, .. } in detached {
-                    out.line(format!("{id} is on {machine}. `cwctl plan status {id}` asks there."));
-                }
+                show::plan::detached(out, detached);
             });
             return Ok(Exit::Done);
         }

@@ -31,7 +31,7 @@ pub async fn run(cx: &mut Context, Arguments { run, kill }: Arguments) -> Result
 
 fn print(
     out: Output,
-    Recovery { status, command, session_file, checkout, processes, killed, .. }: &Recovery,
+    Recovery { status, command, session_file, checkout, processes, killed, unreachable, .. }: &Recovery,
 ) {
     show::run::heading(out, status);
     field(out, "command", show::command(command));
@@ -40,7 +40,10 @@ fn print(
     field(out, "checkout", format!("{} ({lease})", checkout.display()));
     field(out, "folder", status.run_dir.display());
     let count = show::count(processes.len() as u64, "process", "processes");
-    field(out, if *killed { "ended" } else { "still alive" }, count);
+    match unreachable {
+        true => field(out, "still alive", "not known, since its machine was abandoned"),
+        false => field(out, if *killed { "ended" } else { "still alive" }, count),
+    }
     if !processes.is_empty() {
         let rows = processes
             .iter()

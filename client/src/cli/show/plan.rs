@@ -7,7 +7,7 @@ use crate::cli::{
 };
 use cwctl_protocol::{
     machine::LOCAL,
-    plan::{Cleared, EndsIn, Plan, PlanState, Task, TaskState},
+    plan::{Cleared, DetachedPlan, EndsIn, Plan, PlanState, Task, TaskState},
     text::{excerpt, some_of},
 };
 
@@ -291,4 +291,10 @@ pub fn list(out: Output, plans: &[Plan]) {
         ]
     });
     table::print(out, columns, rows);
+}
+
+pub fn detached(out: Output, boards: &[DetachedPlan]) {
+    for DetachedPlan { id, machine, .. } in boards {
+        out.line(format!("{id} is on {machine}. `cwctl plan status {id}` asks there."));
+    }
 }

@@ -6,7 +6,7 @@ use crate::{
     machines::{
         near::unexpected,
         pool,
-        ssh::{Address, UNATTENDED, installed_folder},
+        ssh::{Address, UNATTENDED, installed_folder, quoted},
         wire::{FromFar, Request},
     },
 };
@@ -58,8 +58,9 @@ async fn examine(
     let mut is_same_platform = true;
     if let Some(destination) = &settings.ssh {
         let said = run(address, "echo; uname -sm", b"").await.map_err(|error| {
+            let options = String::from_iter(settings.ssh_options.iter().map(|word| quoted(word) + " "));
             let fix = format!(
-                "See that `ssh {destination} true` works and asks nothing. Connect once by hand to accept its host key, and load your key into your ssh agent."
+                "See that `ssh {options}{destination} true` works and asks nothing. Connect once by hand to accept its host key, and load your key into your ssh agent."
             );
             problem("ssh")(error.with_hint(fix))
         })?;

@@ -10,6 +10,7 @@ use crate::{
         detached,
         near::{clear, has_something_only_there},
         pool::{self, Configured},
+        ssh::Address,
         wire::Extent,
     },
     settings::Settings,
@@ -151,17 +152,33 @@ pub async fn remove(
         let machine =
             machine.or_else(|error| used.clone().map(|used| used.machine).ok_or(error))?;
         pool::require_valid(&machine.name, &machine.settings)?;
-        if !call.abandon {
-            require_unused(daemon, &name)?;
+        match used {
+            Some(_) => Ok((daemon.machines.remember(&machine, &asking)?, true)),
+            None => {
+                Ok::<_, Error>((Address { machine, env: pool::ssh_environment(&asking) }, false))
+            }
         }
-        used.map(|_| daemon.machines.remember(&machine, &asking)).transpose()
     };
-    let name = call.name;
-    if let Some(address) = daemon.blocking(look).await?.filter(|_| !call.abandon) {
-        let hint = format!(
-            "Try again once it answers. If it is gone for good: `cwctl machine remove {name} --abandon`."
-        );
-        clear(daemon, &address, Extent::Folder).await.map_err(|error| error.with_hint(hint))?;
+    let (name, (address, is_used)) = (call.name, daemon.blocking(look).await?);
+    // One that was abandoned and added again may still have things, though this daemon has not used it since.
+    let may_have_things = is_used || daemon.root.identity().exists();
+    let answers = may_have_things && daemon.machines.answers(&address).await;
+    let if_gone = format!("If it is gone for good: `cwctl machine remove {name} --abandon`.");
+    if answers || !call.abandon {
+        let own = name.clone();
+        let unused = daemon.blocking(move |daemon| require_unused(daemon, &own)).await;
+        let hint = if answers { "It answers, so it is not abandoned." } else { &if_gone };
+        unused.map_err(|error| {
+            error.with_hint(format!("Finish, stop or remove those first. {hint}"))
+        })?;
+    }
+    if answers || (is_used && !call.abandon) {
+        clear(daemon, &address, Extent::Folder).await.map_err(|error| match error.kind {
+            ErrorKind::Unreachable => {
+                error.with_hint(format!("Try again once it answers. {if_gone}"))
+            }
+            _ => error,
+        })?;
     }
     let _submissions = daemon.submissions.lock().await;
     let write = move |daemon: &Daemon| {
@@ -203,8 +220,6 @@ fn require_unused(daemon: &Daemon, name: &str) -> Result<()> {
     Err(Error::new(
         ErrorKind::WouldLoseWork,
         format!("{name} is still used by {}", some_of(users, 5)),
-        format!(
-            "Finish, stop or remove those first. If it is gone for good: `cwctl machine remove {name} --abandon`."
-        ),
+        "",
     ))
 }

@@ -11,7 +11,7 @@ pub use forward::{Forwarded, forward};
 pub use hand_over::{Handover, hand_over, require_detachable};
 
 use cwctl_core::job::Job;
-use cwctl_protocol::{Error, ErrorKind, Result};
+use cwctl_protocol::{Error, ErrorKind, Result, build, plan::DetachedPlan};
 use cwctl_system::{
     files::{self, Durability},
     root::Root,
@@ -63,6 +63,12 @@ fn boards(root: &Root) -> Vec<Detached> {
 /// Blocks.
 pub fn open_boards(root: &Root) -> Vec<Detached> {
     boards(root).into_iter().filter(|board| !board.is_over).collect()
+}
+
+/// Blocks.
+pub fn detached_plans(root: &Root) -> Vec<DetachedPlan> {
+    let describe = |board: Detached| build!(DetachedPlan { id: board.id, machine: board.machine });
+    open_boards(root).into_iter().map(describe).collect()
 }
 
 /// Blocks.

@@ -125,6 +125,12 @@ pub(super) async fn check(host: &Host) -> Vec<Check> {
             host.machine.name
         ));
     }
+    for check in checks.iter_mut().filter(|check| check.name == "agent") {
+        let name = &host.machine.name;
+        check.message = check.message.replace("your PATH", "the PATH of a bare shell there");
+        check.fix =
+            Some(format!("Install an agent there, or name its folder in `machines.{name}.path`."));
+    }
     checks.push(blocking(doctor::sandbox).await);
     if host.machine.settings.slurm.is_some() {
         checks.push(match slurm::try_submission(host).await {

@@ -9,10 +9,18 @@ use crate::{
     views::worktrees::ids_in,
 };
 use cwctl_agents::AgentStoreFiles;
-use cwctl_keeper::{folder::StateDir, spec::RunSpec};
-use cwctl_protocol::Result;
-use cwctl_system::{files, process::lock, usage::bytes_under};
+use cwctl_keeper::{
+    folder::{Launcher, StateDir},
+    spec::RunSpec,
+};
+use cwctl_protocol::{Error, ErrorKind, Result};
+use cwctl_system::{
+    files,
+    process::{self, lock},
+    usage::bytes_under,
+};
 use cwctl_worktree::{Record, Worktree, remove::remove};
+use nix::sys::signal::Signal;
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -40,12 +48,31 @@ fn is_busy(folder: &StateDir) -> bool {
     is_held(session_lock(folder)) || is_held(folder.lock()) || slurm::may_be_queued(folder)
 }
 
+/// Ends a run that the near side has given up, as when it abandoned this machine.
+fn stop(folder: &StateDir) -> Result<()> {
+    if slurm::may_be_queued(folder) {
+        let problem = format!("a Slurm job may still have {}", folder.0.display());
+        let hint = "Cancel it there with `scancel` if `squeue` lists it, and delete that folder.";
+        return Err(Error::new(ErrorKind::WrongState, problem, hint));
+    }
+    match files::read_json::<Launcher>(&folder.launcher()) {
+        Ok(launcher) if is_busy(folder) => {
+            process::signal(&launcher.keeper, Signal::SIGTERM);
+            lock::await_release(&folder.lock()).map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Returns how many bytes were freed. It counts only for a prune, since that takes a look at every file.
 pub(super) fn clear(host: &Host, going: &Holdings, extent: Extent) -> Result<u64> {
     let (_turn, root) = (host.lock()?, &host.root);
     let size = || if extent == Extent::Listed { 0 } else { bytes_under(root.path()) };
     let spec_of =
         |number: u64| files::read_json::<RunSpec>(&StateDir(root.state(number)).request()).ok();
+    if extent == Extent::Folder {
+        going.runs.iter().try_for_each(|&number| stop(&StateDir(root.state(number))))?;
+    }
     let size_before = size();
     // The near side knew nothing of these when it chose what is to go.
     let newer = Vec::from_iter(

@@ -164,6 +164,9 @@ fn gather(
     };
     let only_there =
         if is_untouched { None } else { loss::beyond_git(&tree, &now, &contents.baseline)? };
+    let only_there = only_there.map(|what| {
+        format!("{what} (in {}, where an archive leaves that)", tree.record.info.path.display())
+    });
     Ok(Some(Work {
         passed: Passed::load(&store, &spec.id),
         contents,

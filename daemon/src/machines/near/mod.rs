@@ -108,6 +108,10 @@ impl OtherMachines {
         files::remove_all(&self.address_file(name))
     }
 
+    pub async fn answers(&self, address: &Address) -> bool {
+        self.session(address).await.is_ok()
+    }
+
     pub fn wake_waiting_runs(&self) {
         self.try_again.notify_waiters();
     }
@@ -128,7 +132,7 @@ impl OtherMachines {
             session.open(&self.root, &address.machine, request).await?;
             session.answer(folder).await
         };
-        match answer.await.map_err(|cause| address.unreachable(cause))? {
+        match answer.await.map_err(|cause| address.unreachable(trip::describe(&cause)))? {
             FromFar::Refused(error) => Err(error.at(&address.machine.name)),
             answer => Ok((answer, session)),
         }

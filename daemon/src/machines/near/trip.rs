@@ -124,10 +124,11 @@ impl<'a> Trip<'a> {
                 Some(address) => address,
                 None => {
                     let cause = format!("the machine {} was abandoned", self.arrival.machine);
-                    return if has_left {
-                        Report::Lost(cause)
-                    } else {
-                        Report::LaunchFailed(cause)
+                    return match has_left {
+                        true => {
+                            Report::Lost(format!("{cause}, and the run may still be going there"))
+                        }
+                        false => Report::LaunchFailed(cause),
                     };
                 }
             };
@@ -452,7 +453,7 @@ impl<'a> Trip<'a> {
     }
 }
 
-fn describe(cause: &io::Error) -> String {
+pub(super) fn describe(cause: &io::Error) -> String {
     match cause.kind() {
         io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe => {
             "the connection was closed".to_owned()

@@ -70,7 +70,7 @@ def remote_start(world: World) -> Iterator[str]:
 
 def fleet(_: World) -> Iterator[str]:
     """The core alone, with no disk and no link."""
-    test = ["cargo", "test", "-q", "--release", "--locked", "-p", "cwctl-core", "--test", "machines", "--", "--nocapture"]
+    test = ["cargo", "test", "--release", "--locked", "-p", "cwctl-core", "--test", "machines", "--", "--nocapture"]
     said = subprocess.check_output(test, cwd=PROJECT, env=os.environ | {"CWCTL_TEST_MACHINES": "200"}, text=True)
     figures = json.loads(said[said.index("{") : said.index("}") + 1])
     yield row("The core with 200 machines and 5,000 tasks: a decision, median", figures["median"])

@@ -103,6 +103,8 @@ pub fn turn(job: &Job) -> Turn<'_> {
         task.winner(job).is_some_and(|(part, attempt)| {
             attempt.commit.is_none()
                 && job.trouble(&part).is_none()
+                // What it was built on may have been redone since, and has to land first.
+                && (!attempt.is_stacked || task.is_free(job))
                 && merged_check(job, &part, attempt).is_some_and(|check| !check.state.ended_badly())
         })
     };

@@ -145,6 +145,14 @@ fn require_admissible(tx: &Transaction, new: &NewRun, sponsor: &Sponsor) -> Deci
             answerable(&last, Some(*question))?;
         }
         require_retriable(state, &last)?;
+        // A job repeats a review or a check by itself, and that is no retry of the one before.
+        let job = run.part.as_ref().and_then(|part| Some((state.jobs.get(&part.job)?, part)));
+        let latest = job.and_then(|(job, part)| job.attempts.get(&part.name));
+        if let Some(latest) = latest.filter(|latest| !latest.state.has_ended()) {
+            let problem = format!("run {} has taken the place of run {}", latest.run, last.id());
+            let hint = format!("See `cwctl status {}`.", latest.run);
+            return Err(Error::new(ErrorKind::WrongState, problem, hint).into());
+        }
     }
     if let Some(attempt) = run.rechecks() {
         require_retriable(state, &*tx.run(attempt)?)?;

@@ -187,7 +187,7 @@ fn require_invariants(before: &Run, input: &Input, Transition { run, event, .. }
     assert!(is != RunState::Running || run.lease.is_some(), "a writer runs only with its lease");
     assert_eq!(run.ended_seq.is_some(), is.has_ended());
     assert!(is != RunState::Failed || run.status.failure.is_some());
-    assert_eq!(run.status.held.is_some(), run.is_held());
+    assert_eq!(run.status.held.is_some(), run.is_held() || run.awaits_machine.is_some());
     assert!(matches!(is, RunState::Running | RunState::Unreachable) || run.status.pause.is_none());
     let has_question = run.status.open_questions().next().is_some();
     assert!(!has_question || !run.stop_requested, "a stopped run takes no answer");

@@ -124,6 +124,8 @@ pub fn carry_out(world: &mut World, effect: Effect) {
         }
         Effect::Launch(run) => launch(world, run),
         Effect::Reattach(run) if world.keepers.contains_key(&run.number()) => {
+            // The orders that were given since this effect count too.
+            let run = world.state().runs.get(&run.number()).cloned().unwrap_or(run);
             let keeper = world.keepers.get_mut(&run.number()).unwrap();
             (keeper.takeover, keeper.released_pause) = (run.takeover_seq(), run.released_pause);
             world.steps.push(Step::Follow(run.id().clone()))
@@ -203,12 +205,14 @@ pub fn follow(world: &mut World, run: RunId) {
         }
     }
     let is_elsewhere = keeper.run.status.other_machine().is_some();
+    let is_unreachable = |run: &Arc<Run>| run.status.state == RunState::Unreachable;
+    if world.state().runs.get(&run.number()).is_some_and(is_unreachable) {
+        report(world, &run, Report::Awaits(None));
+    }
     let next = match &keeper.fate {
         _ if is_elsewhere && world.by_chance(4) => {
             world.steps.push(Step::Follow(run.clone()));
-            Report::Awaits(
-                world.rng.bool().then(|| MachineWait::Unreachable("no route".to_owned())),
-            )
+            Report::Awaits(Some(MachineWait::Unreachable("no route".to_owned())))
         }
         Fate::Working => {
             world.steps.push(Step::Follow(run.clone()));

@@ -78,7 +78,12 @@ fn no_crash_loses_or_repeats_anything_and_all_work_comes_to_rest() {
 fn the_simulation_fails_without_either_kind_of_sync() {
     for syncs in [Syncs { files: false, folders: true }, Syncs { files: true, folders: false }] {
         let failure = (0..20).find_map(|seed| panic::catch_unwind(|| simulate(seed, syncs)).err());
-        let message = *failure.expect("no seed failed").downcast::<String>().unwrap();
+        let failure = failure.expect("no seed failed");
+        let message = failure
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(failure.downcast_ref().copied())
+            .unwrap();
         assert!(message.contains("a crash lost"), "{message}");
     }
 }

@@ -17,6 +17,8 @@ use cwctl_protocol::{
     worktree::Worktree,
 };
 
+pub const MACHINE_SLOTS: usize = 2;
+
 pub fn plain(world: &mut World, kind: Kind) -> NewRun {
     let slot = match kind {
         Kind::Agent => Some(Slot::Agent { provider: format!("provider-{}", world.rng.u8(..2)) }),
@@ -49,7 +51,9 @@ pub fn plain(world: &mut World, kind: Kind) -> NewRun {
 }
 
 fn pool() -> Vec<Place> {
-    ["big", "small"].map(|name| Place { machine: name.to_owned(), slots: Some(2) }).into()
+    ["big", "small"]
+        .map(|name| Place { machine: name.to_owned(), slots: Some(MACHINE_SLOTS) })
+        .into()
 }
 
 pub fn for_job(world: &mut World, job: &Job, part: &str, is_aside: bool) -> NewRun {

@@ -11,8 +11,8 @@ use cwctl_core::{
     environment::{EnvironmentRef, in_use},
     job::{JobCommand, MoveResult},
     lifecycle::{DaemonMode, Inheritance, LifecycleCommand},
-    queue::{QueueCommand, describe_queue},
-    run::{self, RunCommand},
+    queue::QueueCommand,
+    run::{self, Run, RunCommand},
 };
 use cwctl_protocol::{RunId, event::EventKind, status::State as RunState};
 use cwctl_store::{Archive, Damage, Ledger, Rejection, read_events};
@@ -297,12 +297,18 @@ impl World {
             let Change::Run(run) = &entry.change else { continue };
             keepers::require_truthful(self, run);
             if entry.event.kind == EventKind::RunDequeued {
-                let queue = describe_queue(state);
-                let is_command = run.slot == Some(cwctl_core::queue::Slot::Command);
-                let (running, limit) = if is_command {
-                    (queue.commands.running, queue.limits.commands)
-                } else {
-                    (queue.agents.running, queue.limits.agents)
+                let is_command = |run: &Run| run.slot == Some(cwctl_core::queue::Slot::Command);
+                let machine = run.status.other_machine();
+                let is_rival = |other: &&Arc<Run>| {
+                    other.taken_slot().is_some()
+                        && other.status.other_machine() == machine
+                        && (machine.is_some() || is_command(other) == is_command(run))
+                };
+                let running = state.active_runs().filter(is_rival).count();
+                let limit = match (machine, is_command(run)) {
+                    (Some(_), _) => runs::MACHINE_SLOTS,
+                    (None, true) => state.limits.commands,
+                    (None, false) => state.limits.agents,
                 };
                 assert!(running <= limit, "run {} was started over the limit", run.id());
             }
@@ -364,7 +370,11 @@ impl World {
     pub fn come_to_rest(&mut self) {
         self.is_calm = true;
         for round in 0.. {
-            assert!(round < 20_000, "the work never comes to rest");
+            assert!(
+                round < 20_000,
+                "never at rest: {:?}",
+                self.state().active_runs().collect::<Vec<_>>()
+            );
             // A worker that has yielded keeps its keeper busy until the user acts.
             if !self.steps.is_empty() && round % 100 != 99 {
                 self.take_step();
@@ -400,7 +410,11 @@ impl World {
             assert!(!survey.is_busy, "{} hangs: {survey:?}", job.id);
             let waits_for_user =
                 !survey.needs.is_empty() || ["ready", "paused"].contains(&survey.state.as_str());
-            assert!(waits_for_user, "{} rests, and does not say why: {survey:?}", job.id);
+            assert!(
+                waits_for_user,
+                "it rests, and does not say why: {survey:?} {}",
+                serde_json::json!(job)
+            );
         }
         assert!(self.events_on_disk() == self.events, "a crash lost or changed an event");
     }

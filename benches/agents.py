@@ -148,20 +148,25 @@ def one_turn(world: World) -> Iterator[str]:
     yield row("The same", ours, peer=("bare Pi with the worker's flags and prompt", same), most_ratio=1.03)
 
 
-def large_checkout(world: World) -> list[str]:
-    """Makes a checkout of 10,000 files. Returns the command that starts the fake worker, less its script."""
+def small_checkout(world: World) -> list[str]:
+    """Commits what is there. Returns the command that starts the fake worker in a worktree, less its script."""
     (world.home / "bin").mkdir()
     (world.home / "bin/pi").symlink_to(PROJECT / "tests/support/fake-pi.sh")
     (world.home / ".gitconfig").write_text("[user]\nname = bench\nemail = bench@example.invalid\n")
+    commit = "git init -qb main && git add -A && git -c gc.auto=0 commit --allow-empty -qm Begin && git gc -q"
+    subprocess.run(commit, shell=True, env=world.env, check=True)
+    world.cwctl("queue", "--agents", "100")
+    return ["cwctl", "start", "--checkpoint", pin(world), "--model", "mock/writer", "--isolation", "worktree"]
+
+
+def large_checkout(world: World) -> list[str]:
+    """The same, with 10,000 files."""
     chance = random.Random(1)
     for at in range(10_000):
         file = Path(f"d{at % 50}/s{at % 7}/f{at}.txt")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(chance.randbytes(chance.randrange(100, 5000)).hex("\n", 20))
-    commit = "git init -qb main && git add -A && git -c gc.auto=0 commit -qm Begin && git gc -q"
-    subprocess.run(commit, shell=True, env=world.env, check=True)
-    world.cwctl("queue", "--agents", "100")
-    return ["cwctl", "start", "--checkpoint", pin(world), "--model", "mock/writer", "--isolation", "worktree"]
+    return small_checkout(world)
 
 
 def worktree(world: World) -> Iterator[str]:

@@ -45,7 +45,9 @@ def beside_peers(world: World) -> Iterator[str]:
     ours, theirs = [(wake_ups(pid) - count) / IDLE_SECONDS for pid, count in zip(pids, before)]
     yield row("Idle daemon: wake-ups", ours, "a second", ("pueue", theirs), most=0)
     ours, theirs = [megabytes(pid, "VmRSS") for pid in pids]
-    yield row("Idle daemon: resident memory", ours, "MB", ("pueue", theirs), most=7)
+    yield row("Idle daemon: resident memory", ours, "MB", ("pueue", theirs), most_ratio=1)
+    ours, theirs = [megabytes(pid, "RssAnon") for pid in pids]
+    yield row("The same: what is not a file's", ours, "MB", ("pueue", theirs))
 
     ours, theirs, spooler = in_turns(
         500,
@@ -58,8 +60,23 @@ def beside_peers(world: World) -> Iterator[str]:
     ours, spooler = in_turns(
         300, lambda: world.time("cwctl", "exec", "--wait", "--", "true"), lambda: world.time("tsp", "-f", "true")
     )
-    yield row("Submit `true` and wait", ours, peer=("task-spooler", spooler), most_ratio=4)
+    yield row("Submit `true` and wait", ours, peer=("task-spooler", spooler), most_ratio=3)
     yield row("The same", ours, peer=("pueue", pueue))
+
+    def floor() -> float:
+        """What no design with a keeper and a journal can spare: three processes, and two syncs."""
+        began = time.perf_counter()
+        for command in [("cwctl", "--version"), ("cwctld", "--version"), ("true",)]:
+            world.time(*command)
+        for _ in range(2):
+            os.write(journal, bytes(2000))
+            os.fdatasync(journal)
+        return (time.perf_counter() - began) * 1000
+
+    journal = os.open("journal", os.O_WRONLY | os.O_CREAT)
+    least, spooler = in_turns(300, floor, lambda: world.time("tsp", "-f", "true"))
+    os.close(journal)
+    yield row("Its floor: starting `cwctl`, `cwctld` and `true`, and two syncs", least, peer=("task-spooler", spooler))
 
 
 def exit_to_wake(world: World) -> Iterator[str]:

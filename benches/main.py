@@ -3,27 +3,36 @@
 import sys
 
 import agents
+import board
 import commands
 import machines
 import plans
 import room
 import scale
+import sessions
 from world import World
 
 ALL = {
+    "board": board.in_order,
+    "next": board.next_task,
+    "include": board.included_files,
+    "dirty": board.dirty_files,
     "commands": commands.beside_peers,
     "wake": commands.exit_to_wake,
     "checkpoint": agents.checkpoint,
+    "sessions": sessions.small_entries,
     "pi": agents.one_turn,
     "answer": agents.answer,
     "worktree": agents.worktree,
     "landing": agents.landing,
     "list": plans.long_list,
+    "nested": plans.nested_list,
     "room": room.many_files,
     "remote": machines.remote_start,
     "fleet": machines.fleet,
     "keepers": scale.keepers,
     "live": scale.live_runs,
+    "deaf": scale.deaf_client,
     "ended": scale.ended_runs,
 }
 

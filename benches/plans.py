@@ -29,7 +29,7 @@ def task_list(tasks: int) -> str:
     return "\n".join(lines) + "\n"
 
 
-def long_list(world: World) -> Iterator[str]:
+def prepare(world: World) -> None:
     agent = world.home / "bin/pi"
     agent.parent.mkdir()
     agent.write_text(AGENT)
@@ -37,6 +37,10 @@ def long_list(world: World) -> Iterator[str]:
     world.output("git", "init", "--quiet")
     identity = ["-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
     world.output("git", *identity, "commit", "--quiet", "--allow-empty", "--message", "Begin")
+
+
+def long_list(world: World) -> Iterator[str]:
+    prepare(world)
     connection = world.connect()
 
     def dry_run(tasks: int) -> float:
@@ -55,3 +59,19 @@ def long_list(world: World) -> Iterator[str]:
     long, short = in_turns(31, lambda: dry_run(500), lambda: dry_run(1))
     yield row("`plan.go` as a dry run, on a list of 500 tasks", long, peer=("one task", short))
     yield row("The same: reading the list, as the difference", long - short, most=50)
+
+
+def nested_list(world: World) -> Iterator[str]:
+    """Each bullet is inside the one before it."""
+    prepare(world)
+    connection, file = world.connect(), world.home / "nested.md"
+    file.write_text("- [ ] Deep\n  " + "- " * 60_000 + "end\n")
+
+    def refuse() -> float:
+        began = time.perf_counter()
+        connection.send("plan.go", file=str(file), model="a/b", dryRun=True, callerDir=str(world.work), env=world.env)
+        if b"64" not in connection.lines.readline():
+            raise RuntimeError("the list was not refused at its stated depth")
+        return (time.perf_counter() - began) * 1000
+
+    yield row("A todo of 60,000 nested bullets, until it is refused", in_turns(11, refuse)[0], most=50)

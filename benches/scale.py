@@ -7,8 +7,9 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing import get_context
+from socket import SHUT_RDWR
 from statistics import mean, median
 from typing import Any
 
@@ -64,7 +65,7 @@ def live_runs(world: World) -> Iterator[str]:
     def status(work: str) -> Iterator[str]:
         times = [world.time("cwctl", "status", run) for _ in range(3000)]
         yield row(f"`status` beside {work}: median", median(times))
-        yield row("The same: 99th percentile", percentile_99(times), most=10)
+        yield row("The same: 99th percentile", percentile_99(times), most=5)
 
     with subscribers(world, 100):
         yield from status("1,000 live runs and 100 subscribers")
@@ -114,3 +115,18 @@ def ended_runs(world: World) -> Iterator[str]:
         yield compare("`status`", 300, status, fresh)
         yield compare("`list`", 300, page, fresh)
         yield compare("`list`", 300, page, empty)
+
+
+def deaf_client(world: World) -> Iterator[str]:
+    """It asks for a large page of a log as often as the daemon lets it, and reads nothing."""
+    run = world.cwctl("exec", "--detach-after", "60", "--", "sh", "-c", "yes | head -c 8000000")["id"]
+    deaf, pid = world.connect(), world.cwctl("daemon", "status")["pid"]
+    alone = median(world.time("cwctl", "status", run) for _ in range(300))
+    deaf.socket.settimeout(2)
+    with suppress(TimeoutError):
+        while True:
+            deaf.send("run.logs", run=run)
+    yield row("A client that sends and never reads: the daemon's peak memory", megabytes(pid, "VmHWM"), "MB", most=30)
+    beside = median(world.time("cwctl", "status", run) for _ in range(300))
+    yield row("The same: another client's `status`", beside, peer=("without it", alone), most_ratio=1.2)
+    deaf.socket.shutdown(SHUT_RDWR)

@@ -21,6 +21,7 @@ use cwctl_system::{
     faults::crash_point,
     files::{self, Durability, Unsynced},
     names::random_letters,
+    process::BOOT_ID,
     root::Root,
 };
 use cwctl_worktree::reserve::{self, Reservation};
@@ -85,7 +86,7 @@ pub async fn admit(
 /// `command` is one that admits the run that it is given. With no environment, the run waits for a resume.
 pub async fn admit_with(
     daemon: &Arc<Daemon>,
-    draft: RunDraft,
+    mut draft: RunDraft,
     environment: Option<EnvironmentRef>,
     sponsor: Sponsor,
     command: impl FnOnce(Box<NewRun>, Sponsor) -> Command,
@@ -113,6 +114,8 @@ pub async fn admit_with(
         .as_ref()
         .is_some_and(|part| view.job(&part.job).is_ok_and(|job| job.is_closed));
     drop(view);
+    let is_brief = !waits && environment.is_some() && draft.spec.is_plain_command();
+    draft.spec.unsynced_in_boot = is_brief.then(|| BOOT_ID.clone());
     let stored = match environment.clone().filter(|_| waits || reopens_job) {
         Some(lasting) => Some(daemon.vault.store_reference(lasting).await),
         None => None,
@@ -178,8 +181,12 @@ fn make_files(daemon: &Daemon, spec: &RunSpec, reservation: Option<Reservation>)
     let folder = StateDir::of(&daemon.root, &spec.id);
     files::create_new_dir(&folder.0)?;
     let make_run_dir = || {
-        Unsynced::write(&folder.request(), spec)?.sync()?;
-        files::sync_parent(&folder.0).map_err(|cause| Error::io("write", &folder.0, &cause))?;
+        let file = folder.request();
+        let request = Unsynced::write(&file, spec)?;
+        if spec.unsynced_in_boot.is_none() {
+            request.sync()?;
+            files::sync_parent(&folder.0).map_err(|cause| Error::io("write", &folder.0, &cause))?;
+        }
         daemon.executor.prepare(spec)?;
         files::create_new_dir(&spec.run_dir)
     };

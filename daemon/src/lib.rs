@@ -39,6 +39,7 @@ use std::{
     os::unix::process::CommandExt,
     path::PathBuf,
     process::ExitCode,
+    sync::atomic::{AtomicUsize, Ordering},
 };
 
 const LAUNCHD_LABEL: &str = "cwctl.cwctld";
@@ -102,7 +103,20 @@ pub fn main() -> ExitCode {
     if detached {
         process::close_inherited_descriptors();
     }
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    if is_daemon {
+        // A pooled thread retires after ten idle seconds, so the last one's end marks an idle daemon.
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        runtime.on_thread_start(|| {
+            THREADS.fetch_add(1, Ordering::Relaxed);
+        });
+        runtime.on_thread_stop(|| {
+            if THREADS.fetch_sub(1, Ordering::Relaxed) == 1 {
+                process::memory::give_back();
+            }
+        });
+    }
+    let runtime = runtime.enable_all().build();
     let runtime = runtime.map_err(|cause| Error::io("start", "cwctld".as_ref(), &cause));
     let result = runtime.and_then(|runtime| {
         let result = match role {

@@ -1,9 +1,12 @@
 //! JSON that is decoded only on demand, so a line of any size costs no memory beyond itself.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer, de::Visitor};
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
 use serde_json::value::RawValue;
-use std::{borrow::Cow, collections::BTreeMap, fmt, ops::Range};
+use std::{borrow::Cow, fmt, ops::Range};
 
 /// A field of any type. Extensions may put anything anywhere.
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -35,6 +38,12 @@ impl<'a> Field<'a> {
 
     pub fn is(self, word: &str) -> bool {
         self.text().is_some_and(|text| text == word)
+    }
+
+    /// Whether these plain words stand anywhere in it. That is much faster to find out than where.
+    pub fn mentions(self, words: &str) -> bool {
+        self.json()
+            .is_some_and(|json| memchr::memmem::find(json.as_bytes(), words.as_bytes()).is_some())
     }
 
     pub fn is_true(self) -> bool {
@@ -111,9 +120,35 @@ impl Visitor<'_> for Lossy {
     }
 }
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(transparent)]
-pub struct Object<'a>(#[serde(borrow)] BTreeMap<String, Field<'a>>);
+/// Its fields in their written order. A session has millions, so no name is copied or sorted.
+#[derive(Clone, Default)]
+pub struct Object<'a>(Vec<(Cow<'a, str>, Field<'a>)>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_map(Fields)
+    }
+}
+
+struct Fields;
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Object<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        #[derive(Deserialize)]
+        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+        let mut fields = Vec::with_capacity(16);
+        while let Some((Name(name), field)) = map.next_entry()? {
+            fields.push((name, field));
+        }
+        Ok(Object(fields))
+    }
+}
 
 impl<'a> Object<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
@@ -121,7 +156,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn get(&self, name: &str) -> Field<'a> {
-        self.0.get(name).copied().unwrap_or_default()
+        self.0.iter().rfind(|(own, _)| own == name).map(|&(_, field)| field).unwrap_or_default()
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -134,7 +169,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Field<'a>)> {
-        self.0.iter().map(|(name, &field)| (&**name, field))
+        self.0.iter().map(|(name, field)| (&**name, *field))
     }
 }
 

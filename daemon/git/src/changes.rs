@@ -40,7 +40,7 @@ fn changed_files(git: &Git, from: &ObjectId, to: &ObjectId) -> Result<Vec<Change
         return Ok(Vec::new());
     }
     let call = git.call("diff-tree -r -z --numstat --no-renames --ignore-submodules=none");
-    let counts = call.args([from, to]).bytes()?;
+    let counts = call.args([from, to]).lasting_bytes()?;
     let files = differences.into_iter().zip(records(&counts)).map(|(difference, counts)| {
         let counts = String::from_utf8_lossy(counts);
         let mut counts = counts.split('\t').map(|count| count.parse().ok());
@@ -65,7 +65,8 @@ fn commits(
 ) -> Result<(Vec<Commit>, usize)> {
     let Some(to) = to.filter(|&to| Some(to) != from) else { return Ok((Vec::new(), 0)) };
     let call = git.call("rev-list --no-commit-header --encoding=UTF-8 --format=%H%x20%s");
-    let lines = call.arg(to).args(from.map(|from| format!("^{from}"))).arg("--").text()?;
+    let lines = call.arg(to).args(from.map(|from| format!("^{from}"))).arg("--").lasting_bytes()?;
+    let lines = String::from_utf8_lossy(&lines);
     let listed = lines.lines().take(LISTED_COMMITS).filter_map(|line| {
         let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
         Some(build!(Commit { id: ObjectId::parse(id)?, subject: excerpt(subject, 200) }))
@@ -127,7 +128,7 @@ pub fn with_conflict_markers(git: &Git, tree: &ObjectId, paths: &[String]) -> Re
 /// The files that got a conflict marker on the way from one tree to the other.
 pub fn with_new_markers(git: &Git, [from, to]: [&ObjectId; 2]) -> Result<Vec<String>> {
     let call = git.call("diff-tree -r -z -M --name-only --diff-filter=d -G").arg("^(<{7}|>{7}) ");
-    let touched = call.args([from, to]).bytes()?;
+    let touched = call.args([from, to]).lasting_bytes()?;
     let names = records(&touched).map(|name| String::from_utf8_lossy(name).into_owned());
     with_conflict_markers(git, to, &names.take(1000).collect::<Vec<_>>())
 }

@@ -3,6 +3,7 @@
 use super::{Git, git::SETTINGS, records};
 use cwctl_protocol::Result;
 
+#[derive(Clone)]
 pub struct Entry {
     /// It comes from the repository's own files, and not from the user's or the system's.
     pub is_local: bool,
@@ -12,6 +13,7 @@ pub struct Entry {
     pub value: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Config(pub Vec<Entry>);
 
 impl Config {

@@ -15,11 +15,17 @@ use cwctl_protocol::{
     text::count,
 };
 use serde::{Deserialize, Serialize};
-use std::{collections::HashSet, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    path::Path,
+};
 
 /// Of the ignored files that no tool makes, such as `.env`, this many of up to this size are saved.
 const IGNORED_FILES: usize = 200;
 const IGNORED_FILE_BYTES: u64 = 1 << 20;
+
+/// So many edited files are held in memory at a time.
+const COMPARED_AT_ONCE: usize = 64;
 
 /// What the checkout had at the start, beyond its snapshot.
 pub struct Found {
@@ -136,29 +142,38 @@ fn lost_files(
         return Ok(Paths::new());
     }
     let (changes, uncommitted) =
-        (trees::differences(git, found, left)?, trees::changed_paths(git, head, left)?);
+        (trees::differences(git, found, left)?, trees::differences(git, head, left)?);
+    let committed: HashMap<_, _> =
+        uncommitted.iter().map(|change| (&change.path, &*change.old_object)).collect();
     let moved: HashSet<_> =
         changes.iter().filter(|change| change.is_new).map(|change| &change.object).collect();
-    let mut lost = Paths::new();
+    let (mut lost, mut edited) = (Paths::new(), Vec::new());
     for change in changes
         .iter()
         .filter(|change| dirty.contains(&change.path) || ignored.contains(&change.path))
     {
-        let is_lost = if change.is_gone {
-            !moved.contains(&change.old_object)
-        } else if change.is_new || !uncommitted.contains(&change.path) {
-            !uncommitted.contains(&change.path)
-        } else {
-            let [head, found, left] = [head, found, left]
-                .map(|tree| trees::file(git, tree, &change.path).unwrap_or_default());
-            let (users, kept) = (&lines(&found) - &lines(&head), lines(&left));
+        match committed.get(&change.path) {
+            _ if change.is_gone => {
+                lost.extend((!moved.contains(&change.old_object)).then(|| change.path.clone()))
+            }
+            None => drop(lost.insert(change.path.clone())),
+            Some(_) if change.is_new => {}
+            Some(&committed) => {
+                edited.push((&change.path, [committed, &*change.old_object, &*change.object]))
+            }
+        }
+    }
+    for files in edited.chunks(COMPARED_AT_ONCE) {
+        let contents = trees::blobs(git, &Vec::from_iter(files.iter().flat_map(|(_, ids)| *ids)))?;
+        for ((path, _), [head, found, left]) in files.iter().zip(contents.as_chunks().0) {
+            let (users, kept) = (&lines(found) - &lines(head), lines(left));
             let dropped = users.difference(&kept).count();
-            match ignored.contains(&change.path) {
+            let is_lost = match ignored.contains(*path) {
                 true => dropped > 0 && !found.contains(&0),
                 false => dropped * 2 > users.len(),
-            }
-        };
-        lost.extend(is_lost.then(|| change.path.clone()));
+            };
+            lost.extend(is_lost.then(|| path.to_path_buf()));
+        }
     }
     Ok(lost)
 }

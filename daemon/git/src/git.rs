@@ -102,6 +102,10 @@ impl Git {
         self.at(repo).with_variable("GIT_INDEX_FILE", index)
     }
 
+    pub(super) fn store(&self) -> Option<&Path> {
+        self.store.as_deref()
+    }
+
     pub fn scratch(&self) -> &Path {
         self.store.as_deref().unwrap_or(&self.repo.git_dir)
     }
@@ -163,13 +167,22 @@ impl Git {
     /// None also for a name that no branch can have, such as `main~1`.
     pub fn branch_tip(&self, branch: &str) -> Result<Option<ObjectId>> {
         let name = format!("refs/heads/{branch}");
+        if let Some(tip) = self.repo.loose_tip(&name) {
+            return Ok(Some(tip));
+        }
         let tips = self.call("for-each-ref --format=%(objectname)%(refname)").arg(&name).text()?;
         Ok(tips.lines().find_map(|line| ObjectId::parse(line.strip_suffix(&name)?)))
     }
 
     pub fn tree_of(&self, commit: Option<&ObjectId>) -> Result<ObjectId> {
         match commit {
-            Some(commit) => self.call("rev-parse").arg(format!("{commit}^{{tree}}")).id(),
+            Some(commit) => {
+                let said =
+                    self.call("rev-parse").arg(format!("{commit}^{{tree}}")).lasting_bytes()?;
+                let said = String::from_utf8_lossy(&said);
+                ObjectId::parse(said.trim())
+                    .ok_or_else(|| failure("rev-parse", &self.repo.top, &said))
+            }
             None => self.call("hash-object -t tree /dev/null").id(),
         }
     }
@@ -182,6 +195,9 @@ impl Git {
     /// The top of the checkout that has `branch` checked out.
     pub fn checkout_of(&self, branch: &str) -> Result<Option<PathBuf>> {
         let _lock = self.repo.lock_worktrees()?;
+        if self.repo.is_checked_out_nowhere(&format!("refs/heads/{branch}")) {
+            return Ok(None);
+        }
         let listing = self.call("worktree list --porcelain -z").bytes()?;
         let (wanted, mut top) = (format!("branch refs/heads/{branch}"), None);
         for record in super::records(&listing) {
@@ -266,6 +282,12 @@ impl<'a> Call<'a> {
 
     pub fn bytes(self) -> Result<Vec<u8>> {
         Ok(self.collect(0)?.1)
+    }
+
+    /// For a call with no input that names only objects, and so always prints the same.
+    pub fn lasting_bytes(self) -> Result<Vec<u8>> {
+        let words = Vec::from_iter(self.command.get_args().map(OsStr::as_encoded_bytes)).join(&0);
+        self.git.remembering(&words, || self.bytes())
     }
 
     pub fn run(self) -> Result<()> {

@@ -21,6 +21,8 @@ pub mod work;
 
 pub mod committer;
 mod git;
+mod memo;
+mod ref_files;
 mod repo;
 mod top;
 mod update;

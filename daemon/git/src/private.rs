@@ -32,7 +32,7 @@ const LAYOUT_SETTINGS: [&str; 6] = [
 ];
 
 /// A repository's refs at one moment.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Refs {
     pub tips: BTreeMap<String, ObjectId>,
     /// As `refs/remotes/origin/HEAD`, each with the ref that it names.
@@ -111,6 +111,21 @@ impl PrivateRepo {
             self.write("HEAD", head)
         };
         write().map_err(|cause| Error::io("write in", &self.0, &cause))
+    }
+
+    /// Whether its refs are still `packed`, and its HEAD is on `branch`. Git writes each new tip to a file of its own.
+    pub fn has_only(&self, packed: &str, branch: &str) -> bool {
+        let holds = |name: &str, content: &str| {
+            fs::read(self.0.join(name)).is_ok_and(|found| found == content.as_bytes())
+        };
+        let is_symbolic =
+            |file: &PathBuf| fs::read(file).is_ok_and(|found| found.starts_with(b"ref: "));
+        holds("packed-refs", packed)
+            && holds("HEAD", &format!("ref: {branch}\n"))
+            && packed.contains(&format!(" {branch}\n"))
+            && !self.0.join(branch).exists()
+            && !self.0.join("reftable").exists()
+            && files::files_below(&self.0.join("refs")).iter().all(is_symbolic)
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> io::Result<()> {

@@ -10,7 +10,15 @@ use super::{
 use cwctl_protocol::{ObjectId, Result, Sha256, build, status::Checkout};
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
-use std::{collections::HashSet, fs, path::Path};
+use std::{
+    collections::HashSet,
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+/// Up to so much uncommitted content is read, to see whether it was stored before.
+const COMPARED_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -88,11 +96,15 @@ impl Snapshot {
 
     /// What was opaque in `baseline` stays so, or it would look new. What was ignored stays out.
     pub fn take(git: &Git, budget: Budget, baseline: Option<&Self>) -> Result<Self> {
-        let listing = match baseline.is_some_and(|baseline| baseline.ignored.is_some()) {
-            true => Listing::with_ignored(git)?,
-            false => Listing::read(git)?,
-        };
-        Self::of(git, &listing, budget, baseline)
+        Self::of(git, &Self::listing(git, baseline)?, budget, baseline)
+    }
+
+    /// What [`Self::of`] needs with this baseline.
+    pub fn listing(git: &Git, baseline: Option<&Self>) -> Result<Listing> {
+        match baseline.is_some_and(|baseline| baseline.ignored.is_some()) {
+            true => Listing::with_ignored(git),
+            false => Listing::read(git),
+        }
     }
 
     /// The commits and the tree that it names.
@@ -150,13 +162,7 @@ impl Snapshot {
         let mut tree = match (copies, gone.is_empty() && present.is_empty()) {
             (false, _) => ObjectId::default(),
             (_, true) => git.tree_of(listing.head.as_ref())?,
-            _ => git.in_own_index(listing.head.as_ref(), |git| {
-                let remove = git.call("update-index --force-remove -z --stdin");
-                (!gone.is_empty()).then(|| remove.input(path_list(gone)).run()).transpose()?;
-                let add = git.call("update-index --add --remove --replace -z --stdin");
-                add.input(path_list(present)).run()?;
-                git.call("write-tree --missing-ok").id()
-            })?,
+            _ => tree_with(git, listing.head.as_ref(), &gone, &present)?,
         };
         let known = baseline.and_then(|baseline| baseline.ignored.as_ref());
         if let Some(baseline) =
@@ -227,6 +233,46 @@ impl Snapshot {
             status: self.status.clone(),
         })
     }
+}
+
+/// The tree of `head` without the files `gone`, and with the files `present` as they are. Work is
+/// looked at several times on its way to a branch, and is stored only the first time.
+fn tree_with(
+    git: &Git,
+    head: Option<&ObjectId>,
+    gone: &[&PathBuf],
+    present: &[&PathBuf],
+) -> Result<ObjectId> {
+    let describe = || {
+        let mut content = format!("tree of {head:?} without {gone:?}").into_bytes();
+        for path in present {
+            let file = git.repo.top.join(path);
+            let found = file.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
+            (content.len() as u64 + found.len() <= COMPARED_BYTES).then_some(())?;
+            content.extend(format!("\0{path:?} {} {}\0", found.mode(), found.len()).bytes());
+            content.extend(fs::read(file).ok()?);
+        }
+        Some(content)
+    };
+    let content = git.store().and_then(|_| describe());
+    let known = content.as_ref().and_then(|content| git.recall(content));
+    if let Some(tree) = known.and_then(|id| ObjectId::parse(str::from_utf8(&id).ok()?)) {
+        return Ok(tree);
+    }
+    let tree = git.in_own_index(head, |git| {
+        if !gone.is_empty() {
+            git.call("update-index --force-remove -z --stdin").input(path_list(gone)).run()?;
+        }
+        git.call("update-index --add --remove --replace -z --stdin")
+            .input(path_list(present))
+            .run()?;
+        git.call("write-tree --missing-ok").id()
+    })?;
+    // A file may have changed while Git read it.
+    if let Some(content) = content.filter(|before| describe().as_ref() == Some(before)) {
+        git.remember(&content, tree.as_str().as_bytes());
+    }
+    Ok(tree)
 }
 
 fn is_readable(path: &Path, found: &fs::Metadata) -> bool {

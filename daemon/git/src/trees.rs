@@ -58,7 +58,7 @@ pub fn matching_differences(
         return Ok(Vec::new());
     }
     let call = git.call("diff-tree -r -z --raw --no-renames --no-abbrev --ignore-submodules=none");
-    let output = call.args([from, to]).arg("--").args(pathspecs).bytes()?;
+    let output = call.args([from, to]).arg("--").args(pathspecs).lasting_bytes()?;
     let (mut fields, mut found) = (records(&output), Vec::new());
     while let Some((header, path)) = fields.next().zip(fields.next()) {
         let header = String::from_utf8_lossy(header);
@@ -90,6 +90,26 @@ pub fn file(git: &Git, tree: &ObjectId, path: &Path) -> Result<Vec<u8>> {
     let mut name = std::ffi::OsString::from(format!("{tree}:"));
     name.push(path);
     git.call("cat-file blob").arg(name).bytes()
+}
+
+/// The contents of many blobs, from one process. One that is missing is empty.
+pub fn blobs(git: &Git, ids: &[&str]) -> Result<Vec<Vec<u8>>> {
+    let asked = String::from_iter(ids.iter().map(|id| format!("{id}\n")));
+    let mut output = Vec::new();
+    git.call("cat-file --batch=%(objectsize)").input(asked).stream(&mut |bytes| {
+        output.extend_from_slice(bytes);
+        Ok(ControlFlow::Continue(()))
+    })?;
+    let mut rest = &output[..];
+    let mut next = || {
+        let (header, after) = rest.split_at(memchr::memchr(b'\n', rest)? + 1);
+        rest = after;
+        let (content, after) =
+            rest.split_at_checked(str::from_utf8(header).ok()?.trim().parse().ok()?)?;
+        rest = after.get(1..)?;
+        Some(content.to_vec())
+    };
+    Ok(ids.iter().map(|_| next().unwrap_or_default()).collect())
 }
 
 /// `tree`, with each `wanted` path as `source` has it or lacks it.

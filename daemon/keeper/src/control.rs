@@ -18,6 +18,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 /// A chatty run costs the daemon one message of each kind in these times, at most.
+const BRIEF: Duration = Duration::from_millis(2);
 const OUTPUT_PAUSE: Duration = Duration::from_millis(40);
 const WORKER_PAUSE: Duration = Duration::from_millis(250);
 const COMMAND_PAUSE: Duration = Duration::from_secs(1);
@@ -104,14 +105,16 @@ impl Control {
         self.has_warned(WarningKind::KeeperSignalled)
     }
 
-    pub fn serve(&self, first: Link, listener: UnixListener) {
-        tokio::spawn(self.clone().converse(first));
+    /// A command that `may_be_brief` is not reported for a moment. If it has ended by then, the daemon
+    /// commits its start and its end with one sync.
+    pub fn serve(&self, first: Link, listener: UnixListener, may_be_brief: bool) {
+        tokio::spawn(self.clone().converse(first, may_be_brief.then_some(BRIEF)));
         let control = self.clone();
         tokio::spawn(async move {
             loop {
                 match listener.accept().await {
                     Ok((stream, _)) => {
-                        drop(tokio::spawn(control.clone().converse(Link::new(stream))))
+                        drop(tokio::spawn(control.clone().converse(Link::new(stream), None)))
                     }
                     Err(_) => sleep(Duration::from_secs(1)).await,
                 }
@@ -125,13 +128,18 @@ impl Control {
         self.hung_up.closed().await;
     }
 
-    async fn converse(self, link: Link) {
+    async fn converse(self, link: Link, silence: Option<Duration>) {
         let mut hung_up = self.hung_up.subscribe();
         self.daemons.send_modify(|count| *count += 1);
         tokio::select! {
             biased;
             _ = hung_up.wait_for(|&is_gone| is_gone) => {}
-            () = self.talk(link) => {}
+            () = async {
+                if let Some(silence) = silence {
+                    sleep(silence).await;
+                }
+                self.talk(link).await
+            } => {}
         }
         self.daemons.send_modify(|count| *count -= 1);
     }

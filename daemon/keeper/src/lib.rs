@@ -181,12 +181,15 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
     };
     let path = state.launcher();
     // Without it, the daemon knows that nothing was started.
-    Unsynced::write(&path, &launcher)?.sync().inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+    let written = Unsynced::write(&path, &launcher)?;
+    if keeper.spec.unsynced_in_boot.is_none() {
+        written.sync().inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+    }
     let copy = RunDir(&keeper.spec.run_dir).launcher();
     if let Err(error) = files::replace_json(&copy, &launcher, Durability::Atomic) {
         tracing::warn!(%error);
     }
-    keeper.control.serve(launch.link, launch.listener);
+    keeper.control.serve(launch.link, launch.listener, keeper.spec.is_plain_command());
 
     let conclusion = match keeper.spec.chore() {
         Some(chore) => chore::run(&keeper, chore).await,

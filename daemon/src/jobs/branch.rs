@@ -54,9 +54,18 @@ pub fn tip_with<'a>(
             ),
         ));
     };
-    let attempts = tasks.filter_map(|task| Some((&task.id, task.attempt(job)?)));
-    let lost =
-        attempts.filter(|(_, it)| it.commit.as_ref().is_some_and(|commit| !has(&tip, commit)));
+    let attempts = Vec::from_iter(tasks.filter_map(|task| Some((&task.id, task.attempt(job)?))));
+    // A branch that has a commit has the one which that was made on. Most often only the tip is left to ask for.
+    let built_on = attempts.iter().filter(|(_, attempt)| attempt.commit != attempt.commit_before);
+    let built_on: HashSet<_> =
+        built_on.filter_map(|(_, attempt)| attempt.commit_before.as_ref()).collect();
+    let commits = attempts.iter().filter_map(|(_, attempt)| attempt.commit.as_ref());
+    if commits.filter(|commit| !built_on.contains(commit)).all(|commit| has(&tip, commit)) {
+        return Ok(tip);
+    }
+    let lost = attempts
+        .iter()
+        .filter(|(_, attempt)| attempt.commit.as_ref().is_some_and(|commit| !has(&tip, commit)));
     let lost: Vec<_> = lost.map(|(id, attempt)| format!("{id} (run {})", attempt.run)).collect();
     if lost.is_empty() {
         return Ok(tip);

@@ -9,16 +9,23 @@ use super::{
 use cwctl_system::process::readiness;
 use futures_util::StreamExt;
 use jsonrpsee::{BoundedSubscriptions, MethodSink, Methods};
-use std::{os::fd::AsFd, sync::Arc};
+use memchr::memmem;
+use std::{os::fd::AsFd, sync::Arc, time::Duration};
 use tokio::{
     io::{AsyncWriteExt, Interest},
     net::{UnixStream, unix::OwnedWriteHalf},
     sync::{Mutex, Semaphore, mpsc},
+    time::timeout,
 };
 use tokio_util::{codec::FramedRead, sync::CancellationToken};
 
 /// Beyond this, the connection is not read until a call has finished.
 const CALLS_AT_ONCE: usize = 256;
+/// So many calls are at work at once, so that few replies are made for a client that reads none.
+const TURNS: usize = 2;
+/// A call that takes longer is waiting for something, and lets the next one begin.
+const TURN: Duration = Duration::from_millis(100);
+const TURN_OF_A_WAIT: Duration = Duration::from_millis(1);
 const SUBSCRIPTIONS: u32 = 64;
 const QUEUED_NOTIFICATIONS: usize = 64;
 
@@ -59,13 +66,20 @@ pub async fn serve(server: Arc<Server>, methods: Methods, number: usize, stream:
     let read = async {
         let mut frames = FramedRead::new(reader, Framing::new());
         let slots = Arc::new(Semaphore::new(CALLS_AT_ONCE));
+        let turns = Arc::new(Semaphore::new(TURNS));
         while let Some(Ok(frame)) = frames.next().await {
-            let slot = tokio::select! {
+            let take_turn = async {
+                let turn = turns.clone().acquire_owned().await;
+                // The lock is fair, so this waits until the client has taken the replies so far.
+                drop(outlet.socket.lock().await);
+                (turn, slots.clone().acquire_owned().await)
+            };
+            let (turn, slot) = tokio::select! {
                 biased;
-                slot = slots.clone().acquire_owned() => slot,
+                taken = take_turn => taken,
                 () = hung_up(frames.get_ref().as_ref()) => {
                     gone.cancel();
-                    slots.clone().acquire_owned().await
+                    (turns.clone().acquire_owned().await, slots.clone().acquire_owned().await)
                 }
             };
             if server.shutdown.is_cancelled() {
@@ -74,7 +88,7 @@ pub async fn serve(server: Arc<Server>, methods: Methods, number: usize, stream:
             let (dispatcher, outlet) = (dispatcher.clone(), outlet.clone());
             server.calls.spawn(async move {
                 let reply = match frame {
-                    Frame::Line(line) => dispatcher.answer(&line).await,
+                    Frame::Line(line) => in_turn(turn, &line, dispatcher.answer(&line)).await,
                     Frame::TooLong => Some(dispatch::too_long()),
                 };
                 if let Some(reply) = reply {
@@ -105,6 +119,19 @@ pub async fn serve(server: Arc<Server>, methods: Methods, number: usize, stream:
         () = hung_up(reader.as_ref()) => {}
     }
     gone.cancel();
+}
+
+/// Gives `turn` back once the call has its reply, or has had its time.
+async fn in_turn<T>(turn: impl Send, line: &[u8], call: impl Future<Output = T>) -> T {
+    let is_wait = [&b".wait\""[..], b"\"timeoutSeconds\""]
+        .iter()
+        .any(|word| memmem::find(line, word).is_some());
+    let mut call = std::pin::pin!(call);
+    if let Ok(reply) = timeout(if is_wait { TURN_OF_A_WAIT } else { TURN }, &mut call).await {
+        return reply;
+    }
+    drop(turn);
+    call.await
 }
 
 /// Completes when the peer can no longer read, which the end of its input does not tell.

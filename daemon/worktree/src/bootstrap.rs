@@ -114,6 +114,7 @@ pub fn absorb_setup(worktree: &mut Worktree, before: BeforeSetup) -> Result<()> 
     if (&now.tree, &now.opaque, &now.new_ignored) != (&was.tree, &was.opaque, &was.new_ignored) {
         worktree.set_baseline(&git, &baseline.absorbing(&git, &before.files, &now)?)?;
     }
-    crate::loss::spare_since(worktree, &before.unseen)?;
+    let unseen = crate::loss::unseen(worktree)?;
+    crate::loss::spare_since(worktree, &before.unseen, unseen);
     worktree.save()
 }

@@ -2,17 +2,19 @@
 
 use super::{Stage, Worktree, include, loss, reserve::numbered};
 use cwctl_git::{
-    Git, Repo, branch, ignored, is_top,
+    Repo, branch, ignored, is_top,
     listing::Listing,
-    records,
     snapshot::{Budget, Snapshot},
 };
 use cwctl_protocol::{Error, ErrorKind, ObjectId, Result, status::Warning};
 use cwctl_system::{faults::crash_point, files, root::Root};
 use jiff::Timestamp;
-use nix::sys::{
-    stat::{UtimensatFlags, utimensat},
-    time::TimeSpec,
+use nix::{
+    fcntl::AT_FDCWD,
+    sys::{
+        stat::{UtimensatFlags, utimensat},
+        time::TimeSpec,
+    },
 };
 use std::{
     collections::HashSet,
@@ -20,6 +22,7 @@ use std::{
     path::{Path, PathBuf},
     thread,
 };
+use walkdir::WalkDir;
 
 /// Fewer files than this are not worth a thread of their own.
 const FILES_FOR_A_THREAD: usize = 1000;
@@ -35,7 +38,7 @@ pub fn create(worktree: &mut Worktree) -> Result<Vec<Warning>> {
     let git = worktree.git()?;
     crate::bootstrap::copy_filter_keys(worktree)?;
     git.without_store().call("-c checkout.workers=0 read-tree -u --reset HEAD").run()?;
-    backdate_files(&git)?;
+    backdate_files(&info.path);
     crate::bootstrap::write_carried_files(worktree, &git)?;
     let warnings = include::copy(
         &worktree.record.parent.top,
@@ -127,24 +130,35 @@ pub fn folder_of_worktrees(worktree: &Worktree) -> Option<PathBuf> {
 
 /// Git doubts a file that is no older, in seconds, than the index. Every `git status` would read all
 /// such files, and a guarded `git add` would store them all again. A file that is missed only costs that.
-fn backdate_files(git: &Git) -> Result<()> {
+fn backdate_files(top: &Path) {
     let earlier = TimeSpec::new(Timestamp::now().as_second() - 2, 0);
-    let top = &git.repo.top;
-    let folder = fs::File::open(top).map_err(|cause| Error::io("open", top, &cause))?;
-    let listed = git.call("ls-files -z").bytes()?;
-    let names = Vec::from_iter(records(&listed));
-    let backdate = |share: &[&[u8]]| {
-        for &name in share {
-            let _ = utimensat(&folder, name, &earlier, &earlier, UtimensatFlags::NoFollowSymlink);
-        }
-    };
-    let threads = thread::available_parallelism().map_or(1, usize::from);
-    thread::scope(|scope| {
-        for share in names.chunks(names.len().div_ceil(threads).max(FILES_FOR_A_THREAD)) {
-            scope.spawn(|| backdate(share));
+    let entries =
+        WalkDir::new(top).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
+    let files = Vec::from_iter(entries.map(walkdir::DirEntry::into_path));
+    in_shares(&files, |share| {
+        for file in share {
+            let _ = utimensat(AT_FDCWD, file, &earlier, &earlier, UtimensatFlags::NoFollowSymlink);
         }
     });
-    Ok(())
+}
+
+/// Has a thread for each processor do its share of the work on many files.
+pub(super) fn in_shares<T: Send>(
+    files: &[PathBuf],
+    work: impl Fn(&[PathBuf]) -> T + Sync,
+) -> Vec<T> {
+    if files.len() <= FILES_FOR_A_THREAD {
+        return vec![work(files)];
+    }
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| {
+        let shares = files.chunks(files.len().div_ceil(threads).max(FILES_FOR_A_THREAD));
+        let started = Vec::from_iter(shares.map(|share| scope.spawn(|| work(share))));
+        started
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
 }
 
 /// The settings may put it inside a checkout, which it must not make dirty.

@@ -1,6 +1,7 @@
 //! Copies the ignored files that `.worktreeinclude` lists, such as `.env`, into a new worktree. The
 //! agents' own settings that Git does not track go with them.
 
+use super::create::in_shares;
 use cwctl_agents::PROJECT_SETTINGS;
 use cwctl_git::{Git, path_list, path_of, records, some_paths};
 use cwctl_protocol::{
@@ -9,7 +10,12 @@ use cwctl_protocol::{
 };
 use cwctl_system::{files, input};
 use std::{
-    fs, io,
+    fs,
+    io::{
+        self,
+        ErrorKind::{AlreadyExists, IsADirectory},
+    },
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
@@ -60,17 +66,8 @@ pub fn agent_settings(parent: &Git, folder: &Path, only_ignored: bool) -> Result
 
 /// Copies `paths` from the top of a checkout, over nothing that the worktree has.
 pub fn copy(top: &Path, worktree: &Path, paths: &[PathBuf]) -> Result<Vec<Warning>> {
-    let mut left_out = Vec::new();
-    for path in paths {
-        let (from, to) = (top.join(path), worktree.join(path));
-        // The base may track the path, or have a link that leads out where it has a folder.
-        let is_link = |path: &Path| worktree.join(path).is_symlink();
-        if to.exists() || path.ancestors().any(is_link) || (from.is_dir() && !from.is_symlink()) {
-            left_out.push(path);
-            continue;
-        }
-        copy_file(&from, &to).map_err(|cause| Error::io("copy", &from, &cause))?;
-    }
+    let shares = in_shares(paths, |share| copy_share(top, worktree, share));
+    let left_out = shares.into_iter().collect::<Result<Vec<_>>>()?.concat();
     let message = format!(
         "these were not copied, though {LIST} lists them or an agent reads them: {}",
         some_paths(&left_out)
@@ -86,10 +83,40 @@ fn as_literal(listed: &[u8]) -> Vec<u8> {
     path_list(records(listed).map(|path| Path::new(".").join(path_of(path))))
 }
 
-fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
-    match fs::read_link(from) {
-        Ok(target) => std::os::unix::fs::symlink(target, to),
-        Err(_) => fs::copy(from, to).map(drop),
+/// Returns the paths that were left out.
+fn copy_share(top: &Path, worktree: &Path, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let (mut left_out, mut ready) = (Vec::new(), None);
+    for path in paths {
+        let failed = |cause| Error::io("copy", &top.join(path), &cause);
+        let folder = path.parent().unwrap_or(path);
+        if ready != Some(folder) {
+            // The base may have a link that leads out where the checkout has a folder.
+            if folder.ancestors().any(|above| worktree.join(above).is_symlink()) {
+                left_out.push(path.clone());
+                continue;
+            }
+            fs::create_dir_all(worktree.join(folder)).map_err(failed)?;
+            ready = Some(folder);
+        }
+        match copy_file(&top.join(path), &worktree.join(path)) {
+            // The base may track the path, and Git lists another repository as a folder.
+            Err(cause) if [AlreadyExists, IsADirectory].contains(&cause.kind()) => {
+                left_out.push(path.clone())
+            }
+            copied => copied.map_err(failed)?,
+        }
     }
+    Ok(left_out)
+}
+
+fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    let found = from.symlink_metadata()?;
+    if found.is_symlink() {
+        return symlink(fs::read_link(from)?, to);
+    } else if found.is_dir() {
+        return Err(IsADirectory.into());
+    } else if to.symlink_metadata().is_ok() {
+        return Err(AlreadyExists.into());
+    }
+    fs::copy(from, to).map(drop)
 }

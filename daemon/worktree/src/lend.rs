@@ -100,11 +100,15 @@ fn lend_with(
     if repo.top.join(".git").is_dir() {
         return Ok(());
     }
-    let mut refs = Refs::read(&git)?;
+    let (mut refs, config) = match worktree.last_loan.take() {
+        Some(unchanged) => unchanged,
+        None => (Refs::read(&git)?, Config::read(&git)?),
+    };
+    worktree.last_loan = Some((refs.clone(), config.clone()));
     let set_aside = take_set_aside(&mut refs.tips);
     refs.tips.retain(|name, _| name != "refs/stash" && !name.starts_with("refs/cwctl/"));
     adjust(&mut refs);
-    private.create(repo, &refs, &Config::read(&git)?)?;
+    private.create(repo, &refs, &config)?;
     let fill = || {
         fs::create_dir_all(repo.git_dir.join("modules"))?;
         // Copies, since installing a project's packages often installs its hooks too.
@@ -123,14 +127,24 @@ fn lend_with(
 /// Does nothing unless it is lent. It is safe to repeat after a crash at any point.
 pub fn take_back(worktree: &mut Worktree) -> Result<()> {
     let Some(repo) = worktree.record.repo() else { return Ok(()) };
-    let private = PrivateRepo::of(&repo);
+    let (private, loan) = (PrivateRepo::of(&repo), worktree.last_loan.take());
     let is_linked = Repo::link_of(&repo.top).as_ref() == Some(&repo.git_dir);
     let link = fs::read_to_string(repo.top.join(".git")).unwrap_or_default();
     if !private.0.exists() && !link.trim_end().ends_with(private::FOLDER) {
+        // A hold may have taken it back, and moved its branch.
+        worktree.last_loan =
+            loan.filter(|(refs, _)| repo.loose_head().is_some_and(|head| Some(head) == refs.head));
         return Ok(());
     }
     if !is_linked {
-        if ["HEAD", LENT_REFS].iter().all(|name| private.0.join(name).is_file()) {
+        let lent = fs::read_to_string(private.0.join(LENT_REFS));
+        if worktree.record.set_aside.is_empty()
+            && lent.is_ok_and(|lent| private.has_only(&lent, &worktree.branch_ref()))
+        {
+            private.hand_over_objects(&repo)?;
+            return_state(&private.0, &repo.git_dir)?;
+            worktree.last_loan = loan;
+        } else if ["HEAD", LENT_REFS].iter().all(|name| private.0.join(name).is_file()) {
             take_result(worktree, &private)?;
         }
         if repo.top.exists() && !repo.top.join(".git").is_dir() {

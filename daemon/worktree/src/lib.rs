@@ -20,7 +20,10 @@ pub use loss::{Proof, Safe};
 
 use cwctl_git::{
     Git, Repo,
+    config::Config,
     fingerprint::Fingerprints,
+    listing::Listing,
+    private::Refs,
     snapshot::Snapshot,
     store::{BASELINE, Span, Store},
 };
@@ -164,13 +167,15 @@ pub struct Worktree {
     root: Root,
     store: Store,
     shared: Git,
+    /// What the last loan began with, for as long as no borrower has changed a ref.
+    last_loan: Option<(Refs, Config)>,
 }
 
 impl Worktree {
     pub fn open(root: &Root, id: &RunId, env: &Environment) -> Result<Self> {
         let (record, store) = (Record::load(root, id)?, Store(root.snapshots(id)));
         let shared = Git::new(record.parent.shared(), env)?;
-        Ok(Self { record, root: root.clone(), store, shared })
+        Ok(Self { record, root: root.clone(), store, shared, last_loan: None })
     }
 
     pub fn stop_git_on(&mut self, cancel: tokio_util::sync::CancellationToken) {
@@ -182,10 +187,11 @@ impl Worktree {
     }
 
     /// After a run: removes it if nothing was done there, and else records why it stays.
-    pub fn settle(&mut self) -> Result<()> {
+    /// `listing` is one with the ignored files, if that was read just now.
+    pub fn settle(&mut self, listing: Option<&Listing>) -> Result<()> {
         let is_ready = self.record.stage == Stage::Ready;
         let is_needed = self.record.is_handed && is_ready;
-        self.record.info.kept_because = loss::loss(self, Proof::Untouched)
+        self.record.info.kept_because = loss::loss_as_listed(self, Proof::Untouched, listing)
             .or(is_needed.then(|| "its handoff works there".to_owned()));
         match self.record.info.kept_because.is_some() || (self.record.is_guest && is_ready) {
             true => self.save(),

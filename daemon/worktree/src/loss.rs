@@ -5,7 +5,7 @@ use cwctl_git::{
     Git, Repo,
     fingerprint::{self, Fingerprints},
     listing::Listing,
-    path_of, records,
+    path_list, path_of, records,
     snapshot::{Budget, Snapshot},
     some_paths, trees,
 };
@@ -40,12 +40,19 @@ pub struct Safe {
 
 /// The files that no snapshot shows: ignored ones, submodules' own, and those that Git was told
 /// not to look at.
-pub(super) fn unseen_in(git: &Git, listing: &Listing) -> Result<Fingerprints> {
-    let index = git.call("ls-files -z --stage -v").bytes()?;
-    let hidden = records(&index)
-        .filter(|entry| !b"HM".contains(&entry[0]) || entry[1..].starts_with(b" 160000"))
-        .filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1).map(path_of));
-    let paths = listing.others.iter().map(PathBuf::as_path).chain(hidden);
+pub fn unseen_in(git: &Git, listing: &Listing) -> Result<Fingerprints> {
+    let list_hidden = || {
+        let index = git.call("ls-files -z --stage -v").bytes()?;
+        let hidden = records(&index)
+            .filter(|entry| !b"HM".contains(&entry[0]) || entry[1..].starts_with(b" 160000"))
+            .filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1).map(path_of));
+        Ok(path_list(hidden))
+    };
+    let hidden = match fs::read(git.repo.git_dir.join("index")) {
+        Ok(index) => git.remembering(&index, list_hidden)?,
+        Err(_) => list_hidden()?,
+    };
+    let paths = listing.others.iter().map(PathBuf::as_path).chain(records(&hidden).map(path_of));
     let places = paths.map(|path| (path.to_string_lossy().into_owned(), git.repo.top.join(path)));
     let places = places.chain([(MODULES.to_owned(), git.repo.git_dir.join("modules"))]);
     Ok(places.filter_map(|(name, place)| Some((name, fingerprint::of(&place)?))).collect())
@@ -57,17 +64,24 @@ pub fn unseen(worktree: &Worktree) -> Result<Fingerprints> {
 }
 
 /// Notes that what has appeared or changed since `before` is nobody's work, unless it held some.
-pub fn spare_since(worktree: &mut Worktree, before: &Fingerprints) -> Result<()> {
-    for (path, print) in unseen(worktree)? {
+pub fn spare_since(worktree: &mut Worktree, before: &Fingerprints, now: Fingerprints) {
+    for (path, print) in now {
         if before.get(&path).is_none_or(|was| worktree.record.spare.get(&path) == Some(was)) {
             worktree.record.spare.insert(path, print);
         }
     }
-    Ok(())
 }
 
 /// None if the proof holds.
 pub fn loss(worktree: &Worktree, proof: Proof) -> Option<String> {
+    loss_as_listed(worktree, proof, None)
+}
+
+pub(super) fn loss_as_listed(
+    worktree: &Worktree,
+    proof: Proof,
+    listing: Option<&Listing>,
+) -> Option<String> {
     let found = match worktree.record.stage {
         Stage::Reserved | Stage::Creating | Stage::Removing | Stage::Removed | Stage::Restoring => {
             Ok(None)
@@ -76,7 +90,16 @@ pub fn loss(worktree: &Worktree, proof: Proof) -> Option<String> {
         Stage::Bootstrapping => {
             Ok(Some("its setup was cut off, so nothing shows what is its doing".to_owned()))
         }
-        Stage::Ready => find_loss(worktree, proof),
+        Stage::Ready
+            if worktree.record.git_dir.as_ref().is_some_and(|dir| dir.join("locked").exists()) =>
+        {
+            Ok(Some("it is locked; see `git worktree unlock`".to_owned()))
+        }
+        Stage::Ready => match listing {
+            Some(listing) => find_loss(worktree, proof, listing),
+            None => (worktree.git().and_then(|git| Listing::with_ignored(&git)))
+                .and_then(|listing| find_loss(worktree, proof, &listing)),
+        },
     };
     found.unwrap_or_else(|error| Some(format!("Git cannot say what is in it: {error}")))
 }
@@ -100,16 +123,12 @@ fn loss_without_files(worktree: &Worktree, proof: Proof) -> Result<Option<String
     )
 }
 
-fn find_loss(worktree: &Worktree, proof: Proof) -> Result<Option<String>> {
+fn find_loss(worktree: &Worktree, proof: Proof, listing: &Listing) -> Result<Option<String>> {
     let (git, baseline) = (worktree.git()?, worktree.baseline()?);
-    if git.repo.git_dir.join("locked").exists() {
-        return Ok(Some("it is locked; see `git worktree unlock`".to_owned()));
-    }
-    let listing = Listing::with_ignored(&git)?;
     if listing.has_gap {
         return Ok(Some("Git cannot read one of its folders".to_owned()));
     }
-    let now = Snapshot::of(&git, &listing, Budget::WORK, Some(&baseline))?;
+    let now = Snapshot::of(&git, listing, Budget::WORK, Some(&baseline))?;
     let integrated = still_safe(worktree, proof)?;
     let is_integrated = integrated
         .is_some_and(|safe| safe.tree == now.tree && is_at(worktree, safe, now.head.as_ref()));
@@ -117,11 +136,11 @@ fn find_loss(worktree: &Worktree, proof: Proof) -> Result<Option<String>> {
         lost_commits(worktree, &now, &baseline, proof, integrated)?,
         match is_integrated {
             true => None,
-            false => uncommitted(&git, &listing, &now, &baseline, integrated)?,
+            false => uncommitted(&git, listing, &now, &baseline, integrated)?,
         },
         orphaned_carry(worktree, &git, &baseline, &now)?,
         only_elsewhere(worktree),
-        lost_files(worktree, &now, &baseline, unseen_in(&git, &listing)?, proof),
+        lost_files(worktree, &now, &baseline, unseen_in(&git, listing)?, proof),
         git.repo
             .operation()
             .filter(|_| !is_integrated)
@@ -189,6 +208,17 @@ fn lasting_refs(worktree: &Worktree, but_for: &str) -> Vec<String> {
 /// The integration counts only while some other ref still has its commit.
 fn still_safe<'a>(worktree: &Worktree, proof: Proof<'a>) -> Result<Option<&'a Safe>> {
     let Proof::Saved(Some(safe)) = proof else { return Ok(None) };
+    let target = worktree
+        .record
+        .info
+        .target_branch
+        .as_ref()
+        .filter(|name| **name != worktree.record.info.branch);
+    if let Some(tip) = target.map(|name| worktree.shared.branch_tip(name)).transpose()?.flatten()
+        && worktree.shared.is_ancestor(&safe.commit, &tip).unwrap_or(false)
+    {
+        return Ok(Some(safe));
+    }
     let refs = lasting_refs(worktree, "");
     let exists = worktree.shared.commit_named(safe.commit.as_str())?.is_some();
     Ok((exists && count_commits(worktree, std::slice::from_ref(&safe.commit), &[], &refs)? == 0)
@@ -244,11 +274,18 @@ fn own_git_dir(worktree: &Worktree) -> Option<Git> {
 fn current_tips(worktree: &Worktree) -> Result<Vec<ObjectId>> {
     let mut tips = Vec::from_iter(worktree.shared.branch_tip(&worktree.record.info.branch)?);
     if let Some(git) = own_git_dir(worktree) {
-        let own_refs =
-            "for-each-ref --format=%(objectname) refs/worktree refs/bisect refs/rewritten";
-        tips.extend(git.call(own_refs).text()?.lines().filter_map(ObjectId::parse));
-        tips.extend(git.commit_named("HEAD")?);
-        tips.extend(git.commit_named("MERGE_HEAD")?);
+        if !git.repo.has_no_own_refs() {
+            let own_refs =
+                "for-each-ref --format=%(objectname) refs/worktree refs/bisect refs/rewritten";
+            tips.extend(git.call(own_refs).text()?.lines().filter_map(ObjectId::parse));
+        }
+        match git.repo.loose_head() {
+            Some(head) => tips.push(head),
+            None => tips.extend(git.commit_named("HEAD")?),
+        }
+        if git.repo.git_dir.join("MERGE_HEAD").exists() {
+            tips.extend(git.commit_named("MERGE_HEAD")?);
+        }
     }
     Ok(tips)
 }
@@ -256,7 +293,7 @@ fn current_tips(worktree: &Worktree) -> Result<Vec<ObjectId>> {
 /// Every commit that the worktree or its branch points to, or once did.
 pub(super) fn tips(worktree: &Worktree) -> Result<Vec<ObjectId>> {
     let mut tips = current_tips(worktree)?;
-    if let Some(git) = own_git_dir(worktree) {
+    if let Some(git) = own_git_dir(worktree).filter(|git| !git.repo.has_only_been_at(&tips)) {
         let logged = git.call("rev-list --walk-reflogs --ignore-missing HEAD --").text()?;
         tips.extend(logged.lines().filter_map(ObjectId::parse));
     }

@@ -31,7 +31,7 @@ struct Walk<'a> {
     users_answer: Option<usize>,
     /// The node of the last prompt.
     prompt: Option<usize>,
-    /// Those since the last proposal. Only the last two are read.
+    /// The replies since the last proposal that may be answers. Only the last ones are read.
     answers: Vec<Answer>,
 }
 
@@ -58,19 +58,24 @@ pub fn of(file: &File, index: &Index, history: &[usize]) -> io::Result<Planning>
         answers: Vec::new(),
     };
     history.iter().try_for_each(|&node| walk.visit(node))?;
-    let last_two = walk.answers.split_off(walk.answers.len().saturating_sub(2));
-    for Answer { reply, prompt, prompts_since_proposal, is_report } in last_two {
+    let mut last_two = Vec::new();
+    while last_two.len() < 2
+        && let Some(Answer { reply, prompt, prompts_since_proposal, is_report }) =
+            walk.answers.pop()
+    {
         let (turn, blocks) = read_turn(file, index, reply)?;
-        let text = blocks.text();
-        let prompt = prompt.map(|node| walk.words_of(node)).transpose()?.unwrap_or_default();
-        walk.planning.add_reply(LastReply {
-            turn,
-            text,
-            prompt,
-            prompts_since_proposal,
-            is_report,
-        });
+        if turn.complete {
+            let prompt = prompt.map(|node| walk.words_of(node)).transpose()?.unwrap_or_default();
+            last_two.push(LastReply {
+                turn,
+                text: blocks.text(),
+                prompt,
+                prompts_since_proposal,
+                is_report,
+            });
+        }
     }
+    last_two.into_iter().rev().for_each(|reply| walk.planning.add_reply(reply));
     Ok(walk.planning)
 }
 
@@ -112,11 +117,13 @@ impl Walk<'_> {
         if has(|node| node.has_call) && !has(|node| node.proposes) {
             return Ok(());
         }
-        let (turn, blocks) = read_turn(self.file, self.index, reply)?;
         // Without a user to ask, as under `--print`, there is no such tool, and the turn just ends.
-        let is_proposal =
-            turn.proposal || self.wrote_plan.is_some() && self.is_in_plan_mode && !self.has_worked;
-        if turn.complete && is_proposal {
+        let ends_planning = self.wrote_plan.is_some() && self.is_in_plan_mode && !self.has_worked;
+        let may_propose = ends_planning || has(|node| node.proposes);
+        let read = may_propose.then(|| read_turn(self.file, self.index, reply)).transpose()?;
+        if let Some((turn, blocks)) =
+            read.filter(|(turn, _)| turn.complete && (turn.proposal || ends_planning))
+        {
             let (fate, approved) = self.read_users_answer(reply)?;
             let (text, is_edited) = self.plan_text(at, &blocks, approved)?;
             if text.trim().is_empty() {
@@ -137,7 +144,7 @@ impl Walk<'_> {
             self.prompts_since_proposal = 0;
             self.wrote_plan = None;
             self.answers.clear();
-        } else if turn.complete {
+        } else {
             self.answers.push(Answer {
                 reply,
                 prompt: self.prompt,

@@ -124,21 +124,26 @@ impl Cost {
 }
 
 /// The results of tools that a user's entry holds.
-pub fn results<'a>(entry: &Object<'a>) -> Vec<Object<'a>> {
-    let mut blocks = entry.get("message").get("content").objects();
-    blocks.retain(|block| block.kind() == "tool_result");
+fn blocks_of_kind<'a>(entry: &Object<'a>, kind: &str) -> Vec<Object<'a>> {
+    let message = Some(entry.get("message")).filter(|message| message.mentions(kind));
+    let mut blocks = message.unwrap_or_default().get("content").objects();
+    blocks.retain(|block| block.kind() == kind);
     blocks
 }
 
+pub fn results<'a>(entry: &Object<'a>) -> Vec<Object<'a>> {
+    blocks_of_kind(entry, "tool_result")
+}
+
 pub fn calls<'a>(entry: &Object<'a>) -> Vec<Object<'a>> {
-    let mut blocks = entry.get("message").get("content").objects();
-    blocks.retain(|block| block.kind() == "tool_use");
-    blocks
+    blocks_of_kind(entry, "tool_use")
 }
 
 /// Whether this entry of the user's is Claude Code's note that they broke the turn off.
 pub fn is_interruption(entry: &Object) -> bool {
-    entry.get("message").get("content").prose().starts_with("[Request interrupted")
+    const NOTE: &str = "[Request interrupted";
+    let message = entry.get("message");
+    message.mentions(NOTE) && message.get("content").prose().starts_with(NOTE)
 }
 
 /// Else it is a subagent's, or no entry at all.

@@ -5,7 +5,7 @@ use super::store;
 use crate::{
     SessionHeader,
     json::Object,
-    session::{Span, Torn, damaged, find_at_start, incomplete, read_objects},
+    session::{Span, Torn, damaged, find_at_start, read_objects},
 };
 use cwctl_protocol::{Error, ErrorKind, Result, text::excerpt};
 use cwctl_system::input;
@@ -93,12 +93,27 @@ impl History {
     /// its last line ends.
     pub fn read(
         &self,
+        visit: impl FnMut(Span, &str, &Object) -> Result<()>,
+    ) -> Result<(Torn, u64)> {
+        self.read_from(&mut input::open("the session", self.own_file())?, visit)
+    }
+
+    fn own_file(&self) -> &Path {
+        &self.files[self.files.len() - 1].0
+    }
+
+    /// The same, where `own` gives the content of the thread's own file.
+    pub fn read_from(
+        &self,
+        own: &mut dyn Read,
         mut visit: impl FnMut(Span, &str, &Object) -> Result<()>,
     ) -> Result<(Torn, u64)> {
         let (mut torn, mut end) = (Torn::default(), 0);
         for (path, extent) in &self.files {
-            let file =
-                input::open("the session", path)?.take(extent.map_or(u64::MAX, |extent| extent.0));
+            let file: Box<dyn Read> = match extent {
+                Some((bytes, _)) => Box::new(input::open("the session", path)?.take(*bytes)),
+                None => Box::new(&mut *own),
+            };
             let mut next_ordinal = 0;
             torn = read_objects(file, path, |span, text, line| {
                 (next_ordinal, end) = (line.get("ordinal").count().saturating_add(1), span.end());
@@ -118,33 +133,37 @@ impl History {
         Ok((torn, end))
     }
 
-    /// Writes it as one file that needs no other, through the turn `last` or whole. Only the header
-    /// and the lines' numbers change. Returns how many lines follow the header.
-    pub fn write(&self, last: Option<&str>, out: &mut dyn Write) -> Result<usize> {
-        let (mut meta, path) = (self.meta.clone(), &self.files[self.files.len() - 1].0);
-        let failed = |cause| Error::io("copy the session", path, &cause);
+    /// Begins a copy that needs no other file. Only its header and its lines' numbers differ.
+    pub fn copy_to<'a>(&'a self, out: &'a mut dyn Write) -> Result<Copy<'a>> {
+        let mut meta = self.meta.clone();
         meta["ordinal"] = 0.into();
         meta["payload"].as_object_mut().into_iter().for_each(|fields| {
             fields.retain(|name, _| name != "history_base" && !name.starts_with("forked_from"))
         });
-        writeln!(out, "{meta}").map_err(failed)?;
-        let (mut count, mut is_whole) = (0, false);
-        self.read(|_, text, line| {
-            if !is_whole {
-                count += 1;
-                line.get("ordinal").replace_in(text, &count.to_string(), out).map_err(failed)?;
-                is_whole = last.is_some_and(|id| {
-                    event(line).is_some_and(|event| {
-                        event.kind() == "task_complete" && event.get("turn_id").is(id)
-                    })
-                });
-            }
-            Ok(())
-        })?;
-        match last.is_none() || is_whole {
-            true => Ok(count),
-            false => Err(incomplete(format!("{} was rewritten while it was read", path.display()))),
-        }
+        let path = self.own_file();
+        writeln!(out, "{meta}").map_err(|cause| Error::io("copy the session", path, &cause))?;
+        Ok(Copy { path, out, lines: 0 })
+    }
+
+    /// Writes such a copy of all of it.
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+        let mut copy = self.copy_to(out)?;
+        self.read(|_, text, line| copy.add(text, line)).map(drop)
+    }
+}
+
+pub struct Copy<'a> {
+    path: &'a Path,
+    out: &'a mut dyn Write,
+    /// How many follow the header.
+    pub lines: usize,
+}
+
+impl Copy<'_> {
+    pub fn add(&mut self, text: &str, line: &Object) -> Result<()> {
+        self.lines += 1;
+        let written = line.get("ordinal").replace_in(text, &self.lines.to_string(), self.out);
+        written.map_err(|cause| Error::io("copy the session", self.path, &cause))
     }
 }
 

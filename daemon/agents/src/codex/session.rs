@@ -10,11 +10,11 @@ use crate::{
     ReplyEnd, TurnCursor, TurnProgress, Turns,
     cut::Source,
     json::Object,
-    session::{self, Torn},
+    session::{self, Span, Torn},
 };
 use cwctl_protocol::{Result, build, session::Turn, text::excerpt};
 use cwctl_system::eager::Eager;
-use std::{io, path::Path};
+use std::path::Path;
 
 struct Found {
     turn: Turn,
@@ -24,91 +24,95 @@ struct Found {
     is_wanted: bool,
 }
 
-/// All turns, what is torn, and where the last line ends.
-fn scan(history: &History, wanted: &dyn Fn(&str) -> bool) -> Result<(Vec<Found>, Torn, u64)> {
-    let (mut found, mut said) = (Vec::<Found>::new(), Said::default());
-    let (torn, offset) = history.read(|span, _, line| {
-        let Some(event) = event(line) else { return Ok(()) };
+/// Goes through a thread's events once. Codex keeps no record of a plan being turned down.
+#[derive(Default)]
+struct Walk {
+    found: Vec<Found>,
+    planning: Planning,
+    said: Said,
+    prompt: String,
+    prompts_since_proposal: usize,
+    is_report: bool,
+}
+
+impl Walk {
+    fn visit(&mut self, span: Span, line: &Object, wanted: &dyn Fn(&str) -> bool) {
+        let Some(event) = event(line) else { return };
         let (id, timestamp) = (event.get("turn_id").words(), line.get("timestamp").time());
         if event.kind() == "task_started" {
             let turn =
                 build!(Turn { id: id.clone(), timestamp, preview: "[not ended]".to_owned() });
-            found.push(Found { turn, end: None, line: span.line, is_wanted: wanted("") });
-            said = Said::default();
-        }
-        let Some(open) =
-            found.last_mut().filter(|found| found.turn.id == id && found.end.is_none())
-        else {
-            return Ok(());
-        };
-        said.add(&event.get("item").object());
-        if let Some(end) = turn::ending(&event) {
-            let (text, turn) = (said.answer(), &mut open.turn);
-            turn.complete = end == ReplyEnd::Complete && !text.trim().is_empty();
-            (turn.timestamp, turn.preview) = (timestamp, session::preview(&text, &end, &[]));
-            turn.proposal = turn.complete && said.has_plan();
-            (open.end, open.line, open.is_wanted) = (Some(end), span.line, wanted(&text));
-        }
-        Ok(())
-    })?;
-    Ok((found, torn, offset))
-}
-
-/// Through the turn `last`, or of all turns. Codex keeps no record of a plan being turned down.
-fn planning(history: &History, found: &[Found], last: Option<&str>) -> Result<Planning> {
-    let (mut planning, mut said) = (Planning::default(), Said::default());
-    let (mut prompts_since_proposal, mut is_report, mut is_over) = (0, false, false);
-    let mut turns = found.iter().map(|found| &found.turn);
-    let mut open = None;
-    let mut prompt = String::new();
-    history.read(|_, _, line| {
-        let Some(event) = event(line).filter(|_| !is_over) else { return Ok(()) };
-        if event.kind() == "task_started" {
-            open = turns.next();
-            said = Said::default();
-            prompts_since_proposal += 1;
-            is_report = false;
+            self.found.push(Found { turn, end: None, line: span.line, is_wanted: wanted("") });
+            self.said = Said::default();
+            self.prompts_since_proposal += 1;
+            self.is_report = false;
         }
         let item = event.get("item").object();
-        said.add(&item);
         if item.kind() == "UserMessage" {
-            prompt = item.get("content").prose();
-            planning.note_words(&prompt);
+            self.prompt = item.get("content").prose();
+            self.planning.note_words(&self.prompt);
         }
         if item.kind() == "FileChange" && item.get("status").is("completed") {
             for (file, _) in item.get("changes").object().iter() {
-                is_report |= planning.note_edit(file);
+                self.is_report |= self.planning.note_edit(file);
             }
         }
-        let ended = open
-            .take_if(|open| turn::ending(&event).is_some() && event.get("turn_id").is(&open.id));
-        let Some(turn) = ended.filter(|turn| turn.complete).cloned() else { return Ok(()) };
-        let text = said.answer().to_owned();
-        is_over = last == Some(&turn.id);
+        let Some(open) =
+            self.found.last_mut().filter(|open| open.turn.id == id && open.end.is_none())
+        else {
+            return;
+        };
+        self.said.add(&item);
+        let Some(end) = turn::ending(&event) else { return };
+        let (text, turn) = (self.said.answer(), &mut open.turn);
+        turn.complete = end == ReplyEnd::Complete && !text.trim().is_empty();
+        turn.timestamp = timestamp;
+        turn.preview = session::preview(&text, &end, &[]);
+        turn.proposal = turn.complete && self.said.has_plan();
+        let turn = turn.clone();
+        (open.end, open.line, open.is_wanted) = (Some(end), span.line, wanted(&text));
         if turn.proposal {
             let (fate, said_after) = (Fate::Open, Vec::new());
-            planning.add_proposal(Proposal { turn, text, is_edited: false, fate, said_after });
-            prompts_since_proposal = 0;
-        } else {
-            let prompt = std::mem::take(&mut prompt);
-            planning.add_reply(LastReply { turn, text, prompt, prompts_since_proposal, is_report });
+            self.planning.add_proposal(Proposal { turn, text, is_edited: false, fate, said_after });
+            self.prompts_since_proposal = 0;
+        } else if turn.complete {
+            let Self { prompts_since_proposal, is_report, .. } = *self;
+            let prompt = std::mem::take(&mut self.prompt);
+            self.planning.add_reply(LastReply {
+                turn,
+                text,
+                prompt,
+                prompts_since_proposal,
+                is_report,
+            });
         }
+    }
+
+    fn has_ended(&self, turn: &str) -> bool {
+        self.found.last().is_some_and(|last| last.turn.id == turn && last.end.is_some())
+    }
+}
+
+/// The whole thread, what is torn, and where the last line ends.
+fn scan(history: &History, wanted: &dyn Fn(&str) -> bool) -> Result<(Walk, Torn, u64)> {
+    let mut walk = Walk::default();
+    let (torn, offset) = history.read(|span, _, line| {
+        walk.visit(span, line, wanted);
         Ok(())
     })?;
-    Ok(planning)
+    Ok((walk, torn, offset))
 }
 
 impl ReadTurns for Codex {
     fn planning(&self, path: &Path) -> Result<Planning> {
-        let history = History::open(path)?;
-        planning(&history, &scan(&history, &|_| true)?.0, None)
+        Ok(scan(&History::open(path)?, &|_| true)?.0.planning)
     }
 
     fn turns(&self, path: &Path, limit: usize, wanted: &dyn Fn(&str) -> bool) -> Result<Turns> {
         let history = History::open(path)?;
-        let (found, torn, _) = scan(&history, wanted)?;
+        let (walk, torn, _) = scan(&history, wanted)?;
         let mut turns = Turns::new(history.header(), &torn);
-        found
+        walk.found
             .into_iter()
             .filter(|found| found.is_wanted)
             .for_each(|found| turns.add(found.turn, limit));
@@ -116,36 +120,37 @@ impl ReadTurns for Codex {
     }
 
     fn cut(&self, path: &Path, entry: &str, out: &mut Eager) -> Result<Cut> {
-        let failed = |cause| session::unreadable(path, &cause);
-        let (source, _) =
-            Source::open(path, |reader| io::copy(reader, &mut io::sink()).map_err(failed))?;
-        let history = History::open(path)?;
-        let (mut found, torn, _) = scan(&history, &|_| true)?;
+        let (history, mut walk) = (History::open(path)?, Walk::default());
+        let mut copy = history.copy_to(out)?;
+        let (source, (torn, _)) = Source::open(path, |own| {
+            history.read_from(own, |span, text, line| {
+                if walk.has_ended(entry) {
+                    return Ok(());
+                }
+                walk.visit(span, line, &|_| true);
+                copy.add(text, line)
+            })
+        })?;
         torn.require_whole(path)?;
-        let ids = found.iter().map(|found| &*found.turn.id);
+        let ids = walk.found.iter().map(|found| &*found.turn.id);
         let at = ids
             .clone()
             .position(|id| id == entry)
             .ok_or_else(|| session::no_such_entry(ids, entry, path))?;
-        let planning = planning(&history, &found, Some(entry))?;
-        let Found { turn, end, line, .. } = found.swap_remove(at);
+        let Found { turn, end, line, .. } = walk.found.swap_remove(at);
         if !turn.complete {
-            return Err(session::not_completed(
-                entry,
-                line,
-                &end.map_or("it has not ended".to_owned(), |ending| ending.fault()),
-            ));
+            let reason = end.map_or("it has not ended".to_owned(), |ending| ending.fault());
+            return Err(session::not_completed(entry, line, &reason));
         }
-        let entries = history.write(Some(entry), out)?;
-        source.finish(history.header(), turn, planning, entries, &torn)
+        source.finish(history.header(), turn, walk.planning, copy.lines, &torn)
     }
 }
 
 impl FollowTurn for Codex {
     fn open_turn(&self, path: &Path) -> Result<OpenTurn> {
         let history = History::open(path)?;
-        let (mut found, _, offset) = scan(&history, &|_| true)?;
-        match found.pop() {
+        let (mut walk, _, offset) = scan(&history, &|_| true)?;
+        match walk.found.pop() {
             Some(Found { turn, end: None, .. }) => Ok(OpenTurn {
                 header: history.header(),
                 cursor: TurnCursor { offset, entry: turn.id, ..TurnCursor::default() },

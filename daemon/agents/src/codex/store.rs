@@ -103,7 +103,7 @@ impl Store for Codex {
             meta["payload"][name] = value.clone();
         }
         store_files.write_copy(|out| match history {
-            Some(history) => history.write(None, out).map(drop),
+            Some(history) => history.write(out),
             None => writeln!(out, "{empty}")
                 .map_err(|cause| Error::io("write", &store_files.copy, &cause)),
         })?;
@@ -116,9 +116,7 @@ impl Store for Codex {
         match by_id(&store_files.home, &store_files.id)
             .filter(|path| inode(path) != inode(&store_files.copy))
         {
-            Some(stored) => {
-                store_files.write_copy(|out| History::open(&stored)?.write(None, out).map(drop))
-            }
+            Some(stored) => store_files.write_copy(|out| History::open(&stored)?.write(out)),
             None => Ok(()),
         }
     }

@@ -100,9 +100,15 @@ impl Block<'_> {
     }
 
     pub fn has_text(&self) -> bool {
-        // A long text is not copied just to learn that it is not blank.
+        // A text is not copied just to learn that it is not blank.
+        let opens_with_word = |json: &str| {
+            json.len() > 4096
+                || json
+                    .strip_prefix('"')
+                    .is_some_and(|text| text.starts_with(char::is_alphanumeric))
+        };
         self.kind.is("text")
-            && (self.text.json().is_some_and(|json| json.len() > 4096)
+            && (self.text.json().is_some_and(opens_with_word)
                 || self.text.text().is_some_and(|text| !text.trim().is_empty()))
     }
 }

@@ -39,9 +39,12 @@ pub struct Attempt {
     pub tree: Option<ObjectId>,
     /// The commit that integrated it.
     pub commit: Option<ObjectId>,
+    /// Where the branch was before that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit_before: Option<ObjectId>,
     /// The event of that integration.
     #[serde(default)]
-    pub(super) integrated_seq: u64,
+    pub integrated_seq: u64,
     /// An attempt before it was accepted, and could not land as it was.
     #[serde(default)]
     pub(super) was_accepted: bool,
@@ -154,6 +157,8 @@ impl Attempt {
             self.integrated_seq = status.seq;
         }
         self.commit = status.integration.as_ref().map(|integration| integration.commit.clone());
+        self.commit_before =
+            status.integration.as_ref().map(|integration| integration.before.clone());
         self.has_worktree = status.worktree.as_ref().is_some_and(|worktree| !worktree.removed);
         self.usage = status.usage.clone();
     }

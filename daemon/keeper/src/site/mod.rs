@@ -59,11 +59,20 @@ struct Watched {
     after_worker: Option<Snapshot>,
     /// The worker's new ignored files. None unless the check has begun.
     ignored_before_check: Option<Fingerprints>,
+    /// What the latest snapshot was made from, with the ignored files. None once a step has run since.
+    listing: Option<Listing>,
 }
 
 impl Watched {
     fn new(git: Git, baseline: Snapshot, start: Snapshot) -> Self {
-        Self { git, baseline, start, after_worker: None, ignored_before_check: None }
+        Self { git, baseline, start, after_worker: None, ignored_before_check: None, listing: None }
+    }
+
+    fn snapshot(&mut self) -> Result<Snapshot> {
+        let listing = Snapshot::listing(&self.git, Some(&self.baseline))?;
+        let now = Snapshot::of(&self.git, &listing, Budget::WORK, Some(&self.baseline))?;
+        self.listing = self.baseline.ignored.is_some().then_some(listing);
+        Ok(now)
     }
 }
 
@@ -263,13 +272,16 @@ impl Site {
 
     fn settle_worktree(&mut self) -> Result<()> {
         let Some(worktree) = &mut self.worktree else { return Ok(()) };
-        if let Some(before) = &self.unseen_before_check {
-            // What this misses only makes the worktree stay.
-            let _ = loss::spare_since(worktree, before);
+        let listing = self.watched.as_mut().and_then(|watched| watched.listing.take());
+        // What this misses only makes the worktree stay.
+        if let Some(before) = &self.unseen_before_check
+            && let Ok(now) = unseen(worktree, listing.as_ref())
+        {
+            loss::spare_since(worktree, before, now);
         }
         let existed =
             worktree.record.stage != Stage::Removed && self.control.observed().worktree.is_some();
-        let settled = worktree.settle();
+        let settled = worktree.settle(listing.as_ref());
         let info = worktree.record.describe();
         self.control.observe(|seen| {
             seen.worktree_changes
@@ -277,6 +289,13 @@ impl Site {
             seen.worktree = Some(info);
         });
         settled
+    }
+}
+
+fn unseen(worktree: &Worktree, listing: Option<&Listing>) -> Result<Fingerprints> {
+    match listing {
+        Some(listing) => loss::unseen_in(&worktree.git()?, listing),
+        None => loss::unseen(worktree),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Records what was done at a run's site: by the worker, the user's Git hooks and the check. All of
 //! it blocks.
 
-use super::{Site, Watched};
+use super::{Site, Watched, unseen};
 use crate::{
     commit_hooks::Stage,
     evidence::{self, check_inputs},
@@ -24,7 +24,7 @@ use cwctl_protocol::{
     status::{Mode, Warning, WarningKind},
 };
 use cwctl_system::files::{self, Durability};
-use cwctl_worktree::{lend, loss};
+use cwctl_worktree::lend;
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
@@ -39,16 +39,17 @@ impl Site {
         let is_check_next =
             self.spec.check.is_some() || self.hooks.as_ref().is_some_and(|hook| !hook.is_empty());
         if let Some(worktree) = self.worktree.as_ref().filter(|_| has_finished && is_check_next) {
-            self.unseen_before_check = loss::unseen(worktree).ok();
+            let listing = self.watched.as_mut().and_then(|watched| watched.listing.take());
+            self.unseen_before_check = unseen(worktree, listing.as_ref()).ok();
         }
         self.warn_if_unknown(judged).flatten()
     }
 
     fn judge_worker(&mut self, has_finished: bool) -> Result<Option<String>> {
-        let Some(Watched { git, baseline, start, after_worker, .. }) = &mut self.watched else {
-            return Ok(None);
-        };
-        let end = &*after_worker.insert(Snapshot::take(git, Budget::WORK, Some(baseline))?);
+        let Some(watched) = &mut self.watched else { return Ok(None) };
+        let now = watched.snapshot()?;
+        let Watched { git, start, after_worker, .. } = watched;
+        let end = &*after_worker.insert(now);
         let mut changed = changed_paths(git, start, end)?;
         let has_moved = (&start.head, &start.branch) != (&end.head, &end.branch);
         if self.spec.mode == Mode::Write {
@@ -201,7 +202,7 @@ impl Site {
         let before_check = watched.ignored_before_check.take();
         let mut end = match &watched.after_worker {
             Some(end) if before_check.is_none() => end.clone(),
-            _ => Snapshot::take(&watched.git, Budget::WORK, Some(&watched.baseline))?,
+            _ => watched.snapshot()?,
         };
         if let Some(before) = &before_check {
             self.note_made_by_check(&mut end, before)?;

@@ -57,6 +57,10 @@ pub struct RunSpec {
     pub worktree: Option<Isolated>,
     pub sandbox: Option<Sandboxed>,
     pub check: Option<String>,
+    /// For a plain command that was to start at once: the boot in which it was admitted. Its request and
+    /// its launcher are not synced, so after that boot the lack of a launcher proves nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsynced_in_boot: Option<String>,
     #[serde(default)]
     pub keep_commits: bool,
     /// The user's `pre-commit` hook runs with nothing staged, to show that it can run at all.
@@ -212,6 +216,7 @@ impl RunSpec {
             worktree: None,
             sandbox: None,
             check: None,
+            unsynced_in_boot: None,
             keep_commits: false,
             tries_hooks: false,
             owned_files: Vec::new(),
@@ -333,6 +338,14 @@ impl RunSpec {
     /// Whether what it does to a Git checkout is recorded.
     pub fn is_watched(&self) -> bool {
         self.scope.is_git && (self.kind() == Kind::Agent || self.takes_lease())
+    }
+
+    /// Whether it is a command that runs here, for nobody but its caller, and records no work.
+    pub fn is_plain_command(&self) -> bool {
+        self.kind() == Kind::Command
+            && !self.takes_lease()
+            && self.part.is_none()
+            && !self.may_leave()
     }
 
     /// Even a reader makes and removes its worktree.

@@ -136,6 +136,9 @@ impl LocalExecutor {
                 Report::Ended(Box::new(outcome))
             }
             Err(error) if error.kind != ErrorKind::NotFound => Report::Lost(error.message),
+            Err(_) if never_started() && may_have_lost_launcher(&folder) => {
+                Report::Lost("the machine restarted, and it may have been started".to_owned())
+            }
             Err(_) if never_started() => Report::NeverLaunched,
             Err(_)
                 if launcher(&folder)
@@ -326,6 +329,14 @@ async fn await_keeper(folder: &StateDir, stop: &CancellationToken) {
     tokio::select! {
         () = gone => {}
         () = relay_stop => {}
+    }
+}
+
+/// Whether a power cut may have taken a launcher that was not synced.
+fn may_have_lost_launcher(folder: &StateDir) -> bool {
+    match files::read_json::<RunSpec>(&folder.request()) {
+        Ok(spec) => spec.unsynced_in_boot.is_some_and(|boot| boot != *process::BOOT_ID),
+        Err(_) => true,
     }
 }
 

@@ -31,6 +31,10 @@ use cwctl_protocol::{
     review::{Accept, Integrate, Retry},
     worktree::Remove,
 };
+use std::cmp::Reverse;
+
+/// A board keeps the worktrees of so many of the tasks that have landed last.
+const KEPT_WORKTREES: usize = 8;
 
 pub(super) async fn make(mover: &Mover, part: String, action: TaskMove) -> Result<MoveResult> {
     let uses_stack = matches!(
@@ -124,7 +128,22 @@ async fn start(mover: &Mover, part: String) -> Result<MoveResult> {
         JobKind::Board(_) => draft_task(view, job, &part, submitter),
         JobKind::Handoff(_) => HandoffRuns { view, job, submitter }.first_turn(),
     };
-    mover.start(draft_run).await
+    let started = mover.start(draft_run).await;
+    remove_old_worktrees(mover).await;
+    started
+}
+
+/// Each worktree costs disk space, and time in each Git command that looks at them all. One that
+/// cannot go stays for the finish, which says why.
+async fn remove_old_worktrees(mover: &Mover) {
+    let attempts = mover.job.attempts.values();
+    let mut landed = Vec::from_iter(attempts.filter(|attempt| attempt.commit.is_some()));
+    landed.sort_by_key(|attempt| Reverse(attempt.integrated_seq));
+    let older = landed.into_iter().skip(KEPT_WORKTREES).take(KEPT_WORKTREES);
+    for attempt in older.filter(|attempt| attempt.has_worktree).take(2) {
+        let call = build!(Remove { run: attempt.run.to_string() });
+        let _ = remove_worktree(&mover.daemon, call, mover.submitter()).await;
+    }
 }
 
 fn retry(

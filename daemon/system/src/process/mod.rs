@@ -4,6 +4,7 @@ pub mod capture;
 pub mod exchange;
 pub mod lock;
 pub mod marker;
+pub mod memory;
 pub mod open_files;
 pub mod readiness;
 pub mod tree;
@@ -26,7 +27,7 @@ use cwctl_protocol::{Environment, build, status::Process};
 use nix::sys::signal::Signal;
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, sync::LazyLock, time::Duration};
 
-static BOOT_ID: LazyLock<String> = LazyLock::new(system::boot_id);
+pub static BOOT_ID: LazyLock<String> = LazyLock::new(system::boot_id);
 
 /// One row of the process table.
 #[derive(Clone, Debug)]

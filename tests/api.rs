@@ -189,3 +189,17 @@ fn the_rust_client_reads_every_event_however_late() {
         }
     });
 }
+
+#[test]
+fn a_client_that_reads_no_reply_holds_up_nobody_and_later_gets_them_all() {
+    let world = World::new();
+    let mut deaf = world.socket();
+    // Their replies are many times what a socket holds.
+    for id in 0..20 {
+        deaf.request(id, "rpc.discover", json!({}));
+    }
+    assert_eq!(world.say("list").json()["runs"], json!([]));
+    let mut ids = Vec::from_iter((0..20).map(|_| deaf.receive()["id"].as_u64().unwrap()));
+    ids.sort_unstable();
+    assert_eq!(ids, Vec::from_iter(0..20));
+}

@@ -233,3 +233,26 @@ fn a_commit_that_the_user_has_dropped_since_does_not_come_back() {
     );
     world.on("worktree remove", &run).text();
 }
+
+#[test]
+fn lines_that_were_uncommitted_are_told_apart_in_the_same_way_by_an_older_git() {
+    for is_older in [false, true] {
+        let world = World::new();
+        world.commit(&[("file", "1\n2\n3\n4\n5\n6\n7\n")]);
+        if is_older {
+            let refuse = "[[ $* == *--strategy-option* ]] && exit 129";
+            std::fs::remove_file(world.path("bin/git")).unwrap();
+            world.script(
+                "bin/git",
+                &format!("{refuse}; exec '{}' \"$@\"", on_path("git").display()),
+            );
+        }
+        world.write("repo/file", "mine\n2\n3\n4\n5\n6\nalso mine\n");
+        let run = world
+            .ended(&world.isolated("sed -i s/also/now/ file; finish").args(["--carry"]).json());
+        run.warning("carried-included");
+        world.git(["checkout", "file"]);
+        world.land(&run);
+        assert_eq!(read(world.path("repo/file")), "1\n2\n3\n4\n5\n6\nnow mine\n");
+    }
+}

@@ -155,3 +155,32 @@ fn with_new_checksum(line: &str) -> String {
     let (body, _) = line.rsplit_once(",\"crc\":").unwrap();
     format!("{body},\"crc\":\"{:08x}\"}}\n", crc32fast::hash(body.as_bytes()))
 }
+
+#[test]
+fn a_plain_command_whose_unsynced_files_a_power_cut_took_is_never_started_again() {
+    for has_request in [true, false] {
+        let world = World::new();
+        let starts = world.path("starts");
+        let run = world.exec("", format!("echo >> '{}'; exec sleep 1000", starts.display())).json();
+        let (request, journal) =
+            (world.state_file(&run, "request.json"), world.journal_segments().remove(0));
+        world.await_event("run.started", run.id());
+        world.kill_daemon();
+        process::kill(&run["keeper"]["pid"]);
+        process::kill(&run["worker"]["pid"]);
+
+        // Only the admission was synced.
+        let lines = read(&journal);
+        let admitted = lines.split_inclusive('\n').take_while(|line| !line.contains("run.started"));
+        world.write(&journal, String::from_iter(admitted));
+        std::fs::remove_file(world.root.join("journal.head")).unwrap();
+        std::fs::remove_file(world.state_file(&run, "launcher.json")).unwrap();
+        let boot = read("/proc/sys/kernel/random/boot_id");
+        let kept = read(&request).replace(boot.trim(), "an-earlier-boot");
+        world.write(&request, if has_request { kept } else { String::new() });
+
+        assert_eq!(world.status(&run)["state"], "unknown");
+        world.on("recover --kill", &run).json();
+        assert!(std::fs::read(&starts).unwrap_or_default().len() <= 1);
+    }
+}

@@ -31,6 +31,7 @@ mod leases;
 mod limits;
 mod lost;
 mod machines;
+mod manual;
 mod output;
 mod plans;
 mod processes;

@@ -40,14 +40,20 @@ const BUILT_IN: [(&[&str], Mode, &str, &str); 3] = [
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FrontMatter {
+    /// If it is given, it must be the file's name.
     name: Option<String>,
+    /// A line for `cwctl roles`.
     description: Option<String>,
+    /// Whether its workers may write. This is required.
     mode: Option<Mode>,
+    /// All the tools that it gets; by default the base set.
     // Present and empty must not pass for absent, which means all base tools.
     #[serde(default, deserialize_with = "present")]
     tools: Option<Option<Names>>,
+    /// Your agent's MCP servers that it gets, besides those that the settings grant.
     #[serde(rename = "mcpServers")]
     mcp_servers: Option<Names>,
+    /// Its candidate in the request's pool, unless the request names another.
     candidate: Option<String>,
 }
 

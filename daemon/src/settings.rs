@@ -22,7 +22,7 @@ use std::{
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
-    /// For the boards and handoffs that are given none.
+    /// The check of each board and handoff that is given none.
     check: Option<String>,
     worktree: WorktreeSettings,
     hooks: HookCommands,
@@ -30,11 +30,14 @@ pub struct File {
     mcp: McpSettings,
     workers: WorkerSettings,
     notifications: NotificationSettings,
-    /// For a model's name, such as a deployment's, the names under which its provider answers.
+    /// For a model's name, such as a deployment's, the name or the names under which its provider
+    /// answers.
     models: BTreeMap<String, ServedAs>,
     /// The other machines that `--on` can name.
     machines: pool::Configured,
-    /// For runs in these folders.
+    /// Settings for the runs in one folder, as in `[projects."~/app"]`. These are any of the other
+    /// settings but `machines`. The nearest folder wins, `writable` and `mcpServers` add up, and
+    /// `""` turns a command off.
     projects: BTreeMap<PathBuf, Settings>,
 }
 
@@ -59,16 +62,17 @@ pub struct Settings {
 pub struct WorkerSettings {
     /// The kind of login that workers are to have, whichever their parent had.
     pub login: Option<Login>,
-    /// Your agent's MCP servers that every worker gets.
+    /// The names of your agent's MCP servers that every worker gets. By default a worker has none.
     pub mcp_servers: Vec<String>,
-    /// How long a provider may turn a worker away before you are told; 900 by default.
+    /// How long a provider may turn a worker away, or a link be lost, before you are told; 900 by
+    /// default.
     pub patience_seconds: Option<f64>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NotificationSettings {
-    /// False turns desktop notifications off.
+    /// False turns off the desktop notification for each need and each finished board or handoff.
     pub desktop: Option<bool>,
 }
 
@@ -94,13 +98,18 @@ impl ServedAs {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorktreeSettings {
+    /// The folder for worktrees; by default `worktrees` in the control root. A relative path is
+    /// from the top of the checkout.
     pub dir: Option<PathBuf>,
+    /// A shell command that prepares each new worktree, such as `npm ci`.
     pub setup: Option<String>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
+    /// Further paths that `--sandbox workspace` may write to, such as `~/.cargo`. Those that do not
+    /// exist are passed over.
     pub writable: Vec<PathBuf>,
 }
 

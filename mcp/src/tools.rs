@@ -89,14 +89,14 @@ pub const ALL: &[Tool] = &[
     },
     Tool {
         name: "checkpoint",
-        description: "Pins one turn of a conversation, with its plan and todo files, for workers to be forked from. Returns its id. \
+        description: "Pins one turn of a conversation, with its plan and task list files, for workers to be forked from. Returns its id. \
             With entry \"this-turn\" it pins the turn that you are in once that ends: start the work, then end your turn before you wait.",
         actions: &[action::<checkpoint::Create>("pin")],
     },
     Tool {
         name: "plan",
         description: "Runs a plan as a board: a sandboxed worker for each task, in a Git worktree, in written order. `go` with entry \
-            \"this-turn\" starts the plan that you end this turn with, or the task list in file. `start` runs a checkpoint's todo. \
+            \"this-turn\" starts the plan that you end this turn with, or the task list in file. `start` runs a checkpoint's task list. \
             `finish` checks the merged work and lands it on the user's branch. `amend` changes the plan, check or model.",
         actions: &[
             action::<go::Go>("go"),

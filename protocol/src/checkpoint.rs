@@ -22,7 +22,9 @@ pub struct Create {
     pub entry: Option<String>,
     /// Where workers run unless told otherwise; by default the session's own folder.
     pub cwd: Option<PathBuf>,
+    /// The file with the plan, which is copied as it is now.
     pub plan: Option<PathBuf>,
+    /// The file with the task list, which is copied as it is now.
     pub todo: Option<PathBuf>,
     /// A folder that does not exist yet; by default one in the control root.
     pub dest: Option<PathBuf>,

@@ -10,18 +10,32 @@ const REFUSED: i32 = -32000;
 words! {
     /// What went wrong, for programs.
     ErrorKind {
+        /// A parameter, a flag or a file is not valid.
         InvalidInput = "invalid-input",
+        /// The file, run, board or other thing that was named does not exist.
         NotFound = "not-found",
+        /// The folder, branch or name to be made exists already.
         Exists = "exists",
+        /// The input is beyond one of the limits.
         Limit = "limit",
+        /// The agent's session file is of a format that cwctl cannot read.
         SessionVersion = "session-version",
+        /// The agent is still writing the session's last line. Try again.
         SessionIncomplete = "session-incomplete",
+        /// The entry is not a reply that the model ended itself.
         NotACompletedTurn = "not-a-completed-turn",
+        /// A file in the checkpoint's folder has changed since it was pinned.
         CheckpointChanged = "checkpoint-changed",
+        /// The plan, or a task of the task list, has changed since it was pinned.
         PlanChanged = "plan-changed",
+        /// The pool does not approve the candidate for the role, or does not grant one of the
+        /// role's tools.
         RoleNotAllowed = "role-not-allowed",
+        /// No compatible agent CLI was found.
         AgentMissing = "agent-missing",
+        /// Another run is writing to the checkout.
         LeaseHeld = "lease-held",
+        /// The caller is part of a worker, and workers may not command the daemon.
         NestedLaunch = "nested-launch",
         /// The run is not in a state that allows the call.
         WrongState = "wrong-state",
@@ -29,22 +43,27 @@ words! {
         CursorExpired = "cursor-expired",
         /// The control root has another owner or a wider mode than 0700.
         UnsafeRoot = "unsafe-root",
+        /// The client cannot reach the daemon.
         NoDaemon = "no-daemon",
-        /// The daemon's process lives, and is suspended or stuck.
+        /// The client found that the daemon's process is suspended, or has not answered for 30
+        /// seconds.
         DaemonSilent = "daemon-silent",
         /// The operating system refused a read or a write.
         Io = "io",
+        /// The worktree holds work that is nowhere else.
         WouldLoseWork = "would-lose-work",
+        /// The guard or the sandbox cannot be built on this machine.
         SandboxUnavailable = "sandbox-unavailable",
         /// A merge has conflicts, or uncommitted changes are in its way. Nothing was changed.
         Conflict = "conflict",
         /// The files are not those that were reviewed.
         TreeChanged = "tree-changed",
-        /// A Git command failed.
+        /// Git is missing, or one of its commands failed.
         Git = "git",
         /// The run's group has used up its budget.
         BudgetSpent = "budget-spent",
-        /// A board's merged tree failed its check, or a Git hook refused a commit. Nothing was landed.
+        /// A merged tree or edited work failed its check, or a Git hook refused a commit. Nothing
+        /// was landed.
         CheckFailed = "check-failed",
         /// It would reach beyond the sandbox or the folder of a confined connection.
         Confined = "confined",
@@ -54,7 +73,8 @@ words! {
         PreflightFailed = "preflight-failed",
         /// Git is set to sign commits, and could not. Nothing was landed.
         SigningFailed = "signing-failed",
-        /// A board's branch has commits that no integration made. Nothing was landed.
+        /// A board's branch has commits that no accepted task made, or its reviewer has not
+        /// accepted it.
         UnreviewedCommits = "unreviewed-commits",
         /// A worker would have another login than its parent, or none.
         LoginUnavailable = "login-unavailable",

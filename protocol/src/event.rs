@@ -27,7 +27,6 @@ pub struct Event {
     pub time: Timestamp,
     /// Such as `run.started`. Ignore those you do not know.
     #[serde(rename = "type")]
-    #[schemars(with = "String")]
     pub kind: EventKind,
     /// The id of the run, checkpoint, worktree or schedule, or the name of the group.
     pub subject: String,
@@ -79,14 +78,15 @@ pub struct EventPage {
     pub more: bool,
 }
 
-/// The parameters of [`SUBSCRIBE`].
+/// Sends each event after a cursor as the notification `events.event`, and replies with the
+/// subscription's id.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Subscribe {
     /// By default, only events from now on.
     pub after: Option<u64>,
-    /// Also [`PROGRESS`] events.
+    /// Also send the events `run.progress`.
     #[serde(default)]
     pub progress: bool,
 }

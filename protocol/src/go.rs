@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 with_board_options! {
-    /// Starts a board on the latest plan of the caller's folder. `checkpoint` is one that a dry run
-    /// gave, so that what starts is what was shown.
+    /// Starts a board on the latest plan of the caller's folder, as `cwctl go --yes` does. To ask a
+    /// person first, call it with `dryRun`, and then again with the reply's `checkpoint` in place
+    /// of `file` and `entry`. If you close the connection during the preflight or the split, the
+    /// board does not start.
     Go {
         /// A task list, in place of the conversation's plan.
         pub file: Option<PathBuf>,

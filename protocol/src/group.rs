@@ -22,6 +22,7 @@ pub struct Group {
     pub budget: Option<Budget>,
 }
 
+/// Describes a group.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -30,6 +31,7 @@ pub struct GetGroup {
 }
 call!("group.status", GetGroup => Group, changes_state: false);
 
+/// Lists the groups, newest first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]

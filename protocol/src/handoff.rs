@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 with_run_options! {
-    /// Without a model, it is the one that wrote the plan.
+    /// Gives a whole plan to one worker, and replies once its first run has started or is held. The
+    /// model is by default the one that wrote the plan.
     Implement {
         pub location: Option<Location>,
         /// For a worktree. It must not exist yet.
@@ -69,7 +70,10 @@ pub enum Execution {
     Goal,
 }
 
-naming! { GetHandoff { handoff, } }
+naming! {
+    /// Describes a handoff.
+    GetHandoff { handoff, }
+}
 call!("handoff.status", GetHandoff => Handoff, changes_state: false);
 
 naming! {
@@ -113,6 +117,7 @@ naming! {
 }
 call!("handoff.budget", SetGoalBudget => Handoff, changes_state: true);
 
+/// Lists the newest 100 handoffs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -182,15 +187,24 @@ words! {
     HandoffState {
         /// The planning conversation still owns the plan.
         Preparing = "preparing",
+        /// A turn, a verifier or a review is under way.
         Active = "active",
+        /// It starts no more turns until it is resumed.
         Paused = "paused",
+        /// Its worker asks something, its work needs your review, or a turn or a verifier failed
+        /// for another reason than the check.
         Blocked = "blocked",
+        /// Its turns and verifiers together have spent its budget.
         OutOfBudget = "out-of-budget",
+        /// It has had `maxTurns` turns.
         OutOfTurns = "out-of-turns",
+        /// Two turns in a row changed nothing that Git sees.
         NoProgress = "no-progress",
         /// Its work awaits your review.
         Complete = "complete",
+        /// The run of a direct handoff failed or was rejected.
         Failed = "failed",
+        /// It was stopped for good.
         Stopped = "stopped",
     }
 }

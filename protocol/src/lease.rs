@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
+/// Lists the checkouts that have a writer.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -51,7 +52,8 @@ pub struct Released {
     pub run: Option<RunId>,
 }
 
-/// Takes a checkout's lease for a command that the caller then starts a keeper for.
+/// Takes a checkout's lease for a command. Then run `cwctld` with the reply's `keeperArguments` and
+/// `keeperEnv` within 30 seconds, and the command gets that process's standard streams.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -75,7 +77,8 @@ pub struct Holding {
     pub keeper_env: Environment,
 }
 
-/// Like [`Hold`], for an ended run's conversation in its agent's own interface.
+/// Prepares a hold, as `lease.hold` does, that opens a run's conversation in its agent's own
+/// interface. It replies once a live worker has paused.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]

@@ -72,3 +72,12 @@ pub trait Call: serde::Serialize + serde::de::DeserializeOwned + Send + 'static 
     const CHANGES_STATE: bool;
     type Reply: serde::Serialize + serde::de::DeserializeOwned + Clone + Send + 'static;
 }
+
+/// The schema of a string that is one of these words, each with its meaning, or a later version's word.
+fn open_words_schema(known: &[(&str, &str)]) -> schemars::Schema {
+    let known = known
+        .iter()
+        .map(|(word, meaning)| serde_json::json!({"const": word, "description": meaning.trim()}));
+    let any_other = serde_json::json!({"type": "string"});
+    schemars::json_schema!({"type": "string", "anyOf": Vec::from_iter(known.chain([any_other]))})
+}

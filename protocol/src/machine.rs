@@ -26,9 +26,9 @@ pub struct MachineSettings {
     pub slurm: Option<Vec<String>>,
     /// How many runs go there at once; 4 by default, or 16 under Slurm.
     pub slots: Option<usize>,
-    /// Folders that come before the `PATH` of a bare shell there.
+    /// Folders to put before the `PATH` of a bare shell there, which often lacks the agents.
     pub path: SearchPath,
-    /// The variables of yours that its runs get.
+    /// The names of the variables that its runs get from your shell. By default they get none.
     pub pass_env: Vec<String>,
     /// Whether the ignored files that `.worktreeinclude` lists may be copied there.
     pub include_files: bool,
@@ -76,6 +76,7 @@ pub struct AddMachine {
 }
 call!("machine.add", AddMachine => Machines, changes_state: true);
 
+/// Lists the other machines, and what runs on each.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 #[non_exhaustive]

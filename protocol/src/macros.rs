@@ -65,12 +65,12 @@ macro_rules! words {
 /// An enum of words that later releases add to. A word from a newer daemon is kept as `Other`, so it
 /// is passed on unchanged. It also reads as the string that it is on the wire.
 macro_rules! open_words {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[doc = $meaning:literal])+ $variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum $name {
-            $(#[doc = concat!("`", $word, "`")] $variant,)*
+            $($(#[doc = $meaning])+ $variant,)*
             /// A word that this version does not know.
             Other(String),
         }
@@ -117,6 +117,16 @@ macro_rules! open_words {
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.as_str())
+            }
+        }
+
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                $crate::open_words_schema(&[$(($word, concat!($($meaning),+)),)*])
             }
         }
 

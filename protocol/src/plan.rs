@@ -17,7 +17,7 @@ use std::path::PathBuf;
 macro_rules! with_board_options {
     ($(#[$doc:meta])* $name:ident { $($own:tt)* }) => {
         with_board_options! { @fields $(#[$doc])* $name { $($own)* }
-            /// Only say how the todo is read, and what would refuse the start.
+            /// Only say how the task list is read, and what would refuse the start.
             dry_run: bool,
             /// The integration branch, which must not exist yet.
             branch: Option<String>,
@@ -70,12 +70,16 @@ macro_rules! with_board_options {
 }
 
 with_board_options! {
-    /// `check` is for the tasks that have none, and `budget` is for the whole board.
+    /// Starts a board from a checkpoint, and replies once its first tasks are admitted. `check` is
+    /// for the tasks that have none, and `budget` is for the whole board.
     StartPlan {}
 }
 call!("plan.start", StartPlan => Plan, changes_state: true);
 
-naming! { GetPlan { plan, } }
+naming! {
+    /// Describes a board.
+    GetPlan { plan, }
+}
 call!("plan.status", GetPlan => Plan, changes_state: false);
 
 naming! {
@@ -118,7 +122,7 @@ naming! {
     /// Gives the board a changed plan, setup, check or model. Accepted tasks stay.
     AmendPlan {
         plan,
-        /// By default the board's own turn, with its plan and todo as those files are now.
+        /// By default the board's own turn, with its plan and task list as those files are now.
         pub checkpoint: String,
         /// These hold for each run that starts from now on. An empty command means none.
         pub setup: Option<String>,
@@ -238,6 +242,7 @@ pub struct Comparison {
     pub choice: Option<RunId>,
 }
 
+/// Lists the newest 100 boards.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -356,7 +361,7 @@ pub struct Task {
     pub machine: Option<String>,
     pub id: String,
     pub title: String,
-    /// In the todo; 0 if an amended one no longer has it, or the board added it.
+    /// In the task list; 0 if an amended one no longer has it, or the board added it.
     pub line: usize,
     /// The ids of its prerequisites.
     pub after: Vec<String>,
@@ -385,26 +390,35 @@ pub struct Task {
 
 words! {
     TaskState {
-        /// It was ticked in the todo already.
+        /// It was ticked in the task list already.
         Done = "done",
+        /// It waits for the tasks before it.
         Waiting = "waiting",
+        /// Its run waits for a slot.
         Queued = "queued",
+        /// Its worker or its check is under way.
         Running = "running",
         /// A reviewing model has its work, or is to have it next.
         Reviewing = "reviewing",
+        /// Its work is finished, and waits for your verdict.
         Review = "review",
         /// Its worker says so.
         Blocked = "blocked",
+        /// Its run failed or timed out.
         Failed = "failed",
+        /// Its run was stopped.
         Stopped = "stopped",
         /// The link to its machine is lost. Its run goes on there.
         Unreachable = "unreachable",
+        /// Its run's keeper was lost, and the run has to be recovered.
         Unknown = "unknown",
+        /// Its work was rejected, and waits for a retry.
         Rejected = "rejected",
         /// And not integrated yet.
         Accepted = "accepted",
         /// It is accepted, and does not merge or fails the check once merged.
         Conflict = "conflict",
+        /// Its work is on the board's branch.
         Integrated = "integrated",
     }
 }
@@ -418,6 +432,6 @@ pub struct Landed {
     pub commit: ObjectId,
     /// The run that checked that commit.
     pub check_run: Option<RunId>,
-    /// The todo whose boxes were ticked.
+    /// The task list whose boxes were ticked.
     pub ticked: Option<PathBuf>,
 }

@@ -34,6 +34,7 @@ impl Default for Limits {
     }
 }
 
+/// Tells how many runs are going and waiting, and their limits.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]

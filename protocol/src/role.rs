@@ -27,6 +27,7 @@ pub struct Role {
     pub file: Option<PathBuf>,
 }
 
+/// Lists the roles that a worker can have.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]

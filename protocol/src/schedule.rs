@@ -40,13 +40,14 @@ macro_rules! with_terms {
 }
 
 with_terms! {
-    /// Takes one "when" and one "what".
+    /// Adds a schedule. It takes one of `cron`, `at` and `in`, and one of `exec`, `start` and
+    /// `wake`.
     AddSchedule {}
 }
 call!("schedule.add", AddSchedule => Schedule, changes_state: true);
 
 with_terms! {
-    /// Changes what is given.
+    /// Changes what is given. `exec` and `start` are replaced whole.
     EditSchedule { pub schedule: String, }
 }
 call!("schedule.edit", EditSchedule => Schedule, changes_state: true);
@@ -167,6 +168,7 @@ words! {
     }
 }
 
+/// Lists the schedules.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -180,6 +182,7 @@ pub struct Schedules {
     pub schedules: Vec<Schedule>,
 }
 
+/// Describes a schedule.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -188,6 +191,7 @@ pub struct GetSchedule {
 }
 call!("schedule.status", GetSchedule => Schedule, changes_state: false);
 
+/// Keeps a schedule from firing until it is resumed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -206,7 +210,7 @@ pub struct ResumeSchedule {
 }
 call!("schedule.resume", ResumeSchedule => Schedule, changes_state: true);
 
-/// Its runs go on.
+/// Removes a schedule.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]

@@ -85,6 +85,7 @@ pub struct Revoke {
 }
 call!("share.revoke", Revoke => Room, changes_state: true);
 
+/// Lists the open rooms.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]

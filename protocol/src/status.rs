@@ -39,11 +39,13 @@ pub struct Status {
     /// All that are open, and the latest of the others.
     pub questions: Vec<Question>,
     pub claim: Claim,
+    /// Why the run failed. A run keeps this when it is accepted or rejected.
     pub failure: Option<Failure>,
     pub warnings: Vec<Warning>,
     pub task_id: String,
     pub role: String,
     pub mode: Mode,
+    /// The folder with the run's logs and report.
     pub run_dir: PathBuf,
     pub cwd: PathBuf,
     /// The machine that `on` has placed it on. Any but `local` uses its own agent login.
@@ -54,7 +56,9 @@ pub struct Status {
     pub command: Option<Vec<String>>,
     pub checkpoint: Option<CheckpointId>,
     pub candidate: Option<String>,
+    /// The model that was asked for.
     pub requested: Option<Selection>,
+    /// The model that was observed.
     pub resolved: Option<Selection>,
     /// The model that may take over while the provider turns the requested one away.
     pub fallback: Option<Selection>,
@@ -68,6 +72,7 @@ pub struct Status {
     pub login: Option<Login>,
     /// The worker's own, never the inherited history's.
     pub usage: Usage,
+    /// The tool call under way, and the latest reply or line.
     pub progress: Progress,
     pub budget: Option<Budget>,
     pub group: Option<String>,
@@ -98,10 +103,14 @@ pub struct Status {
     pub integration: Option<Integration>,
     /// From 1.
     pub attempt: u32,
+    /// The attempt before this one.
     pub retry_of: Option<RunId>,
+    /// The attempt after this one.
     pub retried_by: Option<RunId>,
     pub session_id: Option<String>,
+    /// The worker's own session.
     pub session_file: Option<PathBuf>,
+    /// The process that supervises the run. On another machine, the id is that machine's.
     pub keeper: Option<Process>,
     pub worker: Option<Process>,
     pub exit: Option<Exit>,
@@ -145,19 +154,26 @@ words! {
 
 words! {
     State {
+        /// The run waits for what `heldFor` names.
         Queued = "queued",
+        /// Its setup, its worker or its check is under way.
         Running = "running",
         /// The link to its machine is lost. It goes on there, and has not ended.
         Unreachable = "unreachable",
-        /// The audit passed. That is not acceptance.
+        /// It ended well, and passed its audit and its check. That is not acceptance.
         FinishedUnreviewed = "finished-unreviewed",
+        /// It ended badly, and `failure` says why.
         Failed = "failed",
+        /// It was stopped. Its changes are left as they are.
         Stopped = "stopped",
+        /// It reached its timeout. Its changes are left as they are.
         TimedOut = "timed-out",
-        /// Nothing can be proven: neither success nor leave to retry.
+        /// Its keeper was lost. That is neither success nor leave to retry, and its lease stays
+        /// until it is recovered.
         Unknown = "unknown",
         /// Only by a verdict.
         Accepted = "accepted",
+        /// Its work was rejected.
         Rejected = "rejected",
     }
 }
@@ -175,9 +191,11 @@ impl State {
 words! {
     /// What a held run waits for.
     HeldFor {
+        /// The turn of its checkpoint is still under way.
         Checkpoint = "checkpoint",
         /// Someone has to supply it.
         Environment = "environment",
+        /// Another run is writing to its checkout.
         Lease = "lease",
         /// Under one of the limits on runs at once.
         Slot = "slot",
@@ -305,7 +323,6 @@ words! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[non_exhaustive]
 pub struct Warning {
-    #[schemars(with = "String")]
     pub kind: WarningKind,
     pub message: String,
 }

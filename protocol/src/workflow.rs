@@ -49,7 +49,7 @@ macro_rules! with_run_options {
     (@fields $(#[$doc:meta])* $name:ident { $($own:tt)* } $($field:ident: $type:ty,)*) => {
         $(#[$doc])*
         ///
-        /// The fields without a comment are as in [`Start`](crate::run::Start), and a prompt is
+        /// The fields without a comment are those of `run.start`, and a prompt is
         /// added to each worker's assignment.
         #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "camelCase", default, deny_unknown_fields)]

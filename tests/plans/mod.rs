@@ -9,6 +9,8 @@ mod ending;
 mod finish;
 mod goal;
 mod handoff;
+mod hints;
+mod long;
 mod meddling;
 mod merged;
 mod pull_request;

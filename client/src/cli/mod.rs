@@ -1,11 +1,20 @@
 //! `cwctl`: parses, calls and prints. Every decision is the daemon's.
 
+/// What `--help` says below a command's flags. It is Markdown, since the reference has it too.
+macro_rules! details {
+    ($name:literal) => {
+        include_str!(concat!("../details/", $name, ".md"))
+    };
+}
+
 mod ask;
 mod commands;
+mod completions;
 mod connection;
 mod demo;
 mod files;
 mod flags;
+mod help;
 mod output;
 mod pager;
 mod progress;
@@ -13,16 +22,16 @@ mod show;
 mod table;
 mod watch;
 
-use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind as Usage};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind as Usage};
 use commands::{Command, Frequent};
 use connection::Connection;
 use cwctl_protocol::{Error, Result, endpoint, status::Status};
 use output::Output;
 use std::process::ExitCode;
 
-/// Fork coding agents from an exact turn of a conversation, and learn truthfully how they ended.
+/// Have workers carry out the plan that you made with your coding agent.
 #[derive(Parser)]
-#[command(name = "cwctl", version, max_term_width = 100, after_help = AFTER_HELP)]
+#[command(name = "cwctl", version, max_term_width = 100)]
 struct Arguments<C: Subcommand = Command> {
     /// Print the daemon's reply, or the error, as JSON on stdout
     #[arg(long, global = true, display_order = 100)]
@@ -30,15 +39,6 @@ struct Arguments<C: Subcommand = Command> {
     #[command(subcommand)]
     command: C,
 }
-
-const AFTER_HELP: &str = "\
-In the folder where you planned a change with an agent:
-  cwctl go                              show the plan's tasks, ask, start and follow them
-  cwctl diff T01 && cwctl accept T01    review a task
-  cwctl plan finish                     check the merged work, and land it
-
-Exit status: 0 done; 1 an awaited run ended badly; 2 bad input or not found;
-3 refused for now, or a wait needs attention; 4 no daemon; 124 a wait expired.";
 
 /// How a command that was carried out ends. A refusal's status comes from its error's kind.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +80,7 @@ struct Context {
 
 /// The entry point of `cwctl`.
 pub fn main() -> ExitCode {
+    completions::answer_shell();
     let (out, result) = match parse() {
         Ok(Arguments { json, command }) => (Output::new(json), run(command, Output::new(json))),
         Err(usage) if matches!(usage.kind(), Usage::DisplayHelp | Usage::DisplayVersion) => {
@@ -113,7 +114,7 @@ fn parse() -> Result<Arguments, clap::Error> {
     {
         return Ok(Arguments { json, command: Command::Frequent(command) });
     }
-    Arguments::try_parse()
+    Arguments::from_arg_matches(&help::command().try_get_matches()?)
 }
 
 fn run(command: Command, out: Output) -> Result<Exit> {

@@ -75,7 +75,7 @@ impl Draft {
 
     pub fn without_session(root: &Root, request: &Create, agent: &str) -> Result<Self> {
         let cwd = request.cwd.as_deref().map(|cwd| input::folder("the cwd", cwd)).transpose()?;
-        for (what, path) in [("the plan", &request.plan), ("the todo", &request.todo)] {
+        for (what, path) in [("the plan", &request.plan), ("the task list", &request.todo)] {
             path.as_deref().map(|path| input::read_text(what, path)).transpose()?;
         }
         let id = CheckpointId::new(&random_letters(8));
@@ -175,7 +175,8 @@ impl Draft {
             checkpoint.plan_sha256 = Some(snapshot("the plan", plan, &staging.path().join(PLAN))?);
         }
         if let Some(todo) = &checkpoint.todo {
-            checkpoint.todo_sha256 = Some(snapshot("the todo", todo, &staging.path().join(TODO))?);
+            checkpoint.todo_sha256 =
+                Some(snapshot("the task list", todo, &staging.path().join(TODO))?);
         }
         checkpoint.branch = branch_of_originals(&checkpoint);
         if self.is_shared {
@@ -199,7 +200,7 @@ impl From<Checkpoint> for Draft {
     }
 }
 
-/// The same turn, with the plan and the todo as these files are now. A plan that came from the
+/// The same turn, with the plan and the task list as these files are now. A plan that came from the
 /// conversation stays, unless `plan` takes its place.
 pub fn pin_again(
     root: &Root,

@@ -11,7 +11,7 @@ pub fn plan_text(checkpoint: &Checkpoint) -> Result<String> {
     match checkpoint.plan_sha256 {
         Some(_) => input::read_text("the plan", &checkpoint.dir.join(PLAN)),
         None if !checkpoint.has_conversation() => {
-            input::read_text("the todo", &checkpoint.dir.join(TODO))
+            input::read_text("the task list", &checkpoint.dir.join(TODO))
         }
         None => Ok(last_reply(checkpoint)?.text),
     }

@@ -11,7 +11,7 @@ use cwctl_system::{digest, input};
 use std::path::{Path, PathBuf};
 use unicode_normalization::UnicodeNormalization;
 
-/// What is asked of the user's own plan and todo.
+/// What is asked of the user's own plan and task list.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Originals {
     Required,
@@ -40,7 +40,7 @@ pub fn require_unchanged(path: &Path, pinned: &Sha256) -> Result<()> {
     if present.as_ref() == Some(pinned) { Ok(()) } else { Err(changed(path)) }
 }
 
-/// Holds the authoritative plan and todo against their copies.
+/// Holds the authoritative plan and task list against their copies.
 pub fn verify_originals(checkpoint: &Checkpoint, originals: Originals) -> Result<Vec<Warning>> {
     let mut warnings = Vec::new();
     let is_here = |original: &&PathBuf| match originals {
@@ -49,12 +49,12 @@ pub fn verify_originals(checkpoint: &Checkpoint, originals: Originals) -> Result
         Originals::Elsewhere => false,
     };
     let is_untouched = |todo: &Path| {
-        input::read("the todo", todo)
+        input::read("the task list", todo)
             .is_ok_and(|bytes| Some(digest::of(bytes)) == checkpoint.todo_sha256)
     };
     if let Some(todo) = checkpoint.todo.as_ref().filter(is_here).filter(|todo| !is_untouched(todo))
     {
-        let (pinned, present) = versions("the todo", todo, &checkpoint.dir.join(TODO))?;
+        let (pinned, present) = versions("the task list", todo, &checkpoint.dir.join(TODO))?;
         let as_list = |text: &str| task_master::as_checklist(text).unwrap_or(text.to_owned());
         let (pinned, present) = (Todo::parse(&as_list(&pinned)), Todo::parse(&as_list(&present)));
         if let Some(difference) = pinned.task_difference(&present) {

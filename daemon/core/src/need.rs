@@ -3,7 +3,7 @@
 use cwctl_protocol::{
     ErrorKind, RunId,
     question::{Question, QuestionKind},
-    status::Failure,
+    status::{Failure, State as RunState},
 };
 use std::fmt;
 
@@ -107,7 +107,9 @@ pub enum Action {
         run: RunId,
         branch: String,
     },
-    RetryOrMend(RunId),
+    /// Take the step that fits this failure of the run.
+    AfterFailedRun(RunId, Failure),
+    RetryWithMoreTime(RunId),
     /// Read what blocks the worker, and answer it in a retry.
     ReadAndRetry(RunId),
     Resume(JobName),
@@ -125,6 +127,17 @@ pub enum Action {
     AfterFailure(Failure, Box<Action>),
     /// Follow an error's hint, and then take the other action, if there is one.
     Hint(String, Option<Box<Action>>),
+}
+
+impl Action {
+    /// For a run that has failed, timed out or been stopped.
+    pub fn after_bad_ending(run: RunId, state: RunState, failure: Option<&Failure>) -> Self {
+        match (state, failure) {
+            (RunState::TimedOut, _) => Self::RetryWithMoreTime(run),
+            (_, Some(failure)) => Self::AfterFailedRun(run, failure.clone()),
+            (_, None) => Self::Retry(run),
+        }
+    }
 }
 
 impl fmt::Display for Action {
@@ -161,7 +174,8 @@ impl fmt::Display for Action {
                     shlex::try_quote(branch).unwrap_or_default()
                 )
             }
-            Self::RetryOrMend(run) => write!(f, "cwctl retry {run}, or mend and accept it"),
+            Self::AfterFailedRun(run, failure) => f.write_str(&failure.next_step(run)),
+            Self::RetryWithMoreTime(run) => write!(f, "cwctl retry {run} --timeout SECONDS"),
             Self::ReadAndRetry(run) => {
                 write!(f, "cwctl report {run}, then retry it with --prompt, or attach")
             }
@@ -208,7 +222,7 @@ impl fmt::Display for Action {
 /// How the command line refers to a job.
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobName {
-    /// `plan`, `handoff` or `goal`.
+    /// `plan` or `handoff`.
     pub noun: &'static str,
     pub id: String,
 }

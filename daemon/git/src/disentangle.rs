@@ -4,14 +4,14 @@ use super::{
     Git,
     snapshot::Snapshot,
     some_paths,
-    trees::{self, Paths},
+    trees::{self, Difference, Paths},
 };
 use cwctl_protocol::{
     Error, ObjectId, Result,
     status::{Warning, WarningKind},
 };
 use cwctl_system::files;
-use std::{fs, os::unix::ffi::OsStrExt, path::Path};
+use std::{fs, path::Path};
 
 pub struct Disentangled {
     /// The tree of the start's HEAD, with only the work done to it.
@@ -28,18 +28,31 @@ pub fn disentangle(git: &Git, start: &Snapshot, end: &ObjectId) -> Result<Disent
     let merged = trees::merge_trees(git, [&start.tree, &base, end])?;
     let entangled = merged.conflicts;
     let whole = trees::graft(git, &merged.tree, end, |path| entangled.contains(path))?;
-    let mut lines = Vec::new();
-    for change in trees::differences(git, &base, &whole)? {
-        let is_file = !change.is_new && change.mode.starts_with("100");
-        if is_file && entangled.contains(&change.path)
-            // A binary file cannot be merged, and goes whole.
-            && let Ok(blob) = merge_lines(git, &change.path, [&base, &start.tree, end])
-        {
-            let entry = format!("{} {blob}\t", change.mode);
-            lines.extend([entry.as_bytes(), change.path.as_os_str().as_bytes(), b"\0"].concat());
-        }
+    let mut files = trees::differences(git, &base, &whole)?;
+    files.retain(|file| {
+        !file.is_new && file.mode.starts_with("100") && entangled.contains(&file.path)
+    });
+    if files.is_empty() {
+        return Ok(Disentangled { tree: whole, entangled });
     }
-    Ok(Disentangled { tree: trees::edit(git, &whole, lines)?, entangled })
+    let sides = [&start.tree, &base, end];
+    let tree = match trees::merge_trees_with(git, &["--strategy-option=theirs"], sides) {
+        Ok(resolved) => {
+            let paths =
+                &Paths::from_iter(files.into_iter().map(|file| file.path)) - &resolved.conflicts;
+            trees::graft(git, &whole, &resolved.tree, |path| paths.contains(path))?
+        }
+        // Git before 2.43 lacks that option, and needs five processes for each file.
+        Err(_) => {
+            let merge = |file: Difference| {
+                // A binary file cannot be merged, and goes whole.
+                let blob = merge_lines(git, &file.path, [&base, &start.tree, end]).ok()?;
+                Some(file.line(&file.mode, blob.as_str()))
+            };
+            trees::edit(git, &whole, files.into_iter().filter_map(merge).flatten().collect())?
+        }
+    };
+    Ok(Disentangled { tree, entangled })
 }
 
 /// Where the two sides touch the same lines, the last tree's win.

@@ -38,7 +38,8 @@ impl Difference {
         !self.is_new && self.old_mode != "160000"
     }
 
-    fn line(&self, mode: &str, object: &str) -> Vec<u8> {
+    /// The line that gives the path this mode and this object.
+    pub fn line(&self, mode: &str, object: &str) -> Vec<u8> {
         [format!("{mode} {object}\t").as_bytes(), self.path.as_os_str().as_bytes(), b"\0"].concat()
     }
 }
@@ -150,9 +151,18 @@ impl Merged {
 }
 
 pub fn merge_commits(git: &Git, ours: &ObjectId, theirs: &ObjectId) -> Result<Merged> {
+    merge_commits_with(git, &[], ours, theirs)
+}
+
+fn merge_commits_with(
+    git: &Git,
+    options: &[&str],
+    ours: &ObjectId,
+    theirs: &ObjectId,
+) -> Result<Merged> {
     // A guessed move of a whole folder is a conflict that names no file.
     let call = git.call("-c merge.directoryRenames=false merge-tree --write-tree -z --no-messages");
-    let (finished, output) = call.args([ours, theirs]).collect(1)?;
+    let (finished, output) = call.args(options).args([ours, theirs]).collect(1)?;
     let mut fields = records(&output);
     let tree = fields.next().and_then(|id| ObjectId::parse(str::from_utf8(id).ok()?));
     let (mut conflicts, mut stages) = (Paths::new(), Vec::new());
@@ -167,13 +177,21 @@ pub fn merge_commits(git: &Git, ours: &ObjectId, theirs: &ObjectId) -> Result<Me
     }
 }
 
+pub fn merge_trees(git: &Git, trees: [&ObjectId; 3]) -> Result<Merged> {
+    merge_trees_with(git, &[], trees)
+}
+
 /// Git before 2.45 merges only commits, so the trees get throwaway ones in the store.
-pub fn merge_trees(git: &Git, [base, ours, theirs]: [&ObjectId; 3]) -> Result<Merged> {
+pub fn merge_trees_with(
+    git: &Git,
+    options: &[&str],
+    [base, ours, theirs]: [&ObjectId; 3],
+) -> Result<Merged> {
     let git = with_stand_in_identity(git.clone());
     let base = commit(&git, base, &[], "base")?;
     let (ours, theirs) =
         (commit(&git, ours, &[&base], "ours")?, commit(&git, theirs, &[&base], "theirs")?);
-    merge_commits(&git, &ours, &theirs)
+    merge_commits_with(&git, options, &ours, &theirs)
 }
 
 pub fn with_stand_in_identity(git: Git) -> Git {

@@ -80,7 +80,7 @@ pub(super) fn frame(
     let cwd = shown(&spec.cwd);
     let plan = match &source.plan {
         Some(path) => shown(path),
-        None if fork.is_fresh => "no file but the todo".to_owned(),
+        None if fork.is_fresh => "no file but the task list".to_owned(),
         None if fork.history().is_none() => "no file; the plan is quoted below".to_owned(),
         None => "no file; the plan is the one in the conversation above".to_owned(),
     };

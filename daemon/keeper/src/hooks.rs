@@ -10,14 +10,28 @@ const HOOK_SECONDS: f64 = 60.0;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HookCommands {
+    /// A shell command that is told when a worktree has been made or restored. It runs in your
+    /// checkout beside the setup and the worker, at most once, and cannot veto. Its stdin has
+    /// `{"hook", "run", "taskId", "worktree"}`, and its output goes to `cwctl logs RUN --stream
+    /// supervisor`.
     #[serde(rename = "WorktreeCreate")]
     pub create: Option<String>,
+    /// A shell command that is told in the same way when a worktree has been removed or archived.
+    /// It delays a run's end by a second at most. For what happened while no daemon ran, the next
+    /// daemon runs these two hooks with the minimal environment.
     #[serde(rename = "WorktreeRemove")]
     pub remove: Option<String>,
+    /// A shell command that gets a run's status as JSON on stdin whenever a run other than a chore
+    /// ends or becomes `unknown`. Eight run at a time. A crash of the daemon may repeat it, but
+    /// does not lose it.
     #[serde(rename = "RunEnd")]
     pub end: Option<String>,
+    /// A shell command that is told once of each need, and of each board or handoff that is ready,
+    /// finished or complete. Its stdin has `{"hook", "kind", "subject", "task", "run", "message",
+    /// "remedy", "cwd", "seq"}`. How it went is in `daemon.log`.
     #[serde(rename = "Need", skip_serializing_if = "Option::is_none")]
     pub need: Option<String>,
+    /// How long a hook may run before it is killed; 60 by default.
     #[serde(rename = "timeoutSeconds")]
     pub timeout_seconds: Option<f64>,
 }

@@ -85,7 +85,8 @@ impl Listener for Worker<'_> {
         let (control, seconds) =
             (&self.keeper.control, self.keeper.spec.idle_seconds.unwrap_or_default());
         let tool = self.tools.first().map_or("", |(_, what)| what);
-        let message = format!("a tool call has been silent for {seconds}s, and goes on: {tool}");
+        let message =
+            format!("a tool call was silent for {seconds}s, and was left to go on: {tool}");
         control.warn(Warning::new(WarningKind::SlowTool, &message));
         control.notice(NoticeKind::SlowTool, message);
     }

@@ -96,7 +96,7 @@ pub async fn amend_plan(
     ))
 }
 
-/// The board's own turn, with its plan and its todo as the user's files have them now.
+/// The board's own turn, with its plan and its task list as the user's files have them now.
 fn with_present_files(view: &View, job: &Job) -> Result<Checkpoint> {
     let pinned =
         pinned_checkpoint(view, job.the_board().unread.as_ref().unwrap_or(&job.checkpoint))?;

@@ -144,7 +144,7 @@ fn new_board(
             "{} is not in a Git checkout, and a board's tasks need worktrees",
             cwd.display()
         );
-        return Err(Error::invalid(problem, "Name one with --cwd, or use `cwctl implement`."));
+        return Err(Error::invalid(problem, "Name one with --cwd, or use `cwctl handoff start`."));
     }
     if call.check.is_none() {
         options.check = Settings::load(&view.root, &submitter.env, &cwd)?.check;
@@ -233,7 +233,7 @@ pub fn checkpoint_with_todo(
     todo::require(&checkpoint)?;
     if is_dry && checkpoint.state == CheckpointState::Pending {
         let problem =
-            format!("the todo of {} is pinned only once its turn completes", checkpoint.id);
+            format!("the task list of {} is pinned only once its turn completes", checkpoint.id);
         return Err(Error::new(
             ErrorKind::NotACompletedTurn,
             problem,
@@ -348,7 +348,7 @@ fn require_open_task(job: &Job, checkpoint: &Checkpoint) -> Result<()> {
             let left_out = job.warnings.iter().find(|warning| warning.kind == WarningKind::TodoBox);
             let left_out = left_out.map(|out| format!("; {}", out.message)).unwrap_or_default();
             Error::invalid(
-                format!("{name}: every task of the todo is ticked already{left_out}"),
+                format!("{name}: every task of the task list is ticked already{left_out}"),
                 "Untick or add some.",
             )
         }

@@ -94,7 +94,7 @@ pub fn new_branch(git: &Git, wanted: Option<&str>, stem: &str) -> Result<String>
     branch::require_new(git, wanted).map(|()| wanted.to_owned())
 }
 
-/// Blocks. What a worktree will lack. Its worker has the plan and the todo anyway.
+/// Blocks. What a worktree will lack. Its worker has the plan and the task list anyway.
 pub fn uncommitted(git: &Git, checkpoint: &Checkpoint) -> Result<Paths> {
     let pinned: Vec<_> = checkpoint
         .plan

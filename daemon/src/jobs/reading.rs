@@ -1,4 +1,4 @@
-//! Takes a board's tasks from a pinned todo, and checks that each could be started.
+//! Takes a board's tasks from a pinned task list, and checks that each could be started.
 
 use super::{
     options::default_to_planner,

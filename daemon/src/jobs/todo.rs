@@ -23,13 +23,13 @@ use std::{
 /// More context than this is only pointed to.
 const CONTEXT_BYTES: usize = 128 << 10;
 
-/// The todo, or else the plan.
+/// The task list, or else the plan.
 pub fn require(checkpoint: &Checkpoint) -> Result<()> {
     if checkpoint.todo.is_some() || checkpoint.plan.is_some() || checkpoint.plan_sha256.is_some() {
         return Ok(());
     }
     Err(Error::invalid(
-        format!("the checkpoint {} has no todo to take tasks from", checkpoint.id),
+        format!("the checkpoint {} has no task list to take tasks from", checkpoint.id),
         "Pin it with --todo FILE, or have `cwctl go` take the tasks from the reply itself.",
     ))
 }
@@ -47,8 +47,8 @@ fn pinned_file(checkpoint: &Checkpoint) -> PathBuf {
 fn pinned_text(checkpoint: &Checkpoint) -> Result<String> {
     require(checkpoint)?;
     match (&checkpoint.todo, checkpoint.state) {
-        (Some(original), CheckpointState::Pending) => input::read_text("the todo", original),
-        _ => input::read_text("the todo", &pinned_file(checkpoint)),
+        (Some(original), CheckpointState::Pending) => input::read_text("the task list", original),
+        _ => input::read_text("the task list", &pinned_file(checkpoint)),
     }
 }
 
@@ -133,7 +133,7 @@ impl<'a> PinnedTodo<'a> {
     fn place_of(&self, task: &Task) -> Result<usize> {
         let place = self.tasks.iter().position(|listed| listed.part == task.part);
         place.filter(|&place| place < self.list.items.len()).ok_or_else(|| {
-            let problem = format!("the pinned todo no longer has the task {}", task.id);
+            let problem = format!("the pinned task list no longer has the task {}", task.id);
             Error::new(ErrorKind::CheckpointChanged, problem, "Amend the board.")
         })
     }
@@ -158,7 +158,7 @@ impl<'a> PinnedTodo<'a> {
         }
         let (place, context) = (&self.list.items[self.place_of(task)?].place, &self.list.context);
         let mut text =
-            "\nThis is one task of the todo. Other workers have the rest, so do only this one.\n"
+            "\nThis is one task of the task list. Other workers have the rest, so do only this one.\n"
                 .to_owned();
         if !place.is_empty() {
             text += &format!("\nIt stands at line {}:\n{}", task.line, quoted(&place.join("\n")));
@@ -168,7 +168,7 @@ impl<'a> PinnedTodo<'a> {
             text += &format!("\nFirst read what {} says outside its tasks.\n", file.display());
         } else if !context.trim().is_empty() {
             text += &format!(
-                "\nOutside its tasks, the todo says this to every worker:\n{}",
+                "\nOutside its tasks, the task list says this to every worker:\n{}",
                 quoted(context)
             );
         }
@@ -178,7 +178,7 @@ impl<'a> PinnedTodo<'a> {
     /// A task that someone has ticked since it was pinned may be done, and is not paid for unasked.
     pub fn require_open(&self, task: &Task) -> Result<()> {
         let todo = self.checkpoint.todo.as_ref().filter(|_| !is_on_another_branch(self.checkpoint));
-        let present = todo.and_then(|todo| input::read_text("the todo", todo).ok());
+        let present = todo.and_then(|todo| input::read_text("the task list", todo).ok());
         let present = present.filter(|present| *present != self.text);
         let Some((now, places)) =
             present.and_then(|present| self.list.find_in(&self.text, &present).ok())
@@ -206,7 +206,7 @@ impl<'a> PinnedTodo<'a> {
         else {
             return Ok((None, None));
         };
-        let bytes = input::read("the todo", todo)?;
+        let bytes = input::read("the task list", todo)?;
         let (now, places) = self
             .list
             .find_in(&self.text, &decode(&bytes)?)

@@ -1,6 +1,6 @@
 //! `rpc.discover`: an OpenRPC document, made from the types that the methods take and give.
 
-use cwctl_protocol::{Call, VERSION, checkpoint::Create, event, run::Start};
+use cwctl_protocol::{Call, Error, VERSION, checkpoint::Create, event, run::Start};
 use schemars::{JsonSchema, SchemaGenerator, generate::SchemaSettings, schema_for};
 use serde_json::{Value, json};
 
@@ -34,6 +34,7 @@ fn describe<P: JsonSchema, R: JsonSchema>(
     })
 }
 
+/// Ends a subscription, and replies with whether there was one.
 #[derive(JsonSchema)]
 struct Unsubscribe {
     #[expect(dead_code)]
@@ -50,10 +51,12 @@ pub fn document(methods: &[Describe]) -> Value {
         json!({"name": event::NOTIFICATION, "schema": schemas.subschema_for::<event::Event>()});
     methods.extend([subscribe, describe::<Unsubscribe, bool>(event::UNSUBSCRIBE, false, schemas)]);
     methods.sort_by_cached_key(|method| method["name"].to_string());
+    let error = schemas.subschema_for::<Error>();
     json!({
         "openrpc": "1.3.2",
         "info": {"title": "cwctld", "version": VERSION},
         "methods": methods,
+        "x-error": error,
         "components": {"schemas": schemas.take_definitions(true)},
         "x-files": {
             "checkpoint": schema_for!(Create),

@@ -5,8 +5,8 @@ use crate::{
     calls::{
         diff::diff_plan,
         go::go,
-        goal::{pause_handoff, resume_handoff, set_goal_budget},
-        implement::implement,
+        handoff_control::{pause_handoff, resume_handoff, set_goal_budget},
+        handoff_start::start_handoff,
         job::{change_job, resume_job, stop_job},
         plan_amend::amend_plan,
         plan_clear::clear_plan,
@@ -83,7 +83,7 @@ pub(super) fn add_to(api: &mut Api) {
 
     api.add(async |cx, mut call: handoff::Implement| {
         let submitter = cx.submitter(call.env.take()).await?;
-        implement(&cx.daemon, call, submitter).await
+        start_handoff(&cx.daemon, call, submitter).await
     });
     api.add(async |cx, _: handoff::ListHandoffs| {
         Ok(cx.daemon.reader.blocking(list_handoffs).await)

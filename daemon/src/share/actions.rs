@@ -10,7 +10,7 @@ use super::{
 use crate::{
     calls::{
         answer::answer,
-        implement::implement,
+        handoff_start::start_handoff,
         inbox::{announce, deposited},
         plan_finish::finish_plan,
         send::send_message,
@@ -355,7 +355,7 @@ impl Acting<'_> {
             idempotency_key: Some(format!("room {checkpoint} {} {earlier}", self.room.opened_at)),
             again: true,
         });
-        let handoff = implement(&self.rooms.daemon, call, self.hosts_environment()?).await?;
+        let handoff = start_handoff(&self.rooms.daemon, call, self.hosts_environment()?).await?;
         self.tell(format!("accepted the plan, as the handoff {}", handoff.id)).await?;
         let reason = handoff.reason.map(|reason| format!(" That is because {reason}."));
         Ok(format!(

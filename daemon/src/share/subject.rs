@@ -189,8 +189,10 @@ impl Shown {
             let checkpoint = find_checkpoint(&daemon.view(), id.as_str())?;
             let mut text = plan_text(&checkpoint)?;
             if checkpoint.todo.is_some() && checkpoint.has_conversation() && !is_board {
-                text +=
-                    &format!("\n\n{}", input::read_text("the todo", &checkpoint.dir.join(TODO))?);
+                text += &format!(
+                    "\n\n{}",
+                    input::read_text("the task list", &checkpoint.dir.join(TODO))?
+                );
             }
             Ok(text)
         };

@@ -86,7 +86,7 @@ pub(super) fn quoted_plan(plan: &str, file: Option<&Path>) -> String {
     }
 }
 
-/// The checkpoint's plan and todo, for a run that has none of its conversation.
+/// The checkpoint's plan and task list, for a run that has none of its conversation.
 pub(super) fn without_conversation(checkpoint: Checkpoint, purpose: Purpose) -> Origin {
     let pinned = |name, digest: &Option<_>| Some((checkpoint.dir.join(name), digest.clone()?));
     let (plan, todo) =

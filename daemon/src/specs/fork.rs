@@ -92,7 +92,7 @@ pub fn draft_fork(
                 "the checkpoint {} is a conversation of `{}`, and cannot be forked onto `{}`",
                 checkpoint.id, checkpoint.agent, selection.agent
             ),
-            "Choose a model of that agent's, or leave the conversation behind: `cwctl go FILE --fresh`, or `cwctl implement` with --context fresh or --context summary. A board gives such a worker a summary.",
+            "Choose a model of that agent's, or leave the conversation behind: `cwctl go FILE --fresh`, or `cwctl handoff start` with --context fresh or --context summary. A board gives such a worker a summary.",
         ));
     }
     let program = match agent.find_cli(&submitter.env, wanted) {

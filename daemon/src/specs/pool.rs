@@ -19,19 +19,23 @@ use std::path::Path;
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pool {
+    /// The models that are approved.
     candidates: Vec<Candidate>,
 }
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Candidate {
+    /// The name by which a request, a task or a role chooses it.
     id: String,
+    /// `pi`, `sai`, `claude` or `codex`; by default the checkpoint's.
     agent: Option<String>,
     provider: Option<String>,
     model: String,
     thinking: Option<String>,
+    /// The only roles that it may take; by default any.
     roles: Option<Vec<String>>,
-    /// Those beyond the base set that a role may give it.
+    /// The tools beyond the base set that a role may give it.
     #[serde(default)]
     tools: Vec<String>,
 }

@@ -236,8 +236,10 @@ impl Reviews<'_> {
         let checkpoint = pinned_checkpoint(view, &job.checkpoint)?;
         let mut text = said_after(&checkpoint);
         if checkpoint.todo.is_some() && checkpoint.has_conversation() {
-            text +=
-                &section("Its todo", &input::read_text("the todo", &checkpoint.dir.join(TODO))?);
+            text += &section(
+                "Its task list",
+                &input::read_text("the task list", &checkpoint.dir.join(TODO))?,
+            );
         }
         text += &section(
             "Each worker was also told",

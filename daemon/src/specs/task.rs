@@ -87,7 +87,7 @@ pub fn draft_task(view: &View, job: &Job, part: &str, submitter: &Submitter) -> 
     let task = job.task_with_part(part).ok_or_else(|| {
         Error::new(
             ErrorKind::CheckpointChanged,
-            "the pinned todo no longer has the task",
+            "the pinned task list no longer has the task",
             "Pin it again, and amend the board.",
         )
     })?;

@@ -3,6 +3,7 @@
 use super::{
     Reader, View,
     jobs::{JobQuery, JobView, LISTED, await_job},
+    warnings::current_warnings,
 };
 use cwctl_checkpoint::PLAN;
 use cwctl_core::{
@@ -19,7 +20,7 @@ use cwctl_protocol::{
 };
 use cwctl_worktree as worktree;
 
-/// In a handoff's folder, beside the checkpoint's names for the history, the plan and the todo.
+/// In a handoff's folder, beside the checkpoint's names for the history, the plan and the task list.
 pub const SUMMARY_FILE: &str = "summary.md";
 
 pub async fn handoff_status(reader: &Reader, query: JobQuery) -> Result<Handoff> {
@@ -99,7 +100,7 @@ pub fn describe_handoff(now: &JobView) -> Handoff {
         reason,
         attention: now.attention(),
         next_action,
-        warnings: job.warnings.clone(),
+        warnings: current_warnings(now),
         created_at: job.created_at,
     })
 }

@@ -18,6 +18,7 @@ pub mod schedules;
 pub mod task_names;
 mod view;
 pub mod wait;
+mod warnings;
 pub mod worktrees;
 
 pub use reader::{Publisher, Reader};

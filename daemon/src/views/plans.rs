@@ -3,6 +3,7 @@
 use super::{
     Reader, View,
     jobs::{JobQuery, JobView, LISTED, await_job},
+    warnings::current_warnings,
 };
 use crate::machines::detached::detached_plans;
 use cwctl_core::job::{
@@ -117,7 +118,7 @@ pub fn describe_plan(now: &JobView) -> Plan {
             .as_ref()
             .filter(|finish| finish.has_landed)
             .map(|finish| finish.landing.clone()),
-        warnings: job.warnings.clone(),
+        warnings: current_warnings(now),
         created_at: job.created_at,
         cursor: view.seq,
     })

@@ -56,7 +56,7 @@ impl View {
                 "For a board, use `cwctl plan status` or `cwctl plan wait`.".to_owned()
             }
             _ if reference.starts_with(HANDOFF_PREFIX) => {
-                "For a handoff, use `cwctl goal status` or `cwctl goal wait`.".to_owned()
+                "For a handoff, use `cwctl handoff status` or `cwctl handoff wait`.".to_owned()
             }
             _ => SEE_LIST.to_owned(),
         };

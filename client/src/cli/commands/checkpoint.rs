@@ -117,9 +117,9 @@ fn print(out: Output, checkpoint: &Checkpoint) {
     }
     let id = &checkpoint.id;
     let next = match checkpoint.todo.is_some() || checkpoint.proposal.is_some() {
-        true => format!("cwctl plan start {id}, or cwctl implement {id}"),
+        true => format!("cwctl plan start {id}, or cwctl handoff start {id}"),
         false => format!(
-            "cwctl implement {id}, or cwctl start --checkpoint {id} --model PROVIDER/ID --prompt-file FILE"
+            "cwctl handoff start {id}, or cwctl start --checkpoint {id} --model PROVIDER/ID --prompt-file FILE"
         ),
     };
     field(out, "next", next);

@@ -14,6 +14,7 @@ use cwctl_protocol::{
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A task's id, such as T01; or one of its runs
+    #[arg(add = crate::cli::completions::tasks_and_runs())]
     task: String,
 }
 

@@ -1,6 +1,6 @@
-//! `cwctl goal`, or `cwctl handoff`: what `implement` started.
+//! `cwctl handoff`: one worker for a whole plan.
 
-use super::{submit, wait};
+use super::{handoff_start, submit, wait};
 use crate::cli::{
     Context, Exit,
     connection::Reply,
@@ -19,41 +19,45 @@ use cwctl_protocol::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Give a whole plan to one worker
+    #[command(after_long_help = details!("handoff-start"))]
+    Start(Box<handoff_start::Arguments>),
     /// Show where a handoff stands
     #[command(visible_alias = "show")]
     Status(Subject),
     /// List the handoffs, newest first
     List,
-    /// Wait until it is complete (status 0), has failed (1) or needs you (3)
-    #[command(override_usage = "cwctl goal wait [OPTIONS] [SECONDS] [ID]")]
+    /// Wait until a handoff is complete (status 0), has failed (1) or needs you (3)
+    #[command(override_usage = "cwctl handoff wait [OPTIONS] [SECONDS] [ID]")]
     Wait(Awaited),
     /// Start no more turns; the one under way goes on
     Pause(Subject),
-    /// Go on from whatever held it up, with your environment
+    /// Go on from whatever held a handoff up, with your environment
     Resume {
         #[command(flatten)]
         subject: Subject,
-        /// For its next turn
+        /// A note for its next turn
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         note: Option<String>,
         /// A new limit on all its turns
         #[arg(long, value_name = "N")]
         max_turns: Option<u32>,
     },
-    /// Change a goal's budget; one that had spent it goes on
+    /// Change the budget of a handoff with `--execution goal`; one that had spent it goes on
     Budget {
         #[command(flatten)]
         subject: Subject,
         #[command(flatten)]
         spending: Spending,
     },
-    /// End it for good; all work stays
+    /// End a handoff for good; all work stays
     Stop(Subject),
 }
 
 pub async fn run(cx: &mut Context, command: Command) -> Result<Exit> {
     let out = cx.out;
     let reply = match command {
+        Command::Start(arguments) => return handoff_start::run(cx, *arguments).await,
         Command::List => {
             let reply = cx.daemon.call(&ListHandoffs::default()).await?;
             out.reply(&reply.raw, || show::handoff::list(out, &reply.value.handoffs));

@@ -15,8 +15,8 @@ mod feedback;
 mod go;
 mod group;
 mod handoff;
+mod handoff_start;
 mod hold;
-mod implement;
 mod inbox;
 mod inspect;
 mod integrate;
@@ -48,7 +48,7 @@ mod wait;
 mod wake;
 mod worktree;
 
-use super::{Context, Exit, demo, watch};
+use super::{Context, Exit, completions, demo, watch};
 use clap::Subcommand;
 use cwctl_protocol::Result;
 
@@ -56,111 +56,139 @@ use cwctl_protocol::Result;
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Start this folder's latest plan, or a task list: show its tasks, ask, and follow them
+    /// Start the plan that you made with your agent in this folder
+    #[command(after_long_help = details!("go"))]
     Go(Box<go::Arguments>),
     /// List this folder's recent conversations, of all agents
     Sessions(sessions::Arguments),
     /// List a conversation's turns, to choose one to pin
     Inspect(inspect::Arguments),
-    /// List the installed agents' models, with their thinking levels
+    /// List the installed agents' models and thinking levels
     Catalog(catalog::Arguments),
-    /// Pin one turn of a conversation, with its plan and todo
+    /// Pin one turn of a conversation, with its plan and task list
+    #[command(after_long_help = details!("checkpoint"))]
     Checkpoint(checkpoint::Arguments),
-    /// Run a pinned todo as a board: each task in a worktree, all of them to one branch
-    #[command(subcommand)]
+    /// Follow, amend and finish a board, which carries out a plan
+    #[command(subcommand, after_long_help = details!("plan"))]
     Plan(Box<plan::Command>),
-    /// Give a whole plan to one fork of its conversation
-    Implement(Box<implement::Arguments>),
-    /// Follow, pause, resume or stop what `implement` started
-    #[command(subcommand, visible_alias = "handoff")]
-    Goal(handoff::Command),
+    /// Another name for `cwctl handoff start`
+    #[command(hide = true, after_long_help = details!("handoff-start"))]
+    Implement(Box<handoff_start::Arguments>),
+    /// Give a whole plan to one worker, and follow it
+    #[command(subcommand, alias = "goal", after_long_help = details!("handoff"))]
+    Handoff(handoff::Command),
     #[command(flatten)]
     Frequent(Frequent),
-    /// Read what has ended or needs you, since you last acknowledged it
+    /// Read what has ended or needs you since you last looked
+    #[command(after_long_help = details!("inbox"))]
     Inbox(inbox::Arguments),
-    /// Tell what has happened lately, what it cost, and what needs you
+    /// Tell what has happened, what it cost, and what needs you
+    #[command(after_long_help = details!("digest"))]
     Digest(digest::Arguments),
-    /// Follow and review runs, groups and boards in a live view
+    /// Follow and review all work in a live view
+    #[command(after_long_help = details!("watch"))]
     Watch,
     /// Review a board or one of its tasks in your browser
+    #[command(after_long_help = details!("open"))]
     Open(open::Arguments),
-    /// Show others a plan, a run, a board or a handoff on a web page
+    /// Show others a plan, a run or a board in their browsers
+    #[command(after_long_help = details!("share"))]
     Share(share::Arguments),
     /// End a run and every process of it
+    #[command(after_long_help = details!("stop"))]
     Stop(run::StopArguments),
-    /// Steer a worker, or write to a command's stdin
+    /// Send a message to a worker, or input to a command
+    #[command(after_long_help = details!("send"))]
     Send(send::Arguments),
-    /// Answer a worker's question, or allow or deny what it asks to do
+    /// Answer a worker's question, or allow or deny its request
+    #[command(after_long_help = details!("answer"))]
     Answer(answer::Arguments),
-    /// Give a held run your environment, or have a paused one try its provider now
+    /// Let runs go on after a reboot or a provider's refusal
+    #[command(after_long_help = details!("resume"))]
     Resume(queue::ResumeArguments),
     /// Show or change how many runs go at once
-    #[command(visible_alias = "limits")]
+    #[command(visible_alias = "limits", after_long_help = details!("queue"))]
     Queue(queue::Arguments),
-    /// Add, list, check or remove the other machines that --on can name
-    #[command(subcommand)]
+    /// Add, list, check or remove other machines for --on
+    #[command(subcommand, after_long_help = details!("machine"))]
     Machine(machine::Command),
-    /// List groups, show one, or give it a budget
-    #[command(subcommand)]
+    /// List groups of runs, show one, or give it a budget
+    #[command(subcommand, after_long_help = details!("group"))]
     Group(group::Command),
-    /// Start a command or a worker, or raise an event, by the clock
-    #[command(subcommand)]
+    /// Start a command or a worker by the clock
+    #[command(subcommand, after_long_help = details!("schedule"))]
     Schedule(Box<schedule::Command>),
     /// List the roles that a worker can have
+    #[command(after_long_help = details!("roles"))]
     Roles,
     /// Show what a worker said and did
+    #[command(after_long_help = details!("logs"))]
     Logs(logs::Arguments),
     /// Show a worker's last reply
     Report(run::Run),
-    /// Show all that a run changed, untracked files included
+    /// Show all that a task or a run has changed
+    #[command(after_long_help = details!("diff"))]
     Diff(diff::Arguments),
-    /// Run a run's check again on its files as they are now, with no model turn
+    /// Run the check again on a run's files as they are now
+    #[command(after_long_help = details!("check"))]
     Check(run::Run),
-    /// Show a task's competing attempts: each one's check, verdict, size and cost
+    /// Compare the competing attempts at a task
+    #[command(after_long_help = details!("compare"))]
     Compare(compare::Arguments),
-    /// Record that a run's work is good, exactly as it stands
+    /// Accept the work of a task or a run, exactly as it stands
+    #[command(after_long_help = details!("accept"))]
     Accept(verdict::Accept),
-    /// Record that it is not, and why
+    /// Reject the work of a task or a run, and say why
     Reject(verdict::Reject),
-    /// Start another attempt on the same files, told how the last one went
+    /// Have a worker try again, with your note
+    #[command(after_long_help = details!("retry"))]
     Retry(Box<retry::Arguments>),
-    /// Open a run's conversation in its agent's own interface; a live worker goes on when you leave
+    /// Talk to a worker in its agent's own interface
+    #[command(after_long_help = details!("attach"))]
     Attach(run::Run),
     /// Put accepted work on a branch, as one commit
+    #[command(after_long_help = details!("integrate"))]
     Integrate(integrate::Arguments),
-    /// Bring back the uncommitted work that a run in place discarded
+    /// Bring back uncommitted work that a worker discarded
+    #[command(after_long_help = details!("restore"))]
     Restore(run::Run),
     /// List, remove, archive and restore the worktrees of runs
-    #[command(subcommand)]
+    #[command(subcommand, after_long_help = details!("worktree"))]
     Worktree(worktree::Command),
     /// List or follow the journal's events
     Events(events::Arguments),
     /// Show what is left of an unknown run, and end it
+    #[command(after_long_help = details!("recover"))]
     Recover(recover::Arguments),
     /// Remove old runs that need no review and have no worktree
+    #[command(after_long_help = details!("prune"))]
     Prune(prune::Arguments),
-    /// See who may write to which checkout, be the writer, or free a stale lease
-    #[command(subcommand)]
+    /// See which run writes to which checkout, or be the writer
+    #[command(subcommand, after_long_help = details!("lease"))]
     Lease(lease::Command),
     /// See, stop or restart the daemon
-    #[command(subcommand)]
+    #[command(subcommand, after_long_help = details!("daemon"))]
     Daemon(daemon::Command),
     /// Run the daemon as a systemd or launchd user service
+    #[command(after_long_help = details!("service"))]
     Service(service::Arguments),
     /// Teach an agent cwctl, and let cwctl wake it
-    #[command(subcommand)]
+    #[command(subcommand, after_long_help = details!("integrations"))]
     Integrations(integrations::Command),
     /// Serve cwctl's tools to an agent, by MCP on stdio
+    #[command(after_long_help = details!("mcp"))]
     Mcp(mcp::Arguments),
-    /// Print the JSON Schema of a file that you write, or the API's description
+    /// Print the JSON Schema of the API or of a file that you write
     Schema(reference::Schema),
     /// Print a shell's completions
+    #[command(after_long_help = details!("completions"))]
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
     Man { folder: std::path::PathBuf },
     /// Check the installation, with a fix for each fault
+    #[command(after_long_help = details!("doctor"))]
     Doctor(doctor::Arguments),
-    /// Watch a sample plan go to a pull request through the real daemon; needs no agent, key or network
+    /// Watch a sample plan go to a pull request; needs no agent or key
     Demo,
     // Unknown to clap, whose completions would offer even a hidden verb.
     #[command(skip)]
@@ -171,15 +199,18 @@ pub enum Command {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Frequent {
-    /// Fork a worker from a checkpoint
+    /// Fork one worker from a checkpoint
+    #[command(after_long_help = details!("start"))]
     Start(Box<start::Arguments>),
     /// Run any program in the background
+    #[command(after_long_help = details!("exec"))]
     Exec(Box<exec::Arguments>),
     /// Show where a run stands
     Status(run::Run),
     /// List runs, newest first
     List(list::Arguments),
     /// Wait until any of these runs has ended, or all have
+    #[command(after_long_help = details!("wait"))]
     Wait(wait::Arguments),
 }
 
@@ -205,8 +236,8 @@ impl Command {
             Self::Checkpoint(arguments) => checkpoint::run(cx, arguments).await,
             Self::Frequent(verb) => return verb.run(cx).await,
             Self::Plan(command) => return plan::run(cx, *command).await,
-            Self::Implement(arguments) => return implement::run(cx, *arguments).await,
-            Self::Goal(command) => return handoff::run(cx, command).await,
+            Self::Implement(arguments) => return handoff_start::run(cx, *arguments).await,
+            Self::Handoff(command) => return handoff::run(cx, command).await,
             Self::Attach(run) => return hold::attach(cx, run).await,
             Self::Stop(arguments) => return run::stop(cx, arguments).await,
             Self::Resume(arguments) => return queue::resume(cx, arguments).await,
@@ -241,10 +272,7 @@ impl Command {
             Self::Integrations(command) => return integrations::run(cx, command).await,
             Self::Mcp(arguments) => mcp::run(arguments),
             Self::Schema(arguments) => reference::schema(cx, arguments).await,
-            Self::Completions { shell } => {
-                reference::completions(cx.out, shell);
-                Ok(())
-            }
+            Self::Completions { shell } => completions::print_script(cx.out, shell),
             Self::Man { folder } => reference::man(cx.out, &folder),
             Self::Doctor(flags) => return doctor::run(cx, flags).await,
             Self::Daemon(command) => return daemon::run(cx, command).await,

@@ -12,6 +12,7 @@ use std::{
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A task's id, such as T01; or a run, a board, a handoff or a checkpoint [default: this checkout's board]
+    #[arg(add = crate::cli::completions::tasks_and_runs())]
     task: Option<String>,
 }
 

@@ -20,7 +20,8 @@ use std::path::Path;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Start a board from a checkpoint's todo
+    /// Start a board from a checkpoint's task list
+    #[command(after_long_help = details!("plan-start"))]
     Start(Box<StartArguments>),
     /// Draw a board, with what to do next
     #[command(visible_alias = "show")]
@@ -28,7 +29,7 @@ pub enum Command {
     /// List the boards, newest first
     List,
     /// Wait until a board needs you (status 3), or has nothing left to do (0)
-    #[command(override_usage = "cwctl plan wait [OPTIONS] [SECONDS] [ID]")]
+    #[command(override_usage = "cwctl plan wait [OPTIONS] [SECONDS] [ID]", after_long_help = details!("plan-wait"))]
     Wait {
         #[command(flatten)]
         awaited: Awaited,
@@ -52,6 +53,7 @@ pub enum Command {
     /// Start no more runs; those under way go on
     Pause(Subject),
     /// End a pause or a stop, with your environment, and try again what was held up
+    #[command(after_long_help = details!("plan-resume"))]
     Resume {
         #[command(flatten)]
         subject: Subject,
@@ -61,6 +63,7 @@ pub enum Command {
     /// Stop its runs; all work stays
     Stop(Subject),
     /// Give a board a changed plan, setup, check, model or reviewer, and keep its accepted tasks
+    #[command(after_long_help = details!("plan-amend"))]
     Amend {
         /// The changed plan's checkpoint [default: the board's own turn, with its files as they are now]
         checkpoint: Option<String>,
@@ -95,6 +98,7 @@ pub enum Command {
         dry_run: bool,
     },
     /// Check the merged tree, land it, tick the boxes and clear the worktrees
+    #[command(after_long_help = details!("plan-finish"))]
     Finish {
         #[command(flatten)]
         subject: Subject,
@@ -115,6 +119,7 @@ pub enum Command {
         pr: bool,
     },
     /// Remove the worktrees and the branches of a finished or stopped board
+    #[command(after_long_help = details!("plan-clear"))]
     Clear {
         #[command(flatten)]
         subject: Subject,
@@ -126,7 +131,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct StartArguments {
-    /// The id or folder of a checkpoint that has a todo or a plan
+    /// The id or folder of a checkpoint that has a task list or a plan
     checkpoint: String,
     #[command(flatten)]
     board: Board,

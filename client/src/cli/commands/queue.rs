@@ -91,6 +91,7 @@ fn print(out: Output, queue: &Queue) {
 #[group(required = true, multiple = false)]
 pub struct ResumeArguments {
     /// A run's id or folder
+    #[arg(add = crate::cli::completions::tasks_and_runs())]
     run: Option<String>,
     /// Every run, schedule, board and handoff that waits for an environment
     #[arg(long)]

@@ -1,7 +1,6 @@
-//! What is generated from the commands and the API: completions, man pages and schemas.
+//! What is generated from the commands and the API: man pages and schemas.
 
-use crate::cli::{Arguments, Context, files::Base, output::Output};
-use clap::CommandFactory;
+use crate::cli::{Context, files::Base, help, output::Output};
 use cwctl_protocol::{Error, Result, VERSION, host::Discover};
 use std::path::Path;
 
@@ -18,15 +17,9 @@ pub async fn schema(cx: &mut Context, Schema { of }: Schema) -> Result<()> {
     Ok(())
 }
 
-pub fn completions(out: Output, shell: clap_complete::Shell) {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut <Arguments>::command(), "cwctl", &mut script);
-    out.text(&String::from_utf8_lossy(&script));
-}
-
 pub fn man(out: Output, folder: &Path) -> Result<()> {
     let folder = Base::here().resolve(folder);
-    let mut verbs = <Arguments>::command().disable_help_subcommand(true);
+    let mut verbs = help::command().disable_help_subcommand(true);
     verbs.build();
     std::fs::create_dir_all(&folder)
         .and_then(|()| write_pages(verbs, &folder))

@@ -10,6 +10,7 @@ use cwctl_protocol::{
 #[derive(clap::Args)]
 pub struct Run {
     /// A task's id, such as T01; or a run's id, number or folder
+    #[arg(add = crate::cli::completions::tasks_and_runs())]
     run: String,
 }
 
@@ -43,6 +44,7 @@ pub async fn status(cx: &mut Context, run: Run) -> Result<()> {
 #[group(required = true, multiple = false)]
 pub struct StopArguments {
     /// A task's id, such as T01; or a run's id, number or folder
+    #[arg(add = crate::cli::completions::tasks_and_runs())]
     run: Option<String>,
     /// Every member of this group
     #[arg(long, value_name = "NAME")]

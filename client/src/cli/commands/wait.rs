@@ -21,6 +21,7 @@ use tokio::time::Instant;
 pub struct Arguments {
     /// The tasks or the runs, after the seconds to wait at most [default: 600; up to 3600]
     #[arg(required_unless_present = "group", value_name = "RUN", allow_negative_numbers = true)]
+    #[arg(add = crate::cli::completions::tasks_and_runs())]
     words: Vec<String>,
     /// The members of this group, also those that join meanwhile
     #[arg(long, value_name = "NAME")]

@@ -26,6 +26,7 @@ pub enum Command {
         before: Option<String>,
     },
     /// Remove a run's worktree and its branch, unless that would lose work
+    #[command(after_long_help = details!("worktree-remove"))]
     Remove {
         #[command(flatten)]
         run: Run,

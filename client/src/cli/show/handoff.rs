@@ -78,7 +78,7 @@ pub fn whole(out: Output, handoff: &Handoff) {
 
 pub fn list(out: Output, handoffs: &[Handoff]) {
     if handoffs.is_empty() {
-        return out.line("No handoffs. `cwctl implement CHECKPOINT` makes one.");
+        return out.line("No handoffs. `cwctl handoff start CHECKPOINT` makes one.");
     }
     let columns = [
         ("HANDOFF", Fit::Whole),

@@ -43,8 +43,11 @@ pub fn whole(out: Output, plan: &Plan) {
     if plan.state == PlanState::DryRun {
         return reading(out, plan);
     }
-    let progress =
-        if plan.tasks.is_empty() { "its todo is not read yet".to_owned() } else { progress(plan) };
+    let progress = if plan.tasks.is_empty() {
+        "its task list is not read yet".to_owned()
+    } else {
+        progress(plan)
+    };
     out.spans(&[
         Span::styled(&plan.id, STRONG),
         Span::plain("  "),
@@ -187,7 +190,7 @@ fn reading(out: Output, plan: &Plan) {
     out.line(if plan.id.is_empty() { "Nothing was started." } else { "Nothing was changed." });
 }
 
-/// How the todo was read.
+/// How the task list was read.
 pub fn waves(out: Output, plan: &Plan) {
     let (complete, mut open): (Vec<_>, Vec<_>) = plan
         .tasks
@@ -209,7 +212,7 @@ pub fn waves(out: Output, plan: &Plan) {
             let place = if task.line > 0 {
                 format!("line {}", task.line)
             } else {
-                "not in the todo".to_owned()
+                "not in the task list".to_owned()
             };
             out.spans(&[
                 Span::plain(format!("  {}  {}  ", task.id, task.title)),

@@ -393,6 +393,7 @@ fn next_command(status: &Status) -> Option<String> {
         (.., Some(step @ (FailureKind::Setup | FailureKind::Check))) => {
             format!("cwctl logs {id} --stream {step}")
         }
+        (State::Failed, ..) if status.kind == Kind::Agent => status.failure.as_ref()?.next_step(id),
         _ => status.started_at.map(|_| format!("cwctl logs {id}"))?,
     })
 }

@@ -71,7 +71,7 @@ impl Markdown {
         for line in lines {
             let node = self.outline.nodes.binary_search_by_key(line, |node| node.lines.start + 1);
             self.tasks.push(node.map_err(|_| {
-                let problem = format!("the pinned todo has no task at line {line}");
+                let problem = format!("the pinned task list has no task at line {line}");
                 Error::new(ErrorKind::CheckpointChanged, problem, "Amend the board.")
             })?);
         }

@@ -62,7 +62,7 @@ impl Job {
             .any(|task| matches!(task.cause, Some(Cause::Target { .. })) && !task.is_complete(self))
     }
 
-    /// The board's check, and that of each task of the todo that is integrated.
+    /// The board's check, and that of each task of the task list that is integrated.
     pub fn check_of_all_landed(&self) -> Option<String> {
         let is_landed =
             |task: &&Task| task.cause.is_none() && !task.is_ticked && task.is_complete(self);

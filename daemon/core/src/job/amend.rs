@@ -1,4 +1,4 @@
-//! Gives a board new options or the tasks of a todo, and keeps what it can of the tasks that it had.
+//! Gives a board new options or the tasks of a task list, and keeps what it can of the tasks that it had.
 
 use super::{Job, JobKind, Pin, Task, WHOLE_JOB};
 use crate::Opaque;
@@ -8,7 +8,7 @@ use cwctl_protocol::{
 };
 use std::sync::Arc;
 
-/// The tasks of a pinned todo.
+/// The tasks of a pinned task list.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
     pub pin: Pin,

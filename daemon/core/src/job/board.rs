@@ -1,4 +1,4 @@
-//! What only a board has: a branch that collects its tasks' work, a todo, and a finish.
+//! What only a board has: a branch that collects its tasks' work, a task list, and a finish.
 
 use super::{
     Attempt, Cause, Control, Job, JobState, Move, Pin, Task, Trouble, WHOLE_JOB, Worker,
@@ -35,7 +35,7 @@ pub struct Board {
     /// The base was the tip of the target branch.
     pub began_on_target: bool,
     pub title: String,
-    /// The format of its todo.
+    /// The format of its task list.
     pub form: Opaque,
     pub order: TaskOrder,
     pub amended: Amended,
@@ -105,7 +105,7 @@ pub fn summary_part(job: &Job) -> String {
     format!("summary:{}", job.checkpoint.id)
 }
 
-/// What the order in which a todo lists its tasks means.
+/// What the order in which a task list lists its tasks means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TaskOrder {

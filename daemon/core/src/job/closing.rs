@@ -9,7 +9,7 @@ use super::{
 use crate::need::{Action, Need, NeedKind};
 use cwctl_protocol::{
     ErrorKind,
-    status::{FailureKind, Warning},
+    status::{FailureKind, Warning, WarningKind},
 };
 
 /// So many tasks may be added because the whole branch fails its checks.
@@ -124,6 +124,13 @@ impl Job {
 
     pub(super) fn begin_finish(&mut self, finish: &Landing, warnings: &[Warning], seq: u64) {
         self.troubles.remove(FINISH);
+        let of_an_earlier_finish = [
+            WarningKind::BaseMerged,
+            WarningKind::CommitsReplayed,
+            WarningKind::NotChecked,
+            WarningKind::NotTicked,
+        ];
+        self.warnings.retain(|warning| !of_an_earlier_finish.contains(&warning.kind));
         self.warn(warnings.iter().cloned());
         let board = self.the_board_mut();
         board.is_finished = false;

@@ -170,8 +170,10 @@ impl Latest<'_> {
         }
         let (run, ending) = (attempt.run.clone(), attempt.ending());
         let resume = attempt.after_its_failure(Action::Resume(job.name()));
+        let fitting =
+            Action::after_bad_ending(run.clone(), attempt.state, attempt.failure.as_ref());
         Call::User(if job.is_direct() {
-            attempt.need(NeedKind::Failed, ending, attempt.after_its_failure(Action::Retry(run)))
+            attempt.need(NeedKind::Failed, ending, fitting)
         } else if job.policy.continues {
             attempt.need(NeedKind::Failed, format!("its turn did not finish: {ending}"), resume)
         } else if attempt.failure_class() == Some(FailureClass::UsageLimit) {
@@ -188,11 +190,11 @@ impl Latest<'_> {
             attempt.need(NeedKind::Failed, ending, resume)
         } else if is_meant_to_fail && attempt.claim == Claim::Ready {
             let message = "it leaves a test failing, and no task comes after it to make that pass";
-            attempt.need(NeedKind::Failed, message, Action::RetryOrMend(run))
+            attempt.need(NeedKind::Failed, message, Action::Review(run))
         } else if attempt.state == RunState::Stopped {
             attempt.need(NeedKind::Stopped, ending, Action::RetryOrResume(run, job.name()))
         } else {
-            attempt.need(NeedKind::Failed, ending, Action::RetryOrMend(run))
+            attempt.need(NeedKind::Failed, ending, fitting)
         })
     }
 

@@ -49,7 +49,7 @@ pub enum Move {
     /// Check the commit that the finish or the catch-up which began at this event is to land.
     CheckMerged(u64),
     Land(u64),
-    /// Tick the todo, and remove the worktrees and the branch of a board that has landed.
+    /// Tick the task list, and remove the worktrees and the branch of a board that has landed.
     Clear,
 }
 
@@ -127,7 +127,7 @@ pub enum MoveResult {
         pull_request: Option<String>,
         warnings: Vec<Warning>,
     },
-    /// `ticked` is the todo, if any box in it could be ticked.
+    /// `ticked` is the task list, if any box in it could be ticked.
     Cleared {
         ticked: Option<PathBuf>,
         warnings: Vec<Warning>,
@@ -198,6 +198,8 @@ pub(super) fn end_move(tx: &mut Transaction, id: &str, result: &MoveResult) -> D
         }
         MoveResult::Landed { .. } if job.the_board().finish.is_none() => {
             job.the_board_mut().catch_up = None;
+            // It told of the checkout as it was before the user's new commits.
+            job.warnings.retain(|warning| warning.kind != WarningKind::NotCarried);
             JobEvent::Other(EventKind::PlanCaughtUp)
         }
         MoveResult::Landed { check_run, pull_request, warnings } => {

@@ -156,10 +156,7 @@ impl Job {
     }
 
     pub fn name(&self) -> JobName {
-        JobName {
-            noun: if self.policy.continues { "goal" } else { self.noun() },
-            id: self.id.clone(),
-        }
+        JobName { noun: self.noun(), id: self.id.clone() }
     }
 
     /// As in `cwctl plan resume p-bcdfgh`.

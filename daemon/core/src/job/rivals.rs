@@ -86,7 +86,7 @@ pub fn earlier_handoff(
         let (kind, problem, hint) = if other.policy.continues && (is_same_turn || is_same_file) {
             (
                 ErrorKind::WrongState,
-                format!("this plan already has an active goal, {id}"),
+                format!("this plan already has an active handoff, {id}"),
                 see_or_stop(other),
             )
         } else if is_same_turn && !handoff::is_owned(other) {

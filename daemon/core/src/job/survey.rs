@@ -197,7 +197,7 @@ impl Job {
         if let Some(turn) = handoff::turn(self).filter(|_| !self.is_direct()) {
             return turn.need(
                 kind,
-                "the goal has spent its budget",
+                "the handoff has spent its budget",
                 Action::RaiseGoalBudget(self.name()),
             );
         }

@@ -47,7 +47,7 @@ pub struct Task {
     /// One of its workers cannot read the planner's conversation, and gets a summary of it.
     #[serde(default)]
     pub needs_summary: bool,
-    /// None for a task of the todo.
+    /// None for a task of the task list.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
 }

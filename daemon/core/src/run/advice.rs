@@ -16,8 +16,8 @@ use cwctl_protocol::{
 pub fn advise(status: &mut Status) {
     let to_answer = status.open_questions().next().map(|question| question.remedy(&status.id));
     let Status { id, state, kind, part_of, worktree: Some(worktree), .. } = status else { return };
-    let by_provider = status.failure.as_ref().filter(|failure| failure.class.is_some());
-    let by_provider = by_provider.map(|failure| failure.remedy(&format!("cwctl retry {id}")));
+    let fitting = Action::after_bad_ending(id.clone(), *state, status.failure.as_ref());
+    let is_by_provider = status.failure.as_ref().is_some_and(|failure| failure.class.is_some());
     // A keeper that was lost may have made it without saying so.
     let was_lost = *state == RunState::Unknown
         || status.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Lost);
@@ -40,10 +40,10 @@ pub fn advise(status: &mut Status) {
         (_, RunState::Unknown, _) => Action::Recover(id.clone()).to_string(),
         _ if *kind == Kind::Hold => "cwctl worktree list".to_owned(),
         (_, _, WorktreeState::Archived) => format!("to bring it back: cwctl worktree restore {id}"),
-        (_, RunState::Failed, _) if by_provider.is_some() => by_provider.unwrap_or_default(),
         (_, RunState::Accepted, _) if board.is_some() && status.integration.is_some() => {
             format!("cwctl plan status {}", board.unwrap_or_default())
         }
+        (_, RunState::Failed, _) if is_by_provider => fitting.to_string(),
         (_, _, WorktreeState::Removed | WorktreeState::Reserved) => {
             "nothing: no worktree is left".to_owned()
         }
@@ -59,7 +59,7 @@ pub fn advise(status: &mut Status) {
             format!("cwctl retry {id}, or cwctl worktree remove {id} --archive")
         }
         (_, RunState::FinishedUnreviewed, _) => Action::Review(id.clone()).to_string(),
-        _ => format!("cwctl diff {id}, then retry it, or mend and accept it"),
+        _ => fitting.to_string(),
     };
 }
 

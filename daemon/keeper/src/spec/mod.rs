@@ -249,7 +249,7 @@ impl RunSpec {
         self.placement.as_ref().is_none_or(|placement| placement.pool.iter().any(Machine::is_local))
     }
 
-    /// What is asked of the user's own plan and todo while it runs.
+    /// What is asked of the user's own plan and task list while it runs.
     pub fn originals(&self) -> Originals {
         match self.guest {
             Some(_) => Originals::Elsewhere,

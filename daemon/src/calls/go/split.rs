@@ -83,7 +83,7 @@ impl SplitList {
         Ok(Self { file: root.task_lists().join(format!("{}.md", &digest.as_str()[..12])), plan })
     }
 
-    /// Whether it is this checkpoint's todo.
+    /// Whether it is this checkpoint's task list.
     pub fn is_in(root: &Root, checkpoint: &Checkpoint) -> bool {
         checkpoint.todo.as_ref().is_some_and(|todo| todo.starts_with(root.task_lists()))
     }
@@ -206,7 +206,7 @@ pub fn draft_split(
     Ok(draft)
 }
 
-/// The same turn and plan, with the list as its todo.
+/// The same turn and plan, with the list as its task list.
 pub(super) async fn with_split_list(
     daemon: &Daemon,
     checkpoint: &Checkpoint,

@@ -127,7 +127,7 @@ fn explain_failed_check(check: &Attempt, job: &Job) -> Error {
         ErrorKind::CheckFailed,
         format!("the merged tree did not pass: {}", check.ending()),
         format!(
-            "Nothing was landed. See `cwctl logs {run} --stream check`. Add a task that mends it to the todo, give `{}`, and finish again.",
+            "Nothing was landed. See `cwctl logs {run} --stream check`. Add a task that mends it to the task list, give `{}`, and finish again.",
             job.command("amend")
         ),
     )

@@ -32,7 +32,11 @@ def claude(cwd: str, turn: int) -> Entries:
     content = [{"type": "text", "text": TEXT}]
     reply = {"id": f"m{turn}", "role": "assistant", "model": "writer", "stop_reason": "end_turn", "content": content}
     before = f"turn{turn - 1}" if turn else None
-    yield common | {"parentUuid": before, "type": "user", "message": {"role": "user", "content": content}} | {"uuid": f"ask{turn}"}
+    yield (
+        common
+        | {"parentUuid": before, "type": "user", "message": {"role": "user", "content": content}}
+        | {"uuid": f"ask{turn}"}
+    )
     yield common | {"parentUuid": f"ask{turn}", "type": "assistant", "message": reply, "uuid": f"turn{turn}"}
 
 
@@ -56,7 +60,9 @@ def write(world: World, entries: Callable[[str, int], Entries]) -> tuple[str, st
         while file.tell() < BYTES:
             for entry in entries(str(world.work), turn):
                 ordinal = {"ordinal": lines} if entries is codex else {}
-                file.write(json.dumps(TIME | ordinal | entry, ensure_ascii=False, separators=(",", ":")).encode() + b"\n")
+                file.write(
+                    json.dumps(TIME | ordinal | entry, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
+                )
                 lines += 1
             turn += 1
     return str(path), f"turn{turn - 1}"

@@ -74,12 +74,12 @@ def next_task(world: World) -> Iterator[str]:
     add = "git -C ../clone worktree add -q -b bare-{0} ../bare-{0} && echo {0} > ../bare-{0}/bare-{0}"
     world.time("sh", "-ec", add.format(0))
 
-    def settled() -> dict[str, str]:
+    def settled() -> str:
         board = daemon.call("plan.wait", callerDir=str(world.work))
-        return next(task for task in board["tasks"] if task["state"] == "review")
+        return str(next(task["run"] for task in board["tasks"] if task["state"] == "review"))
 
     def ours() -> float:
-        task = settled()["run"]
+        task = settled()
         subscription = events.call("events.subscribe")
         os.sync()
         began = time.perf_counter()

@@ -5,6 +5,7 @@ import sys
 import agents
 import board
 import commands
+import levels
 import machines
 import plans
 import room
@@ -34,6 +35,7 @@ ALL = {
     "live": scale.live_runs,
     "deaf": scale.deaf_client,
     "ended": scale.ended_runs,
+    "levels": levels.beside_level_3,
 }
 
 if unknown := set(sys.argv[1:]) - set(ALL):

@@ -74,4 +74,4 @@ def nested_list(world: World) -> Iterator[str]:
             raise RuntimeError("the list was not refused at its stated depth")
         return (time.perf_counter() - began) * 1000
 
-    yield row("A todo of 60,000 nested bullets, until it is refused", in_turns(11, refuse)[0], most=50)
+    yield row("A task list of 60,000 nested bullets, until it is refused", in_turns(11, refuse)[0], most=50)

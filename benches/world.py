@@ -39,14 +39,14 @@ class Connection:
 
 
 class World(ExitStack):
-    def __init__(self) -> None:
+    def __init__(self, build: Path = PROJECT / "target/release") -> None:
         super().__init__()
         self.home = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="cwctl-bench-")))
         self.root = self.home / "root"
         self.work = self.home / "work"
         self.work.mkdir()
         programs = ["node/bin", "pi/node_modules/.bin", "pueue/bin"]
-        folders = [self.home / "bin", PROJECT / "target/release", *(TOOLS / it for it in programs)]
+        folders = [self.home / "bin", build, *(TOOLS / it for it in programs)]
         git = Path(shutil.which("git") or "/usr/bin/git").parent
         path = ":".join(map(str, [*folders, git, "/usr/bin", "/bin"]))
         home = str(self.home)

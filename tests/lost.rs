@@ -151,11 +151,6 @@ fn stopping_all_runs_names_the_unknown_one_that_lives_on() {
     world.cwctl(["recover", run.id(), "--kill"]).text();
 }
 
-fn with_new_checksum(line: &str) -> String {
-    let (body, _) = line.rsplit_once(",\"crc\":").unwrap();
-    format!("{body},\"crc\":\"{:08x}\"}}\n", crc32fast::hash(body.as_bytes()))
-}
-
 #[test]
 fn a_plain_command_whose_unsynced_files_a_power_cut_took_is_never_started_again() {
     for has_request in [true, false] {

@@ -120,9 +120,14 @@ impl Failure {
         use FailureKind::*;
         let retry = format!("cwctl retry {run}");
         match self.kind {
+            _ if self.class == Some(FailureClass::ContextTooLong) => {
+                format!("{retry} --model MODEL, with a model that has a larger context")
+            }
             _ if self.class.is_some() => self.remedy(&retry),
             Check => format!("{retry}, or fix the files yourself and cwctl accept {run}"),
-            Setup => format!("cwctl logs {run} --stream setup, then {retry} --setup COMMAND"),
+            Setup => format!(
+                "cwctl logs {run} --stream setup, then {retry} with another --setup or a longer --timeout"
+            ),
             ProviderError => format!("{retry}, once the provider answers again"),
             Truncated | EmptyAnswer => format!("{retry} --continue"),
             Idle => format!("{retry} --idle-seconds SECONDS"),

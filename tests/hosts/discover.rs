@@ -40,6 +40,7 @@ fn completions_offer_the_tasks_and_the_runs_and_start_no_daemon() {
         assert_eq!(offered(&world, &format!("{verb} T")), "T01", "{verb}");
     }
     assert_eq!(offered(&world, "diff r"), world.task("T01").id());
+    assert_eq!(offered(&world, "plan finish p"), world.say("plan status").json().id());
 }
 
 #[test]

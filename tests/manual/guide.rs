@@ -57,7 +57,7 @@ fn follow_the_guide(agent: Agent) {
     for line in GUIDE.lines() {
         if line.starts_with("```") {
             is_console = line == "```console";
-        } else if let Some(prompt) = line.strip_prefix("> ") {
+        } else if let Some(prompt) = line.strip_prefix("> ").filter(|_| !is_console) {
             drop(if has_begun { world.tell(prompt) } else { world.begin(prompt) });
             has_begun = true;
         } else if let Some(command) = line.strip_prefix("$ ") {

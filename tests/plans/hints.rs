@@ -60,3 +60,47 @@ fn a_board_drops_the_warnings_that_no_longer_hold() {
     world.await_event("plan.caught-up", board.id());
     assert_eq!(warnings(), ["no-conversation"]);
 }
+
+#[test]
+fn a_failure_that_each_task_would_meet_is_mended_for_the_whole_board() {
+    let too_long = "[[ $model == larger ]] || refuse 'prompt is too long'";
+    for (script, flags, amendment, then) in [
+        ("true", "--setup false", "--setup true", "retry"),
+        (too_long, "", "--model mock/larger", "plan resume"),
+    ] {
+        let world = World::new();
+        let tasks = format!("- [ ] T01 Task\n  {script}; touch made; finish\n");
+        let board = world.board(&tasks, flags).json();
+        let flag = amendment.split(' ').next().unwrap();
+        assert_has(
+            &world.rested()["nextAction"],
+            &format!("cwctl plan amend {} {flag}", board.id()),
+        );
+        let amended = world.say(&format!("plan amend {amendment}")).json();
+        let next = amended.str("/nextAction").strip_prefix("cwctl ").unwrap();
+        assert!(next.starts_with(then), "{next}");
+        world.say(next).json();
+        assert_eq!(world.task_states(&world.rested()), "T01:review");
+    }
+}
+
+#[test]
+fn a_board_says_that_it_waits_behind_a_refused_worker_and_that_a_conflict_is_its_own() {
+    let world = World::new();
+    world.settings_file("workers.patienceSeconds = 0");
+    let refused = world.start_reader("refuse '429 Please try again in 2h'");
+    world.on("wait", &refused).json_exiting(3);
+    let tasks = "- [ ] T01 One\n  echo 1 > file; finish\n- [ ] T02 Two\n  echo 2 > file; finish\n";
+    let board = world.board(tasks, "--side-by-side").json();
+    assert_has(&world.say("plan status").json()["activity"], "has turned away");
+
+    world.on("stop", &refused).json();
+    world.rested();
+    world.say("accept T01").json();
+    assert_has(world.say("send T01 More").refused(3, "wrong-state"), "Add a task");
+    world.say("accept T02").run().exits(3);
+    assert_eq!(
+        world.task("T02")["worktree"]["nextAction"],
+        format!("cwctl plan status {}", board.id())
+    );
+}

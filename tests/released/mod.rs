@@ -10,6 +10,7 @@ use std::{
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/released");
 const PLACE: &str = "/tmp/cwctl-released";
+const EARLIER_BOOT: &str = "00000000-0000-0000-0000-000000000000";
 const TODO: &str = "- [ ] A1 One\n  echo 1 > one; finish\n- [ ] A2 Two (after A1)\n  echo 2 > two; finish\n- [ ] A3 Three (after A2)\n  echo 3 > three; finish\n";
 
 /// Later versions may add fields.
@@ -178,11 +179,18 @@ fn store(world: &World, answers: Value, suffix: &str) {
             && !it.ends_with("daemon.log")
             && !it.to_string_lossy().contains("/reserve-")
     };
+    // It is always opened as after a reboot.
+    let boot = read("/proc/sys/kernel/random/boot_id");
+    let of_another_boot = |path: &Path, text: String| {
+        let text = text.replace(boot.trim(), EARLIER_BOOT);
+        let is_journal = path.starts_with(world.root.join("journal"));
+        if is_journal { text.lines().map(with_new_checksum).collect() } else { text }
+    };
     let files = paths.filter(|it| is_kept(it)).map(|path| {
         let mut file =
             json!({"mode": format!("{:o}", path.metadata().unwrap().permissions().mode() & 0o777)});
         match fs::read(&path).map(String::from_utf8) {
-            Ok(Ok(text)) => file["text"] = text.into(),
+            Ok(Ok(text)) => file["text"] = of_another_boot(&path, text).into(),
             Ok(Err(other)) => {
                 file["hex"] =
                     String::from_iter(other.as_bytes().iter().map(|it| format!("{it:02x}"))).into()
@@ -192,9 +200,6 @@ fn store(world: &World, answers: Value, suffix: &str) {
         (path.strip_prefix(PLACE).unwrap().display().to_string(), file)
     });
     let stored = json!({ "answers": answers, "files": Value::from_iter(files)});
-    // It is always opened as after a reboot.
-    let boot = read("/proc/sys/kernel/random/boot_id");
-    let stored =
-        format!("{stored:#}\n").replace(boot.trim(), "00000000-0000-0000-0000-000000000000");
+    let stored = format!("{stored:#}\n").replace(boot.trim(), EARLIER_BOOT);
     fs::write(format!("{HERE}/{}{suffix}.json", env!("CARGO_PKG_VERSION")), stored).unwrap();
 }

@@ -144,3 +144,9 @@ impl Json for Value {
         }
     }
 }
+
+/// A line of the journal that a test has edited, made whole again.
+pub fn with_new_checksum(line: &str) -> String {
+    let (body, _) = line.rsplit_once(",\"crc\":").unwrap();
+    format!("{body},\"crc\":\"{:08x}\"}}\n", crc32fast::hash(body.as_bytes()))
+}

@@ -143,6 +143,9 @@ fn usage_error(usage: &clap::Error) -> Error {
     } else if command.as_deref() == Some("wait") && problem.is_some_and(|it| it.contains("'--time"))
     {
         "The seconds come first, as in `cwctl wait 60 RUN`. "
+    } else if command.as_deref() == Some("status") && usage.kind() == Usage::MissingRequiredArgument
+    {
+        "For this checkout's board, use `cwctl plan status`. "
     } else {
         ""
     };

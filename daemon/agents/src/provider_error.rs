@@ -97,8 +97,9 @@ fn reset_in(said: &str) -> Option<Timestamp> {
     if let Some(seconds) = find(r#"resets_at\W{1,4}([0-9]{10})\b"#) {
         return Timestamp::from_second(seconds.parse().ok()?).ok();
     }
-    if let Some(minutes) = find(r"try again in ~?([0-9]{1,6}) min") {
-        return Timestamp::now().checked_add(SignedDuration::from_mins(minutes.parse().ok()?)).ok();
+    if let Some(delay) = find(r"try again in ~?((?:[0-9]{1,6} (?:hour|min)[a-z]* ?){1,2})") {
+        let delay: SignedDuration = delay.trim().to_lowercase().parse().ok()?;
+        return Timestamp::now().checked_add(delay).ok();
     }
     let time = DateTime::strptime("%F at %R", find(r"regain access on (.{19}) UTC")?).ok()?;
     TimeZone::UTC.to_timestamp(time).ok()
@@ -152,6 +153,12 @@ mod tests {
         ] {
             let resets_at = ProviderError::from_words(said.to_owned()).resets_at;
             assert_eq!(resets_at, "2027-01-01T00:00:00Z".parse().ok(), "{said}");
+        }
+        for (delay, minutes) in [("~5 min.", 5), ("3 hours.", 180), ("1 hour 30 minutes", 90)] {
+            let (before, said) =
+                (Timestamp::now(), format!("You have hit your usage limit. Try again in {delay}"));
+            let resets_at = ProviderError::from_words(said).resets_at.unwrap();
+            assert_eq!(before.duration_until(resets_at).as_mins(), minutes);
         }
     }
 }

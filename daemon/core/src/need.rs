@@ -110,6 +110,10 @@ pub enum Action {
     /// Take the step that fits this failure of the run.
     AfterFailedRun(RunId, Failure),
     RetryWithMoreTime(RunId),
+    /// Give the whole board another setup, since each task would fail as this run has.
+    AmendSetup(RunId, JobName),
+    /// Give the whole board a model with a larger context.
+    AmendModel(JobName),
     /// Read what blocks the worker, and answer it in a retry.
     ReadAndRetry(RunId),
     Resume(JobName),
@@ -175,6 +179,17 @@ impl fmt::Display for Action {
                 )
             }
             Self::AfterFailedRun(run, failure) => f.write_str(&failure.next_step(run)),
+            Self::AmendSetup(run, job) => write!(
+                f,
+                "cwctl logs {run} --stream setup, then {} --setup COMMAND, then cwctl retry {run}",
+                job.command("amend")
+            ),
+            Self::AmendModel(job) => write!(
+                f,
+                "{} --model MODEL, with a model that has a larger context, then {}",
+                job.command("amend"),
+                job.command("resume")
+            ),
             Self::RetryWithMoreTime(run) => write!(f, "cwctl retry {run} --timeout SECONDS"),
             Self::ReadAndRetry(run) => {
                 write!(f, "cwctl report {run}, then retry it with --prompt, or attach")

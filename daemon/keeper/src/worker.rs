@@ -169,7 +169,7 @@ impl<'a> Worker<'a> {
             .filter(|allowance| allowance.is_reached(1.0, usage));
         let group = spec.group.as_deref().unwrap_or_default();
         (own.map(|own| format!("it has spent {}", own.describe(usage))))
-            .or(shared.map(|_| format!("the group `{group}` has spent its budget")))
+            .or(shared.map(|_| format!("the group `{group}` had spent its budget")))
     }
 
     fn read(&mut self, line: Line) {

@@ -47,6 +47,9 @@ pub async fn send_message(daemon: &Arc<Daemon>, call: SendMessage) -> Result<Mes
         return Ok(message);
     }
     let hint = match now.status.kind {
+        _ if now.status.integration.is_some() => {
+            "Its work is integrated. Add a task, or start another run, for what more it needs.".to_owned()
+        }
         Kind::Agent if now.is_settled() => {
             format!("The next attempt will get it: `cwctl retry {run} --continue`.")
         }

@@ -12,6 +12,7 @@ use cwctl_core::job::{
     merge_queue::{merged_check, why_waiting},
     reviews::LAST_REVIEW,
 };
+use cwctl_core::queue::Limit;
 use cwctl_protocol::{
     Result, build,
     plan::{self, Plan, PlanState, Plans, TaskState, WaitForPlan},
@@ -229,7 +230,11 @@ fn activity(view: &View, job: &Job) -> Vec<String> {
     for attempt in job.attempts.values().filter(|attempt| !attempt.state.has_ended()) {
         let run = view.runs.get(&attempt.run.number());
         let wait = run.and_then(|run| run.awaits_machine.as_ref());
-        lines.push(wait.map(|wait| format!("run {}: {}", attempt.run, wait.message())));
+        let behind_refusal = run.filter(|run| run.awaits_slot == Some(Limit::Refusing));
+        let reason = wait
+            .map(|wait| wait.message())
+            .or(behind_refusal.and_then(|run| run.status.held.as_deref()));
+        lines.push(reason.map(|reason| format!("run {}: {reason}", attempt.run)));
     }
     lines.into_iter().flatten().collect()
 }

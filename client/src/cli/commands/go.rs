@@ -26,13 +26,13 @@ pub struct Arguments {
     /// Start without asking
     #[arg(long, short)]
     yes: bool,
-    /// First have a read-only fork of the planner write the plan as a task list
+    /// First have a read-only worker write the plan as a task list
     #[arg(long)]
     split: bool,
     /// Do not first try the setup and the check in a fresh worktree
     #[arg(long)]
     no_preflight: bool,
-    /// The turn with the plan: a full id from `cwctl inspect`, or `this-turn`. An agent must name it
+    /// The turn with the plan: a full id from `cwctl inspect`, or `this-turn`. An agent that calls `go` must give this
     #[arg(long, value_name = "ID")]
     entry: Option<String>,
     /// The session's file or id [default: the calling agent's, else this folder's newest]

@@ -27,7 +27,7 @@ pub enum Command {
     Set {
         /// The group
         name: String,
-        /// It is not complete with fewer members than this; 0 for any number
+        /// The group is not complete with fewer members than this; 0 for any number
         #[arg(long, value_name = "N")]
         size: Option<usize>,
         #[command(flatten)]

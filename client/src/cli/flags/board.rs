@@ -6,16 +6,17 @@ use cwctl_protocol::{Error, Result, build, plan::StartPlan};
 #[derive(clap::Args)]
 #[command(
     mut_arg("model", |it| it.help("The model, as `cwctl catalog` lists it [default: the one that wrote the plan]")),
-    mut_arg("check", |it| it.help("A shell command that must succeed after each task that has none of its own, and on the merged tree; '' for none [default: the settings']")),
-    mut_arg("budget_tokens", |it| it.help("Warn at 80% of this many tokens, for all tasks together, and stop at 100%")),
-    mut_arg("base", |it| it.help("Where the integration branch starts from [default: HEAD, now]")),
+    mut_arg("budget_usd", |it| it.help_heading(None).help("Stop all work of the board once it has cost this many dollars")),
+    mut_arg("check", |it| it.help_heading(None).help("A shell command that must succeed after each task that has none of its own, and on the merged tree; '' for none [default: the settings']")),
+    mut_arg("budget_tokens", |it| it.help_heading(None).help("Warn at 80% of this many tokens, for all tasks together, and stop at 100%")),
+    mut_arg("base", |it| it.help("Where the board's branch starts from [default: HEAD, now]")),
     mut_arg("candidate", |it| it.help("For the tasks that name none [default: the role's, else the first that may take it]")),
 )]
 pub struct Board {
     /// Only show the tasks and their order, and all that would refuse the start
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
-    /// Wait until it needs you, or has nothing left to do
+    /// Wait until the board needs you, or has nothing left to do
     #[arg(long)]
     pub wait: bool,
     /// A new branch to integrate into, which then stays [default: cwctl/ID]
@@ -39,7 +40,7 @@ pub struct Board {
     /// Have this many attempts compete at each task, or one on each of these models: a,b or AGENT:MODEL,b
     #[arg(long, value_name = "N|MODELS", value_delimiter = ',')]
     attempts: Vec<String>,
-    /// Go to the end by itself: check, review with the planner's model, and finish on its own branch. Needs a check and a budget
+    /// Let the board go to the end by itself: check, review with the planner's model, and finish on its own branch. Needs a check and a budget
     #[arg(long)]
     unattended: bool,
     /// Once every task is integrated, push its branch and open a draft pull request with gh or glab

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 // The options that may also hold for all the runs of a board or a handoff.
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Bounds {
-    /// Where it runs [default: the checkpoint's folder; for a command, yours]
+    /// The folder to work in [default: the checkpoint's folder; for a command, yours]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
     /// A machine of the settings to run on, with its own agent login; repeat for a pool, which may include `local`
@@ -28,13 +28,13 @@ pub struct Bounds {
     /// worker in a worktree and for a reader, else none]
     #[arg(long, value_parser = one_of::<Sandbox>(&["guard", "workspace", "none"]))]
     sandbox: Option<Sandbox>,
-    /// A further path that the sandbox `workspace` lets it write to; repeat for more
+    /// A further path that the sandbox `workspace` lets a run write to; repeat for more
     #[arg(long, value_name = "PATH")]
     writable: Option<Vec<PathBuf>>,
-    /// End it, its setup or its check after this long [default: never]
+    /// End a run, its setup or its check after this long [default: never]
     #[arg(long, visible_alias = "timeout", value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     timeout_seconds: Option<f64>,
-    /// End it once its model, or the command, has been silent this long [default: never]
+    /// End a run once its model, or the command, has been silent this long [default: never]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     idle_seconds: Option<f64>,
     /// The time from TERM to KILL [default: 5]

@@ -6,10 +6,10 @@ pub struct Spending {
     /// Warn at 80% of this many tokens, and stop the work at 100%
     #[arg(long, value_name = "N", value_parser = tokens, allow_negative_numbers = true)]
     budget_tokens: Option<u64>,
-    /// The same in dollars, at the agent's prices
+    /// A budget in dollars, at the agent's prices
     #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
     budget_usd: Option<f64>,
-    /// Both, as in {"tokens": 500000, "usd": 2.5}; {} for none
+    /// A budget in both, as in {"tokens": 500000, "usd": 2.5}; {} for none
     #[arg(long, value_name = "JSON", allow_negative_numbers = true)]
     budget: Option<String>,
 }

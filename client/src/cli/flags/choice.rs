@@ -14,7 +14,7 @@ pub struct Choice {
     thinking: Option<String>,
     #[command(flatten)]
     limits: AtLimits,
-    /// Try to steer it even if its CLI does not say that it takes messages
+    /// Try to steer the worker even if its CLI does not say that it takes messages
     #[arg(long)]
     steerable: bool,
     #[command(flatten)]
@@ -28,7 +28,7 @@ pub struct Choice {
     /// The provider, if --model is the id alone
     #[arg(long)]
     provider: Option<String>,
-    /// The CLI that runs it: pi, sai, claude or codex [default: the checkpoint's]
+    /// The agent that does the work: pi, sai, claude or codex [default: the checkpoint's]
     #[arg(long)]
     agent: Option<String>,
 }

@@ -10,7 +10,7 @@ pub struct Options {
     /// The task's name [default: unnamed, or the program's]
     #[arg(long, value_name = "ID")]
     task_id: Option<String>,
-    /// The group that it joins, to be awaited, stopped and paid for with the others
+    /// The group that the run joins, to be awaited, stopped and paid for with the others
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
     /// Wait for the checkout's lease, in place of being refused
@@ -22,7 +22,7 @@ pub struct Options {
     /// Copy the checkout's uncommitted changes into the worktree
     #[arg(long)]
     carry: bool,
-    /// A file, folder or glob that it may change, from its own folder; repeat for more
+    /// A file, folder or glob that the run may change, from its own folder; repeat for more
     #[arg(long, value_name = "GLOB")]
     owned_files: Option<Vec<String>>,
     #[command(flatten)]

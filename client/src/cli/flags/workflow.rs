@@ -1,6 +1,7 @@
 //! What the verbs of boards and of handoffs take alike.
 
 use super::{Bounds, Choice, options::identify, prompt, seconds};
+use crate::cli::completions::boards_and_handoffs;
 use crate::cli::{files::Base, output::Output};
 use cwctl_protocol::{
     Error, Result,
@@ -10,12 +11,12 @@ use cwctl_protocol::{
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "For its runs")]
+#[command(next_help_heading = "For the workers")]
 pub struct Runs {
     /// Text to add to the assignment
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
-    /// The same from a file; - reads stdin
+    /// A file with text to add to the assignment; - reads stdin
     #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
     prompt_file: Option<PathBuf>,
     #[command(flatten)]
@@ -64,8 +65,8 @@ impl Runs {
 
 #[derive(clap::Args, Default)]
 pub struct Subject {
-    /// Its id, one of its runs or its checkpoint [default: the one of this folder]
-    #[arg(value_name = "ID")]
+    /// The board or the handoff: its id, one of its runs or its checkpoint [default: the one of this folder]
+    #[arg(value_name = "ID", add = boards_and_handoffs())]
     pub name: Option<String>,
 }
 
@@ -78,9 +79,9 @@ impl Subject {
 
 #[derive(clap::Args)]
 pub struct Awaited {
-    /// The seconds to wait at most [default: 600; up to 3600], then its id, one of its runs or its
-    /// checkpoint [default: the one of this folder]
-    #[arg(value_name = "[SECONDS] [ID]", num_args = ..=2, allow_negative_numbers = true)]
+    /// The seconds to wait at most [default: 600; up to 3600], then the board or the handoff
+    /// [default: the one of this folder]
+    #[arg(value_name = "[SECONDS] [ID]", num_args = ..=2, allow_negative_numbers = true, add = boards_and_handoffs())]
     words: Vec<String>,
 }
 

@@ -356,7 +356,9 @@ fn next_command(status: &Status) -> Option<String> {
     let worktree = status.worktree.as_ref().filter(|it| it.state != WorktreeState::Removed);
     let failure = status.failure.as_ref().map(|it| it.kind);
     Some(match (status.state, &status.retried_by, worktree, failure) {
-        _ if status.held_for == Some(HeldFor::Login) => "after that, cwctl resume --all".to_owned(),
+        _ if status.held_for == Some(HeldFor::Login) => {
+            "cwctl resume --all, once the provider takes work again".to_owned()
+        }
         _ if needs_resume(status) => format!("cwctl resume {id}"),
         _ if status.held_for == Some(HeldFor::Checkpoint) => {
             format!("end that turn if it is yours; then cwctl wait {id}")
@@ -374,7 +376,7 @@ fn next_command(status: &Status) -> Option<String> {
             status.worktree.as_ref()?.next_action.clone()
         }
         (State::Failed, ..) if status.failure.as_ref().is_some_and(|it| it.class.is_some()) => {
-            status.failure.as_ref()?.remedy(&format!("cwctl retry {id}"))
+            status.failure.as_ref()?.next_step(id)
         }
         (_, _, Some(worktree), _) => worktree.next_action.clone(),
         (State::Rejected, ..) if status.kind == Kind::Agent => format!("cwctl retry {id}"),

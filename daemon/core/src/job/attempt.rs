@@ -234,6 +234,9 @@ impl Attempt {
             Some(Failure { kind, message, .. }) if self.state == RunState::Failed => {
                 format!("run {} failed ({kind}): {}", self.run, excerpt(message, 200))
             }
+            _ if self.state == RunState::TimedOut => {
+                format!("run {} reached its timeout", self.run)
+            }
             _ => format!("run {} is {}", self.run, self.state),
         }
     }

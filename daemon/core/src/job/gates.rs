@@ -186,6 +186,8 @@ impl Latest<'_> {
             attempt.need(NeedKind::LoginFailed, ending, resume)
         } else if attempt.failure_kind() == Some(FailureKind::PlanChanged) {
             attempt.need(NeedKind::Failed, ending, Action::AmendOrResume(job.name()))
+        } else if let Some(amendment) = self.amendment_for_failure() {
+            attempt.need(NeedKind::Failed, ending, amendment)
         } else if attempt.failure_class().is_some() {
             attempt.need(NeedKind::Failed, ending, resume)
         } else if is_meant_to_fail && attempt.claim == Claim::Ready {
@@ -196,6 +198,21 @@ impl Latest<'_> {
         } else {
             attempt.need(NeedKind::Failed, ending, fitting)
         })
+    }
+
+    /// For a failure that each task of the board would meet: the amendment, or what is left to do after it.
+    fn amendment_for_failure(&self) -> Option<Action> {
+        let Self { job, attempt, .. } = *self;
+        let (amended, run) = (&job.board()?.amended, attempt.run.clone());
+        match (attempt.failure_kind()?, attempt.failure_class()) {
+            (FailureKind::Setup, _) if run.number() <= amended.setup => Some(Action::Retry(run)),
+            (FailureKind::Setup, _) => Some(Action::AmendSetup(run, job.name())),
+            (_, Some(FailureClass::ContextTooLong)) if run.number() <= amended.model => {
+                Some(Action::Resume(job.name()))
+            }
+            (_, Some(FailureClass::ContextTooLong)) => Some(Action::AmendModel(job.name())),
+            _ => None,
+        }
     }
 
     /// For a task whose last move failed.

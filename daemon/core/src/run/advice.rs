@@ -28,8 +28,6 @@ pub fn advise(status: &mut Status) {
         }
         _ => {}
     }
-    // Such work may wait for the task that makes its test pass.
-    let has_failed_check = status.check.as_ref().is_some_and(|check| check.passed == Some(false));
     let board = part_of.as_deref().filter(|id| id.starts_with(BOARD_PREFIX));
     worktree.next_action = match (&status.retried_by, *state, worktree.state) {
         (Some(next), ..) => format!("see the later attempt: cwctl status {next}"),
@@ -40,7 +38,10 @@ pub fn advise(status: &mut Status) {
         (_, RunState::Unknown, _) => Action::Recover(id.clone()).to_string(),
         _ if *kind == Kind::Hold => "cwctl worktree list".to_owned(),
         (_, _, WorktreeState::Archived) => format!("to bring it back: cwctl worktree restore {id}"),
-        (_, RunState::Accepted, _) if board.is_some() && status.integration.is_some() => {
+        // A board integrates accepted work by itself, and its commands are only its checks.
+        (_, state, _)
+            if board.is_some() && (state == RunState::Accepted || *kind == Kind::Command) =>
+        {
             format!("cwctl plan status {}", board.unwrap_or_default())
         }
         (_, RunState::Failed, _) if is_by_provider => fitting.to_string(),
@@ -50,9 +51,6 @@ pub fn advise(status: &mut Status) {
         (_, _, WorktreeState::Missing) => format!("cwctl worktree remove {id}"),
         (_, RunState::Accepted, _) if status.integration.is_some() => {
             format!("cwctl worktree remove {id}")
-        }
-        (_, RunState::Accepted, _) if board.is_some() && has_failed_check => {
-            format!("cwctl plan status {}", board.unwrap_or_default())
         }
         (_, RunState::Accepted, _) => format!("cwctl integrate {id}"),
         (_, RunState::Rejected, _) => {
@@ -95,7 +93,7 @@ pub(super) fn why_held(run: &Run) -> Option<(HeldFor, String)> {
     let limited = match (run.awaits_slot?, &run.slot) {
         (Limit::Refusing, Some(Slot::Agent { provider })) => {
             let why = format!(
-                "waiting behind a run that the provider {provider} has turned away; see `cwctl list`"
+                "waiting behind a run that the provider {provider} has turned away; `cwctl list` shows that run as paused"
             );
             return Some((HeldFor::Slot, why));
         }

@@ -63,7 +63,6 @@ fn follow_the_guide(agent: Agent) {
         } else if let Some(command) = line.strip_prefix("$ ") {
             let outcome = world.shell(command).env("npm_config_update_notifier", "false").run();
             printed = format!("$ {command}\n{}{}", outcome.stdout, outcome.stderr);
-            println!("{printed}");
             let code = if command.ends_with("# exits with 3") { 3 } else { 0 };
             assert_eq!(outcome.code, Some(code), "{printed}");
         } else if is_console {

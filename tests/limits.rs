@@ -45,19 +45,21 @@ fn a_pause_shows_its_end_holds_back_its_provider_alone_and_becomes_a_need() {
 }
 
 #[test]
-fn a_wait_for_a_reset_spends_no_other_runs_quota() {
-    let world = World::new();
-    world.say("queue --agents 1").json();
-    let gate = world.gate();
-    let script = format!("{gate}; refuse '429 usage_limit_reached resets_at: 1893456000'");
-    let waiting = world.start(&script).args(["--resume-at-reset"]).json();
-    let unasked = world.start_reader("finish");
-    gate.open();
-    assert_has(
-        &world.on("wait", &unasked).json_exiting(3)["attention"][0]["message"],
-        "2030-01-01 00:00 UTC",
-    );
-    assert_has(&world.status(&waiting)["pause"]["until"], "2030-01-01T00:00:0");
+fn a_wait_for_a_reset_spends_no_other_runs_quota_and_names_only_a_time_that_was_given() {
+    for (reset, told) in
+        [("resets_at: 1893456000", "resets at 2030-01-01 00:00 UTC, then"), ("", "resets, then")]
+    {
+        let world = World::new();
+        world.say("queue --agents 1").json();
+        let gate = world.gate();
+        let script = format!("{gate}; refuse '429 usage_limit_reached {reset}'");
+        let waiting = world.start(&script).args(["--resume-at-reset"]).json();
+        let unasked = world.start_reader("finish");
+        gate.open();
+        assert_has(&world.on("wait", &unasked).json_exiting(3)["attention"][0]["message"], told);
+        let pause = world.status(&waiting)["pause"].take();
+        assert_eq!(pause.str("/until").starts_with("2030-01-01T00:00:0"), !reset.is_empty());
+    }
 }
 
 #[test]

@@ -15,6 +15,10 @@ pub struct Pause {
     /// When it tries its provider again.
     #[schemars(with = "Option<crate::Time>")]
     pub until: Option<Timestamp>,
+    /// When a usage limit ends, if the provider said so.
+    #[serde(rename = "resetsAt", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<crate::Time>")]
+    pub resets_at: Option<Timestamp>,
 }
 
 words! {

@@ -101,7 +101,7 @@ fn a_plan_has_one_fork_unless_another_is_asked_for() {
     let second = implement("--again --execution goal --check true").json();
     let working = gate.arrival();
     assert_ne!(second["path"], first["path"]);
-    assert_has(implement("--again").refused(3, "wrong-state"), "active goal");
+    assert_has(implement("--again").refused(3, "wrong-state"), "active handoff");
     assert_eq!(world.say("goal stop").json()["state"], "stopped");
     drop(working);
     world.on("worktree remove", &first["status"]).json();

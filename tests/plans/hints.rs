@@ -99,8 +99,6 @@ fn a_board_says_that_it_waits_behind_a_refused_worker_and_that_a_conflict_is_its
     world.say("accept T01").json();
     assert_has(world.say("send T01 More").refused(3, "wrong-state"), "Add a task");
     world.say("accept T02").run().exits(3);
-    assert_eq!(
-        world.task("T02")["worktree"]["nextAction"],
-        format!("cwctl plan status {}", board.id())
-    );
+    let next = world.task("T02")["worktree"]["nextAction"].take();
+    assert!(next.str("").starts_with(&format!("cwctl plan status {};", board.id())), "{next}");
 }

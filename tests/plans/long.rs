@@ -19,7 +19,7 @@ fn a_long_board_keeps_few_worktrees_and_each_task_takes_as_many_git_processes() 
     let todo = String::from_iter((1..=20).map(task));
     let board = world.board(&todo, "--accept-on-check --check true --wait").json();
 
-    // A removal of a worktree goes on beside the next task, so three tasks are counted together.
+    // A task takes 30. Three of them remove an old worktree, and may fall on either side of a mark.
     let calls = read(&log);
     let between = |first: u32| {
         let after = calls.split(&format!("task {first}\n")).nth(1).unwrap();

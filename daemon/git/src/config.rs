@@ -2,6 +2,7 @@
 
 use super::{Git, git::SETTINGS, records};
 use cwctl_protocol::Result;
+use std::sync::OnceLock;
 
 #[derive(Clone)]
 pub struct Entry {
@@ -18,6 +19,10 @@ pub struct Config(pub Vec<Entry>);
 
 impl Config {
     pub fn read(git: &Git) -> Result<Self> {
+        let kept = git.kept_config.as_deref();
+        if let Some(config) = kept.and_then(OnceLock::get) {
+            return Ok(config.clone());
+        }
         let listing = git.call("config --list --show-scope -z").bytes()?;
         let (mut fields, mut entries) = (records(&listing), Vec::new());
         while let Some((scope, entry)) = fields.next().zip(fields.next()) {
@@ -33,7 +38,11 @@ impl Config {
             let is_local = scope == b"local" || scope == b"worktree";
             entries.extend((!is_cwctls).then_some(Entry { is_local, key, value }));
         }
-        Ok(Self(entries))
+        let config = Self(entries);
+        if let Some(kept) = kept {
+            kept.get_or_init(|| config.clone());
+        }
+        Ok(config)
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {

@@ -1,6 +1,7 @@
 //! Runs the `git` program on one repository, and on no other.
 
 use super::Repo;
+use super::config::Config;
 use cwctl_protocol::{Environment, Error, ErrorKind, ObjectId, Result, text::excerpt};
 use cwctl_system::process::{
     self,
@@ -12,6 +13,7 @@ use std::{
     ops::ControlFlow,
     path::{Path, PathBuf},
     process::Command,
+    sync::{Arc, OnceLock},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -51,6 +53,8 @@ pub struct Git {
     /// Where new objects and temporary files go, in place of the repository.
     store: Option<PathBuf>,
     cancel: CancellationToken,
+    /// Where the configuration is kept once it has been read, if it is to be read only once.
+    pub(super) kept_config: Option<Arc<OnceLock<Config>>>,
 }
 
 impl Git {
@@ -68,12 +72,25 @@ impl Git {
             Error::new(ErrorKind::Git, "`git` is not on your PATH", "Install Git 2.38 or later.")
         })?;
         let env = env.clone();
-        Ok(Self { repo, program, env, overrides: Vec::new(), store: None, cancel: <_>::default() })
+        Ok(Self {
+            repo,
+            program,
+            env,
+            overrides: Vec::new(),
+            store: None,
+            cancel: <_>::default(),
+            kept_config: None,
+        })
     }
 
     /// For another checkout of the same repository.
     pub fn at(&self, repo: Repo) -> Self {
-        Self { repo, ..self.clone() }
+        Self { repo, kept_config: None, ..self.clone() }
+    }
+
+    /// For a short piece of work: this and its clones read the configuration only once.
+    pub fn keeping_config(self) -> Self {
+        Self { kept_config: Some(Arc::default()), ..self }
     }
 
     pub fn until(self, cancel: CancellationToken) -> Self {

@@ -33,6 +33,8 @@ struct Job {
     root: Root,
     env: Environment,
     store: Store,
+    /// In the user's checkout, without the store.
+    checkout: Git,
     temp: PathBuf,
 }
 
@@ -45,6 +47,7 @@ pub async fn run(keeper: &Keeper, run: &RunId, task: &Integrating) -> Result<Int
         store: Store(root.snapshots(&first_attempt)),
         first_attempt,
         root,
+        checkout: Git::new(task.span.repo.clone(), &keeper.own_env())?.keeping_config(),
         env: keeper.own_env(),
         temp: keeper.state().temp(),
     });
@@ -77,7 +80,7 @@ impl Job {
 
     /// In the user's checkout.
     fn git(&self) -> Result<Git> {
-        self.store.open(&Git::new(self.task.span.repo.clone(), &self.env)?)
+        self.store.open(&self.checkout)
     }
 
     /// None if there is nothing for a hook to judge.

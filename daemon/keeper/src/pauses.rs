@@ -5,6 +5,7 @@ use cwctl_core::run::KeeperPause;
 use cwctl_protocol::{
     build,
     pause::{Pause, PauseKind},
+    status::Failure,
     status::Phase,
 };
 use cwctl_system::process::sleep_until;
@@ -29,15 +30,9 @@ impl<'a> Pauses<'a> {
         Self { control, count: 0 }
     }
 
-    fn begin(
-        &mut self,
-        kind: PauseKind,
-        message: String,
-        until: Option<Timestamp>,
-        takeover: Option<u64>,
-    ) {
+    fn begin(&mut self, mut pause: Pause, takeover: Option<u64>) {
         self.count += 1;
-        let pause = build!(Pause { kind, message, since: Timestamp::now(), until });
+        pause.since = Timestamp::now();
         self.control.observe(|seen| {
             (seen.phase, seen.worker) = (Some(Phase::Worker), None);
             seen.pause = Some(KeeperPause { number: self.count, pause, is_due: false, takeover });
@@ -52,21 +47,25 @@ impl<'a> Pauses<'a> {
     pub async fn for_user(&mut self) {
         while let takeover @ Some(_) = self.control.orders().takeover {
             let message = "its conversation is open in `cwctl attach`".to_owned();
-            self.begin(PauseKind::Attached, message, None, takeover);
+            self.begin(build!(Pause { kind: PauseKind::Attached, message }), takeover);
             self.control.when_ordered(|orders| orders.takeover != takeover).await;
         }
     }
 
-    /// `said` is the provider's error. The times are the wall clock's, so a sleeping machine wakes to
+    /// The times are the wall clock's, so a sleeping machine wakes to
     /// a pause that is over.
     pub async fn for_provider(
         &mut self,
         kind: PauseKind,
-        said: &str,
+        refusal: &Failure,
         until: Timestamp,
         end_of_patience: Option<Timestamp>,
     ) -> Woken {
-        self.begin(kind, said.to_owned(), Some(until), None);
+        let (said, resets_at) = (&refusal.message, refusal.resets_at);
+        self.begin(
+            build!(Pause { kind, message: said.clone(), until: Some(until), resets_at }),
+            None,
+        );
         let (control, number) = (self.control, self.count);
         let due = async {
             if let Some(time) = end_of_patience.filter(|&time| time < until) {

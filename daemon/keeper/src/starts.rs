@@ -117,8 +117,8 @@ impl<'a> Starts<'a> {
         let mut prompt = assignment::after_refusal();
         if next.time > Timestamp::now() {
             self.note(&format!("[waiting until {:.0}]", next.time));
-            let (said, end_of_patience) = (error.failure().message, self.backoff.end_of_patience());
-            while self.pauses.for_provider(next.cause, &said, next.time, end_of_patience).await
+            let (refusal, end_of_patience) = (error.failure(), self.backoff.end_of_patience());
+            while self.pauses.for_provider(next.cause, &refusal, next.time, end_of_patience).await
                 == Woken::ToYield
             {
                 prompt = self.yield_to_user().await;

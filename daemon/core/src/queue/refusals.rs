@@ -64,11 +64,11 @@ pub(crate) fn ease_off(tx: &mut Transaction, refused: &Run, pause: &Pause) -> De
             tx.effect(Effect::ResetClock);
             Ok(())
         }
-        // Only the runs that were told to may spend the next window's quota. The pause's end is no time
-        // of the reset, since it is only the next try if the provider gave no time.
+        // Only the runs that were told to may spend the next window's quota.
         PauseKind::UsageLimit => {
             let mut failure = Failure::new(FailureKind::ProviderError, &pause.message);
             failure.class = Some(FailureClass::UsageLimit);
+            failure.resets_at = pause.resets_at;
             hold_for_provider(tx, refused, &failure)
         }
         _ => Ok(()),

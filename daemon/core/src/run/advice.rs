@@ -38,7 +38,12 @@ pub fn advise(status: &mut Status) {
         (_, RunState::Unknown, _) => Action::Recover(id.clone()).to_string(),
         _ if *kind == Kind::Hold => "cwctl worktree list".to_owned(),
         (_, _, WorktreeState::Archived) => format!("to bring it back: cwctl worktree restore {id}"),
-        // A board integrates accepted work by itself, and its commands are only its checks.
+        // An open board integrates accepted work by itself, and knows of its conflicts.
+        (_, RunState::Accepted, _) if board.is_some() && status.integration.is_none() => format!(
+            "cwctl plan status {}; only if that board has finished without it, cwctl integrate {id}",
+            board.unwrap_or_default()
+        ),
+        // A board's commands are only its checks.
         (_, state, _)
             if board.is_some() && (state == RunState::Accepted || *kind == Kind::Command) =>
         {

@@ -66,7 +66,10 @@ fn a_daemon_whose_control_root_is_deleted_stops_its_runs_and_leaves() {
     [&daemon, &run["keeper"]["pid"], &run["worker"]["pid"]]
         .into_iter()
         .for_each(process::await_exit);
-    waiter.finish().exits(4);
+    // A call that comes in the middle of the deletion is told that the run's folder is gone.
+    let ending = waiter.finish();
+    let saw_folder_go = ending.stderr.contains("the folder of run");
+    ending.exits(if saw_folder_go { 2 } else { 4 });
     assert!(!world.root.exists());
 }
 

@@ -150,12 +150,7 @@ fn describe_task(JobView { view, job, survey }: &JobView, task: &Task) -> plan::
         state,
         run: attempt.map(|attempt| attempt.run.clone()),
         machine: latest.filter(|run| !run.has_ended()).and_then(|run| run.status.machine.clone()),
-        pause: attempt.and_then(|attempt| view
-            .runs
-            .get(&attempt.run.number())?
-            .status
-            .pause
-            .clone()),
+        pause: latest.and_then(|run| run.status.pause.clone()),
         attempts: task.entries(job).map(|(_, attempt)| attempt.number).sum(),
         models: task.workers.iter().map(|worker| name_of(job, worker)).collect(),
         test_first: task.is_test_first,

@@ -16,7 +16,8 @@ use cwctl_protocol::{
 pub fn advise(status: &mut Status) {
     let to_answer = status.open_questions().next().map(|question| question.remedy(&status.id));
     let Status { id, state, kind, part_of, worktree: Some(worktree), .. } = status else { return };
-    let fitting = Action::after_bad_ending(id.clone(), *state, status.failure.as_ref());
+    let after_bad_ending =
+        || Action::after_bad_ending(id.clone(), *state, status.failure.as_ref()).to_string();
     let is_by_provider = status.failure.as_ref().is_some_and(|failure| failure.class.is_some());
     // A keeper that was lost may have made it without saying so.
     let was_lost = *state == RunState::Unknown
@@ -49,7 +50,7 @@ pub fn advise(status: &mut Status) {
         {
             format!("cwctl plan status {}", board.unwrap_or_default())
         }
-        (_, RunState::Failed, _) if is_by_provider => fitting.to_string(),
+        (_, RunState::Failed, _) if is_by_provider => after_bad_ending(),
         (_, _, WorktreeState::Removed | WorktreeState::Reserved) => {
             "nothing: no worktree is left".to_owned()
         }
@@ -62,7 +63,7 @@ pub fn advise(status: &mut Status) {
             format!("cwctl retry {id}, or cwctl worktree remove {id} --archive")
         }
         (_, RunState::FinishedUnreviewed, _) => Action::Review(id.clone()).to_string(),
-        _ => fitting.to_string(),
+        _ => after_bad_ending(),
     };
 }
 

@@ -59,17 +59,17 @@ fn a_suspended_vault_holds_up_only_the_calls_that_store_an_environment() {
 #[test]
 fn a_daemon_whose_control_root_is_deleted_stops_its_runs_and_leaves() {
     let world = World::new();
-    let (run, daemon) = (world.exec("", "echo ready; exec sleep 1000").json(), world.daemon_pid());
-    let mut waiter = world.cwctl(["logs", "-f", run.id()]).spawn();
+    let (run, daemon) = (world.exec("", "exec sleep 1000").json(), world.daemon_pid());
+    // Its folder is outside the root, so that no call in the middle of the deletion finds that gone.
+    let followed = world.exec("--run-dir ../followed", "echo ready; exec sleep 1000").json();
+    let mut waiter = world.cwctl(["logs", "-f", followed.id()]).spawn();
     waiter.await_line("ready");
     fs::remove_dir_all(&world.root).unwrap();
-    [&daemon, &run["keeper"]["pid"], &run["worker"]["pid"]]
-        .into_iter()
-        .for_each(process::await_exit);
-    // A call that comes in the middle of the deletion is told that the run's folder is gone.
-    let ending = waiter.finish();
-    let saw_folder_go = ending.stderr.contains("the folder of run");
-    ending.exits(if saw_folder_go { 2 } else { 4 });
+    process::await_exit(&daemon);
+    for run in [&run, &followed] {
+        [&run["keeper"]["pid"], &run["worker"]["pid"]].into_iter().for_each(process::await_exit);
+    }
+    waiter.finish().exits(4);
     assert!(!world.root.exists());
 }
 

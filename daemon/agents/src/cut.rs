@@ -33,8 +33,6 @@ pub struct Source<'a> {
     path: &'a Path,
     before: Metadata,
     read: Hashing<File>,
-    /// The ends of the chunks that were copied ahead.
-    ahead: Vec<Mark>,
 }
 
 impl<'a> Source<'a> {
@@ -43,7 +41,7 @@ impl<'a> Source<'a> {
         path: &'a Path,
         index: impl FnOnce(&mut dyn Read) -> Result<T>,
     ) -> Result<(Self, T)> {
-        Self::read(path, |_| false, index)
+        Self::read(path, |_, _| (), index)
     }
 
     /// For a session that is most often its own history: it is copied as far as `entry` while it is
@@ -55,47 +53,47 @@ impl<'a> Source<'a> {
         index: impl FnOnce(&mut dyn Read) -> Result<T>,
     ) -> Result<(Self, T)> {
         let (name, mut is_over) = (format!("\"{entry}\""), false);
-        let copy_ahead = |chunk: &[u8]| {
+        let copy_ahead = |chunk: &[u8], mark| {
             is_over = is_over
                 || memchr::memmem::find(chunk, name.as_bytes()).is_some()
-                || out.write_ahead(chunk).is_err();
-            !is_over
+                || out.write_hashed(chunk, mark).is_err();
         };
         Self::read(path, copy_ahead, index)
     }
 
     fn read<T>(
         path: &'a Path,
-        mut copy_ahead: impl FnMut(&[u8]) -> bool + Send,
+        tap: impl FnMut(&[u8], Mark) + Send,
         index: impl FnOnce(&mut dyn Read) -> Result<T>,
     ) -> Result<(Self, T)> {
         let file = input::open("the session", path)?;
         let before = file.metadata().map_err(|cause| unreadable(path, &cause))?;
-        let (mut read, mut ahead) = (Hashing::new(file), Vec::new());
-        let tap = |chunk: &[u8], mark| ahead.extend(copy_ahead(chunk).then_some(mark));
+        let mut read = Hashing::new(file);
         let index = digest::beside(&mut read, tap, index)?;
-        Ok((Self { path, before, read, ahead }, index))
+        Ok((Self { path, before, read }, index))
     }
 
     pub fn file(&self) -> &File {
         &self.read.inner
     }
 
+    /// `right_bytes` of these lines, each with its line feed, were copied ahead already.
     pub fn copy_lines(
         &self,
-        spans: impl Iterator<Item = Span> + Clone,
+        spans: impl Iterator<Item = Span>,
+        right_bytes: u64,
         out: &mut Eager,
     ) -> Result<()> {
-        let verbatim = verbatim_bytes(spans.clone());
-        let kept =
-            self.ahead.iter().rfind(|mark| mark.bytes <= verbatim).cloned().unwrap_or_default();
         let copy = || {
-            let from = kept.bytes;
-            out.keep(kept)?;
+            let mut to_skip = out.keep_up_to(right_bytes)?;
             let (mut reader, mut position) = (BufReader::with_capacity(128 << 10, self.file()), 0);
             reader.rewind()?;
-            for span in spans.filter(|span| span.end() >= from) {
-                let start = span.offset.max(from);
+            for span in spans {
+                let start = span.offset + to_skip;
+                to_skip = start.saturating_sub(span.end() + 1);
+                if start > span.end() {
+                    continue;
+                }
                 reader.seek_relative(start as i64 - position as i64)?;
                 let mut line = reader.by_ref().take(span.end() - start);
                 while let bytes @ [_, ..] = line.fill_buf()? {
@@ -137,7 +135,7 @@ impl<'a> Source<'a> {
 }
 
 /// How far the file holds just these lines, with one line feed between each two.
-fn verbatim_bytes(spans: impl Iterator<Item = Span>) -> u64 {
+pub fn verbatim_bytes(spans: impl Iterator<Item = Span>) -> u64 {
     let mut next = 0;
     let in_place =
         spans.take_while(|span| std::mem::replace(&mut next, span.end() + 1) == span.offset);

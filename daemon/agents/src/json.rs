@@ -3,19 +3,30 @@
 use jiff::Timestamp;
 use serde::{
     Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
+    de::{DeserializeSeed, MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
 use std::{borrow::Cow, fmt, ops::Range};
 
 /// A field of any type. Extensions may put anything anywhere.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(transparent)]
-pub struct Field<'a>(#[serde(borrow)] Option<&'a RawValue>);
+#[derive(Clone, Copy, Default)]
+pub struct Field<'a>(&'a str);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Field<'a> {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(json).map(|raw| Self(raw.get()))
+    }
+}
 
 impl<'a> Field<'a> {
+    /// `json` is what [`Self::json`] gave earlier.
+    pub fn of(json: &'a str) -> Self {
+        Self(json)
+    }
+
+    /// None if it is absent or null.
     pub fn json(self) -> Option<&'a str> {
-        self.0.map(RawValue::get)
+        Some(self.0).filter(|json| !matches!(*json, "" | "null"))
     }
 
     pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
@@ -87,9 +98,7 @@ impl<'a> Field<'a> {
 
     /// Where it stands in the `line` that it was read from.
     fn place_in(self, line: &str) -> Option<Range<usize>> {
-        let json = self.json()?;
-        let start = (json.as_ptr() as usize).checked_sub(line.as_ptr() as usize)?;
-        Some(start..start + json.len())
+        place_of(self.json()?, line)
     }
 
     /// Writes its `line` with `json` in its place, and all else byte for byte.
@@ -106,6 +115,11 @@ impl<'a> Field<'a> {
     }
 }
 
+fn place_of(part: &str, line: &str) -> Option<Range<usize>> {
+    let start = (part.as_ptr() as usize).checked_sub(line.as_ptr() as usize)?;
+    Some(start..start + part.len())
+}
+
 struct Lossy;
 
 impl Visitor<'_> for Lossy {
@@ -116,23 +130,40 @@ impl Visitor<'_> for Lossy {
     }
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
+        Ok(decode(bytes).into_owned())
     }
 }
 
 /// Its fields in their written order. A session has millions, so no name is copied or sorted.
 #[derive(Clone, Default)]
-pub struct Object<'a>(Vec<(Cow<'a, str>, Field<'a>)>);
+pub struct Object<'a> {
+    fields: Vec<(Cow<'a, str>, Field<'a>)>,
+    /// The place of a field that was read as an object in the same pass, and that object.
+    opened: Option<(usize, Box<Self>)>,
+}
 
 impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        json.deserialize_map(Fields)
+        Fields { line: "", to_open: &[] }.deserialize(json)
     }
 }
 
-struct Fields;
+/// Reads an object of `line`. It also reads the field that `to_open` names first, that field's that
+/// it names second, and so on.
+struct Fields<'a> {
+    line: &'a str,
+    to_open: &'static [&'static str],
+}
 
-impl<'de> Visitor<'de> for Fields {
+impl<'de> DeserializeSeed<'de> for Fields<'de> {
+    type Value = Object<'de>;
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<Self::Value, D::Error> {
+        json.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Fields<'de> {
     type Value = Object<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -142,11 +173,20 @@ impl<'de> Visitor<'de> for Fields {
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Self::Value, M::Error> {
         #[derive(Deserialize)]
         struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-        let mut fields = Vec::with_capacity(16);
-        while let Some((Name(name), field)) = map.next_entry()? {
-            fields.push((name, field));
+        let mut object = Object { fields: Vec::with_capacity(16), opened: None };
+        while let Some(Name(name)) = map.next_key()? {
+            let field = match (&name, self.to_open) {
+                (Cow::Borrowed(name), [first, to_open @ ..]) if name == first => {
+                    let inner = map.next_value_seed(Fields { to_open, ..self })?;
+                    let text = inner.text_after(name, self.line).unwrap_or_default();
+                    object.opened = Some((object.fields.len(), Box::new(inner)));
+                    Field(text)
+                }
+                _ => map.next_value()?,
+            };
+            object.fields.push((name, field));
         }
-        Ok(Object(fields))
+        Ok(object)
     }
 }
 
@@ -155,8 +195,40 @@ impl<'a> Object<'a> {
         serde_json::from_str(line).ok()
     }
 
+    /// The same, and [`Self::object`] then needs no further pass for the nested fields `to_open`.
+    pub fn parse_opening(line: &'a str, to_open: &'static [&'static str]) -> Option<Self> {
+        let mut json = serde_json::Deserializer::from_str(line);
+        let object = Fields { line, to_open }.deserialize(&mut json).ok();
+        // One of those fields may be of another type.
+        object.filter(|_| json.end().is_ok()).or_else(|| Self::parse(line))
+    }
+
+    /// Its text in `line`, where it is the value of the field `name`.
+    fn text_after(&self, name: &str, line: &'a str) -> Option<&'a str> {
+        let next = |brace: char, after: &str| {
+            let from = place_of(after, line)?.end;
+            Some(from + line.get(from..)?.find(brace)?)
+        };
+        let last = self.fields.last().map_or(name, |(_, field)| field.0);
+        line.get(next('{', name)?..=next('}', last)?)
+    }
+
+    fn place_of_field(&self, name: &str) -> Option<usize> {
+        self.fields.iter().rposition(|(own, _)| own == name)
+    }
+
     pub fn get(&self, name: &str) -> Field<'a> {
-        self.0.iter().rfind(|(own, _)| own == name).map(|&(_, field)| field).unwrap_or_default()
+        self.place_of_field(name).map(|place| self.fields[place].1).unwrap_or_default()
+    }
+
+    /// Empty unless that field is an object.
+    pub fn object(&self, name: &str) -> Cow<'_, Self> {
+        match &self.opened {
+            Some((place, inner)) if self.place_of_field(name) == Some(*place) => {
+                Cow::Borrowed(inner)
+            }
+            _ => Cow::Owned(self.get(name).object()),
+        }
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -169,7 +241,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, Field<'a>)> {
-        self.0.iter().map(|(name, field)| (&**name, *field))
+        self.fields.iter().map(|(name, field)| (&**name, *field))
     }
 }
 
@@ -181,5 +253,34 @@ pub fn whole_lines(output: &[u8]) -> impl Iterator<Item = serde_json::Value> {
 
 /// A line as text. Agents too read invalid UTF-8 as U+FFFD.
 pub fn decode(line: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed)
+    encoding_rs::UTF_8.decode_without_bom_handling(line).0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_reads_the_same_whichever_fields_are_opened() {
+        let fields = |object: &Object| {
+            Vec::from_iter(object.iter().map(|(name, field)| format!("{name}={:?}", field.json())))
+        };
+        let levels =
+            |line: Object| [&line, &line.object("a"), &line.object("a").object("b")].map(&fields);
+        for line in [
+            r#"{"x":"{","a":{"b":{"c":"}"},"d":null},"y":"}"}"#,
+            r#"{ "a" : { "d" : [ {} ] , "b" : { } } }"#,
+            r#"{"a":{},"b":{"c":1}}"#,
+            r#"{"a":{"b":"text"}}"#,
+            r#"{"a":null}"#,
+            r#"{"a":{"b":{"c":1}},"a":{"d":2}}"#,
+            r#"{"a":{"b":{"c":1}},"\u0061":{"d":2}}"#,
+            r#"{"a":{"\ud83d":1}}"#,
+            r#"{"a":{"b":{"c":1}}} trailing"#,
+            r#"{"a":{"b":{"c":"#,
+        ] {
+            let opened = Object::parse_opening(line, &["a", "b"]);
+            assert_eq!(opened.map(levels), Object::parse(line).map(levels), "{line}");
+        }
+    }
 }

@@ -188,11 +188,13 @@ impl Torn {
     }
 }
 
-/// Visits each line that is a JSON object, with its text.
+/// Visits each line that is a JSON object, with its text. `bulk` names the nested fields that hold
+/// most of a line, which are [opened](Object::parse_opening) in the same pass.
 pub fn read_objects(
     file: impl Read,
     path: &Path,
-    mut visit: impl FnMut(Span, &str, &Object) -> Result<()>,
+    bulk: &'static [&'static str],
+    mut visit: impl FnMut(&Line, &str, &Object) -> Result<()>,
 ) -> Result<Torn> {
     let (mut lines, mut torn) =
         (LineReader::new(file, limits::SESSION_LINE_BYTES), Torn::default());
@@ -201,9 +203,9 @@ pub fn read_objects(
             return Err(too_long().at(path.display()));
         }
         let text = decode(line.text);
-        match Object::parse(&text) {
+        match Object::parse_opening(&text, bulk) {
             Some(object) => {
-                visit(Span::of(&line), &text, &object).map_err(|error| error.at(path.display()))?
+                visit(&line, &text, &object).map_err(|error| error.at(path.display()))?
             }
             None if line.is_terminated => torn.lines.push(line.number),
             None => torn.tail = Some(line.number),
@@ -240,7 +242,7 @@ pub fn preview(text: &str, end: &ReplyEnd, tools: &[String]) -> String {
 pub fn damaged(line: impl std::fmt::Display, problem: &str) -> Error {
     Error::invalid(
         format!("line {line} {problem}"),
-        "The session file is damaged. Mend a copy of it, and name that as the source.",
+        "The session file is damaged. Fix a copy of it, and name that as the source.",
     )
 }
 

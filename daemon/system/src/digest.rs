@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-const CHUNK_BYTES: u64 = 256 << 10;
+pub(super) const CHUNK_BYTES: usize = 256 << 10;
 
 pub fn of(bytes: impl AsRef<[u8]>) -> Sha256 {
     Sha256::from_bytes(sha2::Sha256::digest(bytes).into())
@@ -31,9 +31,9 @@ pub fn beside<R: Read + Send, T>(
     thread::scope(|scope| {
         scope.spawn(move || {
             loop {
-                let mut chunk = Vec::with_capacity(CHUNK_BYTES as usize);
-                let read = reader.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk);
-                let is_last = !matches!(read, Ok(length) if length as u64 == CHUNK_BYTES);
+                let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+                let read = reader.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk);
+                let is_last = !matches!(read, Ok(CHUNK_BYTES));
                 tap(&chunk, reader.mark.clone());
                 if sender.send(read.map(|_| chunk)).is_err() || is_last {
                     return;
@@ -113,7 +113,7 @@ mod tests {
 
     #[test]
     fn the_consumer_gets_just_the_bytes_that_are_hashed() {
-        let chunk = CHUNK_BYTES as usize;
+        let chunk = CHUNK_BYTES;
         for length in [0, 1, chunk - 1, chunk, chunk + 1, 9 * chunk] {
             let bytes = Vec::from_iter((0..length).map(|at| (at % 251) as u8));
             let (mut reader, mut seen) = (Hashing::new(&bytes[..]), Vec::new());

@@ -16,16 +16,8 @@ pub mod reserve_space;
 pub mod root;
 pub mod socket;
 pub mod staging;
+pub mod threads;
 pub mod usage;
 pub mod utf8;
 
-use std::any::Any;
-
-/// Runs file work on another thread, so that it delays no other request.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    // Boxed, so that some 150 kinds of work share one copy of the runtime's task code.
-    let work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send> = Box::new(|| Box::new(work()));
-    let done = tokio::task::spawn_blocking(work).await;
-    let result = done.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
-    *result.downcast().expect("the work returns a T")
-}
+pub use threads::{blocking, both};

@@ -78,8 +78,22 @@ pub struct Index {
 
 impl Index {
     pub fn read(file: impl Read, path: &Path) -> Result<Self> {
+        Self::read_showing(file, path, |_, _| ())
+    }
+
+    /// Shows each node to `see` as it is added, with the bytes of its line.
+    pub fn read_showing(
+        file: impl Read,
+        path: &Path,
+        mut see: impl FnMut(&Node, &[u8]),
+    ) -> Result<Self> {
         let mut index = Self::default();
-        index.torn = read_objects(file, path, |span, _, line| index.add(span, line))?;
+        index.torn = read_objects(file, path, reply::BULK, |read, _, line| {
+            let known = index.nodes.len();
+            index.add(Span::of(read), line)?;
+            index.nodes[known..].iter().for_each(|node| see(node, read.text));
+            Ok(())
+        })?;
         Ok(index)
     }
 
@@ -90,7 +104,7 @@ impl Index {
         let Some(id) = id.filter(|_| reply::is_in_conversation(line)) else { return Ok(()) };
         let (at, kind) = (self.nodes.len(), line.kind());
         let reply = (kind == "assistant").then(|| {
-            let message = Some(line.get("message").get("id").words());
+            let message = Some(line.object("message").get("id").words());
             if std::mem::replace(&mut self.open_reply, message.clone()) != message {
                 self.replies.push(Vec::new());
             }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     FollowTurn, OpenTurn, ProviderError, ReplyEnd, SessionHeader, TurnCursor, TurnProgress,
     json::Object,
-    session::{no_open_turn, read_objects},
+    session::{Span, no_open_turn, read_objects},
 };
 use cwctl_protocol::{Result, text::excerpt};
 use cwctl_system::input;
@@ -21,8 +21,8 @@ impl FollowTurn for Claude {
     fn open_turn(&self, path: &Path) -> Result<OpenTurn> {
         let (mut header, mut cursor) = (SessionHeader::default(), TurnCursor::default());
         let (mut latest, mut calls) = (None, HashSet::new());
-        read_objects(input::open("the session", path)?, path, |span, _, line| {
-            cursor.offset = span.end();
+        read_objects(input::open("the session", path)?, path, reply::BULK, |read, _, line| {
+            cursor.offset = Span::of(read).end();
             if line.kind() == "call-started" {
                 cursor.entry = line.get("toolUseId").words();
             } else if reply::is_in_conversation(line) && line.has("message") {

@@ -10,6 +10,9 @@ use cwctl_protocol::{build, status::Usage};
 /// The model of a message that Claude Code made up itself.
 const SYNTHETIC: &str = "<synthetic>";
 
+/// The field that holds most of an entry.
+pub const BULK: &[&str] = &["message"];
+
 /// The tool by which plan mode proposes its plan.
 pub const PROPOSE: &str = "ExitPlanMode";
 
@@ -32,7 +35,7 @@ pub struct Blocks {
 impl Blocks {
     /// Takes in an entry, or the event that has its message.
     pub fn add(&mut self, entry: &Object) {
-        let message = entry.get("message").object();
+        let message = entry.object("message");
         self.id = message.get("id").words();
         self.served =
             message.get("model").string().filter(|name| name != SYNTHETIC).unwrap_or_default();
@@ -125,8 +128,10 @@ impl Cost {
 
 /// The results of tools that a user's entry holds.
 fn blocks_of_kind<'a>(entry: &Object<'a>, kind: &str) -> Vec<Object<'a>> {
-    let message = Some(entry.get("message")).filter(|message| message.mentions(kind));
-    let mut blocks = message.unwrap_or_default().get("content").objects();
+    if !entry.get("message").mentions(kind) {
+        return Vec::new();
+    }
+    let mut blocks = entry.object("message").get("content").objects();
     blocks.retain(|block| block.kind() == kind);
     blocks
 }

@@ -18,7 +18,7 @@ use std::{
 };
 
 fn each_line(path: &Path, mut visit: impl FnMut(&Object)) -> Result<()> {
-    read_objects(input::open("the session", path)?, path, |_, _, line| {
+    read_objects(input::open("the session", path)?, path, &[], |_, _, line| {
         visit(line);
         Ok(())
     })

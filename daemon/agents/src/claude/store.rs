@@ -65,7 +65,7 @@ impl Store for Claude {
         let id = format!("\"{}\"", store_files.id);
         store_files.write_copy(|out| {
             let file = input::open("the history", history)?;
-            read_objects(file, history, |_, line, entry| match entry.has("uuid") {
+            read_objects(file, history, &[], |_, line, entry| match entry.has("uuid") {
                 true => entry
                     .get("sessionId")
                     .replace_in(line, &id, out)

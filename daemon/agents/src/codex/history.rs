@@ -11,6 +11,7 @@ use cwctl_protocol::{Error, ErrorKind, Result, text::excerpt};
 use cwctl_system::input;
 use serde_json::Value;
 use std::{
+    borrow::Cow,
     io::{Read, Write},
     path::{Path, PathBuf},
 };
@@ -115,7 +116,8 @@ impl History {
                 None => Box::new(&mut *own),
             };
             let mut next_ordinal = 0;
-            torn = read_objects(file, path, |span, text, line| {
+            torn = read_objects(file, path, &["payload", "item"], |read, text, line| {
+                let span = Span::of(read);
                 (next_ordinal, end) = (line.get("ordinal").count().saturating_add(1), span.end());
                 if line.kind() == "session_meta" { Ok(()) } else { visit(span, text, line) }
             })?;
@@ -167,6 +169,6 @@ impl Copy<'_> {
     }
 }
 
-pub fn event<'a>(line: &Object<'a>) -> Option<Object<'a>> {
-    (line.kind() == "event_msg").then(|| line.get("payload").object())
+pub fn event<'l, 'a>(line: &'l Object<'a>) -> Option<Cow<'l, Object<'a>>> {
+    (line.kind() == "event_msg").then(|| line.object("payload"))
 }

@@ -15,6 +15,7 @@ mod session;
 mod store;
 mod travel;
 mod turn;
+mod walk;
 
 use super::{Dialogue, Driver, Fork, Sessions, cli::Cli, json::Object, store_files::Store};
 use crate::History;

@@ -21,6 +21,15 @@ pub struct Said {
 }
 
 impl Said {
+    /// Whether [`Self::add`] would take this item.
+    pub fn is_part(item: &Object) -> bool {
+        ["agentMessage", "AgentMessage"].contains(&&*item.kind()) || Self::is_plan(item)
+    }
+
+    pub fn is_plan(item: &Object) -> bool {
+        ["plan", "Plan"].contains(&&*item.kind())
+    }
+
     /// Returns an item's text, if it is one that the model said.
     pub fn add(&mut self, item: &Object) -> Option<&str> {
         let text = || {
@@ -32,17 +41,15 @@ impl Said {
                     .collect()
             })
         };
-        match &*item.kind() {
-            "agentMessage" | "AgentMessage" => {
-                if std::mem::replace(&mut self.is_partial, item.get("phase").is(PARTIAL)) {
-                    self.earlier_parts += &format!("{}\n\n", self.message);
-                }
-                self.message = text();
-                Some(&self.message)
-            }
-            "plan" | "Plan" => Some(self.plan.insert(text())),
-            _ => None,
+        if Self::is_plan(item) {
+            return Some(self.plan.insert(text()));
         }
+        Self::is_part(item).then_some(())?;
+        if std::mem::replace(&mut self.is_partial, item.get("phase").is(PARTIAL)) {
+            self.earlier_parts += &format!("{}\n\n", self.message);
+        }
+        self.message = text();
+        Some(&self.message)
     }
 
     pub fn has_plan(&self) -> bool {

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Cut, LastReply, Planning, ReadTurns, ReplyEnd, Turns,
-    cut::Source,
+    cut::{Source, verbatim_bytes},
     session::{self, unreadable},
 };
 use cwctl_protocol::{Result, build, session::Turn};
@@ -55,7 +55,8 @@ impl ReadTurns for Pi {
 
         let ancestry: Vec<u32> = index.ancestry(node).map(|node| node as u32).collect();
         let spans = ancestry.iter().rev().map(|&node| index.nodes[node as usize].span);
-        source.copy_lines(std::iter::once(index.header_span).chain(spans), out)?;
+        let spans = std::iter::once(index.header_span).chain(spans);
+        source.copy_lines(spans.clone(), verbatim_bytes(spans), out)?;
         let planning = planning(source.file(), &index, Some(node)).map_err(failed)?;
         source.finish(index.header, turn, planning, ancestry.len(), &index.torn)
     }

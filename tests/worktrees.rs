@@ -107,15 +107,19 @@ fn what_cannot_be_isolated_is_refused_with_a_hint() {
 #[test]
 fn a_name_that_is_taken_is_passed_over_and_left_alone() {
     let world = World::new();
-    let gate = world.gate();
-    let path = world.git_that_first("lstrip=2) refs/heads", &gate);
-    let start = world.isolated("finish").env("PATH", path).args(["--json", "--wait"]).spawn();
-    let arrival = gate.arrival();
-    let wanted = world.cwctl(["list"]).json().str("/runs/0/worktree/branch").to_owned();
-    world.git(["branch", &wanted]);
-    arrival.release();
-    assert_eq!(start.finish().exits(0).json().str("/worktree/branch"), format!("{wanted}-2"));
-    world.git(["branch", "-d", &wanted]);
+    world.say("queue --agents 1").json();
+    for is_packed in [false, true] {
+        let first = world.start("hang").json();
+        let waiting = world.isolated("finish").json();
+        let wanted = waiting.str("/worktree/branch");
+        world.git(["branch", wanted]);
+        if is_packed {
+            world.git(["pack-refs", "--all"]);
+        }
+        world.on("stop", &first).json();
+        assert_eq!(world.ended(&waiting).str("/worktree/branch"), format!("{wanted}-2"));
+        world.git(["branch", "-d", wanted]);
+    }
 
     world.git(["branch", "cwctl"]);
     let run = world.work("touch file");
@@ -147,18 +151,16 @@ fn sixteen_are_made_at_once_from_a_remote_branch_while_the_config_is_locked() {
 #[test]
 fn the_commit_and_the_carried_files_are_those_of_the_submission() {
     let world = World::new();
-    let (pinned, gate) = (world.commit(&[("file", "pinned\n")]), world.gate());
+    let pinned = world.commit(&[("file", "pinned\n")]);
     world.write("repo/draft", "pinned\n");
-    let path = world.git_that_first("lstrip=2) refs/heads", &gate);
-    let start =
-        world.isolated("cat file draft > seen; finish").args(["--carry", "--json", "--wait"]);
-    let start = start.env("PATH", path).spawn();
-    let arrival = gate.arrival();
+    world.say("queue --agents 1").json();
+    let first = world.start("hang").json();
+    let waiting = world.isolated("cat file draft > seen; finish").args(["--carry"]).json();
     let queued = world.cwctl(["worktree", "list"]).json();
     assert_eq!(queued.each("worktrees", "state"), ["reserved"]);
     world.commit(&[("file", "later\n"), ("draft", "later\n")]);
-    arrival.release();
-    let run = start.finish().exits(0).json();
+    world.on("stop", &first).json();
+    let run = world.ended(&waiting);
     assert_eq!(run.str("/worktree/baseRevision"), pinned);
     assert_eq!(read(run.path("/cwd").join("seen")), "pinned\npinned\n");
 }
@@ -239,6 +241,22 @@ fn listed_ignored_files_are_copied_and_the_setup_runs_before_the_worker() {
     assert_eq!(world.on("logs", &run).flag("--stream", "setup").text(), "set up\n");
     assert_eq!(world.git(["status", "--porcelain"]), "?? notes\n");
     assert_eq!(run.each("warnings", "kind"), ["not-carried"]);
+}
+
+#[test]
+fn of_a_listed_folder_only_the_files_that_git_ignores_are_copied() {
+    let world = World::new();
+    world.commit(&[
+        (".gitignore", "whole/\nsome/*\n!some/mine\n*.key\n"),
+        (".worktreeinclude", "whole\nsome\nplain\nmixed\n"),
+        ("mixed/tracked", ""),
+    ]);
+    world.within(&world.repo, "echo mixed/ >> .git/info/exclude; mkdir -p whole/deep some plain; touch whole/deep/a some/b some/mine plain/c.key plain/mine mixed/d");
+    let run = world.work("printf '%s\\n' mixed/* plain/* some/* whole/*/* > seen");
+    assert_eq!(
+        read(run.path("/worktree/path").join("seen")),
+        "mixed/d\nmixed/tracked\nplain/c.key\nsome/b\nwhole/deep/a\n"
+    );
 }
 
 #[test]

@@ -148,11 +148,8 @@ fn bad_arguments_get_the_errors_and_hints_of_cwctl() {
 fn a_slow_call_hands_back_its_runs_id_and_a_wait_expires_in_time() {
     let world = World::new();
     let (gate, checkpoint) = (world.gate(), world.checkpoint());
-    let (mut host, _) = Host::of(
-        &world,
-        "mcp --reply-within 1",
-        &world.git_that_first("lstrip=2) refs/heads", &gate),
-    );
+    let (mut host, _) =
+        Host::of(&world, "mcp --reply-within 1", &world.git_that_first(" worktree add ", &gate));
     let start = json!({"action": "start", "checkpoint": checkpoint, "model": "mock/writer", "prompt": "finish", "isolation": "worktree", "idempotencyKey": "slow"});
     let run = std::iter::repeat_with(|| host.call("run", start.clone()))
         .find(|it| it["idempotencyKey"].is_null())

@@ -6,9 +6,18 @@ use cwctl_protocol::{
     evidence::{Change, ChangedFile, Changes, Commit},
     text::excerpt,
 };
+use cwctl_system::both;
 use std::{collections::HashSet, ops::ControlFlow};
 
 const LISTED_COMMITS: usize = 20;
+
+/// Has Git answer now what [`between`] and [`with_new_markers`] will ask about these trees, so
+/// that they find it remembered.
+pub fn look_ahead(git: &Git, from: &ObjectId, to: &ObjectId) {
+    if from != to {
+        let _ = both(|| changed_files(git, from, to), || with_new_markers(git, [from, to]));
+    }
+}
 
 /// With every file. `git` has no checkout.
 pub fn between(git: &Git, start: &Snapshot, end: &Snapshot) -> Result<Changes> {

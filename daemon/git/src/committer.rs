@@ -62,7 +62,7 @@ impl Committer {
             Err(Error::new(
                 ErrorKind::SigningFailed,
                 format!("the commit could not be signed: {}", error.message),
-                "Nothing was changed. Unlock your signing key, or mend `user.signingKey`, and try again.",
+                "Nothing was changed. Unlock your signing key, or fix `user.signingKey`, and try again.",
             ))
         })
     }

@@ -194,11 +194,7 @@ impl Git {
     pub fn tree_of(&self, commit: Option<&ObjectId>) -> Result<ObjectId> {
         match commit {
             Some(commit) => {
-                let said =
-                    self.call("rev-parse").arg(format!("{commit}^{{tree}}")).lasting_bytes()?;
-                let said = String::from_utf8_lossy(&said);
-                ObjectId::parse(said.trim())
-                    .ok_or_else(|| failure("rev-parse", &self.repo.top, &said))
+                self.call("rev-parse").arg(format!("{commit}^{{tree}}")).id_in(Call::lasting_bytes)
             }
             None => self.call("hash-object -t tree /dev/null").id(),
         }
@@ -316,8 +312,12 @@ impl<'a> Call<'a> {
     }
 
     pub fn id(self) -> Result<ObjectId> {
+        self.id_in(Self::bytes)
+    }
+
+    fn id_in(self, output: fn(Self) -> Result<Vec<u8>>) -> Result<ObjectId> {
         let (git, name) = (self.git, self.name);
-        let said = self.text()?;
+        let said = String::from_utf8_lossy(output(self)?.trim_ascii_end()).into_owned();
         ObjectId::parse(&said).ok_or_else(|| failure(name, &git.repo.top, &said))
     }
 }
@@ -325,7 +325,7 @@ impl<'a> Call<'a> {
 pub fn failure(command: &str, top: &Path, cause: &str) -> Error {
     let hint = match cause.contains("usage: git") {
         true => "Install Git 2.38 or later.",
-        false => "Mend what Git complains of, then try again.",
+        false => "Fix what Git complains of, then try again.",
     };
     let problem = format!("`git {command}` failed in {}: {}", top.display(), excerpt(cause, 400));
     Error::new(ErrorKind::Git, problem, hint)

@@ -4,7 +4,8 @@ use super::{Git, listing::is_cwctls, path_list, path_of, records};
 use cwctl_protocol::Result;
 use serde::{Deserialize, Serialize};
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
+    ffi::{OsStr, OsString},
     fs,
     path::{Path, PathBuf},
 };
@@ -47,12 +48,37 @@ impl Ignored {
 
 /// Those of `paths` that the checkout's rules do not ignore, whether they are there or not.
 pub fn not_ignored(git: &Git, paths: &[String]) -> Result<Vec<String>> {
+    let ignored = check(git, &["--no-index"], paths.iter().map(Path::new))?;
+    Ok(paths.iter().filter(|path| !ignored.contains(OsStr::new(path))).cloned().collect())
+}
+
+/// Those of these untracked files that Git ignores.
+pub fn among(git: &Git, mut files: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    // All that is in an ignored folder is ignored, and there are far fewer folders to ask about.
+    let folder_of = |file: &Path| file.parent().unwrap_or(file).as_os_str().to_owned();
+    let folders = HashSet::<OsString>::from_iter(files.iter().map(|file| folder_of(file)));
+    let folders =
+        check(git, &[], folders.iter().filter(|folder| !folder.is_empty()).map(Path::new))?;
+    let others = files.iter().filter(|file| !folders.contains(&folder_of(file)));
+    let others = check(git, &[], others.map(PathBuf::as_path))?;
+    files.retain(|file| others.contains(file.as_os_str()) || folders.contains(&folder_of(file)));
+    Ok(files)
+}
+
+fn check<'a>(
+    git: &Git,
+    options: &[&str],
+    paths: impl Iterator<Item = &'a Path>,
+) -> Result<HashSet<OsString>> {
     // `check-ignore` would take a leading colon for magic.
-    let literal = |path: &String| Path::new(".").join(path);
-    let asked = path_list(paths.iter().map(literal));
-    let (_, answer) = git.call("check-ignore --no-index -z --stdin").input(asked).answer()?;
-    let ignored: BTreeSet<PathBuf> = records(&answer).map(|path| path_of(path).into()).collect();
-    Ok(paths.iter().filter(|path| !ignored.contains(&literal(path))).cloned().collect())
+    let asked = path_list(paths.map(|path| Path::new(".").join(path)));
+    if asked.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let (_, answer) = git.call("check-ignore -z --stdin").args(options).input(asked).answer()?;
+    Ok(records(&answer)
+        .filter_map(|path| Some(path_of(path.strip_prefix(b"./")?).into()))
+        .collect())
 }
 
 fn holds(paths: &BTreeSet<String>, path: &Path) -> bool {

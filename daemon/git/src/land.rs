@@ -44,7 +44,7 @@ pub fn land(git: &Git, landing: &Landing, checkout: Option<&Path>) -> Result<boo
     // The files go first. After a crash here they look staged, and the next try finds them right.
     checkout.map(|_| update_checkout(&git, landing)).transpose()?;
     crash_point();
-    let hint = "Mend what Git complains of. The same command then finishes it.";
+    let hint = "Fix what Git complains of. The same command then finishes it.";
     swap.commit().map(|()| true).map_err(|error| error.with_hint(hint))
 }
 

@@ -2,14 +2,25 @@
 //!
 //! Each function gives None wherever the files do not settle it, as for a packed ref or a reftable.
 
-use super::Repo;
+use super::{Repo, branch::clash};
 use cwctl_protocol::ObjectId;
-use std::{fs, path::Path};
+use std::{
+    fs,
+    io::{self, ErrorKind},
+    path::Path,
+};
 
 /// A regular file's line, without its ending.
 fn line_of(file: &Path) -> Option<String> {
     file.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
     Some(fs::read_to_string(file).ok()?.trim_end().to_owned())
+}
+
+fn read_if_there(file: &Path) -> io::Result<Vec<u8>> {
+    match fs::read(file) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        read => read,
+    }
 }
 
 impl Repo {
@@ -24,6 +35,22 @@ impl Repo {
             |part: &str| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock");
         (self.has_ref_files() && name.split('/').all(is_plain)).then_some(())?;
         ObjectId::parse(&line_of(&self.common_dir.join(name))?)
+    }
+
+    /// Whether it is certain that no branch is named `name`, or is above or below it.
+    pub fn is_free_for_branch(&self, name: &str) -> bool {
+        let heads = self.common_dir.join("refs/heads");
+        let is_absent = |path: &Path| {
+            path.symlink_metadata().is_err_and(|cause| cause.kind() == ErrorKind::NotFound)
+        };
+        // In this order, since Git packs a ref before it removes its file.
+        if !self.has_ref_files() || !is_absent(&heads.join(name)) {
+            return false;
+        }
+        let Ok(packed) = read_if_there(&self.common_dir.join("packed-refs")) else { return false };
+        let packed = String::from_utf8_lossy(&packed);
+        let mut branches = packed.lines().filter_map(|line| line.split_once(" refs/heads/"));
+        branches.all(|(_, branch)| !clash(branch, name))
     }
 
     pub fn loose_head(&self) -> Option<ObjectId> {
@@ -57,10 +84,7 @@ impl Repo {
 
     /// Whether it is certain that this checkout's HEAD has only ever been at one of `tips`.
     pub fn has_only_been_at(&self, tips: &[ObjectId]) -> bool {
-        let log = match fs::read(self.git_dir.join("logs/HEAD")) {
-            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => return false,
-            read => read.unwrap_or_default(),
-        };
+        let Ok(log) = read_if_there(&self.git_dir.join("logs/HEAD")) else { return false };
         let is_among = |line: &str| {
             line.split(' ').nth(1).is_some_and(|id| tips.iter().any(|tip| tip.as_str() == id))
         };

@@ -202,7 +202,7 @@ impl Snapshot {
     }
 
     /// This start of some work, with what others did between a pause in it and its going on. In the
-    /// work's own files, that counts as mending it.
+    /// work's own files, that counts as fixing it.
     pub fn absorbing(mut self, git: &Git, paused: &Self, resumed: &Self) -> Result<Self> {
         let own = trees::changed_paths(git, &self.tree, &paused.tree)?;
         let tree = trees::graft(git, &self.tree, &resumed.tree, |path| !own.contains(path))?;

@@ -2,9 +2,10 @@
 
 use super::{Git, git::failure, path_of, records};
 use cwctl_protocol::{Error, ObjectId, Result};
+use cwctl_system::both;
 use std::{
     collections::BTreeSet,
-    io::{Seek, Write},
+    io::{self, Write},
     ops::ControlFlow,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -227,10 +228,18 @@ pub fn trial_commit(
 /// Copies from the store into the repository what `object` needs and no ref has yet.
 pub fn publish(git: &Git, object: &ObjectId, known: &ObjectId) -> Result<()> {
     let failed = |cause| Error::io("write in", git.scratch(), &cause);
-    let mut pack = tempfile::tempfile_in(git.scratch()).map_err(failed)?;
-    let call = git.call("pack-objects --quiet --revs --local --stdout --window=0");
-    call.input(format!("{object}\n^{known}\n"))
-        .stream(&mut |bytes| pack.write_all(bytes).map(ControlFlow::Continue))?;
-    pack.rewind().map_err(failed)?;
-    git.without_store().call("unpack-objects -q").input_from(pack).run()
+    let (reader, mut writer) = io::pipe().map_err(failed)?;
+    let pack = move || {
+        let call = git.call("pack-objects --quiet --revs --local --stdout --window=0");
+        call.input(format!("{object}\n^{known}\n")).stream(&mut |bytes| match writer
+            .write_all(bytes)
+        {
+            Ok(()) => Ok(ControlFlow::Continue(())),
+            // The other Git has failed, and says why.
+            Err(_) => Ok(ControlFlow::Break(())),
+        })
+    };
+    let unpack = || git.without_store().call("unpack-objects -q").input_from(reader).run();
+    let (packed, unpacked) = both(pack, unpack);
+    packed.and(unpacked)
 }

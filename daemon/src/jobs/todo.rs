@@ -8,16 +8,17 @@ use cwctl_checkpoint::{
 use cwctl_core::job::{Job, Task, TaskOrder};
 use cwctl_keeper::assignment::quoted;
 use cwctl_protocol::{
-    Environment, Error, ErrorKind, Result,
+    Environment, Error, ErrorKind, Result, Sha256,
     checkpoint::{Checkpoint, CheckpointState},
     input::{decode, decode_exactly, encode_like},
     status::{Warning, WarningKind},
     text::some_of,
 };
-use cwctl_system::{faults::crash_point, files, input};
+use cwctl_system::{digest, faults::crash_point, files, input};
 use std::{
     io::Write,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 /// More context than this is only pointed to.
@@ -82,7 +83,7 @@ pub fn read(checkpoint: &Checkpoint, order: TaskOrder, env: &Environment) -> Res
         let how = match checkpoint.todo.is_some() || checkpoint.plan.is_some() {
             true => String::new(),
             false => format!(
-                " Ask the agent for that, or mend a copy of {} and give it to `cwctl go`.",
+                " Ask the agent for that, or fix a copy of {} and give it to `cwctl go`.",
                 pinned_file(checkpoint).display()
             ),
         };
@@ -118,7 +119,20 @@ pub struct PinnedTodo<'a> {
     checkpoint: &'a Checkpoint,
     tasks: Vec<&'a Task>,
     text: String,
-    list: Checklist,
+    list: Arc<Checklist>,
+}
+
+/// Keeps the last list, since a board would else read all of it again for each task.
+fn read_again(text: &str, form: &Form, lines: &[usize]) -> Result<Arc<Checklist>> {
+    static LAST: Mutex<Option<(Sha256, Arc<Checklist>)>> = Mutex::new(None);
+    let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = digest::of(format!("{form:?} {lines:?} {text}"));
+    if let Some((_, list)) = last().as_ref().filter(|(known, _)| *known == key) {
+        return Ok(list.clone());
+    }
+    let list = Arc::new(Checklist::read_again(text, form, lines)?);
+    *last() = Some((key, list.clone()));
+    Ok(list)
 }
 
 impl<'a> PinnedTodo<'a> {
@@ -126,7 +140,7 @@ impl<'a> PinnedTodo<'a> {
         let tasks: Vec<_> = job.tasks.iter().filter(|task| task.line > 0).collect();
         let (lines, text) =
             (Vec::from_iter(tasks.iter().map(|task| task.line)), pinned_text(checkpoint)?);
-        let list = Checklist::read_again(&text, &job.the_board().form.read()?, &lines)?;
+        let list = read_again(&text, &job.the_board().form.read()?, &lines)?;
         Ok(Self { checkpoint, tasks, text, list })
     }
 

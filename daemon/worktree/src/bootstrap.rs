@@ -67,8 +67,9 @@ pub(super) fn included(worktree: &Worktree) -> Result<Vec<PathBuf>> {
     // What is carried is part of the worktree's start already.
     let has_untracked = worktree.record.info.carried && !worktree.record.is_handed;
     files.extend(include::agent_settings(&parent, &worktree.record.origin, has_untracked)?);
-    files.sort_unstable();
-    files.dedup();
+    // As bytes, which is several times faster than by their parts.
+    files.sort_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
+    files.dedup_by(|one, other| one.as_os_str() == other.as_os_str());
     Ok(files)
 }
 

@@ -7,7 +7,7 @@ use cwctl_git::{
     snapshot::{Budget, Snapshot},
 };
 use cwctl_protocol::{Error, ErrorKind, ObjectId, Result, status::Warning};
-use cwctl_system::{faults::crash_point, files, root::Root};
+use cwctl_system::{both, faults::crash_point, files, root::Root, threads::result_of};
 use jiff::Timestamp;
 use nix::{
     fcntl::AT_FDCWD,
@@ -37,14 +37,22 @@ pub fn create(worktree: &mut Worktree) -> Result<Vec<Warning>> {
     add(worktree, &info.base_revision)?;
     let git = worktree.git()?;
     crate::bootstrap::copy_filter_keys(worktree)?;
-    git.without_store().call("-c checkout.workers=0 read-tree -u --reset HEAD").run()?;
-    backdate_files(&info.path);
+    let check_out = || {
+        let words = "-c checkout.workers=0 -c checkout.thresholdForParallelism=1000 \
+                     read-tree -u --reset HEAD";
+        git.without_store().call(words).run()?;
+        backdate_files(&info.path);
+        Ok::<_, Error>(())
+    };
+    let look_ahead = || {
+        // The baseline needs it, and finds it remembered.
+        let _ = git.tree_of(Some(&info.base_revision));
+        crate::bootstrap::included(worktree)
+    };
+    let (checked_out, included) = both(check_out, look_ahead);
+    checked_out?;
     crate::bootstrap::write_carried_files(worktree, &git)?;
-    let warnings = include::copy(
-        &worktree.record.parent.top,
-        &info.path,
-        &crate::bootstrap::included(worktree)?,
-    )?;
+    let warnings = include::copy(&worktree.record.parent.top, &info.path, &included?)?;
     (worktree.record.conflicts, worktree.record.info.kept_because) = Default::default();
     worktree.record.elsewhere = None;
     worktree.record.holds_work_of = None;
@@ -55,7 +63,9 @@ pub fn create(worktree: &mut Worktree) -> Result<Vec<Warning>> {
 pub fn finish_bootstrap(worktree: &mut Worktree) -> Result<Snapshot> {
     let git = worktree.git()?;
     // This one `git status` may write the index, so that later ones need not read every file.
-    let listing = Listing::with_ignored(&git.clone().with_variable("GIT_OPTIONAL_LOCKS", "1"))?;
+    let refreshing = git.clone().with_variable("GIT_OPTIONAL_LOCKS", "1");
+    let (listing, hidden) = both(|| Listing::with_ignored(&refreshing), || loss::list_hidden(&git));
+    let listing = listing?;
     // The parent may ignore a copied file by a rule that is not committed.
     let mut copies = worktree.record.parent_ignored.clone();
     if !listing.entries.is_empty() && worktree.record.parent.top.exists() {
@@ -68,7 +78,7 @@ pub fn finish_bootstrap(worktree: &mut Worktree) -> Result<Snapshot> {
         );
     }
     let baseline = Snapshot::begin(&git, &listing, Budget::WORK, copies)?;
-    worktree.record.spare = loss::unseen_in(&git, &listing)?;
+    worktree.record.spare = loss::unseen_with(&git, &listing, || hidden)?;
     worktree.set_baseline(&git, &baseline)?;
     worktree.enter(Stage::Ready).map(|()| baseline)
 }
@@ -109,6 +119,9 @@ fn free_branch_name(worktree: &Worktree) -> Result<String> {
     let wanted = &worktree.record.info.branch;
     if worktree.record.is_handed && worktree.record.archive.is_none() {
         return branch::require_new(&worktree.shared, wanted).map(|()| wanted.clone());
+    }
+    if worktree.shared.repo.is_free_for_branch(wanted) {
+        return Ok(wanted.clone());
     }
     let taken = branch::all(&worktree.shared)?;
     let is_free = |name: &String| !taken.lines().any(|line| branch::clash(line, name));
@@ -154,10 +167,7 @@ pub(super) fn in_shares<T: Send>(
     thread::scope(|scope| {
         let shares = files.chunks(files.len().div_ceil(threads).max(FILES_FOR_A_THREAD));
         let started = Vec::from_iter(shares.map(|share| scope.spawn(|| work(share))));
-        started
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+        started.into_iter().map(result_of).collect()
     })
 }
 

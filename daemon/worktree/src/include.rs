@@ -3,7 +3,7 @@
 
 use super::create::in_shares;
 use cwctl_agents::PROJECT_SETTINGS;
-use cwctl_git::{Git, path_list, path_of, records, some_paths};
+use cwctl_git::{Git, ignored, path_of, records, some_paths};
 use cwctl_protocol::{
     Error, Result,
     status::{Warning, WarningKind},
@@ -19,7 +19,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const LIST: &str = ".worktreeinclude";
+pub const LIST: &str = ".worktreeinclude";
 
 /// Refuses a list that cannot be read, before a run is admitted on it.
 pub fn read_list(top: &Path) -> Result<Option<String>> {
@@ -37,11 +37,7 @@ pub fn listed(parent: &Git) -> Result<Vec<PathBuf>> {
     let list = scratch.path().join("patterns");
     fs::write(&list, patterns).map_err(|cause| Error::io("write", &list, &cause))?;
     let listed = parent.call("ls-files -z --others --ignored --exclude-from").arg(list).bytes()?;
-    let (_, ignored) =
-        parent.call("check-ignore -z --stdin").input(as_literal(&listed)).answer()?;
-    Ok(records(&ignored)
-        .filter_map(|path| Some(path_of(path).strip_prefix(".").ok()?.into()))
-        .collect())
+    ignored::among(parent, records(&listed).map(|path| path_of(path).into()).collect())
 }
 
 /// The agents' settings for `folder` that Git does not track, or with `only_ignored` those that it ignores.
@@ -76,11 +72,6 @@ pub fn copy(top: &Path, worktree: &Path, paths: &[PathBuf]) -> Result<Vec<Warnin
         .then(|| Warning::new(WarningKind::NotIncluded, message))
         .into_iter()
         .collect())
-}
-
-/// `check-ignore` would take a leading colon for magic.
-fn as_literal(listed: &[u8]) -> Vec<u8> {
-    path_list(records(listed).map(|path| Path::new(".").join(path_of(path))))
 }
 
 /// Returns the paths that were left out.

@@ -54,6 +54,21 @@ pub fn private_folders(worktree: &Worktree) -> Vec<PathBuf> {
     worktree.record.repo().into_iter().flat_map(folders).collect()
 }
 
+/// What a loan copies from the user's repository.
+pub struct Terms(Refs, Config);
+
+impl Terms {
+    pub fn read(worktree: &Worktree) -> Result<Self> {
+        let git = worktree.git()?.without_store();
+        Ok(Self(Refs::read(&git)?, Config::read(&git)?))
+    }
+
+    /// The next loan takes them, unless the worktree's branch moves first.
+    pub fn keep_for(self, worktree: &mut Worktree) {
+        worktree.last_loan = Some(self);
+    }
+}
+
 pub fn lend(worktree: &mut Worktree) -> Result<()> {
     lend_with(
         worktree,
@@ -100,11 +115,9 @@ fn lend_with(
     if repo.top.join(".git").is_dir() {
         return Ok(());
     }
-    let (mut refs, config) = match worktree.last_loan.take() {
-        Some(unchanged) => unchanged,
-        None => (Refs::read(&git)?, Config::read(&git)?),
-    };
-    worktree.last_loan = Some((refs.clone(), config.clone()));
+    let Terms(mut refs, config) =
+        worktree.last_loan.take().map_or_else(|| Terms::read(worktree), Ok)?;
+    Terms(refs.clone(), config.clone()).keep_for(worktree);
     let set_aside = take_set_aside(&mut refs.tips);
     refs.tips.retain(|name, _| name != "refs/stash" && !name.starts_with("refs/cwctl/"));
     adjust(&mut refs);
@@ -132,8 +145,8 @@ pub fn take_back(worktree: &mut Worktree) -> Result<()> {
     let link = fs::read_to_string(repo.top.join(".git")).unwrap_or_default();
     if !private.0.exists() && !link.trim_end().ends_with(private::FOLDER) {
         // A hold may have taken it back, and moved its branch.
-        worktree.last_loan =
-            loan.filter(|(refs, _)| repo.loose_head().is_some_and(|head| Some(head) == refs.head));
+        worktree.last_loan = loan
+            .filter(|Terms(refs, _)| repo.loose_head().is_some_and(|head| Some(head) == refs.head));
         return Ok(());
     }
     if !is_linked {

@@ -20,10 +20,8 @@ pub use loss::{Proof, Safe};
 
 use cwctl_git::{
     Git, Repo,
-    config::Config,
     fingerprint::Fingerprints,
     listing::Listing,
-    private::Refs,
     snapshot::Snapshot,
     store::{BASELINE, Span, Store},
 };
@@ -168,7 +166,7 @@ pub struct Worktree {
     store: Store,
     shared: Git,
     /// What the last loan began with, for as long as no borrower has changed a ref.
-    last_loan: Option<(Refs, Config)>,
+    last_loan: Option<lend::Terms>,
 }
 
 impl Worktree {

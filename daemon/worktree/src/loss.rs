@@ -41,13 +41,23 @@ pub struct Safe {
 /// The files that no snapshot shows: ignored ones, submodules' own, and those that Git was told
 /// not to look at.
 pub fn unseen_in(git: &Git, listing: &Listing) -> Result<Fingerprints> {
-    let list_hidden = || {
-        let index = git.call("ls-files -z --stage -v").bytes()?;
-        let hidden = records(&index)
-            .filter(|entry| !b"HM".contains(&entry[0]) || entry[1..].starts_with(b" 160000"))
-            .filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1).map(path_of));
-        Ok(path_list(hidden))
-    };
+    unseen_with(git, listing, || list_hidden(git))
+}
+
+/// The submodules, and the files that Git was told not to look at.
+pub(super) fn list_hidden(git: &Git) -> Result<Vec<u8>> {
+    let index = git.call("ls-files -z --stage -v").bytes()?;
+    let hidden = records(&index)
+        .filter(|entry| !b"HM".contains(&entry[0]) || entry[1..].starts_with(b" 160000"))
+        .filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1).map(path_of));
+    Ok(path_list(hidden))
+}
+
+pub(super) fn unseen_with(
+    git: &Git,
+    listing: &Listing,
+    list_hidden: impl FnOnce() -> Result<Vec<u8>>,
+) -> Result<Fingerprints> {
     let hidden = match fs::read(git.repo.git_dir.join("index")) {
         Ok(index) => git.remembering(&index, list_hidden)?,
         Err(_) => list_hidden()?,

@@ -57,7 +57,7 @@ impl Task {
 
     /// The attempts that have lost to an accepted one.
     pub fn losers<'a>(&self, job: &'a Job) -> Vec<(Cow<'_, str>, &'a Attempt)> {
-        let Some((won, _)) = self.winner(job).filter(|_| self.is_contested()) else {
+        let Some((won, _)) = self.is_contested().then(|| self.winner(job)).flatten() else {
             return Vec::new();
         };
         self.entries(job).filter(|(part, _)| *part != won).collect()

@@ -126,8 +126,10 @@ impl Job {
 
         // Moves that start no worker come first, and are made even while the job is paused.
         let is_going = |task: &Task| {
-            let mut runs = task.entries(self).map(|(_, attempt)| attempt).chain(task.reviews(self));
-            !task.is_complete(self) && runs.any(|attempt| takes_a_place(attempt, state))
+            let runs = || task.entries(self).map(|(_, attempt)| attempt).chain(task.reviews(self));
+            task.entries(self).next().is_some()
+                && !task.is_complete(self)
+                && runs().any(|attempt| takes_a_place(attempt, state))
         };
         let going = self.tasks.iter().filter(|task| is_going(task)).count();
         let has_room = going < self.policy.parallel.unwrap_or(state.limits.agents);

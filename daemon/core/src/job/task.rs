@@ -91,11 +91,12 @@ impl Task {
         if self.is_complete(job) {
             return Call::Done;
         }
-        let (part, attempt) = match (self.chosen(job), self.attempt(job)) {
-            (Some(chosen), _) => chosen,
-            (None, _) if self.is_contested() => return contest::calls_for(job, state, self),
-            (None, Some(attempt)) => (self.part.as_str().into(), attempt),
-            (None, None) => return self.start(job, &self.part),
+        let standing =
+            if self.is_contested() { self.chosen(job) } else { self.entries(job).next() };
+        let (part, attempt) = match standing {
+            Some(standing) => standing,
+            None if self.is_contested() => return contest::calls_for(job, state, self),
+            None => return self.start(job, &self.part),
         };
         let latest = Latest { job, state, task: self, part: &part, attempt };
         match latest.calls_for() {

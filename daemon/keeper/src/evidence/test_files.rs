@@ -18,6 +18,10 @@ pub fn is_test(path: &str) -> bool {
 
 /// A test that was only moved to another folder is still a test.
 pub(super) fn deleted(git: &Git, changes: &Changes) -> Vec<String> {
+    // The pattern takes longer to compile than all else here.
+    if changes.files.iter().all(|file| file.added_lines > Some(0)) {
+        return Vec::new();
+    }
     let tests = || changes.files.iter().filter(|file| is_test(&file.path));
     let name = |file: &ChangedFile| Path::new(&file.path).file_name().map(ToOwned::to_owned);
     let added: HashSet<_> = tests().filter(|file| file.change == Change::Added).map(name).collect();

@@ -22,7 +22,7 @@ use cwctl_protocol::{
     status::{Mode, Warning, WarningKind},
     worktree::WorktreeState,
 };
-use cwctl_system::root::Root;
+use cwctl_system::{both, root::Root};
 use cwctl_worktree::{
     BeforeSetup, Conflicts, Stage, Worktree, bootstrap, create, lend, loss, onto,
 };
@@ -113,14 +113,20 @@ impl Site {
 
     /// `agent_folders` are where the agent writes on its own account.
     pub fn confinement(
-        &self,
+        &mut self,
         temp: PathBuf,
         agent_folders: Vec<PathBuf>,
     ) -> Result<Option<Confinement>> {
         let Self { spec, root, env, .. } = self;
         let (worktree, hooks) =
             (self.worktree.as_ref(), self.hooks.as_ref().map(|hook| &*hook.folder));
-        Surroundings { spec, root, env, worktree, hooks, temp, agent_folders }.confinement()
+        let surroundings = Surroundings { spec, root, env, worktree, hooks, temp, agent_folders };
+        let read_terms = || lend::Terms::read(worktree?).ok();
+        let (confinement, terms) = both(|| surroundings.confinement(), read_terms);
+        if let Some((terms, worktree)) = terms.zip(self.worktree.as_mut()) {
+            terms.keep_for(worktree);
+        }
+        confinement
     }
 
     pub fn lend_worktree(&mut self) -> Result<()> {
@@ -223,17 +229,13 @@ impl Site {
         // In a hold, the user is the one who writes.
         if self.spec.mode == Mode::Write && self.spec.slot().is_some() {
             self.found = Some(Found::note(&git, &baseline)?);
-            self.find_hooks(&git)?;
+            self.keep_hooks(find_hooks(&self.spec, &git, &self.env, &store)?)?;
         }
         Ok(())
     }
 
-    /// `git` is in the user's own checkout.
-    fn find_hooks(&mut self, git: &Git) -> Result<()> {
-        if self.spec.fork().is_none() && self.spec.sandbox.is_none() {
-            return Ok(());
-        }
-        let hooks = Hooks::of(git, &self.env, &self.store())?;
+    fn keep_hooks(&mut self, hooks: Option<Hooks>) -> Result<()> {
+        let Some(hooks) = hooks else { return Ok(()) };
         if self.spec.sandbox.is_none() || self.worktree.is_none() {
             self.hooks_before = hooks.copy_before_worker(&self.store())?;
         }
@@ -242,21 +244,23 @@ impl Site {
     }
 
     fn begin_in_worktree(&mut self) -> Result<()> {
-        let Some(worktree) = &mut self.worktree else { return Ok(()) };
+        let store = self.store();
+        let Self { worktree: Some(worktree), spec, env, cancel, control, .. } = self else {
+            return Ok(());
+        };
         worktree.record.lacks_setup = false;
-        // A confined worker cannot write there, and a parent that cannot be read is no reason to fail.
-        let parent = Git::discover(&worktree.record.parent.top, &self.env).ok();
-        let users = parent.clone();
-        let parent = parent.filter(|_| self.spec.sandbox.is_none());
-        let look =
-            |git: Git| Some((git.clone(), Snapshot::take(&git, Budget::NOTHING, None).ok()?));
-        let (watched, parent) = std::thread::scope(|scope| {
-            let parent =
-                scope.spawn(|| parent.map(|git| git.until(self.cancel.clone())).and_then(look));
-            (watch(worktree, &self.spec, &self.control), parent.join().ok().flatten())
-        });
+        // A parent that cannot be read is no reason to fail.
+        let parent = Git::discover(&worktree.record.parent.top, env).ok();
+        let look_at_parent = || {
+            let Some(git) = parent else { return (None, Ok(None)) };
+            let (hooks, git) = (find_hooks(spec, &git, env, &store), git.until(cancel.clone()));
+            // A confined worker cannot write there.
+            let files = spec.sandbox.is_none().then(|| Snapshot::take(&git, Budget::NOTHING, None));
+            (files.and_then(Result::ok).map(|files| (git, files)), hooks)
+        };
+        let (watched, (parent, hooks)) = both(|| watch(worktree, spec, control), look_at_parent);
         (self.watched, self.parent) = (Some(watched?), parent);
-        users.map_or(Ok(()), |git| self.find_hooks(&git))
+        self.keep_hooks(hooks?)
     }
 
     /// No worker has been there, so all that is there is the bootstrap's.
@@ -290,6 +294,18 @@ impl Site {
         });
         settled
     }
+}
+
+/// `git` is in the user's own checkout. An unconfined command has no hook run for it.
+fn find_hooks(
+    spec: &RunSpec,
+    git: &Git,
+    env: &Environment,
+    store: &Store,
+) -> Result<Option<Hooks>> {
+    (spec.fork().is_some() || spec.sandbox.is_some())
+        .then(|| Hooks::of(git, env, store))
+        .transpose()
 }
 
 fn unseen(worktree: &Worktree, listing: Option<&Listing>) -> Result<Fingerprints> {

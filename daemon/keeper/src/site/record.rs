@@ -23,7 +23,10 @@ use cwctl_protocol::{
     Error, Result,
     status::{Mode, Warning, WarningKind},
 };
-use cwctl_system::files::{self, Durability};
+use cwctl_system::{
+    both,
+    files::{self, Durability},
+};
 use cwctl_worktree::lend;
 use std::{
     collections::HashSet,
@@ -50,10 +53,10 @@ impl Site {
         let now = watched.snapshot()?;
         let Watched { git, start, after_worker, .. } = watched;
         let end = &*after_worker.insert(now);
-        let mut changed = changed_paths(git, start, end)?;
         let has_moved = (&start.head, &start.branch) != (&end.head, &end.branch);
         if self.spec.mode == Mode::Write {
-            if changed.is_empty() && !has_moved && has_finished && !self.spec.is_aside() {
+            let is_unchanged = (&start.tree, &start.opaque) == (&end.tree, &end.opaque);
+            if is_unchanged && !has_moved && has_finished && !self.spec.is_aside() {
                 let whose = if self.spec.retry.is_some() {
                     "this attempt"
                 } else if self.spec.fork().is_some() {
@@ -70,6 +73,7 @@ impl Site {
         if self.spec.fork().is_none() {
             return Ok(None);
         }
+        let mut changed = changed_paths(git, start, end)?;
         changed.retain(|path| Some(git.repo.top.join(path)) != self.todo);
         Ok(match changed.is_empty() {
             false => Some(some_paths(changed)),
@@ -200,9 +204,15 @@ impl Site {
     fn record_changes(&mut self) -> Result<()> {
         let Some(watched) = &mut self.watched else { return Ok(()) };
         let before_check = watched.ignored_before_check.take();
-        let mut end = match &watched.after_worker {
-            Some(end) if before_check.is_none() => end.clone(),
-            _ => watched.snapshot()?,
+        let mut end = match watched.after_worker.clone() {
+            Some(end) if before_check.is_none() => end,
+            // A check seldom changes a file, so the diff will be of what the worker left.
+            Some(left) => {
+                let (objects, from) =
+                    (watched.git.without_checkout(), watched.baseline.tree.clone());
+                both(|| watched.snapshot(), || changes::look_ahead(&objects, &from, &left.tree)).0?
+            }
+            None => watched.snapshot()?,
         };
         if let Some(before) = &before_check {
             self.note_made_by_check(&mut end, before)?;

@@ -38,7 +38,7 @@ impl Events {
     pub async fn next_raw(&mut self) -> Result<Box<RawValue>> {
         loop {
             // jsonrpsee drops events and ends a subscription when its buffer is full. Subscribing
-            // again either mends that, or tells why this one ended.
+            // again either fixes that, or tells why this one ended.
             if let Some(Ok(raw)) = self.subscription.next().await {
                 let Event { seq, kind, .. } = parse_reply(&raw)?;
                 if seq == self.cursor + u64::from(kind != PROGRESS) {

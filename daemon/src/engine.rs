@@ -24,7 +24,7 @@ type Executed = std::result::Result<Reply, Rejection>;
 enum Request {
     Execute(Box<Command>, Answer<Executed>),
     Rotate(Records, Answer<Result<()>>),
-    MendStatuses(Vec<u64>, Answer<()>),
+    RepairStatuses(Vec<u64>, Answer<()>),
 }
 
 /// The way to the engine. A command that has been sent is carried out, even if nobody waits for it.
@@ -89,8 +89,8 @@ impl Engine {
     }
 
     /// Rewrites each `status.json` of these runs that a crash or a full disk left behind the journal.
-    pub async fn mend_statuses(&self, runs: Vec<u64>) {
-        self.ask(|answer| Request::MendStatuses(runs, answer)).await;
+    pub async fn repair_statuses(&self, runs: Vec<u64>) {
+        self.ask(|answer| Request::RepairStatuses(runs, answer)).await;
     }
 }
 
@@ -106,8 +106,8 @@ impl EngineThread {
                         drop(answer.send(self.execute(&command, &carry_out)))
                     }
                     Request::Rotate(archived, answer) => drop(answer.send(self.rotate(&archived))),
-                    Request::MendStatuses(runs, answer) => {
-                        self.mend_statuses(&runs);
+                    Request::RepairStatuses(runs, answer) => {
+                        self.repair_statuses(&runs);
                         let _ = answer.send(());
                     }
                 }
@@ -146,7 +146,7 @@ impl EngineThread {
         Ok(())
     }
 
-    fn mend_statuses(&self, numbers: &[u64]) {
+    fn repair_statuses(&self, numbers: &[u64]) {
         let runs = numbers.iter().filter_map(|number| self.ledger.state().runs.get(number));
         for run in runs.filter(|run| !is_status_written(&run.status)) {
             write_status(&run.status);

@@ -27,7 +27,7 @@ const BUILT_IN: [(&[&str], Mode, &str, &str); 3] = [
         &["review", "reviewer"],
         Mode::ReadOnly,
         "Judges work against the plan",
-        "Judge the work against the plan. List each defect, the worst first, with its file and line and how you confirmed it. Mend nothing.",
+        "Judge the work against the plan. List each defect, the worst first, with its file and line and how you confirmed it. Fix nothing.",
     ),
     (
         &["research", "researcher"],

@@ -52,7 +52,7 @@ pub async fn start_daemon(root: Root) -> Result<Arc<Daemon>> {
         let _ = daemon.engine.send(Command::Run(RunCommand::EventLost(run, kind))).await;
     }
     let view = daemon.view();
-    daemon.engine.mend_statuses(view.runs.keys().copied().collect()).await;
+    daemon.engine.repair_statuses(view.runs.keys().copied().collect()).await;
     let mut inheritance = Inheritance { environments, last_run, ..Inheritance::default() };
     for run in view.runs.values().filter(|run| !run.has_ended()) {
         let copy = RunDir(&run.status.run_dir).request();

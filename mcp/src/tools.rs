@@ -120,7 +120,7 @@ pub const ALL: &[Tool] = &[
     },
     Tool {
         name: "run",
-        description: "`start` forks one sandboxed worker, and needs checkpoint, model and prompt; use isolation \"worktree\" for writers \
+        description: "`start` starts one sandboxed worker, and needs checkpoint, model and prompt; use isolation \"worktree\" for writers \
             that run side by side. `send` steers one. `answer` answers its question; only the user can allow a permission. `stop` ends one, and keeps its work.",
         actions: &[
             action::<run::Start>("start"),

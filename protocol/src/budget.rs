@@ -1,6 +1,7 @@
 //! Limits on spending.
 
 use crate::status::Usage;
+use crate::text::dollars;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -28,7 +29,8 @@ impl Budget {
     /// Such as `800 of 1000 tokens`.
     pub fn describe(self, usage: &Usage) -> String {
         let tokens = self.tokens.map(|limit| format!("{} of {limit} tokens", usage.total_tokens));
-        let usd = self.usd.map(|limit| format!("${:.4} of ${limit}", usage.cost_usd));
+        let usd =
+            self.usd.map(|limit| format!("{} of {}", dollars(usage.cost_usd), dollars(limit)));
         tokens.into_iter().chain(usd).collect::<Vec<_>>().join(", ")
     }
 }
@@ -36,7 +38,7 @@ impl Budget {
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let tokens = self.tokens.map(|limit| format!("{limit} tokens"));
-        let parts: Vec<_> = tokens.into_iter().chain(self.usd.map(|it| format!("${it}"))).collect();
+        let parts: Vec<_> = tokens.into_iter().chain(self.usd.map(dollars)).collect();
         f.pad(&parts.join(", "))
     }
 }

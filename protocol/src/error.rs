@@ -140,7 +140,7 @@ impl Error {
             }
             PermissionDenied => (ErrorKind::Io, "Check the owner and mode of that path."),
             StorageFull | QuotaExceeded => (ErrorKind::Io, "Free some disk space, then try again."),
-            _ => (ErrorKind::Io, "Mend the cause, then try again."),
+            _ => (ErrorKind::Io, "Fix the cause, then try again."),
         };
         let cause = cause.to_string();
         let cause = cause.split(" (os error").next().unwrap_or_default();

@@ -159,7 +159,7 @@ impl Failure {
             }
             (Some(FailureClass::UsageLimit), None) => "wait until the usage limit resets",
             (Some(FailureClass::Credit), _) => "add credit or raise the spending limit",
-            (Some(FailureClass::Login), _) => "mend the login",
+            (Some(FailureClass::Login), _) => "fix the login",
             (Some(FailureClass::RateLimit), _) => "wait a minute or run fewer workers at once",
             (Some(FailureClass::Overload), _) => "wait until the provider has recovered",
             (Some(FailureClass::ContextTooLong), _) => "choose a model with a larger context",

@@ -85,7 +85,7 @@ pub struct ListMachines {
 }
 call!("machine.list", ListMachines => Machines, changes_state: false);
 
-/// Says what a machine lacks, and how to mend that.
+/// Says what a machine lacks, and how to fix that.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 #[non_exhaustive]

@@ -5,6 +5,7 @@ pub use crate::{
     warning_kind::WarningKind,
 };
 
+use crate::workflow::BOARD_PREFIX;
 use crate::{
     CheckpointId, RunId,
     budget::Budget,
@@ -129,6 +130,15 @@ pub struct Status {
 }
 
 impl Status {
+    /// The command that releases it, and the runs with it, once its provider takes work again.
+    pub fn resume_after_refusal(&self) -> String {
+        match &self.part_of {
+            Some(board) if board.starts_with(BOARD_PREFIX) => format!("cwctl plan resume {board}"),
+            Some(handoff) => format!("cwctl handoff resume {handoff}"),
+            None => "cwctl resume --all".to_owned(),
+        }
+    }
+
     /// The machine that it is placed on, unless that is this one.
     pub fn other_machine(&self) -> Option<&str> {
         self.machine.as_deref().filter(|name| *name != crate::machine::LOCAL)

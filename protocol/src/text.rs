@@ -78,6 +78,15 @@ pub fn command_excerpt(command: &str, characters: usize) -> String {
     cut(printable_line(command.trim()).chars(), characters)
 }
 
+/// With cents, and for less than a dollar with up to two more digits, as in `$0.008`.
+pub fn dollars(amount: f64) -> String {
+    let precise = format!("${amount:.4}");
+    match precise.strip_suffix("00").or(precise.strip_suffix('0')) {
+        _ if amount >= 1.0 => format!("${amount:.2}"),
+        shorter => shorter.unwrap_or(&precise).to_owned(),
+    }
+}
+
 /// The first `most` items and how many more there are, as in `a, b and 3 more`.
 pub fn some_of(items: impl IntoIterator<Item: std::fmt::Display>, most: usize) -> String {
     let mut items = items.into_iter();

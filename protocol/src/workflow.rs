@@ -3,6 +3,16 @@
 use crate::{RunId, run::Start};
 use serde::{Deserialize, Serialize};
 
+/// The id of a board or a handoff is also the name of its runs' group.
+pub const BOARD_PREFIX: &str = "p-";
+pub const HANDOFF_PREFIX: &str = "h-";
+
+/// Whether the name has the form of a board's or a handoff's id.
+pub fn is_job_id(name: &str) -> bool {
+    [BOARD_PREFIX, HANDOFF_PREFIX].iter().any(|prefix| name.starts_with(prefix))
+        && !name.contains(['/', '\0'])
+}
+
 /// A request with the fields of a [`Start`] that hold for all the runs of a board or a handoff.
 macro_rules! with_run_options {
     ($(#[$doc:meta])* $name:ident { $($own:tt)* }) => {

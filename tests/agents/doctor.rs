@@ -33,7 +33,7 @@ fn a_live_trial_names_the_step_that_fails(world: AgentWorld) {
         format!("doctor --live --agent {} --model {}", world.agent.name(), world.agent.writer());
     for (script, expected, said) in [
         ("@@ served-by team-deployment", &["plan problem"][..], "models."),
-        ("@@ http 401", &["plan problem"], "mend the login"),
+        ("@@ http 401", &["plan problem"], "fix the login"),
         ("@@ say Done.", &["plan ok", "pin ok", "fork problem"], "changed no file"),
     ] {
         world.model.script(script);

@@ -46,7 +46,7 @@ fn each_kind_of_refusal_has_its_class_and_its_hint(world: AgentWorld) {
     );
     for (script, class, hint) in [
         (no_credit, "credit", "add credit"),
-        (error(401, "authentication_error", "No"), "login", "mend the login"),
+        (error(401, "authentication_error", "No"), "login", "fix the login"),
         (too_long, "context-too-long", "larger context"),
     ] {
         // An agent may try again after a summary, which has no script of its own.

@@ -48,7 +48,7 @@ fn a_groups_budget_stops_its_workers_fails_the_queued_and_refuses_more() {
             .json(),
         member("touch ../ran").json(),
     ];
-    assert_has(world.await_event("group.budget-warning", "g").str("/text"), "$1.0000 of $1.25");
+    assert_has(world.await_event("group.budget-warning", "g").str("/text"), "$1.00 of $1.25");
     gate.open();
     for run in &runs {
         assert_eq!(world.ended(run).ending(), "failed budget");

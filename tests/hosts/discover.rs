@@ -19,6 +19,9 @@ fn the_help_begins_with_the_six_everyday_commands_and_old_names_still_work() {
     assert_eq!(Vec::from_iter(names), ["go", "plan", "diff", "accept", "retry", "digest"]);
     assert!(help.lines().all(|line| line.len() <= 80), "{help}");
     assert_lacks(&help, "implement");
+    let (short, long) = (world.say("go -h").text(), world.say("go --help").text());
+    assert!(short.contains("--unattended") && !short.contains("--grace-seconds"), "{short}");
+    assert_has(long, "--grace-seconds");
     assert_eq!(world.say("goal list").json(), world.say("handoff list").json());
     let start = |verb: &str| {
         world

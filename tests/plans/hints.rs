@@ -62,7 +62,55 @@ fn a_board_drops_the_warnings_that_no_longer_hold() {
 }
 
 #[test]
-fn a_failure_that_each_task_would_meet_is_mended_for_the_whole_board() {
+fn after_catching_up_a_board_warns_of_what_is_still_uncommitted() {
+    let world = World::new();
+    world.commit(&[("notes", "committed\n")]);
+    for name in ["notes", "draft", ".worktreeinclude"] {
+        world.write(format!("repo/{name}"), "new\n");
+    }
+    let board =
+        world.board("- [ ] T1 One\n  touch one; finish\n- [ ] T2 Two\n  finish\n", "").json();
+    assert!(board.warning("not-carried").ends_with("uncommitted: draft, notes"));
+
+    world.git(["commit", "-am", "Edit"]);
+    let waited = world.on("plan wait", &board).json_exiting(3);
+    world.cwctl(["accept", waited.str("/tasks/0/run")]).json();
+    world.await_event("plan.caught-up", board.id());
+    let board = world.on("plan status", &board).json();
+    assert!(board.warning("not-carried").ends_with("uncommitted: draft"));
+}
+
+#[test]
+fn work_that_was_fixed_by_hand_and_accepted_is_told_as_that() {
+    let world = World::new();
+    let board = world
+        .board("- [ ] T1 One\n  touch one; finish\n", "")
+        .flag("--check", "test -f two")
+        .json();
+    world.on("plan wait", &board).json_exiting(3);
+    let run = world.task("T1");
+    world.write(format!("{}/two", run.str("/worktree/path")), "by hand\n");
+    world.on("accept", &run).json();
+
+    let status = world.on("status", &run).run().stdout;
+    assert_has(&status, "failed (check); its check has passed since");
+    assert!(!status.contains("\nfailure"), "{status}");
+    let report = world.on("plan report", &board).run().stdout;
+    assert_has(&report, "this includes what was changed after the run: two");
+    assert_has(&report, "Its check has passed since.");
+    assert_has(world.on("group show", &board).run().stdout, "no run is going");
+}
+
+#[test]
+fn a_slip_in_a_subcommand_points_to_its_own_help() {
+    assert_has(
+        World::new().say("plan finish --nto main").run().stderr,
+        "`cwctl plan finish --help`",
+    );
+}
+
+#[test]
+fn a_failure_that_each_task_would_meet_is_fixed_for_the_whole_board() {
     let too_long = "[[ $model == larger ]] || refuse 'prompt is too long'";
     for (script, flags, amendment, then) in [
         ("true", "--setup false", "--setup true", "retry"),

@@ -25,7 +25,7 @@ const GROUPS: &[(&str, &[&str])] = &[
 ];
 
 const ENDING: &str = "\
-`cwctl COMMAND -h` lists a command's flags, and `--help` also explains it.
+`cwctl COMMAND -h` sums a command up, and `--help` explains it in full.
 
 Exit status: 0 done; 1 an awaited run ended badly; 2 bad input or not found;
 3 refused for now, or something needs you; 4 no daemon; 124 a wait expired.";

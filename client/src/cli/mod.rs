@@ -132,10 +132,16 @@ fn usage_error(usage: &clap::Error) -> Error {
     let tip = text.lines().filter(|line| line.contains("tip: ") && line.contains("similar"));
     let similar = tip.filter_map(|line| line.rsplit_once(": ")).next().map(|(_, names)| names);
     let mut words = std::env::args_os().skip(1);
-    let command = words
-        .find_map(|word| Some(<Arguments>::command().find_subcommand(word)?.get_name().to_owned()));
-    let takes_program =
-        command.as_ref().is_some_and(|name| ["exec", "schedule"].contains(&&**name));
+    let all = <Arguments>::command();
+    let command = words.find_map(|word| all.find_subcommand(word)).map(|verb| {
+        match words.find(|word| word != "--json").and_then(|word| verb.find_subcommand(word)) {
+            Some(inner) => format!("{} {}", verb.get_name(), inner.get_name()),
+            None => verb.get_name().to_owned(),
+        }
+    });
+    let takes_program = command
+        .as_ref()
+        .is_some_and(|name| ["exec", "schedule", "schedule add"].contains(&&**name));
     let is_stray =
         problem.is_some_and(|it| it.starts_with("unexpected argument") && !it.contains("'--"));
     let aside = if takes_program && is_stray {

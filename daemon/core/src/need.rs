@@ -100,7 +100,7 @@ pub enum Action {
     Review(RunId),
     /// Choose among the competing attempts at this task.
     Compare(String),
-    /// Read why the last review did not accept the branch, and mend that or overrule it.
+    /// Read why the last review did not accept the branch, and fix that or overrule it.
     AmendOrOverrule(JobName),
     Retry(RunId),
     RetryOnto {

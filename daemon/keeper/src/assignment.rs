@@ -13,7 +13,7 @@ const COMMIT_MESSAGE: &str = "5. A line that is exactly `Commit message:`, and t
 commit of the whole task, with what earlier attempts did. Write it in the style of this repository's `git log`.\n";
 
 const FINDINGS: &str = "Give each finding as one item of a list, in the form `- [blocking] path/to/file:LINE: what is wrong, and how you know`. \
-Use `[blocking]` for what must be mended before this work can be merged, and `[minor]` for the rest. List only the findings that still stand.";
+Use `[blocking]` for what must be fixed before this work can be merged, and `[minor]` for the rest. List only the findings that still stand.";
 
 const VERDICT: &str = "End with a line that is exactly `Verdict: accept` or exactly `Verdict: changes`. Accept only if no finding is blocking.";
 
@@ -58,7 +58,7 @@ pub(super) fn frame(
                 _ => CHOICE.to_owned(),
             };
             return format!(
-                "You are a reviewer. You are read-only: mend nothing, and launch no other agent.\n\n\
+                "You are a reviewer. You are read-only: fix nothing, and launch no other agent.\n\n\
                  Task: {}\nRole: {}\nWorking directory: {}\n{lacking_instructions}{}{}\n{prompt}\n{background}\n{ending}\n",
                 printable_line(&spec.task_id),
                 printable_line(&spec.role),

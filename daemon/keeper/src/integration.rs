@@ -145,7 +145,7 @@ impl Job {
                 ErrorKind::CheckFailed,
                 failure.message,
                 format!(
-                    "Nothing was landed. `cwctl logs {chore} --stream check` has the output. Have it mended with \
+                    "Nothing was landed. `cwctl logs {chore} --stream check` has the output. Have it fixed with \
                      `cwctl retry {run}`, or give `cwctl accept {run}` another message with -m, or --no-verify."
                 ),
             ),

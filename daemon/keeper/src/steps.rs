@@ -239,7 +239,7 @@ impl Steps<'_> {
                     Passed { tree: end.tree, message }.save(&self.site().store(), &keeper.spec.id);
                     return Ok(());
                 }
-                // Many formatters refuse the commit that they have mended.
+                // Many formatters refuse the commit that they have fixed.
                 Err(Ending::Failed(_)) if judged.has_edited && is_first_round => {
                     is_first_round = false
                 }

@@ -160,7 +160,7 @@ fn settings(root: &Root, env: &Environment, cwd: &Path) -> Check {
     match Settings::load(root, env, cwd).and_then(|_| crate::role::list(root, env)) {
         Ok(roles) if !roles.warnings.is_empty() => {
             Check::new("settings", Health::Problem, &roles.warnings[0].message)
-                .fix("Mend that file.")
+                .fix("Fix that file.")
         }
         Ok(_) => Check::new("settings", Health::Ok, format!("{}{absent}", path.display())),
         Err(error) => Check::new("settings", Health::Problem, error.message).fix(error.hint),
@@ -171,16 +171,15 @@ pub fn sandbox() -> Check {
     let guard = match Policy::empty_guard() {
         Ok(guard) => format!("the guard works, by {}", guard.describe()),
         Err(error) => {
-            return Check::new("sandbox", Health::Problem, error.message).fix(
-                "Mend that, or start readers and workers in worktrees with `--sandbox none`.",
-            );
+            return Check::new("sandbox", Health::Problem, error.message)
+                .fix("Fix that, or start readers and workers in worktrees with `--sandbox none`.");
         }
     };
     match Policy::default().probe() {
         Ok(()) => Check::new("sandbox", Health::Ok, format!("{guard}, and so does `workspace`")),
         Err(error) => {
             Check::new("sandbox", Health::Warning, format!("{guard}; for `workspace`, {error}"))
-                .fix("Mend that, or start no run with `--sandbox workspace`.")
+                .fix("Fix that, or start no run with `--sandbox workspace`.")
         }
     }
 }

@@ -80,7 +80,7 @@ pub async fn start_handoff(
     };
     let mut described = describe_launched(daemon, now).await?;
     let message =
-        "this plan was handed off before, and this is that handoff; --again makes another fork";
+        "this plan was handed off before, and this is that handoff; --again starts another";
     described.warnings.push(Warning::new(WarningKind::Repeated, message));
     Ok(described)
 }

@@ -170,7 +170,7 @@ pub fn require_passed(run: &RunId, check: &Status) -> Result<()> {
             ErrorKind::CheckFailed,
             format!("the work fails the check once it is merged: {cause}"),
             format!(
-                "Nothing was landed. `cwctl logs {} --stream check` has the output, and `cwctl retry {run}` has a worker mend it.",
+                "Nothing was landed. `cwctl logs {} --stream check` has the output, and `cwctl retry {run}` has a worker fix it.",
                 check.id
             ),
         )),

@@ -6,7 +6,7 @@ use crate::{
     forge::try_forge,
     jobs::{
         options::{
-            done_twice, new_branch, new_job, settle_options, stand_in_for_planner, uncommitted,
+            done_twice, new_branch, new_job, settle_options, stand_in_for_planner, unseen_by_tasks,
         },
         reading::read_tasks,
         staffing::{require_reviewer, reviewer_of, workers_of},
@@ -36,7 +36,7 @@ use cwctl_core::{
     },
     run::Idempotency,
 };
-use cwctl_git::{Git, Repo, some_paths};
+use cwctl_git::{Git, Repo};
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result,
     checkpoint::{Checkpoint, CheckpointState},
@@ -193,14 +193,7 @@ fn new_board(
         job.policy.set_reviewer(reviewer);
     }
     job.the_board_mut().branch = new_branch(&git, call.branch.as_deref(), &job.id)?;
-    let left = uncommitted(&git, checkpoint)?;
-    if !left.is_empty() {
-        let message = format!(
-            "the tasks start from a commit, and will not see what is uncommitted: {}",
-            some_paths(&left)
-        );
-        job.warn([Warning::new(WarningKind::NotCarried, message)]);
-    }
+    job.warn(unseen_by_tasks(&git, checkpoint)?);
     job.warn(done_twice(view, &job));
     if checkpoint.state == CheckpointState::Pinned {
         job.adopt(read_tasks(view, &job, checkpoint, read_as, submitter)?);

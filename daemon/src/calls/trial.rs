@@ -265,7 +265,7 @@ impl Steps {
         let model = worker.resolved.clone().unwrap_or_default().qualified_model();
         let usage = &worker.usage;
         let cost = if usage.cost_usd > 0.0 {
-            format!(" and ${:.4}", usage.cost_usd)
+            format!(" and {}", cwctl_protocol::text::dollars(usage.cost_usd))
         } else {
             String::new()
         };

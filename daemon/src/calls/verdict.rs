@@ -92,7 +92,7 @@ async fn check_if_edited(
         ErrorKind::CheckFailed,
         format!("run {id} fails its check as its files are now, and was not accepted"),
         format!(
-            "`cwctl logs {id} --stream check` has the output. Mend it, or take it as it is with --no-verify."
+            "`cwctl logs {id} --stream check` has the output. Fix it, or take it as it is with --no-verify."
         ),
     ).with_output(check.output))
 }

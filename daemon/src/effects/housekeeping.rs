@@ -35,7 +35,7 @@ async fn archive(daemon: &Arc<Daemon>) -> Result<()> {
             (archivable, outdated)
         })
         .await;
-    daemon.engine.mend_statuses(outdated).await;
+    daemon.engine.repair_statuses(outdated).await;
     let archived = daemon.blocking(|daemon| {
         store_side_by_side(&daemon.reader.archive, &archivable.records).map(|()| archivable)
     });
@@ -52,7 +52,7 @@ fn runs_in(records: &[Record]) -> impl Iterator<Item = &Arc<Run>> {
 fn store_side_by_side(archive: &Archive, records: &[Record]) -> Result<()> {
     let store = |share: &[Record]| {
         for run in runs_in(share).filter(|run| !archive.has_run(run.number())) {
-            // Start-up mends only the statuses of runs that are live. The user may have deleted the folder.
+            // Start-up fixes only the statuses of runs that are live. The user may have deleted the folder.
             let status = RunDir(&run.status.run_dir).status();
             let _ = File::open(&status)
                 .and_then(|file| files::sync_file(&file))

@@ -191,7 +191,7 @@ impl Forge {
                 cause.split_inclusive('\n').filter(|line| !line.starts_with("hint:")),
             );
             let problem = format!("`{program} {}` failed: {}", words[0], excerpt(&cause, 600));
-            Error::new(ErrorKind::Forge, problem, format!("Mend what `{program}` complains of."))
+            Error::new(ErrorKind::Forge, problem, format!("Fix what `{program}` complains of."))
         };
         let mut command = Command::new(
             on_path(&self.env, program).ok_or_else(|| failed("it is not on your PATH"))?,

@@ -93,7 +93,7 @@ impl Forge {
 }
 
 /// For a board that is to end in a pull request. It refuses a missing remote or program, and warns of
-/// what can still be mended while the board works.
+/// what can still be fixed while the board works.
 pub async fn try_forge(job: &Job, env: &Environment) -> Result<Vec<Warning>> {
     let (job, env) = (job.clone(), env.clone());
     let look = move || {

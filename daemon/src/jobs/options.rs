@@ -12,7 +12,9 @@ use cwctl_protocol::{
     status::{Selection, Warning, WarningKind},
 };
 use cwctl_system::names::random_letters;
+use cwctl_worktree::include;
 use jiff::Timestamp;
+use std::path::Path;
 use std::{path::PathBuf, sync::Arc};
 
 /// A job with no tasks or policy yet.
@@ -103,7 +105,20 @@ pub fn uncommitted(git: &Git, checkpoint: &Checkpoint) -> Result<Paths> {
         .filter_map(|path| path.canonicalize().ok())
         .collect();
     let paths = Listing::read(git)?.entries.into_iter().map(|entry| entry.path);
-    Ok(paths.filter(|path| !pinned.contains(&git.repo.top.join(path))).collect())
+    // The list of files to copy is read where it is.
+    let is_taken =
+        |path: &Path| path == Path::new(include::LIST) || pinned.contains(&git.repo.top.join(path));
+    Ok(paths.filter(|path| !is_taken(path)).collect())
+}
+
+/// Warns of what is uncommitted in a board's checkout.
+pub fn unseen_by_tasks(git: &Git, checkpoint: &Checkpoint) -> Result<Option<Warning>> {
+    let left = uncommitted(git, checkpoint)?;
+    let message = format!(
+        "the tasks start from a commit, and will not see what is uncommitted: {}",
+        cwctl_git::some_paths(&left)
+    );
+    Ok((!left.is_empty()).then(|| Warning::new(WarningKind::NotCarried, message)))
 }
 
 /// Warns of another job that has begun on the same checkpoint: a board that is not finished, or a

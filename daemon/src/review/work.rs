@@ -164,31 +164,31 @@ pub fn work_of(
 }
 
 /// The work that an acceptance would take now. To accept a run that failed or was rejected is to
-/// accept it as it was mended.
+/// accept it as it was fixed.
 pub fn work_to_accept(view: &View, record: &Run, env: &Environment) -> Result<Option<WorkView>> {
     let status = &record.status;
     let ended_as = status.verdict.as_ref().map_or(status.state, |earlier| earlier.ended_as);
-    let is_mended = ended_as.ended_badly() || status.state == RunState::Rejected;
+    let is_fixed = ended_as.ended_badly() || status.state == RunState::Rejected;
     let mut work = work_of(view, record, false, env)?;
     if let Some(work) = work.as_mut().filter(|_| status.worktree.is_none()) {
-        weigh_later_edits(view, record, work, is_mended, env)?;
+        weigh_later_edits(view, record, work, is_fixed, env)?;
     }
     Ok(work)
 }
 
-/// In place, others work too. Their edits count only as mending, and only in the run's own files.
+/// In place, others work too. Their edits count only as fixing, and only in the run's own files.
 fn weigh_later_edits(
     view: &View,
     record: &Run,
     work: &mut WorkView,
-    is_mended: bool,
+    is_fixed: bool,
     env: &Environment,
 ) -> Result<()> {
     let Some(now) = work_of(view, record, true, env)? else { return Ok(()) };
     let own = trees::changed_paths(&work.git, &work.span.start.tree, &work.end.tree)?;
     let later = trees::changed_paths(&work.git, &work.end.tree, &now.end.tree)?;
     let (mut taken, mut left) = (trees::Paths::new(), &later & &own);
-    if is_mended {
+    if is_fixed {
         (taken, left) = (left, &later - &own);
         work.end.tree =
             trees::graft(&work.git, &work.end.tree, &now.end.tree, |path| own.contains(path))?;

@@ -72,7 +72,7 @@ impl Server {
                     ));
                 }
                 Err(cause) => {
-                    // Most likely out of descriptors, which trying again at once would not mend.
+                    // Most likely out of descriptors, which trying again at once would not fix.
                     tracing::warn!(%cause, "cannot accept a connection");
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }

@@ -341,7 +341,7 @@ impl Acting<'_> {
         let (checkpoint, earlier) = match &*self.shown {
             Shown::Plan { id, is_taken: false, handoffs } => (id, handoffs),
             Shown::Plan { .. } => {
-                let problem = "a board or a fork has taken this plan up already";
+                let problem = "a board or a handoff has taken this plan up already";
                 return Err(Error::new(ErrorKind::WrongState, problem, "Ask the host."));
             }
             _ => return Err(forbidden("this room is not a plan's")),

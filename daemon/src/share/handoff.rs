@@ -26,7 +26,7 @@ fn successors(view: &View) -> Vec<Successor> {
     let handoffs = list_handoffs(view).handoffs.into_iter().filter(|handoff| handoff.run.is_some());
     let mut found = Vec::from_iter(handoffs.map(|handoff| {
         let place = handoff.branch.map(|branch| format!(", on the branch {branch}"));
-        let how = format!("in a fork of its conversation{}", place.unwrap_or_default());
+        let how = format!("in a copy of its conversation{}", place.unwrap_or_default());
         Successor {
             id: handoff.id,
             checkpoint: handoff.checkpoint,

@@ -89,7 +89,7 @@ pub fn draft_fork(
     {
         return Err(Error::invalid(
             format!(
-                "the checkpoint {} is a conversation of `{}`, and cannot be forked onto `{}`",
+                "the checkpoint {} is a conversation of `{}`, which a worker of `{}` cannot continue",
                 checkpoint.id, checkpoint.agent, selection.agent
             ),
             "Choose a model of that agent's, or leave the conversation behind: `cwctl go FILE --fresh`, or `cwctl handoff start` with --context fresh or --context summary. A board gives such a worker a summary.",

@@ -69,7 +69,7 @@ pub(super) fn stack_for(
     if !parked.is_empty() {
         stack.explanation = format!(
             "\nThe work of {} is in your worktree. It leaves a test failing, and lands with the first task that makes the \
-             check pass. If the check fails for what your task is to do, mend that. If it fails only for what a later task \
+             check pass. If the check fails for what your task is to do, fix that. If it fails only for what a later task \
              is to do, leave that, and report that you are ready. Leave those tests as they are.\n",
             names(parked.iter().map(|(task, _)| *task))
         );

@@ -55,7 +55,7 @@ use std::{iter, sync::Arc};
 const ROLE: &str = "reviewer";
 /// Over the findings among what a retry's worker is told.
 pub const FINDINGS_HEADING: &str =
-    "A reviewer asked for these changes. Mend each, or say in your report why it is wrong";
+    "A reviewer asked for these changes. Fix each, or say in your report why it is wrong";
 
 const REPORT_BYTES: u64 = 16 << 10;
 const REVIEW_BYTES: u64 = 64 << 10;
@@ -369,7 +369,7 @@ impl Reviews<'_> {
 
     fn since(&self, review: &Review, trees: Option<(&Git, [&ObjectId; 2])>) -> Result<String> {
         let mut text = section(
-            "An earlier review had these findings. See above all whether each is mended, and raise a new blocking one only for a real fault",
+            "An earlier review had these findings. See above all whether each is fixed, and raise a new blocking one only for a real fault",
             &what_to_mend(self.view, review),
         );
         if let Some((git, trees)) = trees {

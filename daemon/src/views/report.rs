@@ -14,8 +14,8 @@ use cwctl_protocol::{
     plan::{Plan, PlanReport},
     review::Judge,
     reviewer::{Review, Severity},
-    status::{State as RunState, Status, Usage},
-    text::{count, duration, excerpt, markdown},
+    status::{State as RunState, Status, Usage, WarningKind},
+    text::{count, dollars, duration, excerpt, markdown},
 };
 use jiff::Timestamp;
 use std::{iter, sync::Arc};
@@ -116,7 +116,7 @@ pub fn row(cells: &[String]) -> String {
 fn cost(usage: &Usage) -> String {
     match (usage.total_tokens, usage.cost_usd > 0.0) {
         (0, _) => String::new(),
-        (tokens, true) => format!("${:.2} ({tokens} tokens)", usage.cost_usd),
+        (tokens, true) => format!("{} ({tokens} tokens)", dollars(usage.cost_usd)),
         (tokens, false) => count(tokens, "token", "tokens"),
     }
 }
@@ -214,6 +214,14 @@ fn story_of(status: &Status) -> String {
     if let Some(verdict) = &status.verdict {
         let note = verdict.note.as_ref().filter(|_| verdict.by == Some(Judge::User));
         let note = note.map(|note| format!(": {}", excerpt(note, 500))).unwrap_or(".".to_owned());
+        for edit in verdict.warnings.iter().filter(|it| it.kind == WarningKind::ChangedSinceRun) {
+            text += &format!("  {}", item(&format!("Warning on its verdict: {}", edit.message)));
+        }
+        if verdict.ended_as.ended_badly()
+            && status.check.as_ref().is_some_and(|it| it.passed == Some(true) && !it.stale)
+        {
+            text += &format!("  {}", item("Its check has passed since."));
+        }
         text += &format!("  {}", item(&format!("It was {}{note}", verdict_of(status))));
     }
     text

@@ -19,7 +19,30 @@ use cwctl_protocol::{
 use serde_json::json;
 use std::path::PathBuf;
 
+/// `-h` lists these, and `--help` all.
+const EVERYDAY_FLAGS: [&str; 13] = [
+    "yes",
+    "dry-run",
+    "wait",
+    "split",
+    "check",
+    "setup",
+    "unattended",
+    "pr",
+    "budget-usd",
+    "budget-tokens",
+    "parallel",
+    "model",
+    "review",
+];
+
+fn hide_if_rare(flag: clap::Arg) -> clap::Arg {
+    let is_rare = flag.get_long().is_some_and(|name| !EVERYDAY_FLAGS.contains(&name));
+    flag.hide_short_help(is_rare)
+}
+
 #[derive(clap::Args)]
+#[command(mut_args(hide_if_rare))]
 pub struct Arguments {
     /// A task list, in Markdown or as Task Master's JSON [default: this folder's latest plan]
     file: Option<PathBuf>,
@@ -180,7 +203,7 @@ async fn go_on(
             Err(error) if error.kind == ErrorKind::PreflightFailed => {
                 cx.out.error(&error);
                 if !ask::confirm("Go on anyway?") {
-                    let hint = "Mend that, and give the command again.";
+                    let hint = "Fix that, and give the command again.";
                     return Err(Error::new(error.kind, "nothing was started", hint));
                 }
             }

@@ -144,7 +144,7 @@ fn register(words: &[String]) -> Result<()> {
                 words[0],
                 excerpt(&String::from_utf8_lossy(&failed.stderr), 300)
             ),
-            "Mend that, and install again.",
+            "Fix that, and install again.",
         )),
     }
 }

@@ -83,7 +83,7 @@ impl Demo {
         // The board learns of it only when it looks at the remote.
         self.quietly(sample::SOMEONE_PUSHES).await?;
 
-        self.say("\n1. Someone planned a change with an agent, types one command, and goes to bed. Each task is forked\n   from the reply with the plan, into a Git worktree of its own.");
+        self.say("\n1. Someone planned a change with an agent, types one command, and goes to bed. Each task starts\n   from the reply with the plan, in a Git worktree of its own.");
         self.cwctl(&go).await?;
 
         self.say("\n2. In the night a check fails, the reviewer refuses a task, main moves, and the daemon is killed.");

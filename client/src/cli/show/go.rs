@@ -18,7 +18,7 @@ pub fn preview(out: Output, plan: &Plan, call: &Go) {
     match &plan.tasks[..] {
         [] => out.line("The tasks are read when this turn ends."),
         _ if is_yet_to_be_split(plan, call) => {
-            out.line("A read-only fork of the planner will write the tasks, which costs one run.")
+            out.line("A read-only worker will write the tasks, which costs one run.")
         }
         tasks => {
             plan::waves(out, plan);

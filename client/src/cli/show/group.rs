@@ -2,7 +2,7 @@
 
 use super::{field, run};
 use crate::cli::output::{BAD, GOOD, Output, STRONG, Span};
-use cwctl_protocol::group::Group;
+use cwctl_protocol::{group::Group, workflow::is_job_id};
 
 pub fn has_failed(group: &Group) -> bool {
     group.complete && (group.ended_badly > 0 || group.size > Some(group.members))
@@ -10,6 +10,8 @@ pub fn has_failed(group: &Group) -> bool {
 
 pub fn state(group: &Group) -> Span {
     match group.complete {
+        // Its board or handoff may start more runs.
+        true if is_job_id(&group.name) => Span::plain("no run is going"),
         true => Span::styled("complete", if has_failed(group) { BAD } else { GOOD }),
         false => Span::plain("open"),
     }

@@ -115,6 +115,21 @@ pub fn changes(out: Output, changes: &Changes) {
     changes.ignored_files.iter().for_each(|path| field(out, "ignored", path));
 }
 
+/// For a run that was accepted though it had ended badly.
+pub fn earlier_ending(out: Output, status: &Status) {
+    let Some(verdict) = status.verdict.as_ref().filter(|it| it.ended_as.ended_badly()) else {
+        return;
+    };
+    let kind = status.failure.as_ref().map(|it| format!(" ({})", it.kind));
+    let since = match status.check.as_ref().filter(|check| check.run.is_some() && !check.stale) {
+        Some(check) if check.passed == Some(true) => "its check has passed since",
+        Some(_) => "its check still fails",
+        None => "no check was run again",
+    };
+    let ending = format!("{}{}; {since}", verdict.ended_as, kind.unwrap_or_default());
+    styled_field(out, "it was", Span::styled(ending, NOTABLE));
+}
+
 pub fn verdict(out: Output, status: &Status) {
     run::heading(out, status);
     let verdict = status.verdict.clone().unwrap_or_default();
@@ -127,17 +142,7 @@ pub fn verdict(out: Output, status: &Status) {
             let more = verdict.new_file_count - verdict.new_files.len();
             field(out, "", format!("and {more} more; see cwctl diff {} --stat", status.id));
         }
-        if verdict.ended_as.ended_badly() {
-            let kind = status.failure.as_ref().map(|it| format!(" ({})", it.kind));
-            let since =
-                match status.check.as_ref().filter(|check| check.run.is_some() && !check.stale) {
-                    Some(check) if check.passed == Some(true) => "its check has passed since",
-                    Some(_) => "its check still fails",
-                    None => "no check was run again",
-                };
-            let ending = format!("{}{}; {since}", verdict.ended_as, kind.unwrap_or_default());
-            styled_field(out, "it was", Span::styled(ending, NOTABLE));
-        }
+        earlier_ending(out, status);
         run::warnings(out, &verdict.warnings);
     }
     verdict.note.iter().for_each(|note| field(out, "note", excerpt(note, 300)));

@@ -11,7 +11,7 @@ use cwctl_protocol::{
     pause::{Pause, PauseKind},
     question::QuestionKind,
     reviewer::Review,
-    text::{command_excerpt, excerpt},
+    text::{command_excerpt, dollars, excerpt},
     worktree::WorktreeState,
 };
 use jiff::Timestamp;
@@ -65,6 +65,7 @@ pub fn result(status: &Status) -> Span {
         }
         _ if status.integration.is_some() => Span::styled("integrated", GOOD),
         _ if status.retried_by.is_some() => Span::plain("retried"),
+        (None, _) if is_boards_check(status) => Span::styled("passed; needs no verdict", GOOD),
         (Some(failure), _) => match status.exit {
             Some(exit) if failure.kind == FailureKind::ExitStatus => Span::styled(exit, BAD),
             _ => Span::styled(failure.kind, BAD),
@@ -83,6 +84,12 @@ pub fn result(status: &Status) -> Span {
     }
 }
 
+/// Whether it is a board's own check of a merged tree, and has passed.
+fn is_boards_check(status: &Status) -> bool {
+    (status.kind, status.state) == (Kind::Command, State::FinishedUnreviewed)
+        && status.part_of.is_some()
+}
+
 fn own_review(status: &Status) -> Option<&Review> {
     status.review.as_ref().filter(|review| review.run == status.id)
 }
@@ -96,8 +103,7 @@ pub fn cost(usage: &Usage) -> String {
     match usage.cost_usd {
         _ if usage.turns == 0 => String::new(),
         0.0 if usage.total_tokens > 0 => "unpriced".to_owned(),
-        cost @ ..1.0 => format!("${cost:.4}"),
-        cost => format!("${cost:.2}"),
+        cost => dollars(cost),
     }
 }
 
@@ -210,7 +216,9 @@ fn outline(out: Output, status: &Status) {
         styled_field(out, label, Span::styled(held, NOTABLE));
     }
     waits(out, status);
-    if let Some(failure) = &status.failure {
+    if status.state == State::Accepted {
+        review::earlier_ending(out, status);
+    } else if let Some(failure) = &status.failure {
         styled_field(
             out,
             "failure",
@@ -357,7 +365,7 @@ fn next_command(status: &Status) -> Option<String> {
     let failure = status.failure.as_ref().map(|it| it.kind);
     Some(match (status.state, &status.retried_by, worktree, failure) {
         _ if status.held_for == Some(HeldFor::Login) => {
-            "cwctl resume --all, once the provider takes work again".to_owned()
+            format!("{}, once the provider takes work again", status.resume_after_refusal())
         }
         _ if needs_resume(status) => format!("cwctl resume {id}"),
         _ if status.held_for == Some(HeldFor::Checkpoint) => {

@@ -28,11 +28,11 @@ impl Job {
     /// Its title has none of a reviewer's or a commenter's words, since titles go into a pull request.
     pub(super) fn add_task(&mut self, cause: Cause) {
         let (stem, title) = match &cause {
-            Cause::Findings(_) => ("fix", "Mend what the review found".to_owned()),
+            Cause::Findings(_) => ("fix", "Fix what the review found".to_owned()),
             Cause::FailedCheck(_) => ("fix", "Make the whole branch pass its checks".to_owned()),
             Cause::Target { name, .. } => ("merge", format!("Merge {name}")),
             Cause::Feedback(item) if item.kind == FeedbackKind::Check => {
-                ("pr", "Mend a failed check of the pull request".to_owned())
+                ("pr", "Fix a failed check of the pull request".to_owned())
             }
             Cause::Feedback(_) => ("pr", "Answer a comment on the pull request".to_owned()),
         };

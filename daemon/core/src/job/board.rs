@@ -228,7 +228,7 @@ pub fn task_state(job: &Job, task: &Task) -> TaskState {
         job.trouble(&part).is_some_and(|trouble| trouble.error.kind == ErrorKind::Conflict)
             || failed_merged_check(job, &part, attempt).is_some()
     });
-    let is_mended_by = |other: &Task| {
+    let is_fixed_by = |other: &Task| {
         other.cause == Some(Cause::Findings(attempt.run.clone())) && !other.is_complete(job)
     };
     match attempt.state {
@@ -242,7 +242,7 @@ pub fn task_state(job: &Job, task: &Task) -> TaskState {
         RunState::Rejected => TaskState::Rejected,
         _ if attempt.claim == Claim::Blocked || attempt.question.is_some() => TaskState::Blocked,
         _ if task.reviews(job).any(|review| !review.state.has_ended()) => TaskState::Reviewing,
-        _ if attempt.is_refused() && job.tasks.iter().any(is_mended_by) => TaskState::Waiting,
+        _ if attempt.is_refused() && job.tasks.iter().any(is_fixed_by) => TaskState::Waiting,
         RunState::FinishedUnreviewed => TaskState::Review,
         _ if task.may_leave_failing(job, attempt) => TaskState::Review,
         RunState::Stopped => TaskState::Stopped,

@@ -90,9 +90,9 @@ pub(super) fn ending(job: &Job, board: &Board) -> Option<Move> {
     if job.trouble(FINISH).is_none() {
         return Some(Move::Finish);
     }
-    let mends = job.tasks.iter().filter(|task| matches!(task.cause, Some(Cause::FailedCheck(_))));
+    let fixes = job.tasks.iter().filter(|task| matches!(task.cause, Some(Cause::FailedCheck(_))));
     let check = job.check_that_failed_finish()?;
-    (mends.count() < MOST_MENDS_OF_CHECK)
+    (fixes.count() < MOST_MENDS_OF_CHECK)
         .then(|| Move::AddTask(Cause::FailedCheck(check.run.clone())))
 }
 

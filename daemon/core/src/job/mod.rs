@@ -29,12 +29,11 @@ pub use amend::{Amendment, Reading};
 pub use attempt::Attempt;
 pub use board::{Board, Landing, TaskOrder};
 pub use commands::{JobCommand, Resumption, require_amendable, require_unfinished};
+pub use cwctl_protocol::workflow::{BOARD_PREFIX, HANDOFF_PREFIX, is_job_id};
 pub use handoff::Handoff;
 pub use moves::{Look, Move, MoveResult, TaskMove};
 pub use policy::{Gate, Policy};
-pub use record::{
-    BOARD_PREFIX, Control, HANDOFF_PREFIX, Job, JobKind, Pin, Trouble, WHOLE_JOB, is_job_id,
-};
+pub use record::{Control, Job, JobKind, Pin, Trouble, WHOLE_JOB};
 pub use rivals::{Repeats, earlier_handoff, repeated_job, require_alone};
 pub use survey::{JobState, Survey};
 pub use task::{Task, Worker};

@@ -196,10 +196,11 @@ pub(super) fn end_move(tx: &mut Transaction, id: &str, result: &MoveResult) -> D
             job.begin_finish(finish, warnings, tx.next_seq());
             JobEvent::Changed
         }
-        MoveResult::Landed { .. } if job.the_board().finish.is_none() => {
+        MoveResult::Landed { warnings, .. } if job.the_board().finish.is_none() => {
             job.the_board_mut().catch_up = None;
             // It told of the checkout as it was before the user's new commits.
             job.warnings.retain(|warning| warning.kind != WarningKind::NotCarried);
+            job.warn(warnings.iter().cloned());
             JobEvent::Other(EventKind::PlanCaughtUp)
         }
         MoveResult::Landed { check_run, pull_request, warnings } => {

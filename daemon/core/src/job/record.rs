@@ -19,17 +19,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-/// A job's id is also the name of its runs' group.
-pub const BOARD_PREFIX: &str = "p-";
-pub const HANDOFF_PREFIX: &str = "h-";
 /// Where a trouble is filed that belongs to no one task.
 pub const WHOLE_JOB: &str = "";
-
-/// Whether the name has the form of a job's id.
-pub fn is_job_id(name: &str) -> bool {
-    [BOARD_PREFIX, HANDOFF_PREFIX].iter().any(|prefix| name.starts_with(prefix))
-        && !name.contains(['/', '\0'])
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -144,7 +144,7 @@ pub(super) fn without_verdict(
 /// What becomes of the findings of a review that has no writer of its own to go back to.
 pub(super) enum Mending {
     Call(Call),
-    /// A task has mended them, so the review is to be repeated.
+    /// A task has fixed them, so the review is to be repeated.
     Done,
     /// The rounds are over, for this reason and since this event.
     GivenUp(String, u64),

@@ -96,7 +96,7 @@ pub fn earlier_handoff(
                 see_or_stop(other),
             )
         } else if is_same_turn && !repeats.again {
-            let hint = see_or_stop(other) + " --again makes another fork.";
+            let hint = see_or_stop(other) + " --again starts another handoff.";
             (ErrorKind::Exists, format!("this plan is being carried out as {id}"), hint)
         } else if claim_one_branch(new, other) {
             (

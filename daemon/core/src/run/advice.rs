@@ -73,8 +73,8 @@ pub(super) fn why_held(run: &Run) -> Option<(HeldFor, String)> {
         return Some((HeldFor::Machine, wait.message().to_owned()));
     }
     if let Some(other) = &run.login_failure {
-        let remedy =
-            run.provider_failure.clone().unwrap_or_default().remedy("`cwctl resume --all`");
+        let command = format!("`{}`", run.status.resume_after_refusal());
+        let remedy = run.provider_failure.clone().unwrap_or_default().remedy(&command);
         let why = format!("its provider turned run {other} away; {remedy}");
         return Some((HeldFor::Login, why));
     }

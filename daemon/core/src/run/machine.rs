@@ -436,7 +436,7 @@ fn take_notice(run: &mut Run, notice: Notice, moment: Moment) -> EventKind {
     }
 }
 
-/// A pass mends a run that had failed only its check. A failure changes no state, since a board would
+/// A pass fixes a run that had failed only its check. A failure changes no state, since a board would
 /// answer that by starting a worker in files that the user is editing.
 fn take_repeated_check(status: &mut Status, repeat: Status, is_for_verdict: bool) -> Option<()> {
     let mut check = repeat.check.filter(|check| check.passed.is_some())?;

@@ -204,6 +204,6 @@ fn unavailable(cause: &str) -> Error {
     Error::new(
         ErrorKind::SandboxUnavailable,
         format!("the sandbox cannot be built: {cause}"),
-        "Nothing was started. Mend that, or pass `--sandbox none` to run unconfined.",
+        "Nothing was started. Fix that, or pass `--sandbox none` to run unconfined.",
     )
 }

@@ -197,7 +197,7 @@ fn fixes(repo: &Repo, lacking: &[PathBuf], settings: &str, has_setup_failed: boo
         );
     }
     if has_setup_failed {
-        fixes += "Mend what the setup's output names, or give another --setup. ";
+        fixes += "Fix what the setup's output names, or give another --setup. ";
     } else if let Some((folder, _, command)) = install {
         fixes += &format!(
             "To have {folder} made, add --setup '{command}', or set `worktree.setup` in {settings}. "
@@ -205,7 +205,7 @@ fn fixes(repo: &Repo, lacking: &[PathBuf], settings: &str, has_setup_failed: boo
     }
     if lacking.is_empty() {
         fixes +=
-            "A worktree has only what is committed, so commit what it needs, or mend the command. ";
+            "A worktree has only what is committed, so commit what it needs, or fix the command. ";
     }
     fixes
 }

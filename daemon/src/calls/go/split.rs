@@ -108,7 +108,7 @@ impl SplitList {
         Ok(Idempotency { request: key.clone(), key })
     }
 
-    /// Blocks. A reply that is no list is saved too, for the user to mend: it has been paid for.
+    /// Blocks. A reply that is no list is saved too, for the user to fix: it has been paid for.
     fn save(&self, status: &Status) -> Result<()> {
         let _alone = TICKETS.lock().unwrap_or_else(PoisonError::into_inner);
         if status.state == RunState::FinishedUnreviewed && !self.is_written() {
@@ -220,7 +220,10 @@ pub(super) async fn with_split_list(
         let text = input::read_text("the list", &file)?;
         if !text.contains("[x]") && !has_open_tasks(&text) {
             return Err(Error::invalid(
-                format!("the planner's fork wrote no task list: see {}", file.display()),
+                format!(
+                    "the worker that was to split the plan wrote no task list: see {}",
+                    file.display()
+                ),
                 "Make that file a checklist, or delete it to have it written again.",
             ));
         }

@@ -7,6 +7,7 @@ use crate::{
     jobs::{
         branch::delete_landed_branch,
         finish::{Drafted, draft_finish},
+        options::unseen_by_tasks,
         todo::PinnedTodo,
     },
     review::{
@@ -110,7 +111,19 @@ pub(super) async fn land(mover: &Mover) -> Result<MoveResult> {
         Ok(Some(chore_spec(run, scope, task)))
     };
     do_chore(&mover.daemon, run.id(), mover.submitter(), draft_chore).await?;
-    Ok(MoveResult::Landed { check_run, pull_request: None, warnings: Vec::new() })
+    let is_catch_up = job.the_board().finish.is_none();
+    let warnings = if is_catch_up { still_unseen(mover).await } else { None };
+    Ok(MoveResult::Landed { check_run, pull_request: None, warnings: Vec::from_iter(warnings) })
+}
+
+/// The user's new commits may or may not hold what was uncommitted when the board began.
+async fn still_unseen(mover: &Mover) -> Option<Warning> {
+    let earlier = mover.job.warnings.iter().find(|it| it.kind == WarningKind::NotCarried)?.clone();
+    let look = |view: &View, job: &Job, submitter: &Submitter| {
+        let git = Git::discover(&job.top, &submitter.env)?;
+        unseen_by_tasks(&git, &pinned_checkpoint(view, &job.checkpoint)?)
+    };
+    mover.blocking(look).await.unwrap_or(Some(earlier))
 }
 
 fn explain_failed_check(check: &Attempt, job: &Job) -> Error {
@@ -127,7 +140,7 @@ fn explain_failed_check(check: &Attempt, job: &Job) -> Error {
         ErrorKind::CheckFailed,
         format!("the merged tree did not pass: {}", check.ending()),
         format!(
-            "Nothing was landed. See `cwctl logs {run} --stream check`. Add a task that mends it to the task list, give `{}`, and finish again.",
+            "Nothing was landed. See `cwctl logs {run} --stream check`. Add a task that fixes it to the task list, give `{}`, and finish again.",
             job.command("amend")
         ),
     )

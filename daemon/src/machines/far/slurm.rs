@@ -111,7 +111,7 @@ async fn ask(host: &Host, program: &str, arguments: &[&str], input: &str) -> Res
         answer if answer.succeeded => Ok(String::from_utf8_lossy(&answer.stdout).trim().to_owned()),
         answer => Err(Error::invalid(
             format!("`{program}` failed: {}", excerpt(&answer.stderr, 400)),
-            format!("Mend what it names, or `machines.{}.slurm`.", host.machine.name),
+            format!("Fix what it names, or `machines.{}.slurm`.", host.machine.name),
         )),
     }
 }

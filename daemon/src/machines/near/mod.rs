@@ -2,10 +2,11 @@
 
 mod arrival;
 mod clearing;
+mod luggage;
 mod trip;
 
 pub use clearing::{clear, clear_after, has_something_only_there};
-pub use trip::send_luggage;
+pub use luggage::send_luggage;
 
 use super::{
     parcel, pool,
@@ -83,7 +84,7 @@ impl OtherMachines {
         files.filter_map(address).collect()
     }
 
-    /// Blocks. Runs that are going use this address from now on, so that the user can mend a link.
+    /// Blocks. Runs that are going use this address from now on, so that the user can fix a link.
     pub fn remember(&self, machine: &Machine, env: &Environment) -> Result<Address> {
         let mut address = Address { machine: machine.clone(), env: pool::ssh_environment(env) };
         let known = self.address(&machine.name);

@@ -42,7 +42,7 @@ pub fn reading(world: &mut World, pin: Pin) -> Reading {
 }
 
 fn failure(kind: ErrorKind) -> MoveResult {
-    MoveResult::Failed(Error::new(kind, "it failed", "Mend it."))
+    MoveResult::Failed(Error::new(kind, "it failed", "Fix it."))
 }
 
 pub fn make(world: &mut World, job: &Arc<Job>, next: Move) {

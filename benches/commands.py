@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +11,8 @@ from statistics import median
 from world import World, in_turns, megabytes, percentile_99, proc_field, row
 
 IDLE_SECONDS = 10
+# Seven in a run's folder, and its request, lock, socket, launcher and outcome in the control root.
+RUN_FILES = 12
 
 
 def start_pueue(world: World) -> int:
@@ -63,9 +66,12 @@ def beside_peers(world: World) -> Iterator[str]:
     yield row("Submit `true` and wait", ours, peer=("task-spooler", spooler), most_ratio=3)
     yield row("The same", ours, peer=("pueue", pueue))
 
-    def floor() -> float:
+    def floor(files: int) -> float:
         """What no design with a keeper and a journal can spare: three processes, and two syncs."""
         began = time.perf_counter()
+        folder = tempfile.mkdtemp(dir=".") if files else ""
+        for name in range(files):
+            os.close(os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT))
         for command in [("cwctl", "--version"), ("cwctld", "--version"), ("true",)]:
             world.time(*command)
         for _ in range(2):
@@ -74,9 +80,12 @@ def beside_peers(world: World) -> Iterator[str]:
         return (time.perf_counter() - began) * 1000
 
     journal = os.open("journal", os.O_WRONLY | os.O_CREAT)
-    least, spooler = in_turns(300, floor, lambda: world.time("tsp", "-f", "true"))
+    least, with_files, spooler = in_turns(
+        300, lambda: floor(0), lambda: floor(RUN_FILES), lambda: world.time("tsp", "-f", "true")
+    )
     os.close(journal)
     yield row("Its floor: starting `cwctl`, `cwctld` and `true`, and two syncs", least, peer=("task-spooler", spooler))
+    yield row(f"The same, and making {RUN_FILES} empty files", with_files, peer=("task-spooler", spooler))
 
 
 def exit_to_wake(world: World) -> Iterator[str]:

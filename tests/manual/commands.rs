@@ -16,11 +16,16 @@ fn listed(help: &str) -> Vec<(&str, &str)> {
 }
 
 fn sections(world: &World, command: &str) -> String {
-    let help = world.say(&format!("{command} -h")).text();
+    let mut help = world.say(&format!("{command} -h")).text();
     let details = format!("{TOP}/client/src/cli/details/{}.md", command.replace(' ', "-"));
     let details = std::fs::read_to_string(details).unwrap_or_default();
     if let Some(opening) = details.get(..30) {
-        assert_has(world.say(&format!("{command} --help")).text(), opening);
+        let long = world.say(&format!("{command} --help")).text();
+        let (flags, _) = long.split_once(opening).expect("`--help` has the details");
+        let count = |help: &str| help.matches("\n      --").count();
+        if count(flags) > count(&help) {
+            help = flags.trim_end().to_owned();
+        }
     }
     let level = if command.contains(' ') { "###" } else { "##" };
     let lines = Vec::from_iter(help.lines().map(str::trim_end)).join("\n");

@@ -126,12 +126,11 @@ impl Job {
 
         // Moves that start no worker come first, and are made even while the job is paused.
         let is_going = |task: &Task| {
-            let runs = || task.entries(self).map(|(_, attempt)| attempt).chain(task.reviews(self));
-            task.entries(self).next().is_some()
-                && !task.is_complete(self)
-                && runs().any(|attempt| takes_a_place(attempt, state))
+            let mut runs = task.entries(self).map(|(_, attempt)| attempt).chain(task.reviews(self));
+            !task.is_complete(self) && runs.any(|attempt| takes_a_place(attempt, state))
         };
-        let going = self.tasks.iter().filter(|task| is_going(task)).count();
+        let (current, has_later_tasks) = self.current_tasks();
+        let going = current.iter().filter(|task| is_going(task)).count();
         let has_room = going < self.policy.parallel.unwrap_or(state.limits.agents);
         let (mut start, mut wants_worker) = (None, false);
         let mut take = |found: &mut Findings, call: Call, task: Option<&Task>| match call {
@@ -154,8 +153,8 @@ impl Job {
             }
             Call::Move(_) => {}
         };
-        found.are_all_done = true;
-        for task in self.tasks.iter() {
+        found.are_all_done = !has_later_tasks;
+        for task in current {
             if let Some(archive) = contest::next_to_archive(self, task) {
                 take(found, Call::Move(archive), Some(task));
             }
@@ -184,6 +183,36 @@ impl Job {
         } else if may_start && found.next.is_none() {
             found.next = start;
         }
+    }
+
+    /// The tasks that may call for something, and whether others wait behind a task that has not begun.
+    /// A large board is surveyed after each change, so most of its tasks get only this one look.
+    fn current_tasks(&self) -> (Vec<&Task>, bool) {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Progress {
+            NotBegun,
+            Begun,
+            Complete,
+        }
+        let progress_of = |task: &Task| match task.entries(self).next() {
+            Some(_) if task.is_contested() => Progress::Begun,
+            _ if task.is_ticked => Progress::Complete,
+            Some((_, attempt)) if attempt.commit.is_some() => Progress::Complete,
+            Some(_) => Progress::Begun,
+            None => Progress::NotBegun,
+        };
+        let progress = Vec::from_iter(self.tasks.iter().map(progress_of));
+        let is_behind =
+            |task: &Task| task.after.iter().any(|&at| progress[at] == Progress::NotBegun);
+        let (mut current, mut has_later_tasks) = (Vec::new(), false);
+        for (task, own) in self.tasks.iter().zip(&progress) {
+            match own {
+                Progress::Complete => {}
+                Progress::NotBegun if is_behind(task) => has_later_tasks = true,
+                _ => current.push(task),
+            }
+        }
+        (current, has_later_tasks)
     }
 
     fn whole_job_need(&self, trouble: &Trouble) -> Need {

@@ -9,13 +9,16 @@ use crate::{
 use cwctl_core::{
     Command, Reply,
     environment::{EnvironmentRef, Submitter},
-    run::{Admission, Idempotency, NewRun, RunCommand, Sponsor, rehearse, repeated_run},
+    run::{Admission, Idempotency, NewRun, Run, RunCommand, Sponsor, rehearse, repeated_run},
 };
 use cwctl_keeper::{
     folder::{RunDir, StateDir},
     spec::RunSpec,
 };
-use cwctl_protocol::{Error, ErrorKind, Result, RunId, status::HeldFor};
+use cwctl_protocol::{
+    Error, ErrorKind, Result, RunId,
+    status::{HeldFor, Kind},
+};
 use cwctl_store::Rejection;
 use cwctl_system::{
     faults::crash_point,
@@ -120,7 +123,10 @@ pub async fn admit_with(
         Some(lasting) => Some(daemon.vault.store_reference(lasting).await),
         None => None,
     };
-    let admitted = commit(daemon, draft, environment.clone(), |new| command(new, sponsor)).await?;
+    // The caller of a hold starts its keeper.
+    let starts_now = !waits && environment.is_some() && draft.spec.kind() != Kind::Hold;
+    let command = |new| command(new, sponsor);
+    let admitted = commit(daemon, draft, environment.clone(), starts_now, command).await?;
     // Another run may have taken its slot since the rehearsal.
     let is_held =
         |id: &RunId| daemon.view().runs.get(&id.number()).is_some_and(|run| run.is_held());
@@ -136,6 +142,7 @@ async fn commit(
     daemon: &Arc<Daemon>,
     mut draft: RunDraft,
     environment: Option<EnvironmentRef>,
+    starts_now: bool,
     command: impl FnOnce(Box<NewRun>) -> Command,
 ) -> Result<Option<RunId>> {
     let _submissions = daemon.submissions.lock().await;
@@ -146,11 +153,19 @@ async fn commit(
     let stage = move |daemon: &Daemon| {
         give_id(&daemon.view(), &mut draft);
         files::require_absent("the run folder", &draft.spec.run_dir)?;
-        make_files(daemon, &draft.spec, draft.reservation).map(|()| draft.spec)
+        if starts_now {
+            daemon.executor.start_ahead(&draft.spec.id);
+        }
+        let made = make_files(daemon, &draft.spec, draft.reservation);
+        made.inspect_err(|_| daemon.executor.cancel(&draft.spec.id)).map(|()| draft.spec)
     };
     let spec = daemon.blocking(stage).await?;
     let reply = daemon.engine.send_if_current(command(Box::new(new_run(&spec, environment)))).await;
     let admitted = matches!(&reply, Ok(Some(Reply::Run(_)))).then(|| spec.id.clone());
+    let is_launched = |run: Arc<Run>| !run.is_held() && !run.has_ended();
+    if starts_now && !daemon.view().run(&spec.id).is_ok_and(is_launched) {
+        daemon.executor.cancel(&spec.id);
+    }
     match admitted {
         Some(_) => daemon.blocking(move |_| copy_spec(&spec)).await,
         None => daemon.blocking(move |daemon| remove_files(daemon, &spec)).await,

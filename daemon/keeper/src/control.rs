@@ -144,6 +144,10 @@ impl Control {
         self.daemons.send_modify(|count| *count -= 1);
     }
 
+    pub fn has_daemon(&self) -> bool {
+        *self.daemons.borrow() > 0
+    }
+
     pub async fn without_daemon(&self) {
         let _ = self.daemons.subscribe().wait_for(|&count| count == 0).await;
     }

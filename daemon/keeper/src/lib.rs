@@ -63,7 +63,6 @@ use cwctl_git::redirects_git;
 use cwctl_protocol::{
     Environment, Error, RUN_ROOT_VARIABLE, Result, VERSION, endpoint,
     review::Integration,
-    run::Stream,
     status::{Claim, Exit, Phase, Warning, WarningKind},
 };
 use cwctl_system::{
@@ -78,10 +77,7 @@ use std::{
     ffi::OsString,
     fs::File,
     io,
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::fs::MetadataExt,
-    },
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,
@@ -135,18 +131,17 @@ impl From<Ending> for Conclusion {
 pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
     let state = StateDir(state);
     let failed = |cause| Error::io("keep the run in", &state.0, &cause);
-    let folder = File::open(&state.0).map_err(failed)?;
-    let descriptors = if foreground { fetch_descriptors(&state) } else { take_descriptors() };
-    let [lock, listener] = descriptors.map_err(failed)?;
+    let [lock, listener, log] = await_descriptors(&state, foreground).map_err(failed)?;
     // Only the exit of this process may free it.
     std::mem::forget(lock);
-    let spec: RunSpec = files::read_json(&state.request())?;
     if foreground {
-        logging::to_file(&RunDir(&spec.run_dir).log(Stream::Supervisor));
+        logging::to_file(log.into());
     } else {
-        let _ = nix::unistd::setsid();
+        nix::unistd::dup2_stderr(log).map_err(|cause| failed(cause.into()))?;
         logging::to_stderr();
     }
+    let folder = File::open(&state.0).map_err(failed)?;
+    let spec: RunSpec = files::read_json(&state.request())?;
     let root = std::env::var_os(RUN_ROOT_VARIABLE).unwrap_or_default().into();
     let marker = Marker { root, run: spec.id.clone() };
     let tree = Tree::adopt(marker.clone()).map_err(failed)?;
@@ -204,22 +199,18 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
     Ok(status.unwrap_or(1))
 }
 
-/// A foreground keeper is not the daemon's child, and has to ask for its lock and its socket.
-fn fetch_descriptors(state: &StateDir) -> io::Result<[OwnedFd; 2]> {
-    let daemon = endpoint::connect(&state.handover())?;
-    daemon.set_nonblocking(false)?;
-    socket::receive_descriptors(daemon)
-}
-
-/// The daemon passes the run's lock as stdin, and its listening socket as stdout. Both are moved
-/// out of the standard streams, so that no worker inherits them.
-fn take_descriptors() -> io::Result<[OwnedFd; 2]> {
-    let lock = io::stdin().as_fd().try_clone_to_owned()?;
-    let listener = io::stdout().as_fd().try_clone_to_owned()?;
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    nix::unistd::dup2_stdin(&null)?;
-    nix::unistd::dup2_stdout(&null)?;
-    Ok([lock, listener])
+/// The daemon sends the run's lock, its listening socket and its log once the run is to start. Its
+/// own child has a socket to it as stdin, and a foreground keeper has to call.
+fn await_descriptors(state: &StateDir, foreground: bool) -> io::Result<[OwnedFd; 3]> {
+    if foreground {
+        let daemon = endpoint::connect(&state.handover())?;
+        daemon.set_nonblocking(false)?;
+        return socket::receive_descriptors(daemon);
+    }
+    let _ = nix::unistd::setsid();
+    let descriptors = socket::receive_descriptors(io::stdin())?;
+    nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(descriptors)
 }
 
 impl Keeper {
@@ -315,7 +306,9 @@ impl Keeper {
     /// The daemon's commit is durable by itself, so it need not wait for this sync.
     async fn publish(&self, path: &Path, outcome: &Outcome) -> Result<()> {
         let written = Unsynced::write(path, outcome)?;
+        // A power cut before that commit leaves a plain command `unknown`, which is the price of its speed.
+        let needs_sync = self.spec.unsynced_in_boot.is_none() || !self.control.has_daemon();
         self.control.hang_up().await;
-        written.sync()
+        if needs_sync { written.sync() } else { Ok(()) }
     }
 }

@@ -5,8 +5,8 @@ use cwctl_core::{Record, run::Run};
 use cwctl_keeper::folder::RunDir;
 use cwctl_protocol::Result;
 use cwctl_store::Archive;
-use cwctl_system::files;
-use std::{fs::File, panic::resume_unwind, sync::Arc, thread};
+use cwctl_system::{files, threads::result_of};
+use std::{fs::File, sync::Arc, thread};
 
 /// So many threads archive side by side, so that their syncs share the disk's flushes.
 const ARCHIVERS: usize = 8;
@@ -52,7 +52,7 @@ fn runs_in(records: &[Record]) -> impl Iterator<Item = &Arc<Run>> {
 fn store_side_by_side(archive: &Archive, records: &[Record]) -> Result<()> {
     let store = |share: &[Record]| {
         for run in runs_in(share).filter(|run| !archive.has_run(run.number())) {
-            // Start-up fixes only the statuses of runs that are live. The user may have deleted the folder.
+            // Start-up repairs only the statuses of runs that are live. The user may have deleted the folder.
             let status = RunDir(&run.status.run_dir).status();
             let _ = File::open(&status)
                 .and_then(|file| files::sync_file(&file))
@@ -64,9 +64,7 @@ fn store_side_by_side(archive: &Archive, records: &[Record]) -> Result<()> {
     thread::scope(|scope| {
         let archivers =
             Vec::from_iter(records.chunks(share).map(|share| scope.spawn(move || store(share))));
-        archivers
-            .into_iter()
-            .try_for_each(|archiver| archiver.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        archivers.into_iter().try_for_each(result_of)
     })
 }
 

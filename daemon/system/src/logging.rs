@@ -4,7 +4,7 @@ use crate::files;
 use std::{
     fs::{self, File},
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Mutex,
 };
 use tracing::level_filters::LevelFilter;
@@ -17,10 +17,8 @@ pub fn to_stderr() {
 }
 
 /// For a process whose stderr is the user's terminal.
-pub fn to_file(path: &Path) {
-    if let Ok(file) = files::private().append(true).create(true).open(path) {
-        install(file);
-    }
+pub fn to_file(file: File) {
+    install(file);
 }
 
 /// Stderr goes there too, so that a panic leaves its message.

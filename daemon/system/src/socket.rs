@@ -31,8 +31,8 @@ pub fn listen(path: &Path) -> Result<UnixListener> {
     listen().map_err(|cause| Error::io("listen on", path, &cause))
 }
 
-pub fn send_descriptors(socket: impl AsFd, descriptors: [BorrowedFd; 2]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+pub fn send_descriptors(socket: impl AsFd, descriptors: [BorrowedFd; 3]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&descriptors));
     sendmsg(socket, &[IoSlice::new(b"\n")], &mut control, SendFlags::empty())?;
@@ -40,8 +40,8 @@ pub fn send_descriptors(socket: impl AsFd, descriptors: [BorrowedFd; 2]) -> io::
 }
 
 /// No child inherits them.
-pub fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 2]> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+pub fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 3]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())?;
     let received: Vec<OwnedFd> = match control.drain().next() {

@@ -32,6 +32,10 @@ impl Executor for AnyMachine {
         if spec.may_stay() { self.here.prepare(spec) } else { Ok(()) }
     }
 
+    fn start_ahead(&self, run: &RunId) {
+        self.here.start_ahead(run);
+    }
+
     fn cancel(&self, run: &RunId) {
         self.here.cancel(run);
     }

@@ -1,6 +1,10 @@
 //! Keepers on this machine. Each meets its daemon in the run's folder of the control root.
 
-use super::{Channel, Executor, survivors};
+use super::{
+    Channel, Executor,
+    starting::{hand_over, spawn_keeper},
+    survivors,
+};
 use cwctl_core::{
     environment::Submitter,
     run::{Outcome, Report, Run},
@@ -16,9 +20,8 @@ use cwctl_protocol::{
 };
 use cwctl_system::{
     blocking,
-    faults::{self, crash_point},
     files::{self, Durability},
-    process::{self, lock, marker::Marker},
+    process::{self, lock},
     root::Root,
     socket,
 };
@@ -27,13 +30,18 @@ use nix::sys::signal::Signal;
 use std::{
     collections::{HashMap, HashSet},
     fs,
-    os::fd::{AsFd, OwnedFd},
-    path::{Path, PathBuf},
+    os::unix::net::UnixStream,
+    path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
     time::Duration,
 };
-use tokio::{net::UnixListener, process::Command, sync::oneshot, time::timeout};
+use tokio::{
+    net::UnixListener,
+    sync::oneshot,
+    task::{JoinHandle, spawn_blocking},
+    time::timeout,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// How long the caller of a hold has to start its keeper.
@@ -41,24 +49,26 @@ const HANDOVER: Duration = Duration::from_secs(30);
 /// How long an exiting daemon waits for a keeper whose last sync is stuck.
 const PARTING: Duration = Duration::from_secs(10);
 
+type Spawning = JoinHandle<Result<UnixStream>>;
+
 pub struct LocalExecutor {
     root: Root,
     /// Where the keeper of each hold will call. The caller of a hold starts that keeper.
     handovers: Mutex<HashMap<RunId, UnixListener>>,
+    /// The keepers that were started while their runs were being admitted.
+    ahead: Mutex<HashMap<RunId, Spawning>>,
     /// The keepers whose runs have ended, and that are about to exit.
     exiting: TaskTracker,
 }
 
-/// The daemon makes these and hands them over, so there is no moment at which a keeper lives and
-/// cannot be found.
-struct Descriptors {
-    lock: OwnedFd,
-    listener: OwnedFd,
-}
-
 impl LocalExecutor {
     pub fn new(root: Root) -> Self {
-        Self { root, handovers: Mutex::default(), exiting: TaskTracker::new() }
+        Self {
+            root,
+            handovers: Mutex::default(),
+            ahead: Mutex::default(),
+            exiting: TaskTracker::new(),
+        }
     }
 
     fn folder(&self, run: &RunId) -> StateDir {
@@ -69,16 +79,21 @@ impl LocalExecutor {
         self.handovers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn ahead(&self) -> MutexGuard<'_, HashMap<RunId, Spawning>> {
+        self.ahead.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn spawn(&self, run: &RunId) -> Spawning {
+        let (root, run) = (self.root.clone(), run.clone());
+        spawn_blocking(move || spawn_keeper(&root, &run))
+    }
+
     async fn start_keeper(&self, run: &Run, stop: &CancellationToken) -> Result<Link> {
-        let folder = self.folder(run.id());
         let Some(handover) = self.handovers().remove(run.id()) else {
-            let marker = Marker { root: self.root.path().to_owned(), run: run.id().clone() };
-            let log = RunDir(&run.status.run_dir).log(Stream::Supervisor);
-            return blocking(move || {
-                let (descriptors, link) = make_descriptors(&folder)?;
-                spawn_keeper(&folder, &marker, &log, descriptors).map(|()| link)
-            })
-            .await;
+            let spawning = self.ahead().remove(run.id()).unwrap_or_else(|| self.spawn(run.id()));
+            let keeper = spawning.await.expect("the runtime outlives its calls")?;
+            let (root, run) = (self.root.clone(), run.clone());
+            return blocking(move || hand_over(&root, &run, keeper)).await;
         };
         let Some(Ok(Ok((keeper, _)))) =
             stop.run_until_cancelled(timeout(HANDOVER, handover.accept())).await
@@ -89,10 +104,7 @@ impl LocalExecutor {
                 "",
             ));
         };
-        let (Descriptors { lock, listener }, link) = make_descriptors(&folder)?;
-        let sent = socket::send_descriptors(&keeper, [lock.as_fd(), listener.as_fd()]);
-        sent.map_err(|cause| Error::io("reach the keeper on", &folder.handover(), &cause))?;
-        Ok(link)
+        hand_over(&self.root, run, keeper)
     }
 
     /// Starts a keeper that nobody follows, so that it waits for no orders. Returns when it is gone.
@@ -164,7 +176,12 @@ impl Executor for LocalExecutor {
         Ok(())
     }
 
+    fn start_ahead(&self, run: &RunId) {
+        self.ahead().insert(run.clone(), self.spawn(run));
+    }
+
     fn cancel(&self, run: &RunId) {
+        self.ahead().remove(run);
         self.handovers().remove(run);
     }
 
@@ -230,40 +247,6 @@ impl Executor for LocalExecutor {
         self.exiting.close();
         Box::pin(self.exiting.wait())
     }
-}
-
-fn make_descriptors(folder: &StateDir) -> Result<(Descriptors, Link)> {
-    let lock = lock::try_take(&folder.lock())?;
-    let lock = lock.ok_or_else(|| {
-        Error::new(ErrorKind::WrongState, "another keeper holds the run's lock", "")
-    })?;
-    let listener = socket::listen(&folder.socket())?;
-    let link = Link::connect(&folder.socket())
-        .map_err(|cause| Error::io("connect to", &folder.socket(), &cause))?;
-    Ok((Descriptors { lock: lock.into(), listener: listener.into() }, link))
-}
-
-fn spawn_keeper(
-    folder: &StateDir,
-    marker: &Marker,
-    log: &Path,
-    descriptors: Descriptors,
-) -> Result<()> {
-    let log = files::private()
-        .append(true)
-        .create(true)
-        .open(log)
-        .map_err(|cause| Error::io("write", log, &cause))?;
-    let spawned = process::own_executable().and_then(|program| {
-        let mut keeper = Command::new(program);
-        keeper.arg0("cwctld").arg("keeper").arg(&folder.0).current_dir("/");
-        keeper.env_clear().envs(marker.variables()).envs(faults::keeper_variables());
-        keeper.stdin(descriptors.lock).stdout(descriptors.listener).stderr(log).spawn()
-    });
-    crash_point();
-    let mut keeper = spawned.map_err(|cause| Error::io("start a keeper for", &folder.0, &cause))?;
-    tokio::spawn(async move { keeper.wait().await });
-    Ok(())
 }
 
 fn why_nothing_started(run: &Run) -> String {

@@ -84,7 +84,7 @@ impl OtherMachines {
         files.filter_map(address).collect()
     }
 
-    /// Blocks. Runs that are going use this address from now on, so that the user can fix a link.
+    /// Blocks. Runs that are going use this address from now on, so that the user can repair a link.
     pub fn remember(&self, machine: &Machine, env: &Environment) -> Result<Address> {
         let mut address = Address { machine: machine.clone(), env: pool::ssh_environment(env) };
         let known = self.address(&machine.name);

@@ -89,6 +89,8 @@ fn work_that_was_fixed_by_hand_and_accepted_is_told_as_that() {
         .json();
     world.on("plan wait", &board).json_exiting(3);
     let run = world.task("T1");
+    assert_has(world.on("accept", &run).refused(1, "check-failed"), "--no-verify");
+    assert_eq!(world.task("T1")["integration"], Value::Null);
     world.write(format!("{}/two", run.str("/worktree/path")), "by hand\n");
     world.on("accept", &run).json();
 
@@ -99,6 +101,56 @@ fn work_that_was_fixed_by_hand_and_accepted_is_told_as_that() {
     assert_has(&report, "this includes what was changed after the run: two");
     assert_has(&report, "Its check has passed since.");
     assert_has(world.on("group show", &board).run().stdout, "no run is going");
+    assert_has(world.say("list").run().stdout, "passed; needs no verdict");
+
+    world.on("accept", &run).json();
+    world.write(format!("{}/two", run.str("/worktree/path")), "too late\n");
+    assert_has(world.on("accept", &run).refused(3, "wrong-state"), "are not taken");
+}
+
+#[test]
+fn a_task_that_fails_its_check_with_no_change_keeps_a_worktree_to_fix_it_in() {
+    let world = World::new();
+    let board = world.board("- [ ] T1 One\n  finish\n", "").flag("--check", "test -f two").json();
+    assert_has(world.on("plan wait", &board).json_exiting(3).str("/nextAction"), "fix the files");
+    let run = world.task("T1");
+    world.on("accept", &run).refused(1, "check-failed");
+    world.write(format!("{}/two", run.str("/worktree/path")), "by hand\n");
+    world.on("accept", &run).json();
+    world.on("plan finish", &board).json();
+    assert_eq!(read(world.repo.join("two")), "by hand\n");
+    world.assert_no_worktree();
+}
+
+#[test]
+fn conflicts_that_a_worker_left_alone_can_be_resolved_by_hand() {
+    let world = World::new();
+    world.commit(&[("file", "base\n")]);
+    let board = world.board("- [ ] T1 One\n  echo task > file; finish\n", "").json();
+    world.rested();
+    world.commit(&[("file", "mine\n")]);
+    world.on("accept", &world.task("T1")).json();
+    world.rested();
+    let merge = world.task("merge-1");
+    assert_has(world.on("accept", &merge).refused(3, "conflict"), "in its worktree");
+    world.write(format!("{}/file", merge.str("/worktree/path")), "both\n");
+    world.on("accept", &merge).json();
+    world.on("plan finish", &board).json();
+    assert_eq!(read(world.repo.join("file")), "both\n");
+}
+
+#[test]
+fn a_task_that_the_budget_stopped_names_the_command_until_that_is_raised() {
+    let world = World::new();
+    let tasks = "- [ ] T1 One\n  touch one; reply Going toolUse; hang\n";
+    let board = world.board(tasks, "--budget-tokens 10").json();
+    world.rested();
+    let retry = format!("cwctl retry {}", world.task("T1").id());
+    let next = || world.on("plan status", &board).json().str("/nextAction").to_owned();
+    let raise = format!("cwctl group set {} --budget-usd USD, or --budget-tokens N", board.id());
+    assert_eq!(next(), format!("{raise}, then {retry}"));
+    world.say(&format!("group set {} --budget-tokens 1000", board.id())).json();
+    assert_eq!(next(), retry);
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn on_a_handoff_connected_guests_go_on_to_the_fork_at_their_own_tier_and_old_lin
         browser.shows(
             tier,
             "#reason",
-            "being carried out in a fork of its conversation, on the branch feature/parser",
+            "being carried out in a copy of its conversation, on the branch feature/parser",
         );
         browser.run(tier, "{ await page.reload() }", &[]);
         browser.click(tier, "Open");

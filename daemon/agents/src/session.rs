@@ -274,6 +274,9 @@ pub fn no_such_entry<'a>(ids: impl Iterator<Item = &'a str>, entry: &str, path: 
     let mut longer = ids.filter(|id| id.starts_with(entry));
     let hint = match (longer.next(), longer.next()) {
         (Some(id), None) => format!("Only a full id is taken. Did you mean `{id}`?"),
+        (None, _) => {
+            format!("If it is in another conversation, name that with --source. {SEE_TURNS}")
+        }
         _ => format!("Only a full id is taken. {SEE_TURNS}"),
     };
     Error::new(ErrorKind::NotFound, format!("{} has no entry `{entry}`", path.display()), hint)

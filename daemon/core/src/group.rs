@@ -164,7 +164,10 @@ pub(crate) fn require_budget(tx: &Transaction, name: &str) -> Decided<()> {
         return Ok(());
     }
     let problem = format!("the group `{name}` has spent its budget");
-    let hint = "Raise it with `cwctl group set`, or use another group.";
+    let hint = format!(
+        "Raise it with `cwctl group set {} --budget-usd USD`, or with --budget-tokens.",
+        shlex::try_quote(name).unwrap_or_default()
+    );
     Err(Error::new(ErrorKind::BudgetSpent, problem, hint).into())
 }
 

@@ -127,6 +127,8 @@ pub enum Action {
     AllowMoreTurns(JobName),
     RaiseGoalBudget(JobName),
     RaiseGroupBudget(String),
+    /// The budget of this group has stopped the run.
+    RaiseBudgetAndRetry(String, RunId),
     /// Do what the failure calls for, such as to add credit, and then the other action.
     AfterFailure(Failure, Box<Action>),
     /// Follow an error's hint, and then take the other action, if there is one.
@@ -226,6 +228,9 @@ impl fmt::Display for Action {
             Self::AllowMoreTurns(job) => write!(f, "{} --max-turns N", job.command("resume")),
             Self::RaiseGoalBudget(job) => write!(f, "{} {AMOUNT}", job.command("budget")),
             Self::RaiseGroupBudget(name) => write!(f, "cwctl group set {name} {AMOUNT}"),
+            Self::RaiseBudgetAndRetry(name, run) => {
+                write!(f, "cwctl group set {name} {AMOUNT}, then cwctl retry {run}")
+            }
             Self::AfterFailure(failure, then) => f.write_str(&failure.remedy(&then.to_string())),
             Self::Hint(hint, None) => f.write_str(hint),
             Self::Hint(hint, Some(then)) if hint.is_empty() => then.fmt(f),

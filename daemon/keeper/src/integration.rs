@@ -145,8 +145,9 @@ impl Job {
                 ErrorKind::CheckFailed,
                 failure.message,
                 format!(
-                    "Nothing was landed. `cwctl logs {chore} --stream check` has the output. Have it fixed with \
-                     `cwctl retry {run}`, or give `cwctl accept {run}` another message with -m, or --no-verify."
+                    "Nothing was landed. `cwctl logs {chore} --stream check` has the output. Fix the files and run \
+                     `cwctl accept {run}` again, or have them fixed with `cwctl retry {run}`. `accept -m` gives \
+                     another message, and `accept --no-verify` skips the hooks."
                 ),
             ),
             _ => Error::new(ErrorKind::WrongState, "it was stopped", "Give the command again."),

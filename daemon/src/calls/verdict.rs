@@ -43,15 +43,22 @@ pub async fn accept(daemon: &Arc<Daemon>, call: Accept, submitter: Submitter) ->
     }
     recover_own_runs(daemon, &submitter).await?;
     let id = find_run(&daemon.reader, call.run.clone()).await?.id().clone();
-    if !is_repeat(daemon, &id, &call).await? {
-        check_if_edited(daemon, &id, &call, &submitter).await?;
+    if !is_repeat(daemon, &id, &call, &submitter.env).await? {
+        check_if_in_doubt(daemon, &id, &call, &submitter).await?;
         judge(daemon, &id, RunState::Accepted, call, &submitter.env).await?;
     }
     integrate_if_on_board(daemon, &id, submitter).await
 }
 
-/// Work that is not as its check saw it has to pass that check again.
-async fn check_if_edited(
+/// Whether it is a board's task whose failure all later tasks would inherit.
+fn would_break_board(view: &View, run: &Run) -> bool {
+    let (Some(job), Some(part)) = (view.board_of(run), &run.part) else { return false };
+    let found = job.task_with_part(&part.name).zip(job.attempts.get(&part.name));
+    found.is_some_and(|(task, attempt)| task.would_land_failing(&job, attempt))
+}
+
+/// Work that is not as its check saw it has to pass that check again, and so has a board's failed work.
+async fn check_if_in_doubt(
     daemon: &Arc<Daemon>,
     id: &RunId,
     call: &Accept,
@@ -61,7 +68,7 @@ async fn check_if_edited(
     let (view, call, env) = (daemon.view(), call.clone(), submitter.env.clone());
     let run = view.run(id)?;
     require_judgeable(&view, &run, RunState::Accepted)?;
-    let is_edited = move || -> Result<bool> {
+    let is_in_doubt = move || -> Result<bool> {
         let status = &run.status;
         let Some(check) =
             status.check.as_ref().filter(|_| !call.no_verify && status.mode == Mode::Write)
@@ -76,9 +83,10 @@ async fn check_if_edited(
         let has_passed_again = check.passed == Some(true) && check.tree == verdict.tree;
         // A repeated check makes a worktree's edits part of `changes`.
         let was_repeated = check.run.is_some() && status.worktree.is_some();
-        Ok((differs || check.stale || was_repeated) && !has_passed_again)
+        let is_in_doubt = differs || check.stale || was_repeated || would_break_board(&view, &run);
+        Ok(is_in_doubt && !has_passed_again)
     };
-    if !blocking(is_edited).await? {
+    if !blocking(is_in_doubt).await? {
         return Ok(());
     }
     let check = check_again(daemon, Examination::CheckForVerdict(id.clone()), submitter.clone())
@@ -102,14 +110,16 @@ fn ended_as(status: &Status) -> RunState {
 }
 
 /// Whether a board has integrated this very verdict, as it does when its caller's daemon dies under it.
-async fn is_repeat(daemon: &Daemon, id: &RunId, call: &Accept) -> Result<bool> {
+async fn is_repeat(daemon: &Daemon, id: &RunId, call: &Accept, env: &Environment) -> Result<bool> {
     let run = daemon.view().run(id)?;
     let Some(board) =
         daemon.view().board_of(&run).filter(|_| run.status.state == RunState::Accepted)
     else {
         return Ok(false);
     };
-    let status = &settled(&daemon.reader, &board).await?.view.run(id)?.status;
+    let view = settled(&daemon.reader, &board).await?.view;
+    let (run, env) = (view.run(id)?, env.clone());
+    let status = &run.status;
     let is_same = |verdict: &Verdict| {
         let has_tree = |wanted: &String| {
             verdict
@@ -121,7 +131,11 @@ async fn is_repeat(daemon: &Daemon, id: &RunId, call: &Accept) -> Result<bool> {
             == (&call.note, &call.message, call.no_verify)
             && call.tree.as_ref().is_none_or(has_tree)
     };
-    Ok(status.integration.is_some() && status.verdict.as_ref().is_some_and(is_same))
+    let verdict = status.verdict.clone().filter(|it| status.integration.is_some() && is_same(it));
+    let Some(verdict) = verdict else { return Ok(false) };
+    // Edits since then would pass for accepted.
+    let now = blocking(move || work_of(&view, &run, false, &env)).await?;
+    Ok(now.is_none_or(|now| Some(now.end.tree) == verdict.tree))
 }
 
 pub async fn reject(daemon: &Arc<Daemon>, call: Reject, env: Environment) -> Result<Status> {

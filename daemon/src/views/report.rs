@@ -182,7 +182,8 @@ fn story_of(status: &Status) -> String {
     };
     let size = status.changes.as_ref().filter(|changes| changes.file_count > 0).map(|changes| {
         format!(
-            " It changes {}, +{} -{}.",
+            " {} changes {}, +{} -{}.",
+            if status.retry_of.is_some() { "With the earlier attempts, it" } else { "It" },
             count(changes.file_count, "file", "files"),
             changes.added_lines,
             changes.deleted_lines

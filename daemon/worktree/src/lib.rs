@@ -186,11 +186,12 @@ impl Worktree {
 
     /// After a run: removes it if nothing was done there, and else records why it stays.
     /// `listing` is one with the ignored files, if that was read just now.
-    pub fn settle(&mut self, listing: Option<&Listing>) -> Result<()> {
+    /// `need` is a reason to keep it even so.
+    pub fn settle(&mut self, listing: Option<&Listing>, need: Option<&str>) -> Result<()> {
         let is_ready = self.record.stage == Stage::Ready;
-        let is_needed = self.record.is_handed && is_ready;
+        let need = self.record.is_handed.then_some("its handoff works there").or(need);
         self.record.info.kept_because = loss::loss_as_listed(self, Proof::Untouched, listing)
-            .or(is_needed.then(|| "its handoff works there".to_owned()));
+            .or(need.filter(|_| is_ready).map(str::to_owned));
         match self.record.info.kept_because.is_some() || (self.record.is_guest && is_ready) {
             true => self.save(),
             false => remove::remove(self),

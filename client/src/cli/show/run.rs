@@ -65,7 +65,7 @@ pub fn result(status: &Status) -> Span {
         }
         _ if status.integration.is_some() => Span::styled("integrated", GOOD),
         _ if status.retried_by.is_some() => Span::plain("retried"),
-        (None, _) if is_boards_check(status) => Span::styled("passed; needs no verdict", GOOD),
+        (None, _) if is_passed_check(status) => Span::styled("passed; needs no verdict", GOOD),
         (Some(failure), _) => match status.exit {
             Some(exit) if failure.kind == FailureKind::ExitStatus => Span::styled(exit, BAD),
             _ => Span::styled(failure.kind, BAD),
@@ -84,10 +84,10 @@ pub fn result(status: &Status) -> Span {
     }
 }
 
-/// Whether it is a board's own check of a merged tree, and has passed.
-fn is_boards_check(status: &Status) -> bool {
+/// Whether it was started only to check other work, and that check has passed.
+fn is_passed_check(status: &Status) -> bool {
     (status.kind, status.state) == (Kind::Command, State::FinishedUnreviewed)
-        && status.part_of.is_some()
+        && status.command.as_deref().is_some_and(|words| words == ["/bin/sh", "-c", ":"])
 }
 
 fn own_review(status: &Status) -> Option<&Review> {

@@ -183,10 +183,12 @@ pub(super) fn preparation(board: &Board, state: &State) -> Preparation {
 /// Why the last finish was given up, if it was.
 pub(super) fn finish_need(job: &Job) -> Option<Need> {
     let Trouble { error, seq } = job.board().and(job.trouble(FINISH))?;
+    let hint =
+        error.hint.replace("then try again", &format!("then run `{}`", job.command("finish")));
     Some(Need::new(
         NeedKind::MoveFailed(error.kind),
         &error.message,
-        Action::Hint(error.hint.clone(), None),
+        Action::Hint(hint, None),
         *seq,
     ))
 }

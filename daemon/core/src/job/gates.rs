@@ -193,6 +193,14 @@ impl Latest<'_> {
         } else if is_meant_to_fail && attempt.claim == Claim::Ready {
             let message = "it leaves a test failing, and no task comes after it to make that pass";
             attempt.need(NeedKind::Failed, message, Action::Review(run))
+        } else if attempt.failure_kind() == Some(FailureKind::Budget) && job.shares_budget() {
+            let action = match is_budget_spent(job, self.state) {
+                true => Action::RaiseBudgetAndRetry(job.id.clone(), run),
+                false => Action::Retry(run),
+            };
+            attempt.need(NeedKind::Failed, ending, action)
+        } else if attempt.failure_kind() == Some(FailureKind::Check) && !attempt.has_worktree {
+            attempt.need(NeedKind::Failed, ending, Action::Retry(run))
         } else if attempt.state == RunState::Stopped {
             attempt.need(NeedKind::Stopped, ending, Action::RetryOrResume(run, job.name()))
         } else {

@@ -31,6 +31,12 @@ impl Task {
         })
     }
 
+    /// Whether this attempt has failed its check, and to accept it would put that failure on the branch.
+    pub fn would_land_failing(&self, job: &Job, attempt: &Attempt) -> bool {
+        let is_meant_to = self.is_test_first || self.begins_stack(job, attempt);
+        attempt.check_passed == Some(false) && !is_meant_to && !attempt.is_stacked
+    }
+
     pub fn follows_parked_work(&self, job: &Job) -> bool {
         self.after.iter().any(|&place| job.tasks[place].is_parked(job))
     }

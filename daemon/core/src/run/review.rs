@@ -9,6 +9,7 @@ use crate::{
 use cwctl_protocol::{
     Error, ErrorKind, Result, RunId,
     status::{Kind, State as RunState},
+    workflow::BOARD_PREFIX,
 };
 use std::iter;
 
@@ -60,7 +61,15 @@ pub fn require_at_rest(state: &State, run: &Run) -> Result<()> {
 fn require_not_integrated(run: &Run) -> Result<()> {
     let Some(integration) = &run.status.integration else { return Ok(()) };
     let problem = format!("run {} is already integrated into `{}`", run.id(), integration.branch);
-    wrong_state(problem, "Start a new run for further changes.")
+    match run.status.part_of.as_ref().filter(|id| id.starts_with(BOARD_PREFIX)) {
+        Some(board) => wrong_state(
+            problem,
+            format!(
+                "Later edits in its worktree are not taken. While its board is open, add a task to the task list and run `cwctl plan amend {board}`."
+            ),
+        ),
+        None => wrong_state(problem, "Start a new run for further changes."),
+    }
 }
 
 pub fn require_retriable(state: &State, run: &Run) -> Result<()> {

@@ -204,8 +204,7 @@ fn fixes(repo: &Repo, lacking: &[PathBuf], settings: &str, has_setup_failed: boo
         );
     }
     if lacking.is_empty() {
-        fixes +=
-            "A worktree has only what is committed, so commit what it needs, or fix the command. ";
+        fixes += "A worktree has only what is committed, so commit what it needs, install that with --setup, or fix the command. ";
     }
     fixes
 }

@@ -315,7 +315,7 @@ impl Arrival {
             {
                 record.info.target_branch = Some(onto.branch.clone());
             }
-            tree.settle(None)?;
+            tree.settle(None, None)?;
         }
         work.passed.save(&store, id);
         let repo = tree.record.repo().unwrap_or(tree.record.parent.clone());
@@ -357,7 +357,7 @@ impl Arrival {
             shared: here.or(departure.sent.clone()),
             only_there: Some("it has work that has not come back".to_owned()),
         });
-        tree.settle(None)
+        tree.settle(None, None)
     }
 
     pub fn keep_live_span(&self, span: &Span, files: &Path) -> Result<()> {

@@ -65,6 +65,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Role {
     #[command(hide = true)]
     Keeper {

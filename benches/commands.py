@@ -11,8 +11,8 @@ from statistics import median
 from world import World, in_turns, megabytes, percentile_99, proc_field, row
 
 IDLE_SECONDS = 10
-# Seven in a run's folder, and its request, lock, socket, launcher and outcome in the control root.
-RUN_FILES = 12
+# Seven in its folder, its second `status.json`, and its request, lock, socket, launcher and outcome.
+RUN_FILES = 13
 
 
 def start_pueue(world: World) -> int:
@@ -72,6 +72,9 @@ def beside_peers(world: World) -> Iterator[str]:
         folder = tempfile.mkdtemp(dir=".") if files else ""
         for name in range(files):
             os.close(os.open(f"{folder}/{name}", os.O_WRONLY | os.O_CREAT))
+        if files:
+            # As a run's `status.json` is, when it ends.
+            os.replace(f"{folder}/0", f"{folder}/1")
         for command in [("cwctl", "--version"), ("cwctld", "--version"), ("true",)]:
             world.time(*command)
         for _ in range(2):
@@ -85,7 +88,7 @@ def beside_peers(world: World) -> Iterator[str]:
     )
     os.close(journal)
     yield row("Its floor: starting `cwctl`, `cwctld` and `true`, and two syncs", least, peer=("task-spooler", spooler))
-    yield row(f"The same, and making {RUN_FILES} empty files", with_files, peer=("task-spooler", spooler))
+    yield row("The same, and making a run's files, empty", with_files, peer=("task-spooler", spooler))
 
 
 def exit_to_wake(world: World) -> Iterator[str]:

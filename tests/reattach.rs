@@ -170,6 +170,7 @@ fn a_keeper_from_a_deleted_root_does_not_speak_for_a_run_in_the_new_one() {
     let gate = world.gate();
     let old = world.start_reader(&format!("{gate}; finish"));
     world.kill_daemon();
+    world.within(&world.root, "chmod -R u+rwX .");
     fs::remove_dir_all(&world.root).unwrap();
     let checkpoint = world.pin(&Session::planned(&world.repo), "plan").json();
     let new = world.start_from(checkpoint.id(), "hang").json();

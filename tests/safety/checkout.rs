@@ -81,13 +81,14 @@ fn a_full_disk_changes_nothing() {
     world.say("daemon stop").text();
     // The repository's objects are compressed, and fit where the file itself does not.
     let script = format!(
-        "set -e; mkdir ../small; mount -t tmpfs -o size=2m tmpfs ../small; cd ../small; trap 'cwctl daemon stop >&2' EXIT
+        "set -e; mkdir ../small; mount -t tmpfs -o size=16m tmpfs ../small; cd ../small; trap 'cwctl daemon stop >&2' EXIT
+         head -c 14M /dev/zero > ballast; mkdir repo; cd repo
          git init -q -b main; echo old > a; echo old > z; git add -A; git commit -qm Begin
          cwctl start --checkpoint {checkpoint} --model mock/writer --cwd . --isolation worktree --wait \
            --prompt 'echo new > a; yes | head -c 4M > z; finish' >&2
          cwctl accept r1 >&2; if cwctl integrate r1; then exit 1; fi
          git status --porcelain; cat a z
-         mount -o remount,size=16m .; cwctl integrate r1 >&2; git status --porcelain; cat a"
+         rm ../ballast; cwctl integrate r1 >&2; git status --porcelain; cat a"
     );
     let shown = world
         .program(on_path("unshare"))

@@ -72,7 +72,8 @@ pub fn sha256(path: impl AsRef<Path>) -> String {
 pub fn tree(folder: &Path) -> Vec<std::path::PathBuf> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder).unwrap().flatten() {
-        if entry.file_type().unwrap().is_dir() {
+        // The kernel keeps a folder for a reader's overlay that only root can enter.
+        if entry.file_type().unwrap().is_dir() && !entry.path().ends_with("work/work") {
             found.extend(tree(&entry.path()));
         }
         found.push(entry.path());

@@ -73,7 +73,7 @@ pub fn read(report: &str) -> Review {
 }
 
 /// What a writer is given of a refusal: all but the minor findings, or the whole reply if it lists no other.
-pub fn to_mend(report: &str, decision: Decision) -> String {
+pub fn to_fix(report: &str, decision: Decision) -> String {
     let (findings, prose) = findings_and_prose(&unfenced(report), decision);
     let blocking = findings.iter().filter(|finding| is_blocking(finding));
     match String::from_iter(blocking.map(|finding| format!("- {finding}\n"))) {
@@ -330,7 +330,7 @@ mod tests {
     fn a_writer_gets_the_prose_and_no_minor_finding() {
         let report = "- [blocking] a.rs:1: It leaks\n- [minor] A typo\n\nThe migration is missing too.\n\nVerdict: changes";
         assert_eq!(
-            to_mend(report, Decision::Changes),
+            to_fix(report, Decision::Changes),
             "- a.rs:1: It leaks\n\nThe review also says:\nThe migration is missing too.\n"
         );
     }

@@ -1,6 +1,6 @@
 //! The assignments of the tasks that a board adds to its todo's.
 
-use super::{correction::check_output, reviewer::what_to_mend};
+use super::{correction::check_output, reviewer::what_to_fix};
 use crate::views::View;
 use cwctl_core::job::{Cause, Task};
 use cwctl_git::{Git, some_paths, trees};
@@ -28,7 +28,7 @@ pub(super) fn brief(
     let text = match cause {
         Cause::Findings(review) => format!(
             "{IN_PLACE} A review of it asked for changes. Fix each finding, or say in your report why it is wrong:\n{}",
-            quoted(&what_to_mend(
+            quoted(&what_to_fix(
                 view,
                 &view.run(review)?.status.review.clone().unwrap_or_default()
             ))

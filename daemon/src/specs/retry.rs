@@ -4,7 +4,7 @@ use super::{
     RunDraft, correction,
     fork::Origin,
     remarks, restack,
-    reviewer::{FINDINGS_HEADING, what_to_mend},
+    reviewer::{FINDINGS_HEADING, what_to_fix},
     task::draft_task,
     workplace,
 };
@@ -111,8 +111,7 @@ pub fn draft_retry(
         continue_conversation(&mut spec, record)?;
     }
     let mut remarks = remarks::up_to(&view.root, record, &last)?;
-    remarks
-        .extend(refusal.map(|review| remarks::now(FINDINGS_HEADING, what_to_mend(view, review))));
+    remarks.extend(refusal.map(|review| remarks::now(FINDINGS_HEADING, what_to_fix(view, review))));
     remarks.extend(note.clone().map(|note| remarks::now("What to do differently", note)));
 
     // Evidence that cannot be read is no reason to refuse another try.

@@ -73,12 +73,12 @@ const OF_CHOICE: &str = "Several workers have each done the same task, and a rev
 correct and complete, and then the simplest.";
 
 /// What a writer is given of a review. Once the reviewer's run is pruned, only its findings are left.
-pub(super) fn what_to_mend(view: &View, review: &Review) -> String {
+pub(super) fn what_to_fix(view: &View, review: &Review) -> String {
     let report = view.run(&review.run).ok().and_then(|reviewer| {
         capped_log::tail(&RunDir(&reviewer.status.run_dir).report(), REVIEW_BYTES).ok()
     });
     match report.filter(|report| !report.is_empty()) {
-        Some(report) => cwctl_keeper::review::to_mend(&report, review.decision),
+        Some(report) => cwctl_keeper::review::to_fix(&report, review.decision),
         None => blocking_findings(review),
     }
 }
@@ -370,7 +370,7 @@ impl Reviews<'_> {
     fn since(&self, review: &Review, trees: Option<(&Git, [&ObjectId; 2])>) -> Result<String> {
         let mut text = section(
             "An earlier review had these findings. See above all whether each is fixed, and raise a new blocking one only for a real fault",
-            &what_to_mend(self.view, review),
+            &what_to_fix(self.view, review),
         );
         if let Some((git, trees)) = trees {
             text += &self.patch("What has changed since that review", git, trees, INLINE_BYTES)?;

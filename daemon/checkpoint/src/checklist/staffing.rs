@@ -60,10 +60,10 @@ pub fn is_test_first(title: &str, details: &str) -> bool {
             r"(?i)\b(meant|supposed) to (fail|leave)\b.{0,40}\b(until|for now|failing)\b|\b(fails?|failing|red) until\b|\bleaves? (it|them|the tests?|the check) (failing|red)\b",
         )
     });
-    static ALSO_MENDS: LazyLock<Regex> =
+    static ALSO_FIXES: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)\b(and|then) (make|get|fix|implement|mend)\b"));
     (TITLE.is_match(title) || ANYWHERE.is_match(title) || ANYWHERE.is_match(details))
-        && !ALSO_MENDS.is_match(title)
+        && !ALSO_FIXES.is_match(title)
 }
 
 #[cfg(test)]

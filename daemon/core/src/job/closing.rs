@@ -3,7 +3,7 @@
 use super::{
     Attempt, Board, Cause, Job, Landing, Look, Move, Task,
     board::FINISH,
-    reviews::{LAST_REVIEW, Mending, mend_as_task, without_verdict},
+    reviews::{Fixing, LAST_REVIEW, fix_as_task, without_verdict},
     task::{Aside, Call},
 };
 use crate::need::{Action, Need, NeedKind};
@@ -13,7 +13,7 @@ use cwctl_protocol::{
 };
 
 /// So many tasks may be added because the whole branch fails its checks.
-const MOST_MENDS_OF_CHECK: usize = 2;
+const MOST_FIXES_OF_CHECK: usize = 2;
 
 /// For a merge of the target that is on its way to the board's branch.
 pub(super) fn catch_up(job: &Job, board: &Board) -> Option<Call> {
@@ -71,10 +71,10 @@ fn last_review(job: &Job) -> Call {
             without_verdict(job, review, "the review of the whole branch", overrule)
                 .unwrap_or(start)
         }
-        Some(opinion) if review.is_refused() => match mend_as_task(job, review) {
-            Mending::Call(call) => call,
-            Mending::Done => start,
-            Mending::GivenUp(reason, seq) => {
+        Some(opinion) if review.is_refused() => match fix_as_task(job, review) {
+            Fixing::Call(call) => call,
+            Fixing::Done => start,
+            Fixing::GivenUp(reason, seq) => {
                 let message =
                     format!("{reason}, the review of the whole branch {}", opinion.describe());
                 Call::User(Need { seq, ..review.need(NeedKind::Review, message, overrule) })
@@ -92,7 +92,7 @@ pub(super) fn ending(job: &Job, board: &Board) -> Option<Move> {
     }
     let fixes = job.tasks.iter().filter(|task| matches!(task.cause, Some(Cause::FailedCheck(_))));
     let check = job.check_that_failed_finish()?;
-    (fixes.count() < MOST_MENDS_OF_CHECK)
+    (fixes.count() < MOST_FIXES_OF_CHECK)
         .then(|| Move::AddTask(Cause::FailedCheck(check.run.clone())))
 }
 

@@ -142,7 +142,7 @@ pub(super) fn without_verdict(
 }
 
 /// What becomes of the findings of a review that has no writer of its own to go back to.
-pub(super) enum Mending {
+pub(super) enum Fixing {
     Call(Call),
     /// A task has fixed them, so the review is to be repeated.
     Done,
@@ -150,20 +150,20 @@ pub(super) enum Mending {
     GivenUp(String, u64),
 }
 
-pub(super) fn mend_as_task(job: &Job, review: &Attempt) -> Mending {
+pub(super) fn fix_as_task(job: &Job, review: &Attempt) -> Fixing {
     let cause = Cause::Findings(review.run.clone());
     let Some(task) = job.tasks.iter().find(|task| task.cause.as_ref() == Some(&cause)) else {
         return match rounds_over(job, review) {
-            Some(reason) => Mending::GivenUp(reason, review.seq),
-            None => Mending::Call(Call::Move(Move::AddTask(cause))),
+            Some(reason) => Fixing::GivenUp(reason, review.seq),
+            None => Fixing::Call(Call::Move(Move::AddTask(cause))),
         };
     };
     match task.attempt(job).filter(|_| task.is_complete(job)) {
-        None => Mending::Call(Call::Patience),
+        None => Fixing::Call(Call::Patience),
         Some(attempt) if attempt.files == 0 => {
-            Mending::GivenUp(format!("after {} changed nothing", task.id), attempt.integrated_seq)
+            Fixing::GivenUp(format!("after {} changed nothing", task.id), attempt.integrated_seq)
         }
-        Some(_) => Mending::Done,
+        Some(_) => Fixing::Done,
     }
 }
 
@@ -222,12 +222,12 @@ impl Latest<'_> {
         if !attempt.is_refused() || job.policy.waits_for_person() || job.board().is_none() {
             return job.board().map(|_| self.object(said));
         }
-        Some(match mend_as_task(job, attempt) {
-            Mending::Call(call) => call,
-            Mending::Done => {
+        Some(match fix_as_task(job, attempt) {
+            Fixing::Call(call) => call,
+            Fixing::Done => {
                 self.make(TaskMove::Retry { run: attempt.run.clone(), onto_branch: true })
             }
-            Mending::GivenUp(reason, seq) => self.object_since(format!("{reason}, {said}"), seq),
+            Fixing::GivenUp(reason, seq) => self.object_since(format!("{reason}, {said}"), seq),
         })
     }
 }

@@ -260,5 +260,5 @@ fn a_commands_changes_can_land_and_its_ignored_files_are_named_where_they_stay()
     let run = world.exec("--on big --wait", "touch built").json();
     let refusal = world.on("worktree remove", &run).refused(3, "would-lose-work");
     assert_has(&refusal, "built");
-    assert_has(&refusal, far.path("home").to_str().unwrap());
+    assert_has(&refusal, far.path("home").canonicalize().unwrap().to_str().unwrap());
 }

@@ -231,6 +231,8 @@ fn codexs_profile_holds_in_every_mode_and_on_both_sides() {
     for is_default in [true, false] {
         let world = AgentWorld::new(Agent::Codex);
         world.commit(&[("secret", SECRET), ("keys/a.pem", SECRET), ("open", "READABLE")]);
+        // Codex makes and removes these if they are absent, which can trip its own search for `*.pem`.
+        world.commit(&[(".codex/keep", ""), (".agents/keep", "")]);
         let default = if is_default { "mine" } else { ":workspace" };
         world.codex_settings(&format!("default_permissions = '{default}'\n{profile}"));
         let choice = if is_default { "" } else { "-c default_permissions=mine" };

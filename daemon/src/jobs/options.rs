@@ -14,8 +14,10 @@ use cwctl_protocol::{
 use cwctl_system::names::random_letters;
 use cwctl_worktree::include;
 use jiff::Timestamp;
-use std::path::Path;
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 /// A job with no tasks or policy yet.
 pub fn new_job(

@@ -44,7 +44,9 @@ impl Said {
         if Self::is_plan(item) {
             return Some(self.plan.insert(text()));
         }
-        Self::is_part(item).then_some(())?;
+        if !Self::is_part(item) {
+            return None;
+        }
         if std::mem::replace(&mut self.is_partial, item.get("phase").is(PARTIAL)) {
             self.earlier_parts += &format!("{}\n\n", self.message);
         }

@@ -19,8 +19,8 @@ pub fn advise(status: &mut Status) {
     let after_bad_ending =
         || Action::after_bad_ending(id.clone(), *state, status.failure.as_ref()).to_string();
     let is_by_provider = status.failure.as_ref().is_some_and(|failure| failure.class.is_some());
-    let is_by_budget =
-        status.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Budget);
+    let is_by_budget = *state == RunState::Failed
+        && status.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Budget);
     // A keeper that was lost may have made it without saying so.
     let was_lost = *state == RunState::Unknown
         || status.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Lost);
@@ -46,14 +46,11 @@ pub fn advise(status: &mut Status) {
             "cwctl plan status {}; only if that board has finished without it, cwctl integrate {id}",
             board.unwrap_or_default()
         ),
-        // A board's commands are only its checks.
+        // A board's commands are only its checks, and only it knows whether its budget has been raised.
         (_, state, _)
-            if board.is_some() && (state == RunState::Accepted || *kind == Kind::Command) =>
+            if board.is_some()
+                && (state == RunState::Accepted || *kind == Kind::Command || is_by_budget) =>
         {
-            format!("cwctl plan status {}", board.unwrap_or_default())
-        }
-        // Only the board knows whether its budget has been raised since.
-        (_, RunState::Failed, _) if board.is_some() && is_by_budget => {
             format!("cwctl plan status {}", board.unwrap_or_default())
         }
         (_, RunState::Failed, _) if is_by_provider => after_bad_ending(),

@@ -83,6 +83,13 @@ pub struct CheckResult {
     pub output: Option<String>,
 }
 
+impl CheckResult {
+    /// Whether it passed when it was repeated. None unless that was on the files that were judged.
+    pub fn passed_since(&self) -> Option<bool> {
+        (self.run.is_some() && !self.stale).then_some(self.passed == Some(true))
+    }
+}
+
 /// Runs a run's check again on its files as they are now, with no model turn. Replies when it has ended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]

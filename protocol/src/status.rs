@@ -21,6 +21,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::{fmt, path::PathBuf};
 
+/// The role of a run that was started only to check other work.
+pub const CHECK_ROLE: &str = "check";
+
 /// The same in `status.json` and on the wire.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase", default)]

@@ -123,6 +123,21 @@ fn a_task_that_fails_its_check_with_no_change_keeps_a_worktree_to_fix_it_in() {
 }
 
 #[test]
+fn a_finish_that_uncommitted_files_held_up_names_the_command_to_repeat() {
+    let world = World::new();
+    let board = world.board("- [ ] T1 One\n  echo task > file; finish\n", "").json();
+    world.rested();
+    world.on("accept", &world.task("T1")).json();
+    world.write("repo/file", "mine\n");
+    world.on("plan finish", &board).run().exits(3);
+    assert_has(
+        world.on("plan status", &board).json().str("/nextAction"),
+        &format!("stash or move them, then run `cwctl plan finish {}`", board.id()),
+    );
+    assert_eq!(read(world.repo.join("file")), "mine\n");
+}
+
+#[test]
 fn conflicts_that_a_worker_left_alone_can_be_resolved_by_hand() {
     let world = World::new();
     world.commit(&[("file", "base\n")]);

@@ -14,7 +14,7 @@ use cwctl_keeper::spec::{CommandSpec, RunSpec, Work};
 use cwctl_protocol::{
     Error, ErrorKind, ObjectId, Result, build,
     exec::Exec,
-    status::{Isolation, Sandbox},
+    status::{CHECK_ROLE, Isolation, Sandbox},
 };
 use cwctl_worktree as worktree;
 
@@ -38,6 +38,7 @@ pub fn draft_check(
     start.idle_seconds = None;
     let exec = build!(Exec { command: vec![":".to_owned()], shell: true, close_stdin: true });
     let mut draft = draft_command(view, &exec.with_options(start), submitter)?;
+    draft.spec.role = CHECK_ROLE.to_owned();
     draft.spec.warnings.clear();
     Ok(draft)
 }
@@ -77,7 +78,7 @@ pub fn draft_recheck(
         check: last.check,
         worktree: last.worktree,
         examines: Some(examination),
-        ..RunSpec::plain("check", last.scope, Work::Command(nothing))
+        ..RunSpec::plain(CHECK_ROLE, last.scope, Work::Command(nothing))
     };
     place_again(
         &view.root,

@@ -11,6 +11,7 @@ use cwctl_core::{
 };
 use cwctl_protocol::{
     RunId, build,
+    evidence::CheckResult,
     plan::{Plan, PlanReport},
     review::Judge,
     reviewer::{Review, Severity},
@@ -219,7 +220,7 @@ fn story_of(status: &Status) -> String {
             text += &format!("  {}", item(&format!("Warning on its verdict: {}", edit.message)));
         }
         if verdict.ended_as.ended_badly()
-            && status.check.as_ref().is_some_and(|it| it.passed == Some(true) && !it.stale)
+            && status.check.as_ref().and_then(CheckResult::passed_since) == Some(true)
         {
             text += &format!("  {}", item("Its check has passed since."));
         }

@@ -11,7 +11,7 @@ pub async fn run(cx: &mut Context, run: Run) -> Result<Exit> {
         show::run::heading(out, status);
         show::review::outline(out, status);
         match has_passed {
-            true => show::run::next_step(out, status),
+            true => show::next::next_step(out, status),
             false => show::field(out, "next", format!("cwctl logs {} --stream check", status.id)),
         }
     });

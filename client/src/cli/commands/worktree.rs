@@ -61,7 +61,7 @@ pub async fn run(cx: &mut Context, command: Command) -> Result<()> {
     cx.out.reply(&reply.raw, || {
         show::run::heading(cx.out, &reply.value);
         show::review::worktree(cx.out, &reply.value);
-        show::run::next_step(cx.out, &reply.value);
+        show::next::next_step(cx.out, &reply.value);
     });
     Ok(())
 }

@@ -3,6 +3,7 @@
 pub mod go;
 pub mod group;
 pub mod handoff;
+pub mod next;
 pub mod plan;
 pub mod review;
 pub mod reviewer;

@@ -1,9 +1,9 @@
 //! A run's changes, worktree and verdict, as text for people.
 
-use super::{count, field, reviewer, run, styled_field};
+use super::{count, field, next::next_step, reviewer, run, styled_field};
 use crate::cli::output::{BAD, GOOD, NOTABLE, Output, Span};
 use cwctl_protocol::{
-    evidence::{Changes, Diff},
+    evidence::{Changes, CheckResult, Diff},
     status::{State, Status},
     text::{command_excerpt, excerpt, some_of},
     worktree::WorktreeState,
@@ -121,9 +121,9 @@ pub fn earlier_ending(out: Output, status: &Status) {
         return;
     };
     let kind = status.failure.as_ref().map(|it| format!(" ({})", it.kind));
-    let since = match status.check.as_ref().filter(|check| check.run.is_some() && !check.stale) {
-        Some(check) if check.passed == Some(true) => "its check has passed since",
-        Some(_) => "its check still fails",
+    let since = match status.check.as_ref().and_then(CheckResult::passed_since) {
+        Some(true) => "its check has passed since",
+        Some(false) => "its check still fails",
         None => "no check was run again",
     };
     let ending = format!("{}{}; {since}", verdict.ended_as, kind.unwrap_or_default());
@@ -147,7 +147,7 @@ pub fn verdict(out: Output, status: &Status) {
     }
     verdict.note.iter().for_each(|note| field(out, "note", excerpt(note, 300)));
     integrated(out, status);
-    run::next_step(out, status);
+    next_step(out, status);
 }
 
 pub fn integration(out: Output, status: &Status) {
@@ -169,7 +169,7 @@ pub fn integration(out: Output, status: &Status) {
         done.checkout.iter().for_each(|top| field(out, "updated", top.display()));
     }
     run::warnings(out, &done.warnings);
-    run::next_step(out, status);
+    next_step(out, status);
 }
 
 /// What a reviewer reads above the patch.

@@ -26,6 +26,23 @@ fn a_board_is_worked_checked_and_reviewed_there_and_lands_here() {
 }
 
 #[test]
+fn a_task_that_fails_its_check_there_with_no_change_has_a_worktree_here_to_fix_it_in() {
+    let world = World::new();
+    let far = Far::new(&world, "");
+    world.board("- [ ] T1 One\n  finish\n", "--on big").flag("--check", "test -f two").json();
+    world.rested();
+    let run = world.task("T1");
+    assert_eq!(run["worktree"]["keptBecause"], "its check fails");
+    world.write(format!("{}/two", run.str("/worktree/path")), "by hand\n");
+    world.on("accept", &run).json();
+    world.say("plan finish").json();
+    assert_eq!(read(world.repo.join("two")), "by hand\n");
+    world.assert_no_worktree();
+    world.say("daemon stop").text();
+    assert_eq!(far.holds("worktrees"), [""; 0]);
+}
+
+#[test]
 fn a_pool_is_filled_by_its_slots_and_a_task_may_name_its_machine() {
     let world = World::new();
     let (_big, small) = (Far::new(&world, "slots = 2"), Far::unlisted(&world, "small"));

@@ -7,7 +7,7 @@ use super::{
     control::Control,
 };
 use crate::spec::{Guest, RunSpec};
-use cwctl_core::run::{Examination, WorktreeChange};
+use cwctl_core::run::WorktreeChange;
 use cwctl_git::{
     Git,
     discarded::Found,
@@ -274,20 +274,8 @@ impl Site {
         }
     }
 
-    /// Why the user may want to fix a task's files by hand, even if its worker changed none.
-    fn need_of_user(&self) -> Option<&'static str> {
-        let is_task = self.spec.part.as_ref().is_some_and(|part| !part.is_aside)
-            || matches!(self.spec.examines, Some(Examination::CheckForVerdict(_)));
-        let has_failed = matches!(self.control.observed().check, Some((Some(false), _)));
-        match is_task && self.spec.mode == Mode::Write {
-            true if !self.spec.conflicts_in_base.is_empty() => Some("it has conflicts to resolve"),
-            true if has_failed => Some("its check fails"),
-            _ => None,
-        }
-    }
-
     fn settle_worktree(&mut self) -> Result<()> {
-        let need = self.need_of_user();
+        let need = self.spec.need_of_user(&self.control.observed());
         let Some(worktree) = &mut self.worktree else { return Ok(()) };
         let listing = self.watched.as_mut().and_then(|watched| watched.listing.take());
         // What this misses only makes the worktree stay.

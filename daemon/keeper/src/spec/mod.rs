@@ -16,7 +16,7 @@ use cwctl_core::{
     job::BOARD_PREFIX,
     lease::Scope,
     queue::Slot,
-    run::{Examination, Idempotency, Part},
+    run::{Examination, Idempotency, Observed, Part},
 };
 use cwctl_git::Repo;
 use cwctl_protocol::{
@@ -290,6 +290,18 @@ impl RunSpec {
             Some(&self.task_id).filter(|task| *task != UNNAMED).map(|task| format!("{task}: "));
         let subject = excerpt(&format!("{}{line}", task.unwrap_or_default()), 72);
         format!("{}\n\nCwctl-Run: {}", printable_line(&subject), self.id)
+    }
+
+    /// Why the user may want to fix a task's files by hand, even if its worker changed none.
+    pub fn need_of_user(&self, observed: &Observed) -> Option<&'static str> {
+        let is_task = self.part.as_ref().is_some_and(|part| !part.is_aside)
+            || matches!(self.examines, Some(Examination::CheckForVerdict(_)));
+        let has_failed = matches!(observed.check, Some((Some(false), _)));
+        match is_task && self.mode == Mode::Write {
+            true if !self.conflicts_in_base.is_empty() => Some("it has conflicts to resolve"),
+            true if has_failed => Some("its check fails"),
+            _ => None,
+        }
     }
 
     pub fn sandbox_kind(&self) -> Sandbox {

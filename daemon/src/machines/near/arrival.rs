@@ -204,12 +204,18 @@ impl Arrival {
             return taken;
         }
         let work = std::mem::replace(&mut ended.work, Ok(None));
+        let need = match &ended.how {
+            Finale::Recorded(outcome) => self.spec.need_of_user(&outcome.observed),
+            Finale::Unrecorded(_) | Finale::Lost(_) => None,
+        };
         let result = Worktree::open(&self.root, self.spec.first_attempt(), &self.env).and_then(
             |mut tree| {
                 let existed = tree.record.holds_anything();
                 tree.record.last_run = self.spec.guest_of().unwrap_or(&self.spec.id).clone();
                 let result = work.and_then(|work| match work {
-                    Some(work) => self.take_work(&mut tree, &work, departure, files, &mut taken),
+                    Some(work) => {
+                        self.take_work(&mut tree, &work, need, departure, files, &mut taken)
+                    }
                     None => Ok(()),
                 });
                 if result.is_err() {
@@ -264,10 +270,12 @@ impl Arrival {
         self.store().open(&Git::new(record.parent.shared(), &self.env)?)
     }
 
+    /// `need` is a reason to keep the worktree even if nothing was done there.
     fn take_work(
         &self,
         tree: &mut Worktree,
         work: &Work,
+        need: Option<&str>,
         departure: &Departure,
         files: &Path,
         taken: &mut Taken,
@@ -283,7 +291,11 @@ impl Arrival {
             only_there: work.only_there.clone(),
         };
         // Most runs that only read or check leave nothing, and so need no files here.
-        if work.is_untouched && !tree.record.is_handed && !tree.record.holds_anything() {
+        if work.is_untouched
+            && need.is_none()
+            && !tree.record.is_handed
+            && !tree.record.holds_anything()
+        {
             store.save(BASELINE, &Span::new(&tree.record.parent, &contents.baseline, None))?;
             (tree.record.stage, tree.record.elsewhere) = (Stage::Removed, Some(copy));
             tree.save()?;
@@ -315,7 +327,7 @@ impl Arrival {
             {
                 record.info.target_branch = Some(onto.branch.clone());
             }
-            tree.settle(None, None)?;
+            tree.settle(None, need)?;
         }
         work.passed.save(&store, id);
         let repo = tree.record.repo().unwrap_or(tree.record.parent.clone());

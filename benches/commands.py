@@ -60,11 +60,17 @@ def beside_peers(world: World) -> Iterator[str]:
     )
     yield row("`status`", ours, peer=("pueue", theirs), most_ratio=0.6)
     yield row("The same", ours, peer=("task-spooler", spooler))
-    ours, spooler = in_turns(
-        300, lambda: world.time("cwctl", "exec", "--wait", "--", "true"), lambda: world.time("tsp", "-f", "true")
-    )
+
+    def submitted(*words: str) -> list[float]:
+        return in_turns(
+            1000, lambda: world.time("cwctl", "exec", "--wait", "--", *words), lambda: world.time("tsp", "-f", *words)
+        )
+
+    ours, spooler = submitted("true")
     yield row("Submit `true` and wait", ours, peer=("task-spooler", spooler), most_ratio=3)
     yield row("The same", ours, peer=("pueue", pueue))
+    ours, spooler = submitted("echo", "hello")
+    yield row("Submit `echo hello`, wait, and show its output", ours, peer=("task-spooler", spooler))
 
     def floor(files: int) -> float:
         """What no design with a keeper and a journal can spare: three processes, and two syncs."""

@@ -37,7 +37,7 @@ use std::{
     ffi::OsString,
     io::{self, Write},
     os::unix::process::CommandExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
     sync::atomic::{AtomicUsize, Ordering},
 };
@@ -97,9 +97,22 @@ enum Role {
     },
 }
 
+impl Arguments {
+    /// Every run waits for its keeper to start, so the daemon's own call of one skips the parser.
+    fn read() -> Self {
+        match &Vec::from_iter(std::env::args_os())[..] {
+            [_, role, state] if role == "keeper" && Path::new(state).is_absolute() => {
+                let role = Some(Role::Keeper { state: state.into(), foreground: false });
+                Self { detached: false, log_to_file: false, role }
+            }
+            words => Self::parse_from(words),
+        }
+    }
+}
+
 /// The entry point of `cwctld`.
 pub fn main() -> ExitCode {
-    let Arguments { detached, log_to_file, role } = Arguments::parse();
+    let Arguments { detached, log_to_file, role } = Arguments::read();
     let is_daemon = role.is_none();
     if detached {
         process::close_inherited_descriptors();

@@ -1,4 +1,5 @@
 use crate::support::*;
+use std::process::Command;
 
 #[test]
 fn a_command_gets_its_words_as_they_are_and_a_shell_only_if_asked() {
@@ -11,6 +12,34 @@ fn a_command_gets_its_words_as_they_are_and_a_shell_only_if_asked() {
     let run = world.say("exec --wait").running(script).json_exiting(1);
     assert_eq!(run.ending(), "failed spawn");
     assert_has(run.str("/failure/message"), "--shell");
+}
+
+#[test]
+fn a_bare_name_runs_the_program_that_a_shell_would_find() {
+    let world = World::new();
+    let printed = |path: &str, words: &[&str]| {
+        let path = format!("{path}{}", world.path("bin").display());
+        let shown = world.say("exec --wait").env("PATH", path).running(words).text();
+        shown.split_once('\n').unwrap().1.to_owned()
+    };
+    assert_eq!(printed("", &["bash", "-c", "echo $0"]), "bash\n");
+    let own = world.write("own.txt", "echo with no first line\n");
+    let folder = world.repo.join("tools");
+    let installed = Command::new("install").arg("-D").arg(own).arg(folder.join("bash")).status();
+    assert!(installed.unwrap().success());
+    for first in ["tools:", &format!("{}:", folder.display())] {
+        assert_eq!(printed(first, &["bash"]), "with no first line\n");
+    }
+}
+
+#[test]
+fn waiting_for_a_silent_command_gives_its_id_its_ending_and_its_exit_code() {
+    let world = World::new();
+    for (script, code, ending) in [("true", 0, "finished"), ("exit 7", 1, "exit status 7")] {
+        let Outcome { stdout, stderr, .. } = world.exec("--wait", script).run().exits(code);
+        assert_eq!(stdout, format!("{}\n", world.say("list").json()["runs"][0].id()));
+        assert_has(stderr, ending);
+    }
 }
 
 #[test]

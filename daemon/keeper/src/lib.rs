@@ -77,7 +77,10 @@ use std::{
     ffi::OsString,
     fs::File,
     io,
-    os::{fd::OwnedFd, unix::fs::MetadataExt},
+    os::{
+        fd::OwnedFd,
+        unix::{fs::MetadataExt, process::CommandExt},
+    },
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,
@@ -229,8 +232,9 @@ impl Keeper {
         let words = confinement
             .map_or(Ok(words.to_vec()), |confinement| confinement.policy.around(words))?;
         let env = &self.submitter.env;
-        let mut command = cli::command(words[0].as_ref(), env, &self.spec.cwd).into_std();
-        command.args(&words[1..]);
+        let program = process::binary_on_path(env, &words[0]).unwrap_or(words[0].clone().into());
+        let mut command = cli::command(&program, env, &self.spec.cwd).into_std();
+        command.arg0(&words[0]).args(&words[1..]);
         if let Some(isolated) = &self.spec.worktree {
             for (name, _) in env.iter().filter(|(name, _)| redirects_git(name)) {
                 command.env_remove(name);

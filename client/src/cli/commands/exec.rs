@@ -17,6 +17,9 @@ use nix::{
 };
 use std::os::fd::AsFd;
 
+/// How long `--wait` lets the starting call take, in the hope that its reply is the only one needed.
+const BRIEF_SECONDS: f64 = 0.02;
+
 #[derive(clap::Args)]
 #[command(override_usage = "cwctl exec [OPTIONS] -- <CMD>...")]
 pub struct Arguments {
@@ -38,20 +41,22 @@ pub struct Arguments {
 }
 
 pub async fn run(cx: &mut Context, flags: Arguments) -> Result<Exit> {
-    let call =
-        build!(Exec { detach_after_seconds: flags.detach_after, close_stdin: flags.close_stdin });
+    let out = cx.out;
+    let detach_after_seconds =
+        flags.detach_after.or((flags.wait && !out.is_json).then_some(BRIEF_SECONDS));
+    let call = build!(Exec { detach_after_seconds, close_stdin: flags.close_stdin });
     let call = flags.program.over(call, flags.options);
     let options = flags.identity.over(call.options(), &Base::here());
     let Reply { value: Executed { status, output, .. }, raw } =
         submit::through_restart(cx, &call.with_options(options)).await?;
-    let out = cx.out;
     if has_input_waiting() && !flags.close_stdin && !status.state.has_ended() {
         out.warn(&format!(
             "what is piped in here is not passed on; use `cwctl send {} --file - --eof`",
             status.id
         ));
     }
-    if flags.wait {
+    // `output` has the two streams in one, and a wait keeps them apart.
+    if flags.wait && output.as_deref() != Some("") {
         submit::announce_wait(out, &status);
         return follow(cx, &status.id).await;
     }

@@ -59,10 +59,10 @@ pub fn lookup(pid: i32) -> Option<Entry> {
     })
 }
 
-/// The environment that a process started with.
-pub fn environment(pid: i32) -> Option<Environment> {
+/// Those of the variables that a process started with whose `NAME=value` is wanted.
+pub fn variables(pid: i32, is_wanted: fn(&&[u8]) -> bool) -> Option<Environment> {
     let block = read(pid, "environ")?;
-    Some(super::parse_environment(block.split(|&byte| byte == 0)))
+    Some(super::parse_environment(block.split(|&byte| byte == 0).filter(is_wanted)))
 }
 
 pub fn working_directory(pid: i32) -> Option<PathBuf> {

@@ -70,8 +70,8 @@ pub fn lookup(pid: i32) -> Option<Entry> {
     })
 }
 
-/// The environment that a process started with.
-pub fn environment(pid: i32) -> Option<Environment> {
+/// Those of the variables that a process started with whose `NAME=value` is wanted.
+pub fn variables(pid: i32, is_wanted: fn(&&[u8]) -> bool) -> Option<Environment> {
     const ARG_MAX: usize = 1 << 20;
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid];
     let (mut block, mut length) = (vec![0u8; ARG_MAX], ARG_MAX);
@@ -91,7 +91,10 @@ pub fn environment(pid: i32) -> Option<Environment> {
     let strings = strings.split(|&byte| byte == 0).skip(1).skip_while(|text| text.is_empty());
     let variables = strings.skip(u32::from_ne_bytes(*count) as usize);
     Some(super::parse_environment(
-        variables.skip_while(|text| text.is_empty()).take_while(|text| !text.is_empty()),
+        variables
+            .skip_while(|text| text.is_empty())
+            .take_while(|text| !text.is_empty())
+            .filter(is_wanted),
     ))
 }
 

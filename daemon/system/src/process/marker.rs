@@ -22,7 +22,7 @@ impl Marker {
     }
 
     pub fn of(entry: &Entry) -> Option<Self> {
-        let env = system::environment(entry.pid)?;
+        let env = system::variables(entry.pid, |variable| variable.starts_with(b"CWCTL_RUN_"))?;
         let run = RunId::parse(env.get(RUN_ID_VARIABLE)?.to_str()?)?;
         Some(Self { root: env.path(RUN_ROOT_VARIABLE)?, run })
     }

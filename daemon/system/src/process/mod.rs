@@ -18,10 +18,8 @@ mod system;
 
 #[cfg(target_os = "linux")]
 pub use mounts::set_mount_read_only;
-pub use search::{is_executable, on_path};
-pub use system::{
-    environment, exited, own_executable, signal, sleep_until, umask, working_directory,
-};
+pub use search::{binary_on_path, is_executable, on_path};
+pub use system::{exited, own_executable, signal, sleep_until, umask, working_directory};
 
 use cwctl_protocol::{Environment, build, status::Process};
 use nix::sys::signal::Signal;
@@ -48,6 +46,11 @@ impl Entry {
 
 pub fn identify(pid: u32) -> Option<Process> {
     Some(system::lookup(pid.try_into().ok()?)?.identity())
+}
+
+/// The environment that a process started with.
+pub fn environment(pid: i32) -> Option<Environment> {
+    system::variables(pid, |_| true)
 }
 
 pub fn is_from_earlier_boot(process: &Process) -> bool {

@@ -42,7 +42,7 @@ class World(ExitStack):
     def __init__(self, build: Path = PROJECT / "target/release") -> None:
         super().__init__()
         self.home = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="cwctl-bench-")))
-        self.root = self.home / "root"
+        self.root = self.home / "cwctl"
         self.work = self.home / "work"
         self.work.mkdir()
         programs = ["node/bin", "pi/node_modules/.bin", "pueue/bin"]

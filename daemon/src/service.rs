@@ -40,8 +40,7 @@ pub async fn main(Options { detached, log_to_file }: Options) -> Result<()> {
     let failed = |cause| Error::io("serve", root.path(), &cause);
     let activated = activated.map_err(failed)?;
     let pid = std::process::id() as i32;
-    let own_run = marker::enclosing_runs(pid, root.path()).next();
-    if let Some(run) = own_run.or_else(|| marker::enclosing_guest(pid, root.path())) {
+    if let Some(run) = marker::enclosing_run(pid, root.path(), |_| true) {
         return Err(Error::new(
             ErrorKind::NestedLaunch,
             format!("the daemon cannot be started from inside the run {run}"),

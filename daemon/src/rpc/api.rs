@@ -52,10 +52,8 @@ impl Context {
     pub async fn submitter(&self, sent: Option<Environment>) -> Result<Submitter> {
         let (daemon, caller) = (self.daemon.clone(), self.caller);
         blocking(move || {
-            let mut enclosing =
-                caller.into_iter().flat_map(|pid| marker::enclosing_runs(pid, daemon.root.path()));
-            let own = enclosing.find(|run| is_sandboxed(&daemon.view(), run));
-            match own.or_else(|| marker::enclosing_guest(caller?, daemon.root.path())) {
+            let counts = |run: &_| is_sandboxed(&daemon.view(), run);
+            match caller.and_then(|pid| marker::enclosing_run(pid, daemon.root.path(), counts)) {
                 Some(run) => Err(Error::new(
                     ErrorKind::NestedLaunch,
                     format!("the daemon runs no program for the sandboxed worker of run {run}"),
@@ -192,8 +190,8 @@ async fn refuse_workers(cx: &Context, method: &'static str) -> Result<()> {
     let (daemon, Some(pid)) = (cx.daemon.clone(), cx.caller) else { return Ok(()) };
     blocking(move || {
         let refusal = |problem, hint| Err(Error::new(ErrorKind::NestedLaunch, problem, hint));
-        let own = marker::enclosing_runs(pid, daemon.root.path()).find(|run| is_worker(&daemon.view(), run));
-        if let Some(run) = own.or_else(|| marker::enclosing_guest(pid, daemon.root.path())) {
+        let counts = |run: &_| is_worker(&daemon.view(), run);
+        if let Some(run) = marker::enclosing_run(pid, daemon.root.path(), counts) {
             return refusal(
                 format!("`{method}` was called from inside the worker of run {run}"),
                 "Workers may only read. Finish the assignment, and say in the report what else is needed.",

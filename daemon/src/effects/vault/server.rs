@@ -40,7 +40,7 @@ fn is_from_a_run(peer: &UnixStream, root: &Path) -> bool {
         let peer = peer.try_clone().ok().filter(|stream| stream.set_nonblocking(true).is_ok())?;
         tokio::net::UnixStream::from_std(peer).ok()?.peer_cred().ok()?.pid()
     };
-    pid().is_some_and(|pid| marker::enclosing_runs(pid, root).next().is_some())
+    pid().is_some_and(|pid| marker::enclosing_run(pid, root, |_| true).is_some())
 }
 
 fn serve(mut daemon: UnixStream, contents: &mut Contents) -> io::Result<()> {

@@ -28,25 +28,22 @@ impl Marker {
     }
 }
 
-/// The runs under `root` that a process is part of. A keeper is marked too, and adopts orphans, so
-/// neither clearing the environment nor detaching hides a process.
-pub fn enclosing_runs(pid: i32, root: &Path) -> impl Iterator<Item = RunId> {
-    let markers = super::lineage(pid).filter_map(|entry| Marker::of(&entry));
-    let is_own = move |marker: &Marker| marker.root == root || is_guest_folder(&marker.root, root);
-    markers.filter(is_own).map(|marker| marker.run)
+/// The nearest run that a process is part of: one under `root` that `counts`, or one that another
+/// machine's daemon has sent here. A keeper is marked too, and adopts orphans, so neither clearing
+/// the environment nor detaching hides a process.
+pub fn enclosing_run(pid: i32, root: &Path, counts: impl Fn(&RunId) -> bool) -> Option<RunId> {
+    // Only the user's usual control root has the guests beside it.
+    let guests = root.ends_with("cwctl").then(|| root.with_file_name(GUESTS));
+    let is_guest = |marker: &Marker| guests.is_some() && marker.root.parent() == guests.as_deref();
+    let is_own = |marker: &Marker| marker.root == root || is_guest_folder(&marker.root, root);
+    super::lineage(pid)
+        .filter_map(|entry| Marker::of(&entry))
+        .find(|marker| is_guest(marker) || (is_own(marker) && counts(&marker.run)))
+        .map(|marker| marker.run)
 }
 
 /// A run that was sent to another machine may be on this one after all, as on a cluster's only node.
 fn is_guest_folder(folder: &Path, root: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
     fs::read(Root::at(root.to_owned()).identity()).is_ok_and(|identity| name.starts_with(&identity))
-}
-
-/// The run that a process is part of, if another machine's daemon has sent that here. Only the
-/// user's usual control root, which has the guests beside it, is concerned.
-pub fn enclosing_guest(pid: i32, root: &Path) -> Option<RunId> {
-    let guests = root.ends_with("cwctl").then(|| root.with_file_name(GUESTS))?;
-    let mut markers = super::lineage(pid).filter_map(|entry| Marker::of(&entry));
-    let is_guest = |marker: &Marker| marker.root.parent() == Some(&guests);
-    markers.find(is_guest).map(|marker| marker.run)
 }

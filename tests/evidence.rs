@@ -102,6 +102,20 @@ fn a_blocked_worker_whose_check_passes_is_still_only_finished() {
 }
 
 #[test]
+fn a_file_of_the_parent_checkout_that_only_becomes_ignored_has_not_changed() {
+    let world = World::new();
+    world.commit(&[("file", "a\n")]);
+    let [_, edited] =
+        ["kept", "edited"].map(|name| world.write(format!("repo/{name}.local"), "a\n"));
+    let script = format!(
+        "mkdir -p ~/.config/git; echo '*.local' > ~/.config/git/ignore; echo b >> {}; finish",
+        edited.display()
+    );
+    let run = world.isolated(&script).flag("--sandbox", "none").args(["--wait"]).json();
+    assert!(run.warning("parent-changed").ends_with(": edited.local"), "{}", run["warnings"]);
+}
+
+#[test]
 fn unguarded_writing_into_the_parent_checkout_gets_a_warning_and_an_integration_there_does_not() {
     let world = World::new();
     world.commit(&[("file", "a\n")]);

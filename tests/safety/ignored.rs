@@ -46,6 +46,39 @@ fn nor_is_a_copy_that_the_worker_took_or_that_only_an_uncommitted_rule_ignores()
 }
 
 #[test]
+fn an_untracked_file_that_a_new_rule_ignores_is_neither_deleted_nor_new() {
+    for flags in ["--isolation none", "--isolation worktree --carry"] {
+        let world = World::new();
+        world.commit(&[("committed.local", "a\n")]);
+        let small = world.write("repo/small.local", "mine\n");
+        let huge = world.write("repo/huge.local", vec![b'a'; 9 << 20]);
+        let script = "echo '*.local' > .gitignore; git rm -q --cached committed.local; finish";
+        let run = world.start(script).args(flags.split(' ')).args(["--wait"]).json();
+        assert_eq!(
+            run["changes"].each("files", "path"),
+            [".gitignore", "committed.local"],
+            "{flags}"
+        );
+        for name in ["small.local", "huge.local"] {
+            assert_lacks(&run["warnings"], name);
+        }
+        world.land(&run);
+        assert_eq!(world.git(["ls-tree", "--name-only", "main"]), ".gitignore\n", "{flags}");
+        assert!(read(small) == "mine\n" && huge.exists(), "{flags}");
+    }
+}
+
+#[test]
+fn a_new_rule_does_not_hide_that_an_untracked_file_was_overwritten() {
+    let world = World::new();
+    world.commit(&[("file", "a\n")]);
+    world.write("repo/notes.local", "mine\n");
+    let run = world.run("echo '*.local' > .gitignore; echo s3cret > notes.local; finish");
+    assert_has(&run["warnings"], "discarded: notes.local");
+    assert_lacks(world.on("diff", &run).text(), "+s3cret");
+}
+
+#[test]
 fn a_rule_that_the_users_secret_needs_is_missed_though_the_worktree_lacks_the_file() {
     let world = lived_in();
     assert_has(world.work("echo node_modules > .gitignore").warning("no-longer-ignored"), ".env");

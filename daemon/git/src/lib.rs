@@ -22,6 +22,7 @@ pub mod work;
 pub mod committer;
 mod git;
 mod memo;
+mod newly_ignored;
 mod ref_files;
 mod repo;
 mod top;

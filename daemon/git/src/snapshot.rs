@@ -5,7 +5,7 @@ use super::{
     fingerprint::{self, Fingerprints},
     ignored::{self, Ignored},
     listing::Listing,
-    path_list, trees,
+    newly_ignored, path_list, trees,
 };
 use cwctl_protocol::{ObjectId, Result, Sha256, build, status::Checkout};
 use nix::unistd::{AccessFlags, access};
@@ -64,7 +64,7 @@ impl Budget {
     /// For work.
     pub const WORK: Self = Self { file_bytes: 100 << 20, bytes: 1 << 30, files: 100_000 };
 
-    fn take(&mut self, bytes: u64) -> bool {
+    pub(super) fn take(&mut self, bytes: u64) -> bool {
         let fits = bytes <= self.file_bytes.min(self.bytes) && self.files > 0;
         if fits {
             (self.bytes, self.files) = (self.bytes - bytes, self.files - 1);
@@ -180,7 +180,7 @@ impl Snapshot {
         withheld.sort_unstable();
         let new_ignored = known.map(|known| known.new_among(&git.repo.top, &listing.ignored));
         let merge_head = fs::read_to_string(git.repo.git_dir.join("MERGE_HEAD"));
-        Ok(Self {
+        let mut now = Self {
             head: listing.head.clone(),
             merge_head: merge_head.ok().and_then(|ids| ObjectId::parse(ids.lines().next()?)),
             branch: listing.branch.clone(),
@@ -198,7 +198,11 @@ impl Snapshot {
             ignored: None,
             new_ignored: new_ignored.unwrap_or_default(),
             withheld,
-        })
+        };
+        if let Some(baseline) = baseline.filter(|baseline| baseline.dirty_paths > 0) {
+            newly_ignored::put_back(git, baseline, &mut now, copies.then_some(budget))?;
+        }
+        Ok(now)
     }
 
     /// This start of some work, with what others did between a pause in it and its going on. In the
@@ -237,7 +241,7 @@ impl Snapshot {
 
 /// The tree of `head` without the files `gone`, and with the files `present` as they are. Work is
 /// looked at several times on its way to a branch, and is stored only the first time.
-fn tree_with(
+pub(super) fn tree_with(
     git: &Git,
     head: Option<&ObjectId>,
     gone: &[&PathBuf],
@@ -275,6 +279,6 @@ fn tree_with(
     Ok(tree)
 }
 
-fn is_readable(path: &Path, found: &fs::Metadata) -> bool {
+pub(super) fn is_readable(path: &Path, found: &fs::Metadata) -> bool {
     found.is_symlink() || (found.is_file() && access(path, AccessFlags::R_OK).is_ok())
 }

@@ -194,7 +194,7 @@ impl Site {
             self.control.warn(Warning::new(WarningKind::WorktreeUnsettled, error.message));
         }
         let (git, before) = self.parent.as_ref()?;
-        let now = Snapshot::take(git, Budget::NOTHING, None).ok()?;
+        let now = Snapshot::take(git, Budget::NOTHING, Some(before)).ok()?;
         let mut changed = fingerprint::differing(&before.opaque, &now.opaque);
         changed.retain(|&path| Some(git.repo.top.join(path)) != self.todo);
         let has_moved = (&before.head, &before.branch) != (&now.head, &now.branch);

@@ -11,6 +11,7 @@ from statistics import median
 from world import World, in_turns, megabytes, percentile_99, proc_field, row
 
 IDLE_SECONDS = 10
+ROUNDS = 1000
 # Seven in its folder, its second `status.json`, and its request, lock, socket, launcher and outcome.
 RUN_FILES = 13
 
@@ -27,6 +28,12 @@ def start_pueue(world: World) -> int:
 
 def wake_ups(pid: int) -> int:
     return sum(proc_field(it, "voluntary_ctxt_switches") for it in Path(f"/proc/{pid}/task").glob("*/status"))
+
+
+def processor_times() -> list[float]:
+    """The milliseconds that the whole machine has spent outside the kernel, and in it."""
+    user, _, kernel = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return [ticks * 1000 / os.sysconf("SC_CLK_TCK") for ticks in (user, kernel)]
 
 
 def beside_peers(world: World) -> Iterator[str]:
@@ -63,12 +70,16 @@ def beside_peers(world: World) -> Iterator[str]:
 
     def submitted(*words: str) -> list[float]:
         return in_turns(
-            1000, lambda: world.time("cwctl", "exec", "--wait", "--", *words), lambda: world.time("tsp", "-f", *words)
+            ROUNDS, lambda: world.time("cwctl", "exec", "--wait", "--", *words), lambda: world.time("tsp", "-f", *words)
         )
 
     ours, spooler = submitted("true")
     yield row("Submit `true` and wait", ours, peer=("task-spooler", spooler), most_ratio=3)
     yield row("The same", ours, peer=("pueue", pueue))
+    before = processor_times()
+    in_turns(ROUNDS, lambda: world.time("cwctl", "exec", "--wait", "--", "true"))
+    user, kernel = [(now - then) / ROUNDS for now, then in zip(processor_times(), before)]
+    yield row("The same: CPU time in the kernel, on all cores", kernel, peer=("outside it", user))
     ours, spooler = submitted("echo", "hello")
     yield row("Submit `echo hello`, wait, and show its output", ours, peer=("task-spooler", spooler))
 

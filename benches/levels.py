@@ -11,12 +11,12 @@ BUILDS = [PROJECT / "target/release", PROJECT / "target/opt-level-3/release"]
 
 
 def beside_level_3(_: World) -> Iterator[str]:
-    def compare(work: str, unit: str, ours: float, theirs: float) -> str:
-        return row(f'With `opt-level = "z"`: {work}', ours, unit, peer=("with 3", theirs))
+    def compare(work: str, unit: str, ours: float, theirs: float, most: float | None = None) -> str:
+        return row(f'With `opt-level = "z"`: {work}', ours, unit, peer=("with 3", theirs), most=most)
 
-    for name in ["cwctl", "cwctld"]:
+    for name, most in [("cwctl", 5), ("cwctld", None)]:
         small, fast = ((build / name).stat().st_size / 1e6 for build in BUILDS)
-        yield compare(f"the size of `{name}`", "MB", small, fast)
+        yield compare(f"the size of `{name}`", "MB", small, fast, most)
 
     with World(BUILDS[0]) as first, World(BUILDS[1]) as second:
 

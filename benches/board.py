@@ -129,7 +129,16 @@ def included_files(world: World) -> Iterator[str]:
     yield row(work, ours, peer=("`cp -a --reflink=auto`", theirs), most_ratio=1)
 
 
-def dirty_files(world: World) -> Iterator[str]:
+def dirty_files(_: World) -> Iterator[str]:
+    def in_new_world() -> float:
+        with World() as world:
+            return seconds_over_dirty_files(world)
+
+    [seconds] = in_turns(5, in_new_world)
+    yield row("A run in place over 500 dirty files", seconds, "CPU s", most=1)
+
+
+def seconds_over_dirty_files(world: World) -> float:
     """The processor time of a daemon of its own, with all that it starts. The worker edits each file."""
     start = small_checkout(world)[:-2]
     for at in range(500):
@@ -143,5 +152,4 @@ def dirty_files(world: World) -> Iterator[str]:
         world.time(*start, "--wait", "--prompt", "for it in file-*; do echo more >> $it; done; finish")
         world.cwctl("daemon", "stop")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    yield row("A run in place over 500 dirty files", seconds, "CPU s", most=1)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

@@ -76,9 +76,9 @@ def beside_peers(world: World) -> Iterator[str]:
     ours, spooler = submitted("true")
     yield row("Submit `true` and wait", ours, peer=("task-spooler", spooler), most_ratio=3)
     yield row("The same", ours, peer=("pueue", pueue))
-    before = processor_times()
+    earlier = processor_times()
     in_turns(ROUNDS, lambda: world.time("cwctl", "exec", "--wait", "--", "true"))
-    user, kernel = [(now - then) / ROUNDS for now, then in zip(processor_times(), before)]
+    user, kernel = [(now - then) / ROUNDS for now, then in zip(processor_times(), earlier)]
     yield row("The same: CPU time in the kernel, on all cores", kernel, peer=("outside it", user))
     ours, spooler = submitted("echo", "hello")
     yield row("Submit `echo hello`, wait, and show its output", ours, peer=("task-spooler", spooler))

@@ -22,6 +22,23 @@ fn all_in_the_control_root_is_private_whatever_the_umask() {
 }
 
 #[test]
+fn a_daemon_that_stops_ends_the_agent_that_it_was_asking_for_a_board() {
+    let world = World::new();
+    let (working, asked) = (world.gate(), world.gate());
+    let todo = format!("- [ ] T1 One\n  {working}; touch a; finish\n- [ ] T2 Two\n  finish\n");
+    world.board(&todo, "--accept-on-check --check true").json();
+    let worker = working.arrival();
+    // The daemon asks an agent that was replaced for its flags again.
+    let pid = world.path("pid");
+    fs::remove_file(world.path("bin/pi")).unwrap();
+    world.script("bin/pi", &format!("echo $$ > {}; {asked}", pid.display()));
+    worker.release();
+    let _agent = asked.arrival();
+    world.say("daemon stop").json();
+    process::await_exit(read(pid));
+}
+
+#[test]
 fn a_root_that_others_could_enter_is_refused_with_the_fix() {
     let world = World::new();
     fs::create_dir(&world.root).unwrap();

@@ -161,6 +161,9 @@ pub fn main() -> ExitCode {
         };
         // Connections close with the process, so that a client can take their end for its end.
         std::mem::forget(runtime);
+        if is_daemon {
+            process::capture::kill_all();
+        }
         result
     });
     let error = match result {

@@ -4,7 +4,13 @@ use nix::{
     sys::signal::{Signal, killpg},
     unistd::Pid,
 };
-use std::{io, process::Stdio, time::Duration};
+use std::{
+    collections::BTreeSet,
+    io,
+    process::Stdio,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{Child, Command},
@@ -20,15 +26,39 @@ pub struct Answer {
 }
 
 /// Kills the program's group on every way out, including a dropped future.
-struct Group(Child);
+struct Group {
+    child: Child,
+    leader: Option<u32>,
+}
+
+impl Group {
+    fn of(child: Child) -> Self {
+        leaders().extend(child.id());
+        Self { leader: child.id(), child }
+    }
+}
 
 impl Drop for Group {
     fn drop(&mut self) {
+        leaders().retain(|&leader| Some(leader) != self.leader);
         // There is an id only until the child is reaped, so it cannot be another's.
-        if let Some(leader) = self.0.id() {
-            let _ = killpg(Pid::from_raw(leader as i32), Signal::SIGKILL);
-        }
+        self.child.id().into_iter().for_each(kill_group);
     }
+}
+
+/// Of the programs that are being asked now.
+fn leaders() -> MutexGuard<'static, BTreeSet<u32>> {
+    static LEADERS: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+    LEADERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn kill_group(leader: u32) {
+    let _ = killpg(Pid::from_raw(leader as i32), Signal::SIGKILL);
+}
+
+/// For a process that is about to exit without dropping its futures.
+pub fn kill_all() {
+    leaders().iter().copied().for_each(kill_group);
 }
 
 /// Runs `command` with `input` on its stdin, which stays open until `is_answered` by the output.
@@ -47,9 +77,9 @@ pub async fn ask_within(
     is_answered: impl Fn(&[u8]) -> bool,
 ) -> io::Result<Answer> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-    let mut group = Group(command.spawn()?);
+    let mut group = Group::of(command.spawn()?);
     let (mut stdin, mut stdout, mut stderr) =
-        (group.0.stdin.take(), group.0.stdout.take(), group.0.stderr.take());
+        (group.child.stdin.take(), group.child.stdout.take(), group.child.stderr.take());
     let mut unsent = input;
     let (mut answer, mut complaints) = (Vec::new(), Vec::new());
     let collect = async {
@@ -67,7 +97,7 @@ pub async fn ask_within(
             }
         }
         drop(stdin);
-        group.0.wait().await
+        group.child.wait().await
     };
     let status = tokio::time::timeout(limit, collect).await.map_err(|_| {
         io::Error::other(format!("it did not finish within {} seconds", limit.as_secs_f64()))

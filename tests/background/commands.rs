@@ -1,5 +1,4 @@
 use crate::support::*;
-use std::process::Command;
 
 #[test]
 fn a_command_gets_its_words_as_they_are_and_a_shell_only_if_asked() {
@@ -23,10 +22,8 @@ fn a_bare_name_runs_the_program_that_a_shell_would_find() {
         shown.split_once('\n').unwrap().1.to_owned()
     };
     assert_eq!(printed("", &["bash", "-c", "echo $0"]), "bash\n");
-    let own = world.write("own.txt", "echo with no first line\n");
+    world.executable("repo/tools/bash", "echo with no first line\n");
     let folder = world.repo.join("tools");
-    let installed = Command::new("install").arg("-D").arg(own).arg(folder.join("bash")).status();
-    assert!(installed.unwrap().success());
     for first in ["tools:", &format!("{}:", folder.display())] {
         assert_eq!(printed(first, &["bash"]), "with no first line\n");
     }

@@ -86,9 +86,13 @@ impl World {
         path
     }
 
-    /// Written by a child: while this process held it open, another thread's child could not run it.
     pub fn script(&self, relative: &str, body: &str) -> PathBuf {
-        let text = self.write(format!("{relative}.txt"), format!("#!/usr/bin/env bash\n{body}\n"));
+        self.executable(relative, &format!("#!/usr/bin/env bash\n{body}\n"))
+    }
+
+    /// Written by a child: while this process held it open, another thread's child could not run it.
+    pub fn executable(&self, relative: &str, content: &str) -> PathBuf {
+        let text = self.write(format!("{relative}.txt"), content);
         let installed = Command::new("install").arg(text).arg(self.path(relative)).status();
         assert!(installed.unwrap().success());
         self.path(relative)

@@ -3,7 +3,7 @@
 use super::{
     Git, Repo,
     fingerprint::{self, Fingerprints},
-    ignored, path_list,
+    ignored,
     snapshot::Snapshot,
     some_paths,
     trees::{self, Paths},
@@ -78,7 +78,7 @@ impl Found {
         unsaved.extend(baseline.opaque.keys().filter(is_there).cloned());
         let ignored_tree = match saved.is_empty() {
             true => None,
-            false => Some(with_files_as_now(git, None, saved.keys())?),
+            false => Some(trees::with_files_as_now(git, None, saved.keys())?),
         };
         Ok(Self { ignored_tree, saved, unsaved, stash: stash(git)? })
     }
@@ -111,7 +111,7 @@ impl Found {
         let mut left = end.tree.clone();
         if let Some(saved) = self.ignored_tree.as_ref().filter(|_| !ignored.is_empty()) {
             found = trees::graft(git, &found, saved, |path| ignored.contains(path))?;
-            left = with_files_as_now(git, Some(&left), &ignored)?;
+            left = trees::with_files_as_now(git, Some(&left), &ignored)?;
         }
         let lost = lost_files(git, [&head, &found, &left], &suspects, &ignored)?;
         if lost.is_empty() && stash_gone.is_empty() && unsaved.is_empty() {
@@ -207,7 +207,7 @@ impl Discarded {
     /// What has been done to the files since stays, unless it is the run's and in the way. Returns
     /// the files that have conflict markers, because the user has edited the same lines since.
     pub fn bring_back(&self, git: &Git) -> Result<Paths> {
-        let present = with_files_as_now(git, Some(&self.found), &self.paths)?;
+        let present = trees::with_files_as_now(git, Some(&self.found), &self.paths)?;
         let merged = trees::merge_trees(git, [&self.committed, &present, &self.found])?;
         let edited_since = trees::changed_paths(git, &self.left, &present)?;
         let is_the_runs =
@@ -224,19 +224,6 @@ impl Discarded {
         }
         Ok(&merged.conflicts & &edited_since)
     }
-}
-
-/// `tree`, with each of `paths` as the checkout has it or lacks it.
-fn with_files_as_now(
-    git: &Git,
-    tree: Option<&ObjectId>,
-    paths: impl IntoIterator<Item: AsRef<Path>>,
-) -> Result<ObjectId> {
-    git.in_own_index(tree, |own| {
-        let add = own.call("update-index --add --remove --replace -z --stdin");
-        add.input(path_list(paths)).run()?;
-        own.call("write-tree --missing-ok").id()
-    })
 }
 
 fn stash(git: &Git) -> Result<Vec<StashEntry>> {

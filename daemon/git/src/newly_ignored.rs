@@ -3,7 +3,7 @@
 
 use super::{
     Git, fingerprint, ignored,
-    snapshot::{Budget, Snapshot, is_readable, tree_with},
+    snapshot::{Budget, Snapshot, is_readable},
     trees::{self, Difference},
 };
 use cwctl_protocol::Result;
@@ -54,8 +54,8 @@ fn in_tree(
     let dirty = trees::differences(git, &git.tree_of(baseline.head.as_ref())?, &baseline.tree)?;
     let untracked = HashSet::<_>::from_iter(dirty.iter().filter(|it| it.is_new).map(|it| &it.path));
     found.retain(|file| untracked.contains(&file.path));
-    let paths = Vec::from_iter(found.iter().map(|file| &file.path));
-    let with_them = tree_with(git, Some(&now.tree), &[], &paths)?;
+    let paths = found.iter().map(|file| &file.path);
+    let with_them = trees::with_files_as_now(git, Some(&now.tree), paths)?;
     let edited = trees::changed_paths(git, &baseline.tree, &with_them)?;
     found.retain(|file| !edited.contains(&file.path));
     Ok(found)

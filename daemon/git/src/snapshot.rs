@@ -241,7 +241,7 @@ impl Snapshot {
 
 /// The tree of `head` without the files `gone`, and with the files `present` as they are. Work is
 /// looked at several times on its way to a branch, and is stored only the first time.
-pub(super) fn tree_with(
+fn tree_with(
     git: &Git,
     head: Option<&ObjectId>,
     gone: &[&PathBuf],

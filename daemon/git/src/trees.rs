@@ -1,6 +1,6 @@
 //! Compares, edits and merges Git trees. No checkout is touched.
 
-use super::{Git, git::failure, path_of, records};
+use super::{Git, git::failure, path_list, path_of, records};
 use cwctl_protocol::{Error, ObjectId, Result};
 use cwctl_system::both;
 use std::{
@@ -124,6 +124,19 @@ pub fn graft(
     let taken =
         differences(git, tree, source)?.into_iter().filter(|difference| wanted(&difference.path));
     edit(git, tree, taken.flat_map(|taken| taken.index_line()).collect())
+}
+
+/// `tree`, with each of `paths` as the checkout has it or lacks it.
+pub(super) fn with_files_as_now(
+    git: &Git,
+    tree: Option<&ObjectId>,
+    paths: impl IntoIterator<Item: AsRef<Path>>,
+) -> Result<ObjectId> {
+    git.in_own_index(tree, |own| {
+        let add = own.call("update-index --add --remove --replace -z --stdin");
+        add.input(path_list(paths)).run()?;
+        own.call("write-tree --missing-ok").id()
+    })
 }
 
 /// `lines` are for `update-index -z --index-info`.

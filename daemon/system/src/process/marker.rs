@@ -22,7 +22,11 @@ impl Marker {
     }
 
     pub fn of(entry: &Entry) -> Option<Self> {
-        let env = system::variables(entry.pid, |variable| variable.starts_with(b"CWCTL_RUN_"))?;
+        let env = system::variables(entry.pid, |variable| {
+            [RUN_ID_VARIABLE, RUN_ROOT_VARIABLE]
+                .iter()
+                .any(|name| variable.starts_with(name.as_bytes()))
+        })?;
         let run = RunId::parse(env.get(RUN_ID_VARIABLE)?.to_str()?)?;
         Some(Self { root: env.path(RUN_ROOT_VARIABLE)?, run })
     }

@@ -11,6 +11,8 @@ from statistics import median
 from world import World, in_turns, megabytes, percentile_99, proc_field, row
 
 IDLE_SECONDS = 10
+# Longer than a keeper waits for another command.
+PAUSE_SECONDS = 1.2
 ROUNDS = 1000
 # Seven in its folder, its second `status.json`, and its request, lock, socket, launcher and outcome.
 RUN_FILES = 13
@@ -76,6 +78,15 @@ def beside_peers(world: World) -> Iterator[str]:
     ours, spooler = submitted("true")
     yield row("Submit `true` and wait", ours, peer=("task-spooler", spooler), most_ratio=3)
     yield row("The same", ours, peer=("pueue", pueue))
+
+    def after_pause(*command: str) -> float:
+        time.sleep(PAUSE_SECONDS)
+        return world.time(*command)
+
+    ours, spooler = in_turns(
+        31, lambda: after_pause("cwctl", "exec", "--wait", "--", "true"), lambda: after_pause("tsp", "-f", "true")
+    )
+    yield row("The same after a pause, with a new keeper", ours, peer=("task-spooler", spooler))
     earlier = processor_times()
     in_turns(ROUNDS, lambda: world.time("cwctl", "exec", "--wait", "--", "true"))
     user, kernel = [(now - then) / ROUNDS for now, then in zip(processor_times(), earlier)]

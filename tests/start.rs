@@ -278,3 +278,14 @@ fn a_worker_may_read_but_not_command_even_when_it_hides() {
     assert_has(&replies[0], run.id());
     assert_eq!(replies[4].id(), run.id());
 }
+
+#[test]
+fn a_shell_that_has_called_from_outside_any_run_hides_no_worker_later() {
+    let world = World::new();
+    let marked = r#"env CWCTL_RUN_ID=r999-abc CWCTL_RUN_ROOT="$CWCTL_ROOT""#;
+    // The last command keeps each shell from becoming its caller.
+    let call = "env -u CWCTL_RUN_ID cwctl exec --wait -- true >&2; echo $?";
+    let script =
+        format!("{call}; {marked} bash -c '{call}'; {call}; exec {marked} bash -c '{call}'");
+    assert_eq!(world.shell(&script).text(), "0\n3\n0\n3\n");
+}

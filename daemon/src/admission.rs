@@ -154,7 +154,7 @@ async fn commit(
         give_id(&daemon.view(), &mut draft);
         files::require_absent("the run folder", &draft.spec.run_dir)?;
         if starts_now {
-            daemon.executor.start_ahead(&draft.spec.id);
+            daemon.executor.start_ahead(&draft.spec);
         }
         let made = make_files(daemon, &draft.spec, draft.reservation);
         made.inspect_err(|_| daemon.executor.cancel(&draft.spec.id)).map(|()| draft.spec)

@@ -74,6 +74,8 @@ enum Role {
         foreground: bool,
     },
     #[command(hide = true)]
+    SharedKeeper,
+    #[command(hide = true)]
     Hook { name: String, seconds: f64, script: String },
     #[command(hide = true)]
     Far {
@@ -100,13 +102,14 @@ enum Role {
 impl Arguments {
     /// Every run waits for its keeper to start, so the daemon's own call of one skips the parser.
     fn read() -> Self {
-        match &Vec::from_iter(std::env::args_os())[..] {
+        let role = match &Vec::from_iter(std::env::args_os())[..] {
             [_, role, state] if role == "keeper" && Path::new(state).is_absolute() => {
-                let role = Some(Role::Keeper { state: state.into(), foreground: false });
-                Self { detached: false, log_to_file: false, role }
+                Role::Keeper { state: state.into(), foreground: false }
             }
-            words => Self::parse_from(words),
-        }
+            [_, role] if role == "shared-keeper" => Role::SharedKeeper,
+            words => return Self::parse_from(words),
+        };
+        Self { detached: false, log_to_file: false, role: Some(role) }
     }
 }
 
@@ -137,6 +140,7 @@ pub fn main() -> ExitCode {
             Some(Role::Keeper { state, foreground }) => {
                 runtime.block_on(cwctl_keeper::main(state, foreground))
             }
+            Some(Role::SharedKeeper) => cwctl_keeper::share(),
             Some(Role::Hook { name, seconds, script }) => {
                 Ok(runtime.block_on(effects::hooks::main(&name, seconds, &script)))
             }

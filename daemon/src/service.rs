@@ -41,9 +41,13 @@ pub async fn main(Options { detached, log_to_file }: Options) -> Result<()> {
     let activated = activated.map_err(failed)?;
     let pid = std::process::id() as i32;
     if let Some(run) = marker::enclosing_run(pid, root.path(), |_| true) {
+        let place = match run == marker::Marker::any_command() {
+            true => "a command that cwctl runs".to_owned(),
+            false => format!("the run {run}"),
+        };
         return Err(Error::new(
             ErrorKind::NestedLaunch,
-            format!("the daemon cannot be started from inside the run {run}"),
+            format!("the daemon cannot be started from inside {place}"),
             "Start it from outside, with any cwctl command.",
         ));
     }

@@ -114,7 +114,8 @@ pub struct Status {
     pub session_id: Option<String>,
     /// The worker's own session.
     pub session_file: Option<PathBuf>,
-    /// The process that supervises the run. On another machine, the id is that machine's.
+    /// The process that supervises the run. On another machine, the id is that machine's. Once a command
+    /// has ended, its keeper may be supervising another.
     pub keeper: Option<Process>,
     pub worker: Option<Process>,
     pub exit: Option<Exit>,

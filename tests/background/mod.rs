@@ -8,3 +8,4 @@ mod queue;
 mod roles;
 mod scale;
 mod schedules;
+mod shared_keepers;

@@ -1,4 +1,4 @@
-//! The keeper: one small process for each run, which outlives any daemon.
+//! The keeper: a small process that supervises one run, and outlives any daemon.
 //!
 //! It carries out one [`spec::RunSpec`], and reports what it sees over a [`link`].
 
@@ -17,6 +17,7 @@ pub mod folder;
 mod fork;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
+pub mod handover;
 mod hold;
 pub mod hooks;
 mod inlet;
@@ -50,6 +51,7 @@ pub use output::CAPS as LOG_CAPS;
 
 use crate::{
     folder::{Launcher, RunDir, StateDir},
+    handover::Handover,
     spec::{CommandSpec, RunSpec, Work},
 };
 use confinement::Confinement;
@@ -61,7 +63,7 @@ use cwctl_core::{
 };
 use cwctl_git::redirects_git;
 use cwctl_protocol::{
-    Environment, Error, RUN_ROOT_VARIABLE, Result, VERSION, endpoint,
+    Environment, Error, RUN_ROOT_VARIABLE, Result, VERSION,
     review::Integration,
     status::{Claim, Exit, Phase, Warning, WarningKind},
 };
@@ -70,13 +72,14 @@ use cwctl_system::{
     logging,
     process::{self, marker::Marker, tree::Tree},
     root::Root,
-    socket,
 };
 use jiff::Timestamp;
+use nix::sys::stat::{Mode, umask};
 use std::{
     ffi::OsString,
     fs::File,
     io,
+    mem::ManuallyDrop,
     os::{
         fd::OwnedFd,
         unix::{fs::MetadataExt, process::CommandExt},
@@ -134,7 +137,11 @@ impl From<Ending> for Conclusion {
 pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
     let state = StateDir(state);
     let failed = |cause| Error::io("keep the run in", &state.0, &cause);
-    let [lock, listener, log] = await_descriptors(&state, foreground).map_err(failed)?;
+    let handover = match foreground {
+        true => Handover::ask_for(&state),
+        false => handover::detach().and_then(Handover::receive),
+    };
+    let Handover { lock, listener, log, .. } = handover.map_err(failed)?;
     // Only the exit of this process may free it.
     std::mem::forget(lock);
     if foreground {
@@ -143,10 +150,44 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
         nix::unistd::dup2_stderr(log).map_err(|cause| failed(cause.into()))?;
         logging::to_stderr();
     }
+    keep(&state, listener).await
+}
+
+/// Blocks. A shared keeper takes one command after another, until the daemon closes its socket.
+pub fn share() -> Result<u8> {
+    let root = Root::at(own_root());
+    let failed = |cause| Error::io("keep a run in", root.path(), &cause);
+    let daemon = handover::detach().map_err(failed)?;
+    let own_umask = umask(Mode::empty());
+    logging::to_stderr();
+    loop {
+        umask(own_umask);
+        // Each run has a runtime of its own, so that none of its tasks or sockets outlasts it.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(failed)?;
+        let Ok(Handover { number, lock, listener, log }) =
+            runtime.block_on(Handover::await_next(&daemon))
+        else {
+            return Ok(0);
+        };
+        // After an error, only the exit of this process may free it.
+        let lock = ManuallyDrop::new(lock);
+        nix::unistd::dup2_stderr(log).map_err(|cause| failed(cause.into()))?;
+        runtime.block_on(keep(&StateDir(root.state(number)), listener))?;
+        drop(ManuallyDrop::into_inner(lock));
+    }
+}
+
+fn own_root() -> PathBuf {
+    std::env::var_os(RUN_ROOT_VARIABLE).unwrap_or_default().into()
+}
+
+/// Carries out the run, and records its outcome. Returns its command's status.
+async fn keep(state: &StateDir, listener: OwnedFd) -> Result<u8> {
+    let failed = |cause| Error::io("keep the run in", &state.0, &cause);
     let folder = File::open(&state.0).map_err(failed)?;
     let spec: RunSpec = files::read_json(&state.request())?;
-    let root = std::env::var_os(RUN_ROOT_VARIABLE).unwrap_or_default().into();
-    let marker = Marker { root, run: spec.id.clone() };
+    let marker = Marker { root: own_root(), run: spec.id.clone() };
     let tree = Tree::adopt(marker.clone()).map_err(failed)?;
     let identity = process::identify(std::process::id());
     let observed = Observed {
@@ -198,22 +239,8 @@ pub async fn main(state: PathBuf, foreground: bool) -> Result<u8> {
         let _ = files::remove_all(&folder);
     }
     let status = conclusion.exit.and_then(Exit::shell_status);
-    keeper.record(&state, &folder, conclusion).await;
+    keeper.record(state, &folder, conclusion).await;
     Ok(status.unwrap_or(1))
-}
-
-/// The daemon sends the run's lock, its listening socket and its log once the run is to start. Its
-/// own child has a socket to it as stdin, and a foreground keeper has to call.
-fn await_descriptors(state: &StateDir, foreground: bool) -> io::Result<[OwnedFd; 3]> {
-    if foreground {
-        let daemon = endpoint::connect(&state.handover())?;
-        daemon.set_nonblocking(false)?;
-        return socket::receive_descriptors(daemon);
-    }
-    let _ = nix::unistd::setsid();
-    let descriptors = socket::receive_descriptors(io::stdin())?;
-    nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
-    Ok(descriptors)
 }
 
 impl Keeper {

@@ -11,7 +11,7 @@ use cwctl_protocol::{
     run::{List, Page},
     status::{Kind, Sandbox, State as RunState, Status},
 };
-use cwctl_system::{blocking, digest, input};
+use cwctl_system::{blocking, digest, input, process::marker::Marker};
 use std::{iter, path::Path, sync::Arc};
 
 /// The run with this id or this folder. A folder that was moved stands in for the recorded one.
@@ -103,8 +103,9 @@ pub fn find_submission(view: &View, key: &str) -> Option<String> {
 /// Whether a process with this run's marker must not command the daemon: an agent's, a
 /// confined one, or one of a run that is not known.
 pub fn is_worker(view: &View, id: &RunId) -> bool {
-    view.run(id)
-        .map_or(true, |run| run.status.kind == Kind::Agent || run.status.sandbox != Sandbox::None)
+    let is_restricted =
+        |run: Arc<Run>| run.status.kind == Kind::Agent || run.status.sandbox != Sandbox::None;
+    *id != Marker::any_command() && view.run(id).map_or(true, is_restricted)
 }
 
 pub fn is_sandboxed(view: &View, id: &RunId) -> bool {

@@ -31,19 +31,23 @@ pub fn listen(path: &Path) -> Result<UnixListener> {
     listen().map_err(|cause| Error::io("listen on", path, &cause))
 }
 
-pub fn send_descriptors(socket: impl AsFd, descriptors: [BorrowedFd; 3]) -> io::Result<()> {
+pub fn send_descriptors(
+    socket: impl AsFd,
+    message: &[u8],
+    descriptors: [BorrowedFd; 3],
+) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    sendmsg(socket, &[IoSlice::new(b"\n")], &mut control, SendFlags::empty())?;
+    sendmsg(socket, &[IoSlice::new(message)], &mut control, SendFlags::empty())?;
     Ok(())
 }
 
-/// No child inherits them.
-pub fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 3]> {
+/// No child inherits them. A message of a few bytes comes whole with them.
+pub fn receive_descriptors(socket: impl AsFd, message: &mut [u8]) -> io::Result<[OwnedFd; 3]> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())?;
+    recvmsg(socket, &mut [IoSliceMut::new(message)], &mut control, RecvFlags::empty())?;
     let received: Vec<OwnedFd> = match control.drain().next() {
         Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
         _ => Vec::new(),

@@ -360,6 +360,12 @@ impl RunSpec {
             && !self.may_leave()
     }
 
+    /// Whether its keeper may have other commands before and after it. That of a worker or a guarded
+    /// command may not, since the daemon knows their processes by the run in their keeper's marker.
+    pub fn may_share_keeper(&self) -> bool {
+        self.is_plain_command() && self.sandbox.is_none()
+    }
+
     /// Even a reader makes and removes its worktree.
     pub fn takes_lease(&self) -> bool {
         self.mode == Mode::Write || self.worktree.is_some()

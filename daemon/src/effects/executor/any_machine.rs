@@ -32,8 +32,8 @@ impl Executor for AnyMachine {
         if spec.may_stay() { self.here.prepare(spec) } else { Ok(()) }
     }
 
-    fn start_ahead(&self, run: &RunId) {
-        self.here.start_ahead(run);
+    fn start_ahead(&self, spec: &RunSpec) {
+        self.here.start_ahead(spec);
     }
 
     fn cancel(&self, run: &RunId) {

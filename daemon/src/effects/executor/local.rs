@@ -2,7 +2,8 @@
 
 use super::{
     Channel, Executor,
-    starting::{hand_over, spawn_keeper},
+    shared::IdleKeepers,
+    starting::{Duty, hand_over, spawn_keeper},
     survivors,
 };
 use cwctl_core::{
@@ -16,7 +17,11 @@ use cwctl_keeper::{
     spec::RunSpec,
 };
 use cwctl_protocol::{
-    Error, ErrorKind, Result, RunId, recover::Survivor, run::Stream, status::Kind, text::excerpt,
+    Error, ErrorKind, Result, RunId,
+    recover::Survivor,
+    run::Stream,
+    status::{Kind, Process},
+    text::excerpt,
 };
 use cwctl_system::{
     blocking,
@@ -25,7 +30,7 @@ use cwctl_system::{
     root::Root,
     socket,
 };
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, FutureExt, ready};
 use nix::sys::signal::Signal;
 use std::{
     collections::{HashMap, HashSet},
@@ -36,12 +41,7 @@ use std::{
     thread,
     time::Duration,
 };
-use tokio::{
-    net::UnixListener,
-    sync::oneshot,
-    task::{JoinHandle, spawn_blocking},
-    time::timeout,
-};
+use tokio::{net::UnixListener, sync::oneshot, task::spawn_blocking, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// How long the caller of a hold has to start its keeper.
@@ -49,14 +49,26 @@ const HANDOVER: Duration = Duration::from_secs(30);
 /// How long an exiting daemon waits for a keeper whose last sync is stuck.
 const PARTING: Duration = Duration::from_secs(10);
 
-type Spawning = JoinHandle<Result<UnixStream>>;
+/// A keeper that has not been handed its run yet.
+struct Starting {
+    socket: BoxFuture<'static, Result<UnixStream>>,
+    is_shared: bool,
+}
+
+/// A keeper that has its run.
+struct Started {
+    link: Link,
+    /// The socket over which a shared keeper would get its next run. It exits once that is closed.
+    shared: Option<UnixStream>,
+}
 
 pub struct LocalExecutor {
     root: Root,
     /// Where the keeper of each hold will call. The caller of a hold starts that keeper.
     handovers: Mutex<HashMap<RunId, UnixListener>>,
     /// The keepers that were started while their runs were being admitted.
-    ahead: Mutex<HashMap<RunId, Spawning>>,
+    ahead: Mutex<HashMap<RunId, Starting>>,
+    idle: Arc<IdleKeepers>,
     /// The keepers whose runs have ended, and that are about to exit.
     exiting: TaskTracker,
 }
@@ -67,6 +79,7 @@ impl LocalExecutor {
             root,
             handovers: Mutex::default(),
             ahead: Mutex::default(),
+            idle: Arc::default(),
             exiting: TaskTracker::new(),
         }
     }
@@ -79,21 +92,32 @@ impl LocalExecutor {
         self.handovers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn ahead(&self) -> MutexGuard<'_, HashMap<RunId, Spawning>> {
+    fn ahead(&self) -> MutexGuard<'_, HashMap<RunId, Starting>> {
         self.ahead.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn spawn(&self, run: &RunId) -> Spawning {
-        let (root, run) = (self.root.clone(), run.clone());
-        spawn_blocking(move || spawn_keeper(&root, &run))
+    fn find_keeper(&self, duty: Duty) -> Starting {
+        let (root, is_shared) = (self.root.clone(), matches!(duty, Duty::Commands));
+        let socket = match is_shared.then(|| self.idle.take()).flatten() {
+            Some(idle) => ready(Ok(idle)).boxed(),
+            None => spawn_blocking(move || spawn_keeper(&root, duty))
+                .map(|spawned| spawned.expect("the runtime outlives its calls"))
+                .boxed(),
+        };
+        Starting { socket, is_shared }
     }
 
-    async fn start_keeper(&self, run: &Run, stop: &CancellationToken) -> Result<Link> {
+    async fn start_keeper(&self, run: &Run, stop: &CancellationToken) -> Result<Started> {
         let Some(handover) = self.handovers().remove(run.id()) else {
-            let spawning = self.ahead().remove(run.id()).unwrap_or_else(|| self.spawn(run.id()));
-            let keeper = spawning.await.expect("the runtime outlives its calls")?;
-            let (root, run) = (self.root.clone(), run.clone());
-            return blocking(move || hand_over(&root, &run, keeper)).await;
+            let ahead = self.ahead().remove(run.id());
+            let Starting { socket, is_shared } =
+                ahead.unwrap_or_else(|| self.find_keeper(Duty::Run(run.id().clone())));
+            let (root, run, keeper) = (self.root.clone(), run.clone(), socket.await?);
+            return blocking(move || {
+                let link = hand_over(&root, &run, &keeper)?;
+                Ok(Started { link, shared: is_shared.then_some(keeper) })
+            })
+            .await;
         };
         let Some(Ok(Ok((keeper, _)))) =
             stop.run_until_cancelled(timeout(HANDOVER, handover.accept())).await
@@ -104,7 +128,7 @@ impl LocalExecutor {
                 "",
             ));
         };
-        hand_over(&self.root, run, keeper)
+        Ok(Started { link: hand_over(&self.root, run, keeper)?, shared: None })
     }
 
     /// Starts a keeper that nobody follows, so that it waits for no orders. Returns when it is gone.
@@ -114,7 +138,7 @@ impl LocalExecutor {
         submitter: Arc<Submitter>,
         stop: &CancellationToken,
     ) -> Result<()> {
-        let mut link = self.start_keeper(run, stop).await?;
+        let mut link = self.start_keeper(run, stop).await?.link;
         let _ = link
             .send(&ToKeeper::Launch { version: link::VERSION, submitter, open_files: None })
             .await;
@@ -125,14 +149,28 @@ impl LocalExecutor {
         Ok(())
     }
 
+    /// A keeper hangs up a moment before it exits. A shared one first waits for another command.
+    fn release(&self, run: &RunId, keeper: Process, shared: Option<UnixStream>) {
+        let (idle, run, is_shared) = (self.idle.clone(), run.clone(), shared.is_some());
+        shared.into_iter().for_each(|socket| idle.add(&run, socket));
+        self.exiting.spawn(async move {
+            if !is_shared || idle.retire(&run).await {
+                let _ = timeout(PARTING, process::exited(&keeper)).await;
+            }
+        });
+    }
+
     /// Returns when the keeper is done. An outcome is the truth, a launcher with no outcome means
     /// that the keeper was lost, and no launcher means that nothing was started.
-    async fn follow(&self, run: &RunId, link: Option<Link>, channel: &Channel) -> Report {
+    async fn follow(&self, run: &RunId, keeper: Option<Started>, channel: &Channel) -> Report {
+        let (link, mut shared) = keeper.map_or((None, None), |it| (Some(it.link), it.shared));
         let folder = self.folder(run);
         if let Some(link) = link {
             listen(run, link, channel).await;
         }
         if !folder.outcome().exists() {
+            // Only its exit will tell, so it must not wait for another command.
+            shared = None;
             await_keeper(&folder, &channel.stop).await;
         }
         let never_started = || {
@@ -140,10 +178,8 @@ impl LocalExecutor {
         };
         match files::read_json::<Outcome>(&folder.outcome()) {
             Ok(outcome) => {
-                // A keeper hangs up a moment before it exits.
                 if let Some(keeper) = outcome.observed.keeper.clone() {
-                    self.exiting
-                        .spawn(async move { timeout(PARTING, process::exited(&keeper)).await });
+                    self.release(run, keeper, shared);
                 }
                 Report::Ended(Box::new(outcome))
             }
@@ -176,8 +212,10 @@ impl Executor for LocalExecutor {
         Ok(())
     }
 
-    fn start_ahead(&self, run: &RunId) {
-        self.ahead().insert(run.clone(), self.spawn(run));
+    fn start_ahead(&self, spec: &RunSpec) {
+        let duty =
+            if spec.may_share_keeper() { Duty::Commands } else { Duty::Run(spec.id.clone()) };
+        self.ahead().insert(spec.id.clone(), self.find_keeper(duty));
     }
 
     fn cancel(&self, run: &RunId) {
@@ -192,18 +230,17 @@ impl Executor for LocalExecutor {
         channel: &'a Channel,
     ) -> BoxFuture<'a, Report> {
         Box::pin(async move {
-            let mut link = match self.start_keeper(run, &channel.stop).await {
-                Ok(link) => link,
+            let mut keeper = match self.start_keeper(run, &channel.stop).await {
+                Ok(keeper) => keeper,
                 Err(error) => return Report::LaunchFailed(error.message),
             };
             // The keeper of a hold has its caller's limit already.
             let open_files =
                 process::open_files::inherited_limit().filter(|_| run.status.kind != Kind::Hold);
             // If the keeper is dead already, following it finds that out.
-            let _ = link
-                .send(&ToKeeper::Launch { version: link::VERSION, submitter, open_files })
-                .await;
-            match self.follow(run.id(), Some(link), channel).await {
+            let launch = ToKeeper::Launch { version: link::VERSION, submitter, open_files };
+            let _ = keeper.link.send(&launch).await;
+            match self.follow(run.id(), Some(keeper), channel).await {
                 Report::NeverLaunched => Report::LaunchFailed(why_nothing_started(run)),
                 report => report,
             }
@@ -211,11 +248,8 @@ impl Executor for LocalExecutor {
     }
 
     fn reattach<'a>(&'a self, run: &'a Run, channel: &'a Channel) -> BoxFuture<'a, Report> {
-        Box::pin(self.follow(
-            run.id(),
-            Link::connect(&self.folder(run.id()).socket()).ok(),
-            channel,
-        ))
+        let link = Link::connect(&self.folder(run.id()).socket()).ok();
+        Box::pin(self.follow(run.id(), link.map(|link| Started { link, shared: None }), channel))
     }
 
     fn store_message(&self, run: &RunId, id: u64, message: &StoredMessage) -> Result<PathBuf> {
@@ -244,6 +278,7 @@ impl Executor for LocalExecutor {
     }
 
     fn await_exits(&self) -> BoxFuture<'_, ()> {
+        self.idle.dismiss_all();
         self.exiting.close();
         Box::pin(self.exiting.wait())
     }

@@ -2,6 +2,7 @@
 
 mod any_machine;
 mod local;
+mod shared;
 mod starting;
 mod survivors;
 
@@ -24,8 +25,8 @@ use tokio_util::sync::CancellationToken;
 pub trait Executor: Send + Sync {
     /// Blocks. Called once the spec is stored, and before the run is admitted.
     fn prepare(&self, spec: &RunSpec) -> Result<()>;
-    /// Starts the process of a keeper on this machine, which is then ready when its run is launched.
-    fn start_ahead(&self, run: &RunId);
+    /// Starts or sets aside a keeper on this machine, which is then ready when its run is launched.
+    fn start_ahead(&self, spec: &RunSpec);
     /// Undoes those two, for a run that was refused or has to wait after all.
     fn cancel(&self, run: &RunId);
     /// Starts the keeper and follows it. Its observations go to the channel, and its last report is returned.

@@ -3,6 +3,7 @@
 use cwctl_core::run::Run;
 use cwctl_keeper::{
     folder::{RunDir, StateDir},
+    handover::Handover,
     link::Link,
 };
 use cwctl_protocol::{Error, ErrorKind, Result, RunId, run::Stream};
@@ -14,6 +15,7 @@ use cwctl_system::{
     socket,
 };
 use std::{
+    ffi::OsString,
     os::{
         fd::{AsFd, OwnedFd},
         unix::net::UnixStream,
@@ -22,22 +24,32 @@ use std::{
 };
 use tokio::process::Command;
 
+/// Which runs a keeper's process is for.
+pub enum Duty {
+    Run(RunId),
+    /// One after another of those that [may share a keeper](cwctl_keeper::spec::RunSpec::may_share_keeper).
+    Commands,
+}
+
 /// Blocks. The process touches nothing until it is [handed its run](hand_over) over this socket, and
 /// exits if the socket is closed first. So it may be started before its run is admitted.
-pub fn spawn_keeper(root: &Root, run: &RunId) -> Result<UnixStream> {
-    let folder = StateDir::of(root, run);
-    let marker = Marker { root: root.path().to_owned(), run: run.clone() };
+pub fn spawn_keeper(root: &Root, duty: Duty) -> Result<UnixStream> {
+    let (words, run): (Vec<OsString>, _) = match duty {
+        Duty::Run(run) => (vec!["keeper".into(), StateDir::of(root, &run).0.into()], run),
+        Duty::Commands => (vec!["shared-keeper".into()], Marker::any_command()),
+    };
+    let marker = Marker { root: root.path().to_owned(), run };
     let spawn = || {
         let (ours, theirs) = UnixStream::pair()?;
         let mut keeper = Command::new(process::own_executable()?);
-        keeper.arg0("cwctld").arg("keeper").arg(&folder.0).current_dir("/");
+        keeper.arg0("cwctld").args(words).current_dir("/");
         keeper.env_clear().envs(marker.variables()).envs(faults::keeper_variables());
         keeper.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
         let mut keeper = keeper.spawn()?;
         tokio::spawn(async move { keeper.wait().await });
         Ok(ours)
     };
-    spawn().map_err(|cause| Error::io("start a keeper for", &folder.0, &cause))
+    spawn().map_err(|cause| Error::io("start a keeper for", root.path(), &cause))
 }
 
 /// The daemon takes the lock and binds the socket, so there is no moment at which a keeper has a run
@@ -53,7 +65,8 @@ pub fn hand_over(root: &Root, run: &Run, keeper: impl AsFd) -> Result<Link> {
     let path = RunDir(&run.status.run_dir).log(Stream::Supervisor);
     let log = files::private().append(true).create(true).open(&path);
     let log = log.map_err(|cause| Error::io("write", &path, &cause))?;
-    let sent = socket::send_descriptors(keeper, [lock.as_fd(), listener.as_fd(), log.as_fd()]);
+    let (lock, listener, log) = (lock.as_fd(), listener.as_fd(), log.as_fd());
+    let sent = Handover { number: run.number(), lock, listener, log }.send(keeper);
     crash_point();
     sent.map(|()| link).map_err(|cause| Error::io("reach the keeper of", &folder.0, &cause))
 }

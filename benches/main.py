@@ -13,13 +13,14 @@ import scale
 import sessions
 from world import World
 
+# Those that make many small files come before those that delete many, which slows a file system down.
 ALL = {
-    "board": board.in_order,
-    "next": board.next_task,
-    "include": board.included_files,
     "dirty": board.dirty_files,
     "commands": commands.beside_peers,
     "wake": commands.exit_to_wake,
+    "board": board.in_order,
+    "next": board.next_task,
+    "include": board.included_files,
     "checkpoint": agents.checkpoint,
     "sessions": sessions.small_entries,
     "pi": agents.one_turn,

@@ -121,7 +121,10 @@ fn run(command: Command, out: Output) -> Result<Exit> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|cause| Error::io("start", "cwctl".as_ref(), &cause))?;
     let mut context = Context { daemon: Connection::new(endpoint::control_root(), out), out };
-    runtime.block_on(command.run(&mut context))
+    let result = runtime.block_on(command.run(&mut context));
+    // The process is about to exit, which closes its sockets sooner than the runtime would.
+    std::mem::forget(runtime);
+    result
 }
 
 /// Gives clap's complaint the form of every other error.

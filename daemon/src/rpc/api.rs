@@ -198,7 +198,7 @@ async fn refuse_workers(cx: &Context, method: &'static str) -> Result<()> {
             );
         }
         // What has exited has no ancestry left to show.
-        if process::identify(pid as u32).is_none() && daemon.view().going > 0 {
+        if daemon.view().going > 0 && process::identify(pid as u32).is_none() {
             return refusal(
                 format!("the process that called `{method}` has exited, and may have been a worker"),
                 "Connect from a process that stays until it has the reply.",

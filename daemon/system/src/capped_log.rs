@@ -91,7 +91,10 @@ pub struct Page {
 }
 
 pub fn read(head: &Path, cursor: u64, limit: u64) -> io::Result<Page> {
-    let starts = part_starts(head)?;
+    read_parts(head, &part_starts(head)?, cursor, limit)
+}
+
+fn read_parts(head: &Path, starts: &[u64], cursor: u64, limit: u64) -> io::Result<Page> {
     for (index, &part_start) in starts.iter().enumerate() {
         let mut file = match File::open(part_path(head, part_start)) {
             // The writer has moved on since the listing.
@@ -121,9 +124,10 @@ pub fn length(head: &Path) -> io::Result<u64> {
 
 /// The last `bytes` of a log or a plain file, as text that says if it was cut.
 pub fn tail(head: &Path, bytes: u64) -> io::Result<String> {
-    let last = part_starts(head)?.pop().unwrap_or(0);
+    let starts = part_starts(head)?;
+    let last = starts.last().copied().unwrap_or(0);
     let start = (last + part_path(head, last).metadata()?.len()).saturating_sub(bytes);
-    let mut page = read(head, start, bytes)?;
+    let mut page = read_parts(head, &starts, start, bytes)?;
     if page.more {
         page.bytes.extend(read(head, last, bytes)?.bytes);
     }

@@ -21,7 +21,7 @@ fn a_tasks_id_and_a_runs_number_name_a_run() {
     world.say("go --yes").json();
     let first = world.say("wait 1").json()["runs"][0].take();
     assert_has(world.say("diff 2").refused(3, "wrong-state"), "the task 2 is waiting");
-    world.say("status 3").refused(2, "not-found");
+    assert_has(world.say("status 3").refused(2, "not-found"), "are 1, 2. ");
     world.say("status 1").cwd(world.path("home")).refused(2, "not-found");
 
     let second = world.say("retry 1 --wait").flag("--note", "Once-more.").json();

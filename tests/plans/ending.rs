@@ -79,6 +79,9 @@ fn the_digest_tells_what_happened_what_it_cost_and_what_needs_the_user() {
     {
         assert_has(&shown, part);
     }
+    assert_lacks(&shown, "\nfailed");
+    let failed = world.exec("--wait", "false").json_exiting(1);
+    assert_has(world.say("digest").text(), &format!("\nfailed      {}\n", failed.id()));
     let later = world.say("digest --since 0").json();
     assert_eq!(
         (later.each("jobs", "id"), &later["usage"]["turns"]),

@@ -1,7 +1,7 @@
 //! Puts a run's id in place of a short name such as `T01` or `r10`, in any call that names a run.
 
 use super::api::Context;
-use crate::views::task_names::run_called;
+use crate::views::task_names::{no_such_task, run_called};
 use cwctl_core::job::is_job_id;
 use cwctl_protocol::{Result, RunId};
 use cwctl_system::{blocking, process};
@@ -58,8 +58,14 @@ pub async fn spell_out(cx: &Context, params: &str) -> Result<Option<String>> {
                 let Some(name) = value.as_str().filter(|name| may_be_short(name)) else { continue };
                 match run_called(&view, name, folder.as_deref(), field == "plan")? {
                     Some(run) => *value = run.as_str().into(),
-                    // The method refuses it, so the rest need no looking up.
-                    None => break,
+                    None => {
+                        let folder = folder.as_deref().filter(|_| field.starts_with("run"));
+                        folder
+                            .and_then(|folder| no_such_task(&view, name, folder))
+                            .map_or(Ok(()), Err)?;
+                        // The method refuses it, so the rest need no looking up.
+                        break;
+                    }
                 }
                 has_changed = true;
             }

@@ -1,6 +1,6 @@
 //! The short names of a run: its number, or the id of its task. All of it blocks.
 
-use super::View;
+use super::{View, view::SEE_LIST};
 use cwctl_checkpoint::checklist::is_same_id;
 use cwctl_core::{
     job::{Attempt, Job, Task, board::task_state},
@@ -59,6 +59,16 @@ pub fn run_called(
             Err(Error::invalid(problem, format!("Name its run: {}.", some_of(each, 5))))
         }
     }
+}
+
+/// For a name that is no run's. None unless it may have been meant as a task of the checkout's board.
+pub fn no_such_task(view: &View, name: &str, folder: &Path) -> Option<Error> {
+    let error = view.no_such_run(name);
+    (error.hint == SEE_LIST && !name.contains('/')).then_some(())?;
+    let boards = boards_of(view, &folder.canonicalize().ok()?);
+    let [board] = &boards[..] else { return None };
+    let ids = some_of(board.tasks.iter().map(|task| &task.id), 8);
+    Some(error.with_hint(format!("The tasks of {} are {ids}. {SEE_LIST}", board.id)))
 }
 
 /// The ids of the board and of its task, if just one board of the checkout has a task of this name.

@@ -17,7 +17,7 @@ use std::{
     sync::Arc,
 };
 
-const SEE_LIST: &str = "Name a run by its id, its number as in `r10`, its folder or, in a board's checkout, its task's id. `cwctl list` shows them.";
+pub(super) const SEE_LIST: &str = "Name a run by its id, its number as in `r10`, its folder or, in a board's checkout, its task's id. `cwctl list` shows them.";
 
 /// It reads as the state. A method that misses there reads the record's file in the archive.
 #[derive(Clone)]

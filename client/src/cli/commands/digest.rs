@@ -7,7 +7,8 @@ use crate::cli::{
 use cwctl_protocol::{
     Result, build,
     digest::{Digest, GetDigest},
-    text::excerpt,
+    status::{State, Status},
+    text::{excerpt, some_of},
     workflow::Need,
 };
 
@@ -66,6 +67,13 @@ fn print(out: Output, digest: &Digest) {
         out.line("");
     }
     field(out, "since", since);
+    let has_failed = |run: &&Status| {
+        matches!(run.state, State::Failed | State::TimedOut) && run.retried_by.is_none()
+    };
+    let failed = Vec::from_iter(digest.runs.iter().filter(has_failed).map(|run| &run.id));
+    if !failed.is_empty() {
+        field(out, "failed", some_of(failed, 5));
+    }
     field(out, "in all", spent(&digest.usage).unwrap_or("no model was called".to_owned()));
     show::reviewer::spending(out, &digest.review_usage);
     let waiting =

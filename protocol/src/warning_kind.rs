@@ -92,6 +92,8 @@ open_words! {
         AnswerUnread = "answer-unread",
         /// The agent does not list the fallback model.
         FallbackUnknown = "fallback-unknown",
+        /// The agent does not list the reviewer's model, but one with a similar name.
+        ReviewerUnknown = "reviewer-unknown",
         /// The fallback model did part of the work.
         ModelSwitched = "model-switched",
         /// The agent cannot prove which model answered.

@@ -244,6 +244,13 @@ pub async fn try_a_task(
     submitter: &Submitter,
 ) -> Result<Vec<Warning>> {
     let mut specs = Vec::from_iter(require_reviewer(daemon, job, &checkpoint, submitter).await?);
+    let is_named = job.policy.reviewer.as_ref().is_some_and(|reviewer| reviewer.model.is_some());
+    let misspelt =
+        match specs.first().filter(|spec| is_named && spec.may_stay()).and_then(|spec| spec.fork())
+        {
+            Some(reviewer) => pool::misspelt_reviewer(reviewer, &submitter.env).await,
+            None => None,
+        };
     for mut start in starts_to_try(job) {
         start.base = Some(job.the_board().base_revision.to_string());
         start.candidate =
@@ -262,6 +269,7 @@ pub async fn try_a_task(
     let mut warnings = Vec::from_iter(specs.iter().flat_map(|spec| spec.warnings.clone()));
     // The board has the others by itself.
     warnings.retain(|warning| warning.kind == WarningKind::FallbackUnknown);
+    warnings.extend(misspelt);
     for spec in &specs {
         warnings.extend(daemon.machines.try_run(spec, &submitter.env).await?);
     }

@@ -115,17 +115,30 @@ pub fn fallback(model: &str, requested: &Selection, parent: Parent) -> Result<Se
 
 /// A slip in a fallback's name would else show only when it is needed.
 pub async fn unknown_fallback(fork: &WorkerSpec, env: &Environment) -> Option<Warning> {
-    let (fallback, agent) =
-        (fork.at_limits.fallback.as_ref()?, agent::named(&fork.requested.agent).ok()?);
-    let listed =
-        agent::cli::catalog(agent, fork.cli.clone(), env, Path::new("/")).await.ok()?.models;
-    let names = listed.iter().map(|known| known.model.as_str());
-    if names.clone().any(|name| name == fallback.model) {
-        return None;
-    }
-    let advice = suggest(&fallback.model, names).unwrap_or("See `cwctl catalog`.".to_owned());
-    let message = format!("its agent does not list the fallback `{}`. {advice}", fallback.model);
+    let model = &fork.at_limits.fallback.as_ref()?.model;
+    let listed = listed_without(model, fork, env).await?;
+    let advice = suggest(model, listed.iter().map(String::as_str))
+        .unwrap_or("See `cwctl catalog`.".to_owned());
+    let message = format!("its agent does not list the fallback `{model}`. {advice}");
     Some(Warning::new(WarningKind::FallbackUnknown, message))
+}
+
+/// A slip in a reviewer's name would else show only after the first task. Agents also take names
+/// that they do not list, so only one that resembles a listed name gets this warning.
+pub async fn misspelt_reviewer(reviewer: &WorkerSpec, env: &Environment) -> Option<Warning> {
+    let model = &reviewer.requested.model;
+    let listed = listed_without(model, reviewer, env).await?;
+    let advice = suggest(model, listed.iter().map(String::as_str))?;
+    let message = format!("its agent does not list the reviewer `{model}`. {advice}");
+    Some(Warning::new(WarningKind::ReviewerUnknown, message))
+}
+
+/// The models that the worker's agent lists, if `model` is not among them.
+async fn listed_without(model: &str, fork: &WorkerSpec, env: &Environment) -> Option<Vec<String>> {
+    let agent = agent::named(&fork.requested.agent).ok()?;
+    let catalog = agent::cli::catalog(agent, fork.cli.clone(), env, Path::new("/")).await.ok()?;
+    let names = Vec::from_iter(catalog.models.into_iter().map(|known| known.model));
+    names.iter().all(|name| name != model).then_some(names)
 }
 
 /// For a board or a handoff that names no candidate: the first that may take the role.

@@ -1,6 +1,7 @@
 //! The warnings of a board or a handoff that still hold.
 
 use super::jobs::JobView;
+use cwctl_core::job::{Attempt, reviews::is_review_part};
 use cwctl_protocol::{
     status::{Warning, WarningKind},
     worktree::WorktreeState,
@@ -27,6 +28,13 @@ fn still_holds(now: &JobView, warning: &Warning) -> bool {
         WarningKind::FallbackUnknown => {
             let model = job.options.fallback.as_deref().and_then(|name| name.rsplit('/').next());
             !job.is_closed && model.is_some_and(is_about)
+        }
+        // From then on, each review tells whether its model answered.
+        WarningKind::ReviewerUnknown => {
+            let is_ended_review = |(part, attempt): (&String, &Attempt)| {
+                is_review_part(part) && attempt.state.has_ended()
+            };
+            !job.is_closed && !job.attempts.iter().any(is_ended_review)
         }
         WarningKind::WorktreeKept => {
             let attempt = job.attempts.values().find(|attempt| is_about(attempt.run.as_str()));

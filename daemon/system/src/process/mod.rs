@@ -68,12 +68,15 @@ pub fn terminate(process: &Process) {
     signal(process, Signal::SIGCONT);
 }
 
-/// A process, then its parent, and so on up.
+/// A process, then its parent, and so on up. Each is looked up only when it is asked for.
 pub fn lineage(pid: i32) -> impl Iterator<Item = Entry> {
-    // A parent that is younger than its child is a stranger with the dead parent's id.
-    std::iter::successors(system::lookup(pid), |child| {
-        system::lookup(child.parent)
-            .filter(|parent| parent.pid != child.pid && parent.start_time <= child.start_time)
+    let mut next = Some((pid, u64::MAX));
+    std::iter::from_fn(move || {
+        let (pid, birth_of_child) = next.take()?;
+        // A parent that is younger than its child is a stranger with the dead parent's id.
+        let entry = system::lookup(pid).filter(|entry| entry.start_time <= birth_of_child)?;
+        next = (entry.parent != pid).then_some((entry.parent, entry.start_time));
+        Some(entry)
     })
 }
 

@@ -1,10 +1,18 @@
 //! A keeper that has finished a plain command takes the next one.
 
 use crate::support::*;
-use nix::sys::signal::SIGTERM;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 
 fn keeper_of(run: &Value) -> &Value {
     &run["keeper"]["pid"]
+}
+
+/// The keeper of an ended run may have exited already.
+fn signal_keeper(run: &Value, signal: Signal) {
+    let _ = kill(Pid::from_raw(keeper_of(run).as_i64().unwrap() as i32), signal);
 }
 
 /// Repeats a pair of commands until the second had the first one's keeper. A busy machine may let
@@ -27,7 +35,7 @@ fn a_command_gets_nothing_from_the_one_before_it() {
         };
         let first = submit("077", "; sleep 1000 & exit 3").env("SECRET", "hush").run().json();
         // It is late for the first command, and was never meant for the second.
-        let _ = nix::sys::signal::kill(pid(keeper_of(&first)), SIGTERM);
+        signal_keeper(&first, Signal::SIGTERM);
         [first, submit("022", "").run().json()]
     });
     let log = |run: &Value, stream: &str| world.on(&format!("logs --stream {stream}"), run).text();
@@ -39,10 +47,6 @@ fn a_command_gets_nothing_from_the_one_before_it() {
         assert_has(log(run, "supervisor"), &format!("pid={}\n", run["worker"]["pid"]));
         assert_lacks(log(run, "supervisor"), &format!("pid={}\n", other["worker"]["pid"]));
     }
-}
-
-fn pid(number: &Value) -> nix::unistd::Pid {
-    nix::unistd::Pid::from_raw(number.as_i64().unwrap() as i32)
 }
 
 #[test]
@@ -76,7 +80,7 @@ fn the_loss_of_a_keeper_touches_only_the_command_that_it_had() {
     assert!(!process::is_alive(&going["worker"]["pid"]));
 
     let last = world.exec("--wait", "true").json();
-    let _ = nix::sys::signal::kill(pid(keeper_of(&last)), nix::sys::signal::SIGKILL);
+    signal_keeper(&last, Signal::SIGKILL);
     process::await_exit(keeper_of(&last));
     assert_eq!(world.exec("--wait", "true").json().ending(), "finished-unreviewed");
 }

@@ -3,7 +3,7 @@
 use super::{
     Channel, Executor,
     shared::IdleKeepers,
-    starting::{Duty, hand_over, spawn_keeper},
+    starting::{Duty, Started, Starting, hand_over},
     survivors,
 };
 use cwctl_core::{
@@ -24,13 +24,12 @@ use cwctl_protocol::{
     text::excerpt,
 };
 use cwctl_system::{
-    blocking,
     files::{self, Durability},
     process::{self, lock},
     root::Root,
     socket,
 };
-use futures_util::future::{BoxFuture, FutureExt, ready};
+use futures_util::future::BoxFuture;
 use nix::sys::signal::Signal;
 use std::{
     collections::{HashMap, HashSet},
@@ -41,26 +40,13 @@ use std::{
     thread,
     time::Duration,
 };
-use tokio::{net::UnixListener, sync::oneshot, task::spawn_blocking, time::timeout};
+use tokio::{net::UnixListener, sync::oneshot, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 /// How long the caller of a hold has to start its keeper.
 const HANDOVER: Duration = Duration::from_secs(30);
 /// How long an exiting daemon waits for a keeper whose last sync is stuck.
 const PARTING: Duration = Duration::from_secs(10);
-
-/// A keeper that has not been handed its run yet.
-struct Starting {
-    socket: BoxFuture<'static, Result<UnixStream>>,
-    is_shared: bool,
-}
-
-/// A keeper that has its run.
-struct Started {
-    link: Link,
-    /// The socket over which a shared keeper would get its next run. It exits once that is closed.
-    shared: Option<UnixStream>,
-}
 
 pub struct LocalExecutor {
     root: Root,
@@ -96,28 +82,11 @@ impl LocalExecutor {
         self.ahead.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn find_keeper(&self, duty: Duty) -> Starting {
-        let (root, is_shared) = (self.root.clone(), matches!(duty, Duty::Commands));
-        let socket = match is_shared.then(|| self.idle.take()).flatten() {
-            Some(idle) => ready(Ok(idle)).boxed(),
-            None => spawn_blocking(move || spawn_keeper(&root, duty))
-                .map(|spawned| spawned.expect("the runtime outlives its calls"))
-                .boxed(),
-        };
-        Starting { socket, is_shared }
-    }
-
     async fn start_keeper(&self, run: &Run, stop: &CancellationToken) -> Result<Started> {
         let Some(handover) = self.handovers().remove(run.id()) else {
             let ahead = self.ahead().remove(run.id());
-            let Starting { socket, is_shared } =
-                ahead.unwrap_or_else(|| self.find_keeper(Duty::Run(run.id().clone())));
-            let (root, run, keeper) = (self.root.clone(), run.clone(), socket.await?);
-            return blocking(move || {
-                let link = hand_over(&root, &run, &keeper)?;
-                Ok(Started { link, shared: is_shared.then_some(keeper) })
-            })
-            .await;
+            let start = || Starting::new(&self.root, Duty::Run(run.id().clone()), &self.idle);
+            return ahead.unwrap_or_else(start).hand_over(&self.root, run).await;
         };
         let Some(Ok(Ok((keeper, _)))) =
             stop.run_until_cancelled(timeout(HANDOVER, handover.accept())).await
@@ -215,7 +184,7 @@ impl Executor for LocalExecutor {
     fn start_ahead(&self, spec: &RunSpec) {
         let duty =
             if spec.may_share_keeper() { Duty::Commands } else { Duty::Run(spec.id.clone()) };
-        self.ahead().insert(spec.id.clone(), self.find_keeper(duty));
+        self.ahead().insert(spec.id.clone(), Starting::new(&self.root, duty, &self.idle));
     }
 
     fn cancel(&self, run: &RunId) {

@@ -1,5 +1,6 @@
 //! Starts a keeper's process, and hands it what makes it the keeper of its run.
 
+use super::shared::IdleKeepers;
 use cwctl_core::run::Run;
 use cwctl_keeper::{
     folder::{RunDir, StateDir},
@@ -8,12 +9,14 @@ use cwctl_keeper::{
 };
 use cwctl_protocol::{Error, ErrorKind, Result, RunId, run::Stream};
 use cwctl_system::{
+    blocking,
     faults::{self, crash_point},
     files,
     process::{self, lock, marker::Marker},
     root::Root,
     socket,
 };
+use futures_util::future::{BoxFuture, FutureExt, ready};
 use std::{
     ffi::OsString,
     os::{
@@ -22,7 +25,7 @@ use std::{
     },
     process::Stdio,
 };
-use tokio::process::Command;
+use tokio::{process::Command, task::spawn_blocking};
 
 /// Which runs a keeper's process is for.
 pub enum Duty {
@@ -31,9 +34,46 @@ pub enum Duty {
     Commands,
 }
 
+/// A keeper that has not been handed its run yet.
+pub struct Starting {
+    socket: BoxFuture<'static, Result<UnixStream>>,
+    is_shared: bool,
+}
+
+/// A keeper that has its run.
+pub struct Started {
+    pub link: Link,
+    /// The socket over which a shared keeper would get its next run. It exits once that is closed.
+    pub shared: Option<UnixStream>,
+}
+
+impl Starting {
+    /// Takes an idle keeper if one will do, and else starts a process at once.
+    pub fn new(root: &Root, duty: Duty, idle: &IdleKeepers) -> Self {
+        let (root, is_shared) = (root.clone(), matches!(duty, Duty::Commands));
+        let socket = match is_shared.then(|| idle.take()).flatten() {
+            Some(idle) => ready(Ok(idle)).boxed(),
+            None => spawn_blocking(move || spawn_keeper(&root, duty))
+                .map(|spawned| spawned.expect("the runtime outlives its calls"))
+                .boxed(),
+        };
+        Self { socket, is_shared }
+    }
+
+    pub async fn hand_over(self, root: &Root, run: &Run) -> Result<Started> {
+        let (root, run, is_shared) = (root.clone(), run.clone(), self.is_shared);
+        let keeper = self.socket.await?;
+        blocking(move || {
+            let link = hand_over(&root, &run, &keeper)?;
+            Ok(Started { link, shared: is_shared.then_some(keeper) })
+        })
+        .await
+    }
+}
+
 /// Blocks. The process touches nothing until it is [handed its run](hand_over) over this socket, and
 /// exits if the socket is closed first. So it may be started before its run is admitted.
-pub fn spawn_keeper(root: &Root, duty: Duty) -> Result<UnixStream> {
+fn spawn_keeper(root: &Root, duty: Duty) -> Result<UnixStream> {
     let (words, run): (Vec<OsString>, _) = match duty {
         Duty::Run(run) => (vec!["keeper".into(), StateDir::of(root, &run).0.into()], run),
         Duty::Commands => (vec!["shared-keeper".into()], Marker::any_command()),

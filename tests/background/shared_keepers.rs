@@ -86,6 +86,31 @@ fn the_loss_of_a_keeper_touches_only_the_command_that_it_had() {
 }
 
 #[test]
+fn what_was_done_to_a_keeper_does_not_reach_the_next_command() {
+    let world = World::new();
+    let tuning = || {
+        let run = world.exec("--wait", "nice; ulimit -Hn; ulimit -t").json();
+        world.on("logs --stream stdout", &run).text()
+    };
+    let usual = tuning();
+    for change in ["renice -n 19 -p", "prlimit --nofile=100:100 --pid", "prlimit --cpu=999: --pid"]
+    {
+        world.exec("--wait", format!("{change} $PPID")).json();
+        assert_eq!(tuning(), usual, "{change}");
+    }
+    let suspended = || {
+        let run = world.exec("--wait", "true").json();
+        signal_keeper(&run, Signal::SIGSTOP);
+        run
+    };
+    suspended();
+    assert_eq!(tuning(), usual);
+    let last = suspended();
+    world.say("daemon stop").text();
+    assert!(!process::is_alive(keeper_of(&last)));
+}
+
+#[test]
 fn a_later_command_outlives_the_daemon_like_the_first() {
     let world = World::new();
     let [_, going] = on_one_keeper(|| {
@@ -121,5 +146,6 @@ fn a_command_that_clears_its_environment_keeps_just_the_rights_that_it_had() {
 
     let guarded = world.exec("--wait --sandbox guard", nested).json_exiting(1);
     assert_ne!(keeper_of(&guarded), keeper_of(&second));
+    assert_has(guarded.str("/failure/message"), "A command under a guard");
     assert_has(guarded.str("/failure/message"), &format!("worker of run {}", guarded.id()));
 }

@@ -14,7 +14,7 @@ use std::{
 pub const CWCTL: &str = env!("CARGO_BIN_EXE_cwctl");
 pub const CWCTLD: &str = env!("CARGO_BIN_EXE_cwctld");
 /// The only programs on a world's `PATH`, so that no agent of this machine can be found.
-const PROGRAMS: &str = "bash cat chmod cp env git grep head ln ls mkdir mkfifo mv rm rmdir sed setsid sh sleep tail touch tr true truncate yes";
+const PROGRAMS: &str = "bash cat chmod cp env git grep head ln ls mkdir mkfifo mv nice prlimit renice rm rmdir sed setsid sh sleep tail touch tr true truncate yes";
 
 pub struct World {
     folder: PathBuf,

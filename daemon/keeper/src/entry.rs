@@ -6,7 +6,7 @@ use crate::{
     keep, own_root,
 };
 use cwctl_protocol::{Error, Result};
-use cwctl_system::{logging, root::Root};
+use cwctl_system::{logging, process::tuning::Tuning, root::Root};
 use nix::sys::stat::{Mode, umask};
 use std::{mem::ManuallyDrop, path::PathBuf};
 
@@ -36,7 +36,7 @@ pub fn share() -> Result<u8> {
     let root = Root::at(own_root());
     let failed = |cause| Error::io("keep a run in", root.path(), &cause);
     let daemon = handover::detach().map_err(failed)?;
-    let own_umask = umask(Mode::empty());
+    let (own_umask, own_tuning) = (umask(Mode::empty()), Tuning::of_this_process());
     logging::to_stderr();
     loop {
         umask(own_umask);
@@ -48,6 +48,10 @@ pub fn share() -> Result<u8> {
         else {
             return Ok(0);
         };
+        // What was changed for an earlier command must not pass to this one, which gets a new keeper.
+        if Tuning::of_this_process() != own_tuning {
+            return Ok(0);
+        }
         // After an error, only the exit of this process may free it.
         let lock = ManuallyDrop::new(lock);
         nix::unistd::dup2_stderr(log).map_err(|cause| failed(cause.into()))?;

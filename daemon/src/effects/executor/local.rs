@@ -2,7 +2,7 @@
 
 use super::{
     Channel, Executor,
-    shared::IdleKeepers,
+    shared::{IdleKeeper, IdleKeepers},
     starting::{Duty, Started, Starting, hand_over},
     survivors,
 };
@@ -118,10 +118,29 @@ impl LocalExecutor {
         Ok(())
     }
 
+    async fn launch_once(&self, run: &Run, submitter: Arc<Submitter>, channel: &Channel) -> Report {
+        let mut keeper = match self.start_keeper(run, &channel.stop).await {
+            Ok(keeper) => keeper,
+            Err(error) => return Report::LaunchFailed(error.message),
+        };
+        // The keeper of a hold has its caller's limit already.
+        let open_files =
+            process::open_files::inherited_limit().filter(|_| run.status.kind != Kind::Hold);
+        // If the keeper is dead already, following it finds that out.
+        let launch = ToKeeper::Launch { version: link::VERSION, submitter, open_files };
+        let _ = keeper.link.send(&launch).await;
+        match self.follow(run.id(), Some(keeper), channel).await {
+            Report::NeverLaunched => Report::LaunchFailed(why_nothing_started(run)),
+            report => report,
+        }
+    }
+
     /// A keeper hangs up a moment before it exits. A shared one first waits for another command.
     fn release(&self, run: &RunId, keeper: Process, shared: Option<UnixStream>) {
         let (idle, run, is_shared) = (self.idle.clone(), run.clone(), shared.is_some());
-        shared.into_iter().for_each(|socket| idle.add(&run, socket));
+        if let Some(socket) = shared {
+            idle.add(IdleKeeper { last_run: run.clone(), process: keeper.clone(), socket });
+        }
         self.exiting.spawn(async move {
             if !is_shared || idle.retire(&run).await {
                 let _ = timeout(PARTING, process::exited(&keeper)).await;
@@ -199,18 +218,12 @@ impl Executor for LocalExecutor {
         channel: &'a Channel,
     ) -> BoxFuture<'a, Report> {
         Box::pin(async move {
-            let mut keeper = match self.start_keeper(run, &channel.stop).await {
-                Ok(keeper) => keeper,
-                Err(error) => return Report::LaunchFailed(error.message),
-            };
-            // The keeper of a hold has its caller's limit already.
-            let open_files =
-                process::open_files::inherited_limit().filter(|_| run.status.kind != Kind::Hold);
-            // If the keeper is dead already, following it finds that out.
-            let launch = ToKeeper::Launch { version: link::VERSION, submitter, open_files };
-            let _ = keeper.link.send(&launch).await;
-            match self.follow(run.id(), Some(keeper), channel).await {
-                Report::NeverLaunched => Report::LaunchFailed(why_nothing_started(run)),
+            let is_shared = self.ahead().get(run.id()).is_some_and(|keeper| keeper.is_shared);
+            match self.launch_once(run, submitter.clone(), channel).await {
+                // It may have died or declined while it was idle. Nothing was started, so a new one can try.
+                Report::LaunchFailed(_) if is_shared => {
+                    self.launch_once(run, submitter, channel).await
+                }
                 report => report,
             }
         })

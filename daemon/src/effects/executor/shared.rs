@@ -1,8 +1,9 @@
 //! The shared keepers that are between two commands. Starting a keeper takes longer than a short
 //! command does, so one that is done waits a moment for the next.
 
-use cwctl_protocol::RunId;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use cwctl_protocol::{RunId, status::Process};
+use cwctl_system::process;
+use nix::sys::signal::Signal;
 use std::{
     os::unix::net::UnixStream,
     sync::{Mutex, MutexGuard, PoisonError},
@@ -14,41 +15,51 @@ use tokio_util::sync::CancellationToken;
 /// How long a shared keeper waits for another command.
 const LINGER: Duration = Duration::from_secs(1);
 
+pub struct IdleKeeper {
+    pub last_run: RunId,
+    pub process: Process,
+    /// The keeper exits when this is closed.
+    pub socket: UnixStream,
+}
+
+impl IdleKeeper {
+    /// One that somebody has suspended would neither start a command nor exit.
+    fn wake(self) -> UnixStream {
+        process::signal(&self.process, Signal::SIGCONT);
+        self.socket
+    }
+}
+
 #[derive(Default)]
 pub struct IdleKeepers {
-    /// The socket to each, with its last run. A keeper exits when its socket is closed.
-    waiting: Mutex<Vec<(RunId, UnixStream)>>,
+    waiting: Mutex<Vec<IdleKeeper>>,
     dismissed: CancellationToken,
 }
 
 impl IdleKeepers {
-    fn waiting(&self) -> MutexGuard<'_, Vec<(RunId, UnixStream)>> {
+    fn waiting(&self) -> MutexGuard<'_, Vec<IdleKeeper>> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn add(&self, last_run: &RunId, keeper: UnixStream) {
-        self.waiting().push((last_run.clone(), keeper));
+    pub fn add(&self, keeper: IdleKeeper) {
+        self.waiting().push(keeper);
     }
 
-    /// The one that has waited least, so that those of a burst can go.
+    /// The one that has waited least, so that those of a burst can go. It may have died meanwhile.
     pub fn take(&self) -> Option<UnixStream> {
-        let mut waiting = self.waiting();
-        std::iter::from_fn(|| waiting.pop()).map(|(_, keeper)| keeper).find(is_alive)
+        let keeper = self.waiting().pop();
+        keeper.map(IdleKeeper::wake)
     }
 
     /// Lets the keeper of this run go after its time. False if it has got another command by then.
     pub async fn retire(&self, last_run: &RunId) -> bool {
         self.dismissed.run_until_cancelled(sleep(LINGER)).await;
-        self.waiting().extract_if(.., |(run, _)| run == last_run).count() > 0
+        let keeper = self.waiting().extract_if(.., |keeper| keeper.last_run == *last_run).next();
+        keeper.map(IdleKeeper::wake).is_some()
     }
 
     /// From now on, no keeper waits.
     pub fn dismiss_all(&self) {
         self.dismissed.cancel();
     }
-}
-
-/// A keeper never writes to this socket, so the only thing to read is its end.
-fn is_alive(keeper: &UnixStream) -> bool {
-    poll(&mut [PollFd::new(keeper, PollFlags::IN)], Some(&Timespec::default())) == Ok(0)
 }

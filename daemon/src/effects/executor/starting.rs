@@ -37,7 +37,7 @@ pub enum Duty {
 /// A keeper that has not been handed its run yet.
 pub struct Starting {
     socket: BoxFuture<'static, Result<UnixStream>>,
-    is_shared: bool,
+    pub is_shared: bool,
 }
 
 /// A keeper that has its run.

@@ -8,6 +8,7 @@ pub mod memory;
 pub mod open_files;
 pub mod readiness;
 pub mod tree;
+pub mod tuning;
 
 #[cfg(target_os = "linux")]
 mod mounts;

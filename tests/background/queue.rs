@@ -187,3 +187,17 @@ fn the_first_answer_after_a_crash_has_given_away_the_slots_that_came_free() {
         last = world.status(&next);
     }
 }
+
+#[test]
+fn a_queued_command_whose_folder_is_gone_names_the_folder() {
+    let world = World::new();
+    world.say("queue --commands 1").json();
+    let ahead = world.exec("", "exec cat").json();
+    let folder = world.write("gone/file", "").parent().unwrap().to_owned();
+    let run = world.exec("", "pwd").cwd(&folder).json();
+    std::fs::remove_dir_all(&folder).unwrap();
+    world.on("stop", &ahead).json();
+    let run = world.ended(&run);
+    assert_eq!(run.ending(), "failed spawn");
+    assert_has(run.str("/failure/message"), &format!("its folder {} is gone", folder.display()));
+}

@@ -133,7 +133,15 @@ pub async fn supervise(
             (Some(stdout), Some(stderr), listener)
         }
     };
-    let worker = command.envs(keeper.marker.variables()).spawn()?.id();
+    let spawned = command.envs(keeper.marker.variables()).spawn();
+    // The system gives the same error for a missing folder as for a missing program.
+    let worker = match (spawned, command.get_current_dir()) {
+        (Err(cause), Some(folder)) if !folder.is_dir() => {
+            let problem = format!("its folder {} is gone", folder.display());
+            return Err(io::Error::new(cause.kind(), problem));
+        }
+        (spawned, _) => spawned?.id(),
+    };
     // The command holds the child's ends of the pipes until they are replaced.
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     tracing::info!(pid = worker, "the {phase} has started");

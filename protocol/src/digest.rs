@@ -1,6 +1,7 @@
 //! What has happened lately, what it cost, and what needs the user.
 
 use crate::{
+    RunId,
     plan::DetachedPlan,
     status::{Status, Usage},
     workflow::Need,
@@ -30,7 +31,10 @@ pub struct Digest {
     /// The newest of the other runs that are going or have ended since then.
     pub runs: Vec<Status>,
     pub run_count: usize,
-    /// What those runs need.
+    /// The newest of the other runs that failed or timed out, and were not retried.
+    pub failed: Vec<RunId>,
+    pub failed_count: usize,
+    /// What the other runs need.
     pub attention: Vec<Need>,
     /// Of all runs that are going or have ended since then.
     pub usage: Usage,

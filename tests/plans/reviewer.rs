@@ -306,8 +306,11 @@ fn a_misspelt_reviewer_is_named_before_any_work_and_until_a_review_has_ended() {
             world.board(todo, &format!("--dry-run --accept-on-check --check true {flags}")).json();
         board.each("warnings", "kind").contains(&json!("reviewer-unknown"))
     };
-    let reviewers = ["mock/wirter", "mock/writer", "mock/of-a-gateway"];
-    assert_eq!(reviewers.map(|model| warned(&format!("--review {model}"))), [true, false, false]);
+    let reviewers = ["mock/wirter", "mock/writer", "mock/of-a-gateway", "mock/writer2"];
+    assert_eq!(
+        reviewers.map(|model| warned(&format!("--review {model}"))),
+        [true, false, false, false]
+    );
     let started = world.board(todo, "--accept-on-check --check true --review mock/wirter").json();
     assert_has(started.warning("reviewer-unknown"), "Did you mean `writer`?");
     assert!(!world.rested().each("warnings", "kind").contains(&json!("reviewer-unknown")));

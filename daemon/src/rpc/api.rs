@@ -9,7 +9,7 @@ use crate::{
     views::runs::{is_sandboxed, is_worker},
 };
 use cwctl_core::environment::Submitter;
-use cwctl_protocol::{Call, Environment, Error, ErrorKind, Result, input};
+use cwctl_protocol::{Call, Environment, Error, ErrorKind, Result, input, status::Kind};
 use cwctl_system::{
     blocking,
     input::folder,
@@ -192,10 +192,11 @@ async fn refuse_workers(cx: &Context, method: &'static str) -> Result<()> {
         let refusal = |problem, hint| Err(Error::new(ErrorKind::NestedLaunch, problem, hint));
         let counts = |run: &_| is_worker(&daemon.view(), run);
         if let Some(run) = marker::enclosing_run(pid, daemon.root.path(), counts) {
-            return refusal(
-                format!("`{method}` was called from inside the worker of run {run}"),
-                "Workers may only read. Finish the assignment, and say in the report what else is needed.",
-            );
+            let hint = match daemon.view().run(&run).map(|run| run.status.kind) {
+                Ok(Kind::Command | Kind::Hold) => "A command under a guard may only read. Start that work from outside it.",
+                _ => "Workers may only read. Finish the assignment, and say in the report what else is needed.",
+            };
+            return refusal(format!("`{method}` was called from inside the worker of run {run}"), hint);
         }
         // What has exited has no ancestry left to show.
         if daemon.view().going > 0 && process::identify(pid as u32).is_none() {

@@ -124,11 +124,13 @@ pub async fn unknown_fallback(fork: &WorkerSpec, env: &Environment) -> Option<Wa
 }
 
 /// A slip in a reviewer's name would else show only after the first task. Agents also take names
-/// that they do not list, so only one that resembles a listed name gets this warning.
+/// that they do not list, such as older versions, so only a near miss in the letters gets this warning.
 pub async fn misspelt_reviewer(reviewer: &WorkerSpec, env: &Environment) -> Option<Warning> {
     let model = &reviewer.requested.model;
     let listed = listed_without(model, reviewer, env).await?;
-    let advice = suggest(model, listed.iter().map(String::as_str))?;
+    let family = |name: &str| name.replace(|it: char| it.is_ascii_digit(), "");
+    let is_other_version = listed.iter().any(|name| family(name) == family(model));
+    let advice = suggest(model, listed.iter().map(String::as_str)).filter(|_| !is_other_version)?;
     let message = format!("its agent does not list the reviewer `{model}`. {advice}");
     Some(Warning::new(WarningKind::ReviewerUnknown, message))
 }

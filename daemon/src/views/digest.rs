@@ -50,6 +50,11 @@ pub fn digest(view: &View, call: GetDigest) -> Result<Digest> {
         } else if matches!(run.status.kind, Kind::Agent | Kind::Command) && run.examines.is_none() {
             digest.run_count += 1;
             digest.runs.extend((digest.runs.len() < LISTED_RUNS).then(|| run.status.clone()));
+            let has_failed = matches!(run.status.state, RunState::Failed | RunState::TimedOut);
+            if has_failed && run.status.retried_by.is_none() {
+                digest.failed_count += 1;
+                digest.failed.extend((digest.failed.len() < LISTED_RUNS).then(|| run.id().clone()));
+            }
             let needs = needs_of(view, &run).into_iter().take(LISTED - digest.attention.len());
             digest.attention.extend(
                 needs.map(|need| describe_need(&Need { run: Some(run.id().clone()), ..need })),

@@ -63,12 +63,12 @@ pub fn run_called(
 
 /// For a name that is no run's. None unless it may have been meant as a task of the checkout's board.
 pub fn no_such_task(view: &View, name: &str, folder: &Path) -> Option<Error> {
-    let error = view.no_such_run(name);
-    (error.hint == SEE_LIST && !name.contains('/')).then_some(())?;
+    (view.no_such_run(name).hint == SEE_LIST && !name.contains('/')).then_some(())?;
     let boards = boards_of(view, &folder.canonicalize().ok()?);
     let [board] = &boards[..] else { return None };
     let ids = some_of(board.tasks.iter().map(|task| &task.id), 8);
-    Some(error.with_hint(format!("The tasks of {} are {ids}. {SEE_LIST}", board.id)))
+    let hint = format!("The tasks of {} are {ids}. `cwctl list` shows the runs.", board.id);
+    Some(Error::new(ErrorKind::NotFound, format!("there is no task or run `{name}`"), hint))
 }
 
 /// The ids of the board and of its task, if just one board of the checkout has a task of this name.

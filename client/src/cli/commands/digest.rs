@@ -7,8 +7,7 @@ use crate::cli::{
 use cwctl_protocol::{
     Result, build,
     digest::{Digest, GetDigest},
-    status::{State, Status},
-    text::{excerpt, some_of},
+    text::excerpt,
     workflow::Need,
 };
 
@@ -67,12 +66,12 @@ fn print(out: Output, digest: &Digest) {
         out.line("");
     }
     field(out, "since", since);
-    let has_failed = |run: &&Status| {
-        matches!(run.state, State::Failed | State::TimedOut) && run.retried_by.is_none()
-    };
-    let failed = Vec::from_iter(digest.runs.iter().filter(has_failed).map(|run| &run.id));
-    if !failed.is_empty() {
-        field(out, "failed", some_of(failed, 5));
+    if let Some(newest) = digest.failed.first() {
+        let others = match digest.failed_count - 1 {
+            0 => String::new(),
+            more => format!(" and {}", show::count(more, "earlier run", "earlier runs")),
+        };
+        field(out, "failed", format!("{newest}{others}; see cwctl status {newest}"));
     }
     field(out, "in all", spent(&digest.usage).unwrap_or("no model was called".to_owned()));
     show::reviewer::spending(out, &digest.review_usage);

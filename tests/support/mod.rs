@@ -70,11 +70,21 @@ pub fn sha256(path: impl AsRef<Path>) -> String {
 
 /// Every file and folder below `folder`, sorted.
 pub fn tree(folder: &Path) -> Vec<std::path::PathBuf> {
+    assert!(folder.is_dir(), "{} is no folder", folder.display());
+    tree_if_there(folder)
+}
+
+/// A daemon may be clearing a folder away while it is listed.
+fn tree_if_there(folder: &Path) -> Vec<std::path::PathBuf> {
+    let entries = match fs::read_dir(folder) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => return Vec::new(),
+        entries => entries.unwrap(),
+    };
     let mut found = Vec::new();
-    for entry in fs::read_dir(folder).unwrap().flatten() {
+    for entry in entries.flatten() {
         // The kernel keeps a folder for a reader's overlay that only root can enter.
         if entry.file_type().unwrap().is_dir() && !entry.path().ends_with("work/work") {
-            found.extend(tree(&entry.path()));
+            found.extend(tree_if_there(&entry.path()));
         }
         found.push(entry.path());
     }

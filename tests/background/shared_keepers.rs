@@ -17,7 +17,7 @@ fn signal_keeper(run: &Value, signal: Signal) {
 
 /// Repeats a pair of commands until the second had the first one's keeper. A busy machine may let
 /// that keeper's time run out between them.
-fn on_one_keeper(pair: impl Fn() -> [Value; 2]) -> [Value; 2] {
+fn on_one_keeper(pair: impl FnMut() -> [Value; 2]) -> [Value; 2] {
     let mut pairs = std::iter::repeat_with(pair).take(30);
     pairs
         .find(|[first, second]| keeper_of(first) == keeper_of(second))
@@ -53,19 +53,18 @@ fn a_command_gets_nothing_from_the_one_before_it() {
 fn a_keeper_keeps_no_descriptor_of_its_earlier_commands() {
     let world = World::new();
     let gate = world.gate();
-    let counts = std::cell::RefCell::new(Vec::new());
+    let mut counts = Vec::new();
     on_one_keeper(|| {
-        counts.borrow_mut().clear();
+        counts.clear();
         [(); 2].map(|()| {
             let run = world.exec("", &gate).json();
             let arrival = gate.arrival();
             let open = std::fs::read_dir(format!("/proc/{}/fd", keeper_of(&run))).unwrap();
-            counts.borrow_mut().push(open.count());
+            counts.push(open.count());
             arrival.release();
             world.ended(&run)
         })
     });
-    let counts = counts.into_inner();
     assert_eq!(counts[0], counts[1]);
 }
 

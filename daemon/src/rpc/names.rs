@@ -60,9 +60,9 @@ pub async fn spell_out(cx: &Context, params: &str) -> Result<Option<String>> {
                     Some(run) => *value = run.as_str().into(),
                     None => {
                         let folder = folder.as_deref().filter(|_| field.starts_with("run"));
-                        folder
-                            .and_then(|folder| no_such_task(&view, name, folder))
-                            .map_or(Ok(()), Err)?;
+                        if let Some(error) = folder.and_then(|it| no_such_task(&view, name, it)) {
+                            return Err(error);
+                        }
                         // The method refuses it, so the rest need no looking up.
                         break;
                     }

@@ -40,6 +40,17 @@ fn a_run_in_place_is_credited_with_its_own_changes_only() {
 }
 
 #[test]
+fn finding_the_lines_that_a_worker_built_on_stores_nothing() {
+    let world = World::new();
+    world.commit(&[("file", "committed\n")]);
+    world.write("repo/file", "committed\nmine\n");
+    world.run("echo more >> file; finish").warning("carried-included");
+    let list = "shopt -s globstar; ls -d **/objects/??/*";
+    // The file and the tree, before the run and after it.
+    assert_eq!(world.within(&world.root, list).lines().count(), 4);
+}
+
+#[test]
 fn a_hold_leaves_evidence_and_a_run_outside_git_says_that_it_has_none() {
     let world = World::new();
     world.cwctl(["lease", "hold", ".", "--", "touch", "by-hand"]).text();

@@ -20,6 +20,16 @@ pub struct Disentangled {
     pub entangled: Paths,
 }
 
+/// What [`disentangle`] would give as `entangled`, at a fraction of its cost: a merge writes a copy of
+/// each file that has a conflict.
+pub fn entangled_paths(git: &Git, start: &Snapshot, end: &ObjectId) -> Result<Paths> {
+    let base = git.tree_of(start.head.as_ref())?;
+    if base == start.tree {
+        return Ok(Paths::new());
+    }
+    git.keeping_no_objects(|git| Ok(trees::merge_trees(git, [&start.tree, &base, end])?.conflicts))
+}
+
 pub fn disentangle(git: &Git, start: &Snapshot, end: &ObjectId) -> Result<Disentangled> {
     let base = git.tree_of(start.head.as_ref())?;
     if base == start.tree {

@@ -52,6 +52,8 @@ pub struct Git {
     overrides: Vec<(&'static str, OsString)>,
     /// Where new objects and temporary files go, in place of the repository.
     store: Option<PathBuf>,
+    /// Where new objects go that nothing will need, in place of both.
+    throwaway: Option<PathBuf>,
     cancel: CancellationToken,
     /// Where the configuration is kept once it has been read, if it is to be read only once.
     pub(super) kept_config: Option<Arc<OnceLock<Config>>>,
@@ -78,6 +80,7 @@ impl Git {
             env,
             overrides: Vec::new(),
             store: None,
+            throwaway: None,
             cancel: <_>::default(),
             kept_config: None,
         })
@@ -143,17 +146,32 @@ impl Git {
         work(&git)
     }
 
+    /// Does `work` without keeping the objects that it makes, so none of them has to be synced.
+    pub(super) fn keeping_no_objects<T>(&self, work: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let folder = cwctl_system::files::scratch_dir(self.scratch())?;
+        work(&Self { throwaway: Some(folder.path().to_owned()), ..self.clone() })
+    }
+
     /// `words` are fixed, and are split at spaces.
     pub fn call(&self, words: &'static str) -> Call<'_> {
         let mut call = self.unpinned(words);
         let Repo { top, git_dir, common_dir } = &self.repo;
         call.command.env("GIT_DIR", git_dir).env("GIT_COMMON_DIR", common_dir);
         call.command.env("GIT_WORK_TREE", top);
-        if let Some(store) = &self.store {
-            let shared = common_dir.join("objects").to_string_lossy().into_owned();
-            let quoted = format!("\"{}\"", shared.replace('\\', r"\\").replace('"', "\\\""));
-            call.command.env("GIT_OBJECT_DIRECTORY", store.join("objects"));
-            call.command.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted);
+        let kept = self.store.iter().chain([common_dir]).map(|folder| folder.join("objects"));
+        let folders = Vec::from_iter(self.throwaway.iter().cloned().chain(kept));
+        if let [written, read @ ..] = &folders[..]
+            && !read.is_empty()
+        {
+            let quoted = |folder: &PathBuf| {
+                format!(
+                    "\"{}\"",
+                    folder.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"")
+                )
+            };
+            let alternates = Vec::from_iter(read.iter().map(quoted)).join(":");
+            call.command.env("GIT_OBJECT_DIRECTORY", written);
+            call.command.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", alternates);
         }
         call
     }
@@ -169,7 +187,8 @@ impl Git {
         command.env_clear().envs(self.env.iter().filter(|(name, _)| is_kept(name)));
         command.envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_OPTIONAL_LOCKS", "0")]);
         command.envs(self.overrides.iter().cloned()).current_dir(&self.repo.top);
-        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(words.split(' '));
+        let settings = SETTINGS.iter().chain(self.throwaway.as_ref().map(|_| &"core.fsync=none"));
+        command.args(settings.flat_map(|setting| ["-c", setting])).args(words.split(' '));
         let name = words.split(' ').find(|word| !word.starts_with('-') && !word.contains('='));
         Call { git: self, command, input: None, name: name.unwrap_or(words) }
     }

@@ -6,7 +6,7 @@ pub mod test_files;
 use crate::spec::RunSpec;
 use cwctl_git::{
     Git, changes,
-    disentangle::{self, disentangle},
+    disentangle::{self, entangled_paths},
     snapshot::Snapshot,
     some_paths, trees,
 };
@@ -75,7 +75,7 @@ pub fn warnings(
         may_have_links.then(|| trees::differences(git, &start.tree, &end.tree)).transpose()?;
     let links = links.into_iter().flatten().filter(|file| file.mode == "160000");
     let is_over_dirt = spec.mode == Mode::Write && start.dirty_paths > 0 && start.tree != end.tree;
-    let entangled = is_over_dirt.then(|| disentangle(git, start, &end.tree).ok()).flatten();
+    let entangled = is_over_dirt.then(|| entangled_paths(git, start, &end.tree).ok()).flatten();
     let folder = spec.cwd.strip_prefix(spec.top()).unwrap_or(Path::new(""));
     let check = spec.check.as_ref().filter(|_| writes);
     let check_inputs = check.map(|check| check_inputs::of_check(git, check, folder, changes));
@@ -125,7 +125,7 @@ pub fn warnings(
         ),
     ];
     let found = found.into_iter().filter_map(|(kind, what, paths)| about(kind, what, paths));
-    Ok(found.chain(entangled.and_then(|found| disentangle::warning(&found.entangled))).collect())
+    Ok(found.chain(entangled.and_then(|paths| disentangle::warning(&paths))).collect())
 }
 
 /// None if there is no path to warn of.

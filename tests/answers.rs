@@ -79,6 +79,7 @@ fn every_note_reaches_all_later_attempts_in_order() {
     let prompt = world.prompt_of(&fourth);
     let notes = Vec::from_iter(prompt.lines().filter_map(|line| line.strip_prefix("> NOTE-")));
     assert_eq!(notes, ["1", "2", "3", "4", "5"]);
+    assert_has(world.on("logs", &second).text(), "  What to do differently:\n  NOTE-3\n");
 }
 
 #[test]

@@ -84,6 +84,9 @@ fn the_digest_tells_what_happened_what_it_cost_and_what_needs_the_user() {
     (0..20).for_each(|_| drop(world.exec("--wait", "true").json()));
     assert_eq!(world.say("digest").json()["failed"], json!([failed.id()]));
     assert_has(world.say("digest").text(), &format!("\nfailed      {}; see", failed.id()));
+    let only_failed = World::new();
+    only_failed.exec("--wait", "false").json_exiting(1);
+    assert_has(only_failed.say("digest").text(), "needs you   nothing but what failed");
     let later = world.say("digest --since 0").json();
     assert_eq!(
         (later.each("jobs", "id"), &later["usage"]["turns"]),

@@ -34,6 +34,18 @@ fn it_checks_the_merged_tree_lands_it_ticks_the_boxes_and_clears_up() {
 }
 
 #[test]
+fn only_a_task_list_in_the_checkout_is_said_to_be_left_uncommitted() {
+    for (list, remark) in [("repo/todo.md", ", and left uncommitted"), ("tmp/todo.md", "")] {
+        let world = World::new();
+        world.commit(&[("file", "a\n")]);
+        let list = world.write(list, TWO);
+        let go = world.say("go --yes --model mock/writer --accept-on-check --wait");
+        go.args([list.to_str().unwrap()]).json();
+        assert_has(world.say("plan finish").text(), &format!("{}{remark}\n", list.display()));
+    }
+}
+
+#[test]
 fn a_merged_tree_that_fails_the_tasks_checks_lands_nothing() {
     let world = World::new();
     let plan = ready(&world, TWO, "--branch feature");

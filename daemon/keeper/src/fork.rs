@@ -7,7 +7,7 @@ use super::{
 use crate::{
     folder::{Launcher, RunDir},
     sandbox::Means,
-    spec::WorkerSpec,
+    spec::{Remark, WorkerSpec},
 };
 use cwctl_agents::{self as agent, Fork};
 use cwctl_checkpoint::verify::verify_originals;
@@ -117,6 +117,9 @@ async fn try_run(
         assignment::frame(spec, fork, guarded, &source, worktree.as_ref(), conflicts, &lacking);
     files::replace(&run_dir.prompt(), prompt.as_bytes(), Durability::Atomic)?;
     logs.transcribe(&format!("[assignment]\n{}", agent::transcript::indented(&fork.prompt)));
+    for Remark { heading, text, .. } in spec.retry.iter().flat_map(|retry| &retry.remarks) {
+        logs.transcribe(&agent::transcript::indented(&format!("{heading}:\n{text}")));
+    }
     logs.flush(control);
     note_command_line(run_dir, &command_line(keeper, fork, guarded)?);
 

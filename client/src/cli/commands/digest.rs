@@ -77,8 +77,11 @@ fn print(out: Output, digest: &Digest) {
     show::reviewer::spending(out, &digest.review_usage);
     let waiting =
         digest.attention.len() + digest.jobs.iter().map(|job| job.attention.len()).sum::<usize>();
-    let waiting =
-        if waiting == 0 { "nothing".to_owned() } else { show::count(waiting, "thing", "things") };
+    let waiting = match (waiting, digest.failed_count) {
+        (0, 0) => "nothing".to_owned(),
+        (0, _) => "nothing but what failed".to_owned(),
+        _ => show::count(waiting, "thing", "things"),
+    };
     field(
         out,
         "needs you",

@@ -70,9 +70,11 @@ pub fn whole(out: Output, plan: &Plan) {
                 ),
             }
             landed.check_run.iter().for_each(|run| field(out, "checked", format!("by run {run}")));
-            landed.ticked.iter().for_each(|todo| {
-                field(out, "ticked", format!("{}, and left uncommitted", todo.display()))
-            });
+            if let Some(todo) = &landed.ticked {
+                let remark =
+                    if todo.starts_with(&plan.cwd) { ", and left uncommitted" } else { "" };
+                field(out, "ticked", format!("{}{remark}", todo.display()));
+            }
         }
         None => {
             field(out, "branch", format!("{}, from {}", plan.branch, plan.base_revision.short()))

@@ -63,9 +63,13 @@ def live_runs(world: World) -> Iterator[str]:
     run = submit(world, 1000, command=["cat"], group="crowd")[0]
 
     def status(work: str) -> Iterator[str]:
-        times = [world.time("cwctl", "status", run) for _ in range(3000)]
-        yield row(f"`status` beside {work}: median", median(times))
-        yield row("The same: 99th percentile", percentile_99(times), most=5)
+        os.sync()
+        times, bare = [], []
+        for _ in range(3000):
+            times.append(world.time("cwctl", "status", run))
+            bare.append(world.time("true"))
+        yield row(f"`status` beside {work}: median", median(times), peer=("`true`", median(bare)))
+        yield row("The same: 99th percentile", percentile_99(times), peer=("`true`", percentile_99(bare)), most=5)
 
     with subscribers(world, 100):
         yield from status("1,000 live runs and 100 subscribers")

@@ -227,6 +227,14 @@ async fn subscribe(
     }
 }
 
+/// A commit wakes every subscriber at once. They go on one at a time, and the sockets are looked at
+/// in between, so that a call does not wait behind all of them.
+async fn give_way_to_calls() {
+    static LINE: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _first_in_line = LINE.lock().await;
+    tokio::task::yield_now().await;
+}
+
 /// An error becomes the subscription's last notification.
 async fn forward(mut feed: EventFeed, sink: SubscriptionSink) -> SubscriptionResult {
     loop {
@@ -239,6 +247,7 @@ async fn forward(mut feed: EventFeed, sink: SubscriptionSink) -> SubscriptionRes
             Ok(events) => events,
             Err(error) => return Err(SubscriptionError::from_json(to_raw_value(&error)?)),
         };
+        give_way_to_calls().await;
         for event in events {
             if sink.send(to_raw_value(&event)?).await.is_err() {
                 return Ok(());

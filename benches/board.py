@@ -130,16 +130,19 @@ def included_files(world: World) -> Iterator[str]:
 
 
 def dirty_files(_: World) -> Iterator[str]:
-    def in_new_world() -> float:
+    def in_new_world(edit: str) -> float:
         with World() as world:
-            return seconds_over_dirty_files(world)
+            return seconds_over_dirty_files(world, edit)
 
-    [seconds] = in_turns(5, in_new_world)
-    yield row("A run in place over 500 dirty files", seconds, "CPU s", most=1)
+    append = "for it in file-*; do echo more >> $it; done"
+    rewrite = 'for it in file-*; do mapfile -s 1 lines < $it; printf %s "${lines[@]}" more > $it; done'
+    appended, rewritten = in_turns(5, lambda: in_new_world(append), lambda: in_new_world(rewrite))
+    yield row("A run in place over 500 dirty files, which adds a line to each", appended, "CPU s", most=1)
+    yield row("The same, where it also deletes a line of each", rewritten, "CPU s", most=1)
 
 
-def seconds_over_dirty_files(world: World) -> float:
-    """The processor time of a daemon of its own, with all that it starts. The worker edits each file."""
+def seconds_over_dirty_files(world: World, edit: str) -> float:
+    """The processor time of a daemon of its own, with all that it starts. `edit` is the worker's script."""
     start = small_checkout(world)[:-2]
     for at in range(500):
         Path(f"file-{at}").write_text("committed\n" * 100)
@@ -149,7 +152,7 @@ def seconds_over_dirty_files(world: World) -> float:
     with subprocess.Popen(["cwctld"], env=world.env, stderr=subprocess.PIPE) as daemon:
         while daemon.stderr and b"listening" not in daemon.stderr.readline():
             pass
-        world.time(*start, "--wait", "--prompt", "for it in file-*; do echo more >> $it; done; finish")
+        world.time(*start, "--wait", "--prompt", f"{edit}; finish")
         world.cwctl("daemon", "stop")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

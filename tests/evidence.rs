@@ -51,6 +51,20 @@ fn finding_the_lines_that_a_worker_built_on_stores_nothing() {
 }
 
 #[test]
+fn a_git_gc_spares_an_old_object_that_a_run_has_recorded() {
+    let world = World::new();
+    world.commit(&[("file", "a\n")]);
+    let notes = world.write("repo/notes", "mine\n");
+    // An object that no commit has is pruned once it is two weeks old.
+    let age = "id=$(git hash-object -w notes); touch -d 2020-01-01 .git/objects/${id:0:2}/${id:2}";
+    world.within(&world.repo, age);
+    let run = world.run("git clean -qf; finish");
+    world.git(["gc", "--quiet"]);
+    world.on("restore", &run).text();
+    assert_eq!(read(notes), "mine\n");
+}
+
+#[test]
 fn a_hold_leaves_evidence_and_a_run_outside_git_says_that_it_has_none() {
     let world = World::new();
     world.cwctl(["lease", "hold", ".", "--", "touch", "by-hand"]).text();

@@ -43,7 +43,7 @@ pub fn between(git: &Git, start: &Snapshot, end: &Snapshot) -> Result<Changes> {
     }))
 }
 
-fn changed_files(git: &Git, from: &ObjectId, to: &ObjectId) -> Result<Vec<ChangedFile>> {
+pub(super) fn changed_files(git: &Git, from: &ObjectId, to: &ObjectId) -> Result<Vec<ChangedFile>> {
     let differences = trees::differences(git, from, to)?;
     if differences.is_empty() {
         return Ok(Vec::new());

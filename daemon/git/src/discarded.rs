@@ -2,6 +2,7 @@
 
 use super::{
     Git, Repo,
+    changes::changed_files,
     fingerprint::{self, Fingerprints},
     ignored,
     snapshot::Snapshot,
@@ -162,6 +163,13 @@ fn lost_files(
                 edited.push((&change.path, [committed, &*change.old_object, &*change.object]))
             }
         }
+    }
+    if !edited.is_empty() {
+        // Git counts these lines for the run's changes anyway, and the count spares reading the files.
+        let counted = changed_files(&git.without_checkout(), found, left)?;
+        let only_added = counted.iter().filter(|file| file.deleted_lines == Some(0));
+        let only_added = HashSet::<_>::from_iter(only_added.map(|file| Path::new(&file.path)));
+        edited.retain(|(path, _)| !only_added.contains(path.as_path()));
     }
     for files in edited.chunks(COMPARED_AT_ONCE) {
         let contents = trees::blobs(git, &Vec::from_iter(files.iter().flat_map(|(_, ids)| *ids)))?;

@@ -267,10 +267,7 @@ fn tree_with(
         if !gone.is_empty() {
             git.call("update-index --force-remove -z --stdin").input(path_list(gone)).run()?;
         }
-        git.call("update-index --add --remove --replace -z --stdin")
-            .input(path_list(present))
-            .run()?;
-        git.call("write-tree --missing-ok").id()
+        trees::add_files_and_write(git, present)
     })?;
     // A file may have changed while Git read it.
     if let Some(content) = content.filter(|before| describe().as_ref() == Some(before)) {

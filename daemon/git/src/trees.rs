@@ -132,11 +132,16 @@ pub(super) fn with_files_as_now(
     tree: Option<&ObjectId>,
     paths: impl IntoIterator<Item: AsRef<Path>>,
 ) -> Result<ObjectId> {
-    git.in_own_index(tree, |own| {
-        let add = own.call("update-index --add --remove --replace -z --stdin");
-        add.input(path_list(paths)).run()?;
-        own.call("write-tree --missing-ok").id()
-    })
+    git.in_own_index(tree, |own| add_files_and_write(own, paths))
+}
+
+/// `own` has an index of its own. Returns its tree, once it has each of `paths` as the checkout does.
+pub(super) fn add_files_and_write(
+    own: &Git,
+    paths: impl IntoIterator<Item: AsRef<Path>>,
+) -> Result<ObjectId> {
+    own.call("update-index --add --remove --replace -z --stdin").input(path_list(paths)).run()?;
+    own.call("write-tree --missing-ok").id()
 }
 
 /// `lines` are for `update-index -z --index-info`.

@@ -135,10 +135,10 @@ def dirty_files(_: World) -> Iterator[str]:
             return seconds_over_dirty_files(world, edit)
 
     append = "for it in file-*; do echo more >> $it; done"
-    rewrite = 'for it in file-*; do mapfile -s 1 lines < $it; printf %s "${lines[@]}" more > $it; done'
+    rewrite = "for it in file-*; do echo rewritten 1<> $it; echo more >> $it; done"
     appended, rewritten = in_turns(5, lambda: in_new_world(append), lambda: in_new_world(rewrite))
     yield row("A run in place over 500 dirty files, which adds a line to each", appended, "CPU s", most=1)
-    yield row("The same, where it also deletes a line of each", rewritten, "CPU s", most=1)
+    yield row("The same, where it also changes a line of each", rewritten, "CPU s", most=1)
 
 
 def seconds_over_dirty_files(world: World, edit: str) -> float:

@@ -214,11 +214,15 @@ open_words! {
         ToolsUnverified = "tools-unverified",
         /// A half-written line of the session was skipped. No entry depends on it.
         TornLine = "torn-line",
+        /// A worker in your checkout committed files that had uncommitted changes of yours.
+        UncommittedCommitted = "uncommitted-committed",
         /// The role is only a label, and looks like a misspelling of a defined one.
         UnknownRole = "unknown-role",
-        /// A worker in your checkout discarded uncommitted work of yours. `cwctl restore` brings
-        /// that back.
+        /// A worker in your checkout, or the integration of work on carried files, discarded
+        /// uncommitted work of yours. `cwctl restore` brings that back.
         WorkDiscarded = "work-discarded",
+        /// `cwctl restore` has brought back what was discarded. This replaces `work-discarded`.
+        WorkRestored = "work-restored",
         /// The worker left work in its stash or on another branch. That is kept below
         /// `refs/worktree/cwctl/` in the worktree, and a retry gets it back.
         WorkSetAside = "work-set-aside",

@@ -33,7 +33,10 @@ fn what_the_worker_wrote_elsewhere_in_the_file_stays_and_so_do_later_edits() {
     world.within(&world.repo, "sed -i s/1/users/ file; echo users > other");
     let run = world.run("git reset -q --hard; sed -i s/5/workers/ file; finish");
     world.write("repo/other", "later\n");
-    assert_has(world.on("restore", &run).refused(3, "conflict"), "later edits in other");
+    for _ in 0..2 {
+        assert_has(world.on("restore", &run).refused(3, "conflict"), "later edits in other");
+        assert_eq!(read(world.repo.join("other")).matches("<<<<<<<").count(), 1);
+    }
     assert_eq!(read(world.repo.join("file")), "users\n2\n3\n4\nworkers\n");
     ["later", "users"].iter().for_each(|line| assert_has(read(world.repo.join("other")), line));
 }
@@ -43,6 +46,48 @@ fn to_build_on_it_move_it_or_commit_it_is_not_to_discard_it() {
     let world = lived_in();
     let run = world
         .run("echo more >> file; mv notes moved; echo B=1 >> .env; git commit -qam Work; finish");
-    assert_lacks(&run["warnings"], "work-discarded");
+    assert_eq!(run.each("warnings", "kind"), ["uncommitted-committed", "carried-included"]);
+    assert!(run.warning("uncommitted-committed").ends_with(": file"));
     world.on("restore", &run).refused(2, "not-found");
+}
+
+#[test]
+fn a_move_of_the_users_that_the_worker_undid_comes_back() {
+    for harm in ["git stash -q", "git reset -q --hard", "mv core src"] {
+        let world = World::new();
+        world.commit(&[("src/one", "1\n"), ("src/two", "2\n")]);
+        world.git(["mv", "src", "core"]);
+        let run = world.run(&format!("{harm}; finish"));
+        assert_has(run.warning("work-discarded"), "core/one, core/two");
+        world.on("restore", &run).text();
+        assert_eq!(world.within(&world.repo, "ls; cat core/*"), "core\n1\n2\n", "{harm}");
+    }
+}
+
+#[test]
+fn restored_work_is_no_longer_said_to_be_discarded_and_outlasts_the_integration() {
+    let world = lived_in();
+    let run = world.run("echo workers > file; echo workers > notes; touch new; finish");
+    assert_has(world.say("digest").text(), &format!("cwctl restore {}", run.id()));
+    let restored = world.on("restore", &run).json();
+    restored.warning("work-restored");
+    assert_lacks(&restored["warnings"], "work-discarded");
+    assert_lacks(world.say("digest").text(), "cwctl restore");
+    world.land(&run);
+    assert_eq!(world.git(["show", "main:notes"]), "workers\n");
+    assert_eq!(world.within(&world.repo, "cat file notes"), "committed\nedited\nmine\n");
+}
+
+#[test]
+fn what_the_integration_of_carried_work_discards_is_named_and_comes_back() {
+    let world = lived_in();
+    world.write("repo/built-on", "mine\n");
+    let script = "rm file; echo workers > notes; echo more >> built-on; finish";
+    let run = world.ended(&world.isolated(script).args(["--carry"]).json());
+    assert_lacks(world.on("restore", &run).refused(2, "not-found"), "archived");
+    let landed = world.land(&run);
+    assert_has(landed["integration"].warning("work-discarded"), ": file, notes. `cwctl restore");
+    world.on("restore", &run).text();
+    let files = world.within(&world.repo, "cat file notes built-on");
+    assert_eq!(files, "committed\nedited\nmine\nmine\nmore\n");
 }

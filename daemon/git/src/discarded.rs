@@ -1,13 +1,14 @@
-//! Notices that a writer in place has discarded uncommitted work of the user's, and brings it back.
+//! Notices that a writer in place, or the integration of carried work, has discarded uncommitted work
+//! of the user's, and brings it back.
 
 use super::{
     Git, Repo,
-    changes::changed_files,
+    changes::{changed_files, with_new_markers},
     fingerprint::{self, Fingerprints},
     ignored,
     snapshot::Snapshot,
     some_paths,
-    trees::{self, Paths},
+    trees::{self, Difference, Paths},
     update::Update,
 };
 use cwctl_protocol::{
@@ -118,16 +119,8 @@ impl Found {
         if lost.is_empty() && stash_gone.is_empty() && unsaved.is_empty() {
             return Ok(None);
         }
-        let only_lost = |source| trees::graft(git, &found, source, |path| lost.contains(path));
-        Ok(Some(Discarded {
-            repo: git.repo.clone(),
-            paths: lost.iter().map(ignored::name).collect(),
-            committed: only_lost(&head)?,
-            left: only_lost(&left)?,
-            found,
-            stash: stash_gone,
-            unsaved,
-        }))
+        let files = Discarded::of_files(git, [&head, &found, &left], &lost)?;
+        Ok(Some(Discarded { stash: stash_gone, unsaved, ..files }))
     }
 }
 
@@ -146,8 +139,10 @@ fn lost_files(
         (trees::differences(git, found, left)?, trees::differences(git, head, left)?);
     let committed: HashMap<_, _> =
         uncommitted.iter().map(|change| (&change.path, &*change.old_object)).collect();
+    // To put a file back where it is committed is to undo the user's own move.
+    let is_new_place = |change: &&Difference| change.is_new && committed.contains_key(&change.path);
     let moved: HashSet<_> =
-        changes.iter().filter(|change| change.is_new).map(|change| &change.object).collect();
+        changes.iter().filter(is_new_place).map(|change| &change.object).collect();
     let (mut lost, mut edited) = (Paths::new(), Vec::new());
     for change in changes
         .iter()
@@ -192,6 +187,43 @@ fn lines(text: &[u8]) -> HashSet<&[u8]> {
 }
 
 impl Discarded {
+    fn of_files(git: &Git, [head, found, left]: [&ObjectId; 3], lost: &Paths) -> Result<Self> {
+        let only_lost = |source| trees::graft(git, found, source, |path| lost.contains(path));
+        Ok(Self {
+            repo: git.repo.clone(),
+            paths: lost.iter().map(ignored::name).collect(),
+            committed: only_lost(head)?,
+            found: found.clone(),
+            left: only_lost(left)?,
+            stash: Vec::new(),
+            unsaved: Vec::new(),
+        })
+    }
+
+    /// What an update of the checkout would discard among the `replaced` files. The trees are of its
+    /// HEAD, of its files now and of its files afterwards.
+    pub(super) fn by_update(
+        git: &Git,
+        trees: [&ObjectId; 3],
+        replaced: &Paths,
+    ) -> Result<Option<Self>> {
+        let lost = lost_files(git, trees, replaced, &Paths::new())?;
+        if lost.is_empty() {
+            return Ok(None);
+        }
+        Self::of_files(git, trees, &lost).map(Some)
+    }
+
+    /// What takes the place of [`Self::warning`] once the work is back.
+    pub fn restored_warning(&self) -> Warning {
+        let mut message =
+            "the uncommitted work that the run discarded has been restored".to_owned();
+        if !self.unsaved.is_empty() {
+            message += &format!(", except for {}", some_paths(&self.unsaved));
+        }
+        Warning::new(WarningKind::WorkRestored, message)
+    }
+
     pub fn warning(&self, run: &RunId) -> Warning {
         let entries = count(self.stash.len(), "entry", "entries") + " of your stash";
         let saved = [
@@ -222,7 +254,15 @@ impl Discarded {
             |path: &Path| merged.conflicts.contains(path) && !edited_since.contains(path);
         let files = trees::graft(git, &merged.tree, &self.found, is_the_runs)?;
         let mut changes = trees::differences(git, &present, &files)?;
-        changes.retain(|change| self.paths.iter().any(|path| change.path == *path));
+        // An earlier try has marked these conflicts, and a second set of markers would hide them.
+        let conflicts = &merged.conflicts & &edited_since;
+        let marked = with_new_markers(&git.without_checkout(), [&self.found, &present])?;
+        let is_marked =
+            |name: &&String| marked.contains(name) && conflicts.contains(Path::new(name));
+        let wanted = HashSet::<_>::from_iter(
+            self.paths.iter().filter(|name| !is_marked(name)).map(Path::new),
+        );
+        changes.retain(|change| wanted.contains(change.path.as_path()));
         Update::stage(git, changes, &files)?.apply(|| Ok(()))?;
         let (git, now) = (trees::with_stand_in_identity(git.without_store()), stash(git)?);
         let missing =
@@ -230,7 +270,7 @@ impl Discarded {
         for StashEntry { commit, message } in missing.rev() {
             git.call("stash store --quiet --message").arg(message).arg(commit).run()?;
         }
-        Ok(&merged.conflicts & &edited_since)
+        Ok(conflicts)
     }
 }
 

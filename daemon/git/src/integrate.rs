@@ -27,6 +27,8 @@ pub struct Destination<'a> {
     /// A file for the integration, written before the branch moves. By it an integration that is
     /// repeated after a crash finds itself done.
     pub intent: &'a Path,
+    /// As in [`Landing`].
+    pub discarded_file: Option<&'a Path>,
 }
 
 pub fn integrate(git: &Git, work: Work, how: &Committing, to: &Destination) -> Result<Integration> {
@@ -44,7 +46,7 @@ fn try_integrate(
     git: &Git,
     work: Work,
     how: &Committing,
-    &Destination { branch, checkout, intent }: &Destination,
+    &Destination { branch, checkout, intent, discarded_file }: &Destination,
 ) -> Result<Option<Integration>> {
     land::require_no_rebase(&git.repo, branch)?;
     let Some(tip) = git.branch_tip(branch)? else { return Ok(None) };
@@ -70,8 +72,8 @@ fn try_integrate(
     }
     trees::publish(git, to, from)?;
     files::replace_json(intent, &done, Durability::Atomic)?;
-    let has_landed =
-        land::land(git, &Landing { branch, from, to, work, reviewed: &reviewed }, checkout)?;
+    let landing = Landing { branch, from, to, work, reviewed: &reviewed, discarded_file };
+    let has_landed = land::land(git, &landing, checkout)?;
     Ok(has_landed.then_some(done))
 }
 

@@ -2,6 +2,7 @@
 
 use super::{
     Git, Repo,
+    discarded::Discarded,
     git::failure,
     listing::Listing,
     snapshot::{Budget, Snapshot},
@@ -11,7 +12,10 @@ use super::{
     work::{Reviewed, Work},
 };
 use cwctl_protocol::{Error, ErrorKind, ObjectId, Result};
-use cwctl_system::faults::crash_point;
+use cwctl_system::{
+    faults::crash_point,
+    files::{self, Durability},
+};
 use std::{
     collections::HashMap,
     fs,
@@ -27,6 +31,9 @@ pub struct Landing<'a> {
     pub to: &'a ObjectId,
     pub work: Work<'a>,
     pub reviewed: &'a Reviewed,
+    /// For work that was done in a worktree, on copies of the user's uncommitted files: where to record
+    /// what its versions of them discard. Without this, such files stay as the user has them.
+    pub discarded_file: Option<&'a Path>,
 }
 
 /// False, with nothing changed, if the branch is no longer at `from` or in `checkout`.
@@ -107,10 +114,15 @@ fn update_checkout(git: &Git, landing: &Landing) -> Result<()> {
     let incoming = trees::differences(git, landing.from, landing.to)?;
     let dirty: Paths = listing.entries.iter().map(|entry| entry.path.clone()).collect();
     require_clear(git, unless_updated(git, obstacles(top, &incoming, &dirty), &incoming)?)?;
-    let (present, files) = match incoming.iter().any(|change| dirty.contains(&change.path)) {
-        true => merge_into_dirty(git, landing, &listing, &incoming)?,
-        false => (landing.from.clone(), landing.to.clone()),
-    };
+    let CheckoutFiles { present, files, discarded } =
+        match incoming.iter().any(|change| dirty.contains(&change.path)) {
+            true => merge_into_dirty(git, landing, &listing, &incoming)?,
+            false => CheckoutFiles {
+                present: landing.from.clone(),
+                files: landing.to.clone(),
+                discarded: None,
+            },
+        };
     let changes = trees::differences(git, &present, &files)?;
     // `git status` does not show an edit to a file that is marked `assume-unchanged`.
     let replaced = changes.iter().filter(|change| change.was_file());
@@ -120,8 +132,13 @@ fn update_checkout(git: &Git, landing: &Landing) -> Result<()> {
     let real = git.without_store();
     let lines: Vec<u8> = incoming.iter().flat_map(Difference::index_line).collect();
     let update_index = || real.call("update-index -z --index-info").input(lines).run();
+    let record = landing.discarded_file.zip(discarded);
+    if let Some((file, discarded)) = &record {
+        files::replace_json(file, discarded, Durability::Synced)?;
+    }
     let updated = Update::stage(git, changes, &files).and_then(|update| update.apply(update_index));
     updated.map_err(|error| {
+        let _ = record.map(|(file, _)| fs::remove_file(file));
         let hint = format!("Nothing was changed. {}", error.hint);
         error.with_hint(hint)
     })?;
@@ -186,14 +203,21 @@ fn require_clear(git: &Git, in_the_way: Paths) -> Result<()> {
     ))
 }
 
+struct CheckoutFiles {
+    /// The tree of the files as they are.
+    present: ObjectId,
+    /// The tree of the files as they are to be.
+    files: ObjectId,
+    discarded: Option<Discarded>,
+}
+
 /// Some incoming files have uncommitted changes, as they do after `carry` or a run in place.
-/// Returns the trees of the checkout's files as they are, and as they are to be.
 fn merge_into_dirty(
     git: &Git,
     landing: &Landing,
     listing: &Listing,
     incoming: &[Difference],
-) -> Result<(ObjectId, ObjectId)> {
+) -> Result<CheckoutFiles> {
     let Landing { work, reviewed, .. } = landing;
     let present = Snapshot::of(git, listing, Budget::WORK, Some(work.start))?;
     let (from, to) = (git.tree_of(Some(landing.from))?, git.tree_of(Some(landing.to))?);
@@ -224,9 +248,13 @@ fn merge_into_dirty(
         }
     }
     require_clear(git, in_the_way)?;
-    let files = trees::graft(git, &merged.tree, &work.end.tree, is_superseded)?;
+    // After a run in place, a file is as the run found it only because the user has put it back.
+    let winner = if landing.discarded_file.is_some() { &work.end.tree } else { &present.tree };
+    let files = trees::graft(git, &merged.tree, winner, is_superseded)?;
     let files = trees::graft(git, &files, &present.tree, is_done)?;
-    Ok((present.tree, files))
+    let replaced = reviewed.entangled.iter().filter(|path| is_superseded(path)).cloned().collect();
+    let discarded = Discarded::by_update(git, [&from, &present.tree, &files], &replaced)?;
+    Ok(CheckoutFiles { present: present.tree, files, discarded })
 }
 
 /// A branch under rebase is checked out nowhere, and the rebase's end would undo the merge.

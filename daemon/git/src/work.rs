@@ -53,6 +53,17 @@ pub struct Staged {
 }
 
 impl Work<'_> {
+    /// The files that had uncommitted changes at the start, and that the worker's own commits touch.
+    pub fn dirty_files_committed(self, git: &Git) -> Result<Paths> {
+        match (&self.start.head, &self.end.head) {
+            (Some(base), Some(head)) if head != base && git.is_ancestor(base, head)? => {
+                let dirty = trees::changed_paths(git, &git.tree_of(Some(base))?, &self.start.tree)?;
+                Ok(&dirty & &touched_paths(git, base, head)?)
+            }
+            _ => Ok(Paths::new()),
+        }
+    }
+
     /// `target` is the tip that the work is headed for, which may have the worker's commits already.
     pub fn reviewed(self, git: &Git, target: Option<&ObjectId>) -> Result<Reviewed> {
         let (Some(base), Some(head)) = (&self.start.head, &self.end.head) else {

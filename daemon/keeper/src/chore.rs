@@ -67,7 +67,8 @@ impl Doing<'_> {
                 let (git, end) = (self.git(&span.repo)?, span.end.as_ref().unwrap_or(&span.start));
                 let work = Work { start: &span.start, end };
                 land::require_no_rebase(&git.repo, branch)?;
-                let landing = Landing { branch, from, to, work, reviewed: &work.reviewed(&git, Some(from))? };
+                let reviewed = &work.reviewed(&git, Some(from))?;
+                let landing = Landing { branch, from, to, work, reviewed, discarded_file: None };
                 let problem = format!("`{branch}` moved while the merged tree was checked");
                 let moved = || Error::new(ErrorKind::TreeChanged, problem, "Nothing was landed. Finish again.");
                 land::land(&git, &landing, checkout.as_deref())?.then_some(()).ok_or_else(moved)
@@ -101,6 +102,7 @@ impl Doing<'_> {
         let discarded: Discarded = files::read_json(&discarded_file(&self.store(), self.of))?;
         let marked = discarded.bring_back(&self.git(&discarded.repo)?)?;
         if marked.is_empty() {
+            self.control.warn(discarded.restored_warning());
             return Ok(());
         }
         let problem =

@@ -151,7 +151,7 @@ impl StateDir {
     }
 }
 
-/// The record of what a writer in place discarded.
+/// The record of what a writer in place, or the integration of a run, discarded.
 pub fn discarded_file(store: &Store, run: &RunId) -> PathBuf {
     store.file(&format!("{run}.discarded"))
 }

@@ -7,12 +7,13 @@ use super::{
     steps::WINDING_UP,
 };
 use crate::{
-    folder::StateDir,
+    folder::{StateDir, discarded_file},
     spec::{Integrating, RunSpec},
 };
 use cwctl_core::run::Ending;
 use cwctl_git::{
     Git,
+    discarded::Discarded,
     hooks::Hooks,
     integrate::{Destination, integrate},
     snapshot::Snapshot,
@@ -162,16 +163,19 @@ impl Job {
             keeps_commits: *keeps_commits,
             staged: self.task.staged.as_ref(),
         };
+        let record =
+            Some(discarded_file(&self.store, &self.run)).filter(|_| !self.task.is_in_place);
         let done = if self.task.is_own_branch {
             let mut worktree = Worktree::open(&self.root, &self.first_attempt, &self.env)?;
             own_branch::land_on_own_branch(&mut worktree, &git, work, &how)
         } else {
             let intent = self.store.file(&format!("{}.intent", self.run));
+            let (checkout, discarded_file) = (checkout.as_deref(), record.as_deref());
             integrate(
                 &git,
                 work,
                 &how,
-                &Destination { branch, checkout: checkout.as_deref(), intent: &intent },
+                &Destination { branch, checkout, intent: &intent, discarded_file },
             )
         };
         let mut done = done.map_err(|error| match error.hint.is_empty() {
@@ -179,6 +183,8 @@ impl Job {
             false => error,
         })?;
         done.warnings.extend(self.task.warnings.clone());
+        let discarded = record.and_then(|file| files::read_json::<Discarded>(&file).ok());
+        done.warnings.extend(discarded.map(|discarded| discarded.warning(&self.run)));
         Ok(done)
     }
 }

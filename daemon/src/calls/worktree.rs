@@ -128,7 +128,7 @@ fn require_no_reader(view: &View, scope: &Scope) -> Result<()> {
     ))
 }
 
-/// Brings back the uncommitted work that a writer in place discarded.
+/// Brings back the uncommitted work that a run discarded.
 pub async fn restore_discarded(
     daemon: &Arc<Daemon>,
     call: RestoreDiscarded,
@@ -138,11 +138,11 @@ pub async fn restore_discarded(
         let id = run.id();
         let file = discarded_file(&snapshots_of(view, run), id);
         if !file.exists() {
-            let hint = match run.status.worktree {
-                Some(_) => {
+            let hint = match run.status.worktree.as_ref().map(|worktree| worktree.state) {
+                Some(WorktreeState::Archived) => {
                     format!("An archived worktree comes back with `cwctl worktree restore {id}`.")
                 }
-                None => format!(
+                _ => format!(
                     "A run that did has the warning `work-discarded`. See `cwctl status {id}`."
                 ),
             };

@@ -17,7 +17,7 @@ use cwctl_core::{
 use cwctl_protocol::{
     Result, build,
     digest::{Digest, GetDigest, JobDigest},
-    status::{Kind, State as RunState, Usage},
+    status::{Kind, State as RunState, Usage, WarningKind},
     text::count,
 };
 use jiff::Timestamp;
@@ -92,7 +92,11 @@ fn needs_of(view: &View, run: &Run) -> Vec<Need> {
         RunState::Queued => held_needs(view, [run].into_iter()),
         RunState::Unknown => need(NeedKind::Unknown, "its keeper was lost", Action::Recover(id)),
         RunState::FinishedUnreviewed if has_work && run.awaits_review() => {
-            need(NeedKind::Review, "it awaits your review", Action::Review(id))
+            let discarded =
+                status.warnings.iter().filter(|warning| warning.kind == WarningKind::WorkDiscarded);
+            let remarks =
+                String::from_iter(discarded.map(|warning| format!("; {}", warning.message)));
+            need(NeedKind::Review, &format!("it awaits your review{remarks}"), Action::Review(id))
         }
         _ => Vec::new(),
     }

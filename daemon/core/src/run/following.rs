@@ -8,7 +8,7 @@ use crate::{Decided, Effect, environment::is_available, queue, transaction::Tran
 use cwctl_protocol::{
     RunId,
     message::MessageState,
-    status::{State as RunState, Status},
+    status::{State as RunState, Status, WarningKind},
     worktree::Worktree,
 };
 
@@ -114,6 +114,11 @@ fn hear_outcome(tx: &mut Transaction, run: &Run, outcome: &Outcome) -> Decided<(
         for landed in run.builds_on.iter().chain([attempt]) {
             apply(tx, landed, Input::Integrated(Box::new(integration.clone())))?;
         }
+    }
+    let restored =
+        outcome.observed.warnings.iter().find(|warning| warning.kind == WarningKind::WorkRestored);
+    if let Some((attempt, warning)) = run.chore_of.as_ref().zip(restored) {
+        apply(tx, attempt, Input::WorkRestored(warning.clone()))?;
     }
     if let Ending::Failed(failure) = &outcome.ending
         && failure.holds_queue()

@@ -11,7 +11,7 @@ use cwctl_protocol::{
     question::Question,
     review::{Integration, Verdict},
     reviewer::Review,
-    status::{Failure, Status},
+    status::{Failure, Status, Warning},
     worktree::Worktree,
 };
 
@@ -83,6 +83,8 @@ pub enum Input {
     },
     Retried(RunId),
     Integrated(Box<Integration>),
+    /// What the run discarded has been brought back, and this warning now says so.
+    WorkRestored(Warning),
     /// The journal has lost this kind of event of the run, and so perhaps a verdict.
     EventLost(EventKind),
 }

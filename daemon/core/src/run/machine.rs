@@ -351,6 +351,12 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
             run.status.warnings.push(warning);
             EventKind::RunUpdated
         }
+        Input::WorkRestored(warning) => {
+            only_if(stage == Settled && !run.status.warnings.contains(&warning))?;
+            run.status.warnings.retain(|known| known.kind != WarningKind::WorkDiscarded);
+            run.status.warnings.push(warning);
+            EventKind::RunUpdated
+        }
         Input::Integrated(integration) => {
             only_if(run.status.state == RunState::Accepted)?;
             only_if(run.status.integration.as_ref() != Some(&integration))?;

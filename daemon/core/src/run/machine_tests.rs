@@ -158,7 +158,8 @@ fn next_input(input: &Input) -> Option<Input> {
         }
         Input::Rechecked { .. } => Input::Retried(RunId::default()),
         Input::Retried(_) => Input::Integrated(Box::default()),
-        Input::Integrated(_) => Input::EventLost(EventKind::RunRejected),
+        Input::Integrated(_) => Input::WorkRestored(Warning::default()),
+        Input::WorkRestored(_) => Input::EventLost(EventKind::RunRejected),
         Input::EventLost(_) => return None,
     })
 }

@@ -9,6 +9,7 @@ use cwctl_git::{
     disentangle::{self, entangled_paths},
     snapshot::Snapshot,
     some_paths, trees,
+    work::Work,
 };
 use cwctl_protocol::{
     Error, Result,
@@ -76,6 +77,13 @@ pub fn warnings(
     let links = links.into_iter().flatten().filter(|file| file.mode == "160000");
     let is_over_dirt = spec.mode == Mode::Write && start.dirty_paths > 0 && start.tree != end.tree;
     let entangled = is_over_dirt.then(|| entangled_paths(git, start, &end.tree).ok()).flatten();
+    // In a hold, the user is the one who commits.
+    let is_writer_in_place =
+        spec.mode == Mode::Write && spec.worktree.is_none() && spec.slot().is_some();
+    let committed = match is_writer_in_place && start.dirty_paths > 0 {
+        true => Work { start, end }.dirty_files_committed(git)?,
+        false => trees::Paths::new(),
+    };
     let folder = spec.cwd.strip_prefix(spec.top()).unwrap_or(Path::new(""));
     let check = spec.check.as_ref().filter(|_| writes);
     let check_inputs = check.map(|check| check_inputs::of_check(git, check, folder, changes));
@@ -112,6 +120,11 @@ pub fn warnings(
             "files outside `ownedFiles` were changed",
             unowned(git, spec, changes)?,
         ),
+        (
+            WarningKind::UncommittedCommitted,
+            "it committed files that had uncommitted changes of yours when it began",
+            committed.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
+        ),
         (WarningKind::ConflictUnresolved, "conflicts are left in", left),
         (
             WarningKind::SubmoduleMoved,
@@ -125,6 +138,7 @@ pub fn warnings(
         ),
     ];
     let found = found.into_iter().filter_map(|(kind, what, paths)| about(kind, what, paths));
+    let entangled = entangled.map(|paths| &paths - &committed);
     Ok(found.chain(entangled.and_then(|paths| disentangle::warning(&paths))).collect())
 }
 

@@ -91,3 +91,26 @@ fn what_the_integration_of_carried_work_discards_is_named_and_comes_back() {
     let files = world.within(&world.repo, "cat file notes built-on");
     assert_eq!(files, "committed\nedited\nmine\nmine\nmore\n");
 }
+
+#[test]
+fn files_keep_the_line_endings_that_the_user_saved_them_with() {
+    let world = World::new();
+    let lines = "1\n2\n3\n4\n5\n";
+    world.commit(&[
+        (".gitattributes", "* text=auto\n"),
+        (".gitignore", ".env\n"),
+        ("edited", lines),
+    ]);
+    let mine = lines.replace('1', "mine").replace('\n', "\r\n");
+    let files = [("edited", &*mine), ("new", "a\r\n"), (".env", "A=1\r\n"), ("unix", "a\n")];
+    let files =
+        files.map(|(name, content)| (world.write(format!("repo/{name}"), content), content));
+    let run = world.run("git reset -q --hard; git clean -qfx; finish");
+    world.on("restore", &run).text();
+    for (file, content) in files {
+        assert_eq!(read(file), content);
+    }
+    world.land(&world.work("sed -i s/5/five/ edited"));
+    assert_eq!(read(world.repo.join("edited")), mine.replace('5', "five"));
+    assert_eq!(world.git(["show", "main:edited"]), lines.replace('5', "five"));
+}

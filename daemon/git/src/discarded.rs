@@ -3,12 +3,14 @@
 
 use super::{
     Git, Repo,
-    changes::{changed_files, with_new_markers},
+    changes::with_new_markers,
     fingerprint::{self, Fingerprints},
     ignored,
+    line_endings::with_crlf_normalised,
+    lost_files::lost_files,
     snapshot::Snapshot,
     some_paths,
-    trees::{self, Difference, Paths},
+    trees::{self, Paths},
     update::Update,
 };
 use cwctl_protocol::{
@@ -17,17 +19,11 @@ use cwctl_protocol::{
     text::count,
 };
 use serde::{Deserialize, Serialize};
-use std::{
-    collections::{HashMap, HashSet},
-    path::Path,
-};
+use std::{collections::HashSet, path::Path};
 
 /// Of the ignored files that no tool makes, such as `.env`, this many of up to this size are saved.
 const IGNORED_FILES: usize = 200;
 const IGNORED_FILE_BYTES: u64 = 1 << 20;
-
-/// So many edited files are held in memory at a time.
-const COMPARED_AT_ONCE: usize = 64;
 
 /// What the checkout had at the start, beyond its snapshot.
 pub struct Found {
@@ -36,6 +32,7 @@ pub struct Found {
     saved: Fingerprints,
     unsaved: Vec<String>,
     stash: Vec<StashEntry>,
+    with_crlf: Paths,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -57,6 +54,9 @@ pub struct Discarded {
     stash: Vec<StashEntry>,
     /// Gone, and too large or too many to have been saved.
     unsaved: Vec<String>,
+    /// Those of `paths` that the user had with CRLF, though `found` has them with LF.
+    #[serde(default)]
+    with_crlf: Vec<String>,
 }
 
 impl Found {
@@ -82,7 +82,16 @@ impl Found {
             true => None,
             false => Some(trees::with_files_as_now(git, None, saved.keys())?),
         };
-        Ok(Self { ignored_tree, saved, unsaved, stash: stash(git)? })
+        let mut with_crlf = Paths::new();
+        if baseline.dirty_paths > 0 {
+            let dirty =
+                trees::changed_paths(git, &git.tree_of(baseline.head.as_ref())?, &baseline.tree)?;
+            with_crlf = with_crlf_normalised(git, &baseline.tree, dirty)?;
+        }
+        if let Some(tree) = &ignored_tree {
+            with_crlf.extend(with_crlf_normalised(git, tree, saved.keys())?);
+        }
+        Ok(Self { ignored_tree, saved, unsaved, stash: stash(git)?, with_crlf })
     }
 
     /// `start` and `end` are of this attempt.
@@ -119,75 +128,18 @@ impl Found {
         if lost.is_empty() && stash_gone.is_empty() && unsaved.is_empty() {
             return Ok(None);
         }
-        let files = Discarded::of_files(git, [&head, &found, &left], &lost)?;
+        let files = Discarded::of_files(git, [&head, &found, &left], &lost, &self.with_crlf)?;
         Ok(Some(Discarded { stash: stash_gone, unsaved, ..files }))
     }
 }
 
-/// To edit a few of the user's lines is to build on them. To drop most of them is to discard them.
-/// No diff shows an ignored file, so there any line counts.
-fn lost_files(
-    git: &Git,
-    [head, found, left]: [&ObjectId; 3],
-    dirty: &Paths,
-    ignored: &Paths,
-) -> Result<Paths> {
-    if dirty.is_empty() && ignored.is_empty() {
-        return Ok(Paths::new());
-    }
-    let (changes, uncommitted) =
-        (trees::differences(git, found, left)?, trees::differences(git, head, left)?);
-    let committed: HashMap<_, _> =
-        uncommitted.iter().map(|change| (&change.path, &*change.old_object)).collect();
-    // To put a file back where it is committed is to undo the user's own move.
-    let is_new_place = |change: &&Difference| change.is_new && committed.contains_key(&change.path);
-    let moved: HashSet<_> =
-        changes.iter().filter(is_new_place).map(|change| &change.object).collect();
-    let (mut lost, mut edited) = (Paths::new(), Vec::new());
-    for change in changes
-        .iter()
-        .filter(|change| dirty.contains(&change.path) || ignored.contains(&change.path))
-    {
-        match committed.get(&change.path) {
-            _ if change.is_gone => {
-                lost.extend((!moved.contains(&change.old_object)).then(|| change.path.clone()))
-            }
-            None => drop(lost.insert(change.path.clone())),
-            Some(_) if change.is_new => {}
-            Some(&committed) => {
-                edited.push((&change.path, [committed, &*change.old_object, &*change.object]))
-            }
-        }
-    }
-    if !edited.is_empty() {
-        // Git counts these lines for the run's changes anyway, and the count spares reading the files.
-        let counted = changed_files(&git.without_checkout(), found, left)?;
-        let only_added = counted.iter().filter(|file| file.deleted_lines == Some(0));
-        let only_added = HashSet::<_>::from_iter(only_added.map(|file| Path::new(&file.path)));
-        edited.retain(|(path, _)| !only_added.contains(path.as_path()));
-    }
-    for files in edited.chunks(COMPARED_AT_ONCE) {
-        let contents = trees::blobs(git, &Vec::from_iter(files.iter().flat_map(|(_, ids)| *ids)))?;
-        for ((path, _), [head, found, left]) in files.iter().zip(contents.as_chunks().0) {
-            let (users, kept) = (&lines(found) - &lines(head), lines(left));
-            let dropped = users.difference(&kept).count();
-            let is_lost = match ignored.contains(*path) {
-                true => dropped > 0 && !found.contains(&0),
-                false => dropped * 2 > users.len(),
-            };
-            lost.extend(is_lost.then(|| path.to_path_buf()));
-        }
-    }
-    Ok(lost)
-}
-
-fn lines(text: &[u8]) -> HashSet<&[u8]> {
-    let lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    lines.filter(|line| !line.is_empty()).collect()
-}
-
 impl Discarded {
-    fn of_files(git: &Git, [head, found, left]: [&ObjectId; 3], lost: &Paths) -> Result<Self> {
+    fn of_files(
+        git: &Git,
+        [head, found, left]: [&ObjectId; 3],
+        lost: &Paths,
+        with_crlf: &Paths,
+    ) -> Result<Self> {
         let only_lost = |source| trees::graft(git, found, source, |path| lost.contains(path));
         Ok(Self {
             repo: git.repo.clone(),
@@ -197,6 +149,7 @@ impl Discarded {
             left: only_lost(left)?,
             stash: Vec::new(),
             unsaved: Vec::new(),
+            with_crlf: lost.intersection(with_crlf).map(ignored::name).collect(),
         })
     }
 
@@ -211,7 +164,7 @@ impl Discarded {
         if lost.is_empty() {
             return Ok(None);
         }
-        Self::of_files(git, trees, &lost).map(Some)
+        Self::of_files(git, trees, &lost, &with_crlf_normalised(git, trees[1], &lost)?).map(Some)
     }
 
     /// What takes the place of [`Self::warning`] once the work is back.
@@ -263,7 +216,8 @@ impl Discarded {
             self.paths.iter().filter(|name| !is_marked(name)).map(Path::new),
         );
         changes.retain(|change| wanted.contains(change.path.as_path()));
-        Update::stage(git, changes, &files)?.apply(|| Ok(()))?;
+        let with_crlf = self.with_crlf.iter().map(Into::into).collect();
+        Update::stage(git, changes, &files, &with_crlf)?.apply(|| Ok(()))?;
         let (git, now) = (trees::with_stand_in_identity(git.without_store()), stash(git)?);
         let missing =
             self.stash.iter().filter(|entry| now.iter().all(|other| other.commit != entry.commit));

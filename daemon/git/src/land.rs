@@ -4,6 +4,7 @@ use super::{
     Git, Repo,
     discarded::Discarded,
     git::failure,
+    line_endings::with_crlf_normalised,
     listing::Listing,
     snapshot::{Budget, Snapshot},
     some_paths,
@@ -132,11 +133,14 @@ fn update_checkout(git: &Git, landing: &Landing) -> Result<()> {
     let real = git.without_store();
     let lines: Vec<u8> = incoming.iter().flat_map(Difference::index_line).collect();
     let update_index = || real.call("update-index -z --index-info").input(lines).run();
+    let merged = changes.iter().map(|change| &change.path).filter(|&path| dirty.contains(path));
+    let with_crlf = with_crlf_normalised(git, &present, merged)?;
     let record = landing.discarded_file.zip(discarded);
     if let Some((file, discarded)) = &record {
         files::replace_json(file, discarded, Durability::Synced)?;
     }
-    let updated = Update::stage(git, changes, &files).and_then(|update| update.apply(update_index));
+    let updated = Update::stage(git, changes, &files, &with_crlf)
+        .and_then(|update| update.apply(update_index));
     updated.map_err(|error| {
         let _ = record.map(|(file, _)| fs::remove_file(file));
         let hint = format!("Nothing was changed. {}", error.hint);

@@ -21,6 +21,8 @@ pub mod work;
 
 pub mod committer;
 mod git;
+mod line_endings;
+mod lost_files;
 mod memo;
 mod newly_ignored;
 mod ref_files;

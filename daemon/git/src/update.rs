@@ -5,7 +5,7 @@
 //! If the process dies among the renames, every file is whole, as it was or as it is to be.
 
 use super::{
-    Git, path_of, records,
+    Git, path_list, path_of, records,
     trees::{Difference, Paths},
 };
 use cwctl_protocol::{Error, ObjectId, Result};
@@ -26,8 +26,13 @@ pub struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    /// `tree` is what `changes` lead to.
-    pub fn stage(git: &'a Git, mut changes: Vec<Difference>, tree: &ObjectId) -> Result<Self> {
+    /// `tree` is what `changes` lead to. The files `with_crlf` get those line endings.
+    pub fn stage(
+        git: &'a Git,
+        mut changes: Vec<Difference>,
+        tree: &ObjectId,
+        with_crlf: &Paths,
+    ) -> Result<Self> {
         changes.sort_by_key(|change| !change.is_gone);
         let repo = &git.repo;
         // A rename works only within one file system.
@@ -46,7 +51,15 @@ impl<'a> Update<'a> {
             own.call("update-index -z --index-info").input(lines).run()?;
             let mut prefix = OsString::from("--prefix=");
             prefix.push(this.staging.join("new/"));
-            own.call("checkout-index --all").arg(prefix).run()
+            own.call("checkout-index --all").arg(&prefix).run()?;
+            let written =
+                this.changes.iter().filter(|change| !change.is_gone).map(|change| &change.path);
+            let with_crlf = path_list(written.filter(|&path| with_crlf.contains(path)));
+            if with_crlf.is_empty() {
+                return Ok(());
+            }
+            let again = own.call("-c core.autocrlf=true checkout-index --force -z");
+            again.arg(prefix).arg("--stdin").input(with_crlf).run()
         })?;
         Ok(this)
     }

@@ -202,6 +202,25 @@ fn uncommitted_lines_that_the_worker_built_on_go_in_and_the_reviewer_is_told_fir
 }
 
 #[test]
+fn work_on_a_file_that_the_user_has_renamed_lands_under_the_new_name() {
+    for flags in [&["--isolation", "worktree", "--carry"][..], &[]] {
+        for edit in ["true", "echo users >> moved"] {
+            let world = world();
+            world.within(&world.repo, &format!("mv file moved; {edit}"));
+            let expected = read(world.repo.join("moved")) + "workers\n";
+            let run =
+                world.start("echo workers >> moved; finish").args(flags).args(["--wait"]).json();
+            assert!(run.warning("carried-included").ends_with(": moved"));
+            world.land(&run);
+            assert_eq!(world.git(["show", "--name-status", "--format=", "main"]), "A\tmoved\n");
+            assert_eq!(world.git(["show", "main:moved"]), expected);
+            assert_eq!(read(world.repo.join("moved")), expected);
+            assert_eq!(world.git(["status", "--porcelain"]), " D file\n");
+        }
+    }
+}
+
+#[test]
 fn history_that_the_worker_rewrote_lands_as_the_diff_that_was_reviewed() {
     let world = world();
     world.commit(&[("other", "b\n")]);

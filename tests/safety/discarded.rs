@@ -114,3 +114,38 @@ fn files_keep_the_line_endings_that_the_user_saved_them_with() {
     assert_eq!(read(world.repo.join("edited")), mine.replace('5', "five"));
     assert_eq!(world.git(["show", "main:edited"]), lines.replace('5', "five"));
 }
+
+#[test]
+fn what_the_user_wrote_between_two_attempts_comes_back_too() {
+    for harm in ["git checkout -q other", "sed -i /later/d other"] {
+        let world = lived_in();
+        let first = world.run("printf '1\\n2\\n3\\n' >> other; finish");
+        world.within(&world.repo, "echo later >> other");
+        let retry =
+            world.on("retry --wait", &first).flag("--prompt", &format!("{harm}; finish")).json();
+        assert_has(retry.warning("work-discarded"), ": other.");
+        world.on("restore", &retry).text();
+        assert_eq!(read(world.repo.join("other")), "a\n1\n2\n3\nlater\n", "{harm}");
+    }
+}
+
+#[test]
+fn a_retry_and_its_acceptance_tell_of_work_that_is_still_not_back() {
+    let world = lived_in();
+    let first = world.run("rm notes; finish");
+    let retry = world.on("retry --wait", &first).flag("--prompt", "touch new; finish").json();
+    assert_has(world.on("accept", &retry).json()["verdict"].warning("work-discarded"), ": notes.");
+    assert_lacks(world.on("restore", &retry).json(), "work-discarded");
+    assert_eq!(read(world.repo.join("notes")), "mine\n");
+    world.write("repo/notes", "rewritten\n");
+    world.on("restore", &retry).text();
+    assert_eq!(read(world.repo.join("notes")), "rewritten\n");
+
+    let world = lived_in();
+    let first = world.run("git stash clear; finish");
+    let retry = world.on("retry --wait", &first).flag("--prompt", "touch new; finish").json();
+    assert_has(
+        world.on("restore", &retry).refused(2, "not-found"),
+        &format!("restore {}", first.id()),
+    );
+}

@@ -27,12 +27,23 @@ const IGNORED_FILE_BYTES: u64 = 1 << 20;
 
 /// What the checkout had at the start, beyond its snapshot.
 pub struct Found {
+    /// The user's files: as the first attempt found them, or as the user has edited them since.
+    tree: ObjectId,
+    /// The files as the last attempt left them, and those of them that the user has edited since.
+    edited_after: Option<(ObjectId, Paths)>,
     /// Only the ignored files that were saved.
     ignored_tree: Option<ObjectId>,
     saved: Fingerprints,
     unsaved: Vec<String>,
     stash: Vec<StashEntry>,
     with_crlf: Paths,
+}
+
+/// The time between the last attempt and this one.
+pub struct SinceLastAttempt<'a> {
+    pub left: &'a Snapshot,
+    pub now: &'a Snapshot,
+    pub discarded: Option<Discarded>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -57,12 +68,26 @@ pub struct Discarded {
     /// Those of `paths` that the user had with CRLF, though `found` has them with LF.
     #[serde(default)]
     with_crlf: Vec<String>,
+    /// Whether it has been brought back once.
+    #[serde(default)]
+    pub is_restored: bool,
 }
 
 impl Found {
     /// `baseline` is of the first attempt's start, so what earlier attempts made is not in it.
-    pub fn note(git: &Git, baseline: &Snapshot) -> Result<Self> {
+    pub fn note(git: &Git, baseline: &Snapshot, since: Option<SinceLastAttempt>) -> Result<Self> {
         let top = &git.repo.top;
+        let (mut tree, mut edited_after, mut with_crlf) =
+            (baseline.tree.clone(), None, Paths::new());
+        if let Some(SinceLastAttempt { left, now, discarded }) = since {
+            let edited = trees::changed_paths(git, &left.tree, &now.tree)?;
+            tree = trees::graft(git, &tree, &now.tree, |path| edited.contains(path))?;
+            with_crlf.extend(
+                discarded.into_iter().flat_map(|earlier| earlier.with_crlf).map(Into::into),
+            );
+            with_crlf = &with_crlf - &edited;
+            edited_after = Some((left.tree.clone(), edited));
+        }
         let (mut saved, mut unsaved) = (Fingerprints::new(), Vec::new());
         let ignored = baseline.ignored.iter().flat_map(|ignored| &ignored.before);
         for name in ignored.filter(|name| !ignored::is_generated(top, name.as_ref())) {
@@ -82,28 +107,24 @@ impl Found {
             true => None,
             false => Some(trees::with_files_as_now(git, None, saved.keys())?),
         };
-        let mut with_crlf = Paths::new();
-        if baseline.dirty_paths > 0 {
-            let dirty =
-                trees::changed_paths(git, &git.tree_of(baseline.head.as_ref())?, &baseline.tree)?;
-            with_crlf = with_crlf_normalised(git, &baseline.tree, dirty)?;
-        }
+        let dirty = trees::changed_paths(git, &git.tree_of(baseline.head.as_ref())?, &tree)?;
+        with_crlf.extend(with_crlf_normalised(git, &tree, dirty)?);
         if let Some(tree) = &ignored_tree {
             with_crlf.extend(with_crlf_normalised(git, tree, saved.keys())?);
         }
-        Ok(Self { ignored_tree, saved, unsaved, stash: stash(git)?, with_crlf })
+        Ok(Self { tree, edited_after, ignored_tree, saved, unsaved, stash: stash(git)?, with_crlf })
     }
 
-    /// `start` and `end` are of this attempt.
+    /// What an earlier attempt discarded counts too, as long as it is not back.
     pub fn discarded(
         &self,
         git: &Git,
-        [baseline, start, end]: [&Snapshot; 3],
+        [baseline, end]: [&Snapshot; 2],
     ) -> Result<Option<Discarded>> {
         let (top, head) = (&git.repo.top, git.tree_of(baseline.head.as_ref())?);
-        let mut suspects = trees::changed_paths(git, &head, &baseline.tree)?;
+        let mut suspects = trees::changed_paths(git, &head, &self.tree)?;
         if !suspects.is_empty() {
-            suspects = &suspects & &trees::changed_paths(git, &start.tree, &end.tree)?;
+            suspects = &suspects & &trees::changed_paths(git, &self.tree, &end.tree)?;
         }
         let is_touched = |(name, print): &(&String, _)| {
             fingerprint::of(&top.join(name)).as_ref() != Some(*print)
@@ -118,13 +139,22 @@ impl Found {
         let mut unsaved = self.unsaved.clone();
         unsaved.retain(|name| top.join(name).symlink_metadata().is_err());
 
-        let mut found = baseline.tree.clone();
+        let mut found = self.tree.clone();
         let mut left = end.tree.clone();
         if let Some(saved) = self.ignored_tree.as_ref().filter(|_| !ignored.is_empty()) {
             found = trees::graft(git, &found, saved, |path| ignored.contains(path))?;
             left = trees::with_files_as_now(git, Some(&left), &ignored)?;
         }
-        let lost = lost_files(git, [&head, &found, &left], &suspects, &ignored)?;
+        let mut lost = lost_files(git, [&head, &found, &left], &suspects, &ignored)?;
+        if let Some((before, edited)) = &self.edited_after {
+            // The user's lines may be few beside those that the last attempt wrote in the same file.
+            lost.extend(lost_files(
+                git,
+                [before, &found, &left],
+                &(edited & &suspects),
+                &Paths::new(),
+            )?);
+        }
         if lost.is_empty() && stash_gone.is_empty() && unsaved.is_empty() {
             return Ok(None);
         }
@@ -149,6 +179,7 @@ impl Discarded {
             left: only_lost(left)?,
             stash: Vec::new(),
             unsaved: Vec::new(),
+            is_restored: false,
             with_crlf: lost.intersection(with_crlf).map(ignored::name).collect(),
         })
     }
@@ -208,13 +239,18 @@ impl Discarded {
         let files = trees::graft(git, &merged.tree, &self.found, is_the_runs)?;
         let mut changes = trees::differences(git, &present, &files)?;
         // An earlier try has marked these conflicts, and a second set of markers would hide them.
-        let conflicts = &merged.conflicts & &edited_since;
+        let mut conflicts = &merged.conflicts & &edited_since;
         let marked = with_new_markers(&git.without_checkout(), [&self.found, &present])?;
         let is_marked =
             |name: &&String| marked.contains(name) && conflicts.contains(Path::new(name));
-        let wanted = HashSet::<_>::from_iter(
+        let mut wanted = HashSet::<_>::from_iter(
             self.paths.iter().filter(|name| !is_marked(name)).map(Path::new),
         );
+        if self.is_restored {
+            // The user has had these files back, and has gone on from there.
+            wanted.retain(|&path| !edited_since.contains(path));
+            conflicts.clear();
+        }
         changes.retain(|change| wanted.contains(change.path.as_path()));
         let with_crlf = self.with_crlf.iter().map(Into::into).collect();
         Update::stage(git, changes, &files, &with_crlf)?.apply(|| Ok(()))?;

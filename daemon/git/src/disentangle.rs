@@ -11,7 +11,7 @@ use cwctl_protocol::{
     status::{Warning, WarningKind},
 };
 use cwctl_system::files;
-use std::{fs, path::Path};
+use std::{collections::HashSet, fs, path::Path};
 
 pub struct Disentangled {
     /// The tree of the start's HEAD, with only the work done to it.
@@ -27,6 +27,8 @@ pub fn entangled_paths(git: &Git, start: &Snapshot, end: &ObjectId) -> Result<Pa
     if base == start.tree {
         return Ok(Paths::new());
     }
+    let deleted = deleted_by_user(git, [&base, &start.tree, end])?;
+    let base = trees::graft(git, &base, &start.tree, |path| deleted.contains(path))?;
     git.keeping_no_objects(|git| Ok(trees::merge_trees(git, [&start.tree, &base, end])?.conflicts))
 }
 
@@ -35,6 +37,31 @@ pub fn disentangle(git: &Git, start: &Snapshot, end: &ObjectId) -> Result<Disent
     if base == start.tree {
         return Ok(Disentangled { tree: end.clone(), entangled: Paths::new() });
     }
+    let deleted = deleted_by_user(git, [&base, &start.tree, end])?;
+    let without = trees::graft(git, &base, &start.tree, |path| deleted.contains(path))?;
+    let Disentangled { tree, entangled } = merge_work(git, without, start, end)?;
+    Ok(Disentangled {
+        tree: trees::graft(git, &tree, &base, |path| deleted.contains(path))?,
+        entangled,
+    })
+}
+
+/// The committed files that were gone at the start, and whose place the work has not taken. They stay
+/// out of the merge, or Git would follow the user's uncommitted rename backwards, and put the work
+/// into a file that it never had.
+fn deleted_by_user(git: &Git, [base, start, end]: [&ObjectId; 3]) -> Result<Paths> {
+    let mut deleted = trees::differences(git, base, start)?;
+    let own = trees::changed_paths(git, start, end)?;
+    let own_folders = HashSet::<_>::from_iter(own.iter().flat_map(|path| path.ancestors()));
+    deleted.retain(|file| {
+        let is_taken = own_folders.contains(file.path.as_path())
+            || file.path.ancestors().any(|path| own.contains(path));
+        file.is_gone && !is_taken
+    });
+    Ok(deleted.into_iter().map(|file| file.path).collect())
+}
+
+fn merge_work(git: &Git, base: ObjectId, start: &Snapshot, end: &ObjectId) -> Result<Disentangled> {
     let merged = trees::merge_trees(git, [&start.tree, &base, end])?;
     let entangled = merged.conflicts;
     let whole = trees::graft(git, &merged.tree, end, |path| entangled.contains(path))?;

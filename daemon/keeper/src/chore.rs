@@ -18,7 +18,10 @@ use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, RunId,
     status::{Failure, FailureKind},
 };
-use cwctl_system::{files, root::Root};
+use cwctl_system::{
+    files::{self, Durability},
+    root::Root,
+};
 use cwctl_worktree::{Proof, Stage, Worktree, archive, lend, loss, remove};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -99,9 +102,12 @@ impl Doing<'_> {
     }
 
     fn bring_back(&self) -> Result<()> {
-        let discarded: Discarded = files::read_json(&discarded_file(&self.store(), self.of))?;
+        let file = discarded_file(&self.store(), self.of);
+        let mut discarded: Discarded = files::read_json(&file)?;
         let marked = discarded.bring_back(&self.git(&discarded.repo)?)?;
         if marked.is_empty() {
+            discarded.is_restored = true;
+            files::replace_json(&file, &discarded, Durability::Synced)?;
             self.control.warn(discarded.restored_warning());
             return Ok(());
         }

@@ -184,6 +184,7 @@ impl Job {
         })?;
         done.warnings.extend(self.task.warnings.clone());
         let discarded = record.and_then(|file| files::read_json::<Discarded>(&file).ok());
+        let discarded = discarded.filter(|discarded| !discarded.is_restored);
         done.warnings.extend(discarded.map(|discarded| discarded.warning(&self.run)));
         Ok(done)
     }

@@ -138,8 +138,15 @@ pub async fn restore_discarded(
         let id = run.id();
         let file = discarded_file(&snapshots_of(view, run), id);
         if !file.exists() {
-            let hint = match run.status.worktree.as_ref().map(|worktree| worktree.state) {
-                Some(WorktreeState::Archived) => {
+            let before = |run: &Run| view.run(run.status.retry_of.as_ref()?).ok();
+            let earlier = std::iter::successors(before(run), |run| before(run))
+                .find(|earlier| discarded_file(&snapshots_of(view, run), earlier.id()).exists());
+            let hint = match (earlier, run.status.worktree.as_ref().map(|worktree| worktree.state))
+            {
+                (Some(earlier), _) => {
+                    format!("An earlier attempt did: use `cwctl restore {}`.", earlier.id())
+                }
+                (_, Some(WorktreeState::Archived)) => {
                     format!("An archived worktree comes back with `cwctl worktree restore {id}`.")
                 }
                 _ => format!(

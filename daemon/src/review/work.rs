@@ -222,7 +222,9 @@ pub fn notable(
         changes,
         &work.conflicts,
     )?;
-    Ok([work.warnings.clone(), found].concat())
+    let mut discarded = record.status.warnings.clone();
+    discarded.retain(|warning| warning.kind == WarningKind::WorkDiscarded);
+    Ok([work.warnings.clone(), discarded, found].concat())
 }
 
 pub fn no_evidence(record: &Run) -> Error {

@@ -353,8 +353,13 @@ pub fn step(before: &Run, input: Input, moment: Moment) -> Option<Transition> {
         }
         Input::WorkRestored(warning) => {
             only_if(stage == Settled && !run.status.warnings.contains(&warning))?;
-            run.status.warnings.retain(|known| known.kind != WarningKind::WorkDiscarded);
-            run.status.warnings.push(warning);
+            let Status { warnings, verdict, integration, .. } = &mut run.status;
+            warnings.push(warning);
+            let of_verdict = verdict.iter_mut().map(|verdict| &mut verdict.warnings);
+            let of_integration = integration.iter_mut().map(|done| &mut done.warnings);
+            for warnings in of_verdict.chain(of_integration).chain([warnings]) {
+                warnings.retain(|known| known.kind != WarningKind::WorkDiscarded);
+            }
             EventKind::RunUpdated
         }
         Input::Integrated(integration) => {

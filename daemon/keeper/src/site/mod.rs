@@ -6,11 +6,14 @@ use super::{
     confinement::{Confinement, Surroundings},
     control::Control,
 };
-use crate::spec::{Guest, RunSpec};
+use crate::{
+    folder::discarded_file,
+    spec::{Guest, RunSpec},
+};
 use cwctl_core::run::WorktreeChange;
 use cwctl_git::{
     Git,
-    discarded::Found,
+    discarded::{Found, SinceLastAttempt},
     fingerprint::Fingerprints,
     hooks::{Hooks, HooksBefore},
     listing::Listing,
@@ -22,7 +25,7 @@ use cwctl_protocol::{
     status::{Mode, Warning, WarningKind},
     worktree::WorktreeState,
 };
-use cwctl_system::{both, root::Root};
+use cwctl_system::{both, files, root::Root};
 use cwctl_worktree::{
     BeforeSetup, Conflicts, Stage, Worktree, bootstrap, create, lend, loss, onto,
 };
@@ -220,15 +223,20 @@ impl Site {
         };
         let last =
             self.spec.retry.as_ref().map(|retry| store.load(retry.of.as_str())).transpose()?;
-        let baseline = match (earlier, last.flatten().and_then(|span| span.end)) {
-            (Some(earlier), Some(left)) => earlier.absorbing(&git, &left, &start)?,
+        let left = last.flatten().and_then(|span| span.end);
+        let baseline = match (earlier, &left) {
+            (Some(earlier), Some(left)) => earlier.absorbing(&git, left, &start)?,
             (earlier, _) => earlier.unwrap_or(start.clone()),
         };
         store.save(BASELINE, &Span::new(&git.repo, &baseline, None))?;
-        self.watched = Some(Watched::new(git.clone(), baseline.clone(), start));
+        self.watched = Some(Watched::new(git.clone(), baseline.clone(), start.clone()));
         // In a hold, the user is the one who writes.
         if self.spec.mode == Mode::Write && self.spec.slot().is_some() {
-            self.found = Some(Found::note(&git, &baseline)?);
+            let since = self.spec.retry.as_ref().zip(left.as_ref()).map(|(retry, left)| {
+                let discarded = files::read_json(&discarded_file(&store, &retry.of)).ok();
+                SinceLastAttempt { left, now: &start, discarded }
+            });
+            self.found = Some(Found::note(&git, &baseline, since)?);
             self.keep_hooks(find_hooks(&self.spec, &git, &self.env, &store)?)?;
         }
         Ok(())

@@ -217,14 +217,14 @@ impl Site {
         if let Some(before) = &before_check {
             self.note_made_by_check(&mut end, before)?;
         }
-        let Some(Watched { git, baseline, start, after_worker, .. }) = &self.watched else {
+        let Some(Watched { git, baseline, after_worker, .. }) = &self.watched else {
             return Ok(());
         };
         let (store, run, warn) =
             (self.store(), &self.spec.id, |warning| self.control.warn(warning));
         store.save(run.as_str(), &Span::new(&git.repo, baseline, Some(&end)))?;
         if let Some(found) = &self.found
-            && let Some(discarded) = found.discarded(git, [baseline, start, &end])?
+            && let Some(discarded) = found.discarded(git, [baseline, &end])?
         {
             files::replace_json(&discarded_file(&store, run), &discarded, Durability::Synced)?;
             warn(discarded.warning(run));

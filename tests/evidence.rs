@@ -223,6 +223,14 @@ fn the_parent_may_tick_its_todo_while_a_reader_runs() {
 }
 
 #[test]
+fn a_checks_log_has_its_two_streams_in_the_order_in_which_they_were_written() {
+    let world = World::new();
+    let check = "for line in 1 2 3 4 5 6 7 8 9; do echo out; echo err >&2; done";
+    let run = world.start("finish").flag("--check", check).args(["--wait"]).json();
+    assert_eq!(world.on("logs", &run).flag("--stream", "check").text(), "out\nerr\n".repeat(9));
+}
+
+#[test]
 fn the_check_is_supervised_as_the_worker_is() {
     let world = World::new();
     let start = |work: &str, check: &str| world.isolated(work).flag("--check", check);

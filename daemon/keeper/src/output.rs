@@ -100,6 +100,10 @@ impl Listener for ScriptLog<'_> {
         self.log.write(bytes, self.control);
         Activity::Working
     }
+
+    fn joins_channels(&self) -> bool {
+        true
+    }
 }
 
 /// A worker's.

@@ -47,6 +47,11 @@ pub enum Activity {
 pub trait Listener {
     fn hear(&mut self, channel: Channel, bytes: &[u8]) -> Activity;
 
+    /// Whether stderr is to come through stdout. Only one pipe keeps the order of the two.
+    fn joins_channels(&self) -> bool {
+        false
+    }
+
     /// The daemon's orders have changed.
     fn heed(&mut self) -> Activity {
         Activity::Working
@@ -123,14 +128,18 @@ pub async fn supervise(
     let (mut stdout, mut stderr, listener): (_, _, &mut dyn Listener) = match wiring {
         Wiring::Terminal => (None, None, &mut deaf),
         Wiring::Pipes { input, listener } => {
-            let ((stdin, child_stdin), (child_stdout, stdout), (child_stderr, stderr)) =
-                (pipe::pipe()?, pipe::pipe()?, pipe::pipe()?);
+            let ((stdin, child_stdin), (child_stdout, stdout)) = (pipe::pipe()?, pipe::pipe()?);
+            let child_stdout = child_stdout.into_blocking_fd()?;
+            let (child_stderr, stderr) = if listener.joins_channels() {
+                (child_stdout.try_clone()?, None)
+            } else {
+                let (child_stderr, stderr) = pipe::pipe()?;
+                (child_stderr.into_blocking_fd()?, Some(stderr))
+            };
             command.stdin(child_stdin.into_blocking_fd()?).process_group(0);
-            command
-                .stdout(child_stdout.into_blocking_fd()?)
-                .stderr(child_stderr.into_blocking_fd()?);
+            command.stdout(child_stdout).stderr(child_stderr);
             tokio::spawn(input.pump(stdin, keeper.control.clone()));
-            (Some(stdout), Some(stderr), listener)
+            (Some(stdout), stderr, listener)
         }
     };
     let spawned = command.envs(keeper.marker.variables()).spawn();

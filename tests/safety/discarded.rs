@@ -122,7 +122,7 @@ fn what_the_user_wrote_between_two_attempts_comes_back_too() {
         let first = world.run("printf '1\\n2\\n3\\n' >> other; finish");
         world.within(&world.repo, "echo later >> other");
         let retry =
-            world.on("retry --wait", &first).flag("--prompt", &format!("{harm}; finish")).json();
+            world.on("retry --wait", &first).flag("--prompt", format!("{harm}; finish")).json();
         assert_has(retry.warning("work-discarded"), ": other.");
         world.on("restore", &retry).text();
         assert_eq!(read(world.repo.join("other")), "a\n1\n2\n3\nlater\n", "{harm}");

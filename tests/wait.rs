@@ -148,6 +148,19 @@ fn a_subscriber_hears_every_transition_after_it_is_on_disk() {
 }
 
 #[test]
+fn no_event_follows_the_reply_that_ends_its_subscription() {
+    let world = World::new();
+    (0..30).for_each(|_| drop(world.exec("--wait", "true").json()));
+    let mut socket = Socket::connect(&world.root).unwrap();
+    for _ in 0..50 {
+        let subscription = socket.call("events.subscribe", json!({"after": 0}));
+        socket.request(7, "events.unsubscribe", json!({"subscription": subscription}));
+        while socket.receive()["id"] != 7 {}
+        assert_eq!(socket.request(8, "lease.list", json!({})).receive()["id"], 8);
+    }
+}
+
+#[test]
 fn a_moved_run_folder_is_read_where_it_now_is() {
     let world = World::new();
     let run = world.start("finish Kept.").args(["--run-dir", "../before", "--wait"]).json();

@@ -127,7 +127,13 @@ impl Dispatcher {
                 let params = positional
                     .as_deref()
                     .map_or(params, |positional| Params::new(Some(positional)));
-                method(id, params, self.connection, RESPONSE_BYTES, extensions)
+                let response = method(id, params, self.connection, RESPONSE_BYTES, extensions);
+                if wants_response && !is_in_batch {
+                    // It goes behind the notifications that are queued, so that none follows it.
+                    let _ = self.sink.send(response.into_json()).await;
+                    return None;
+                }
+                response
             }
             Some(MethodCallback::Subscription(_)) if is_in_batch || !wants_response => {
                 let error = Error::invalid(

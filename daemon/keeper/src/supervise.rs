@@ -138,7 +138,8 @@ pub async fn supervise(
             };
             command.stdin(child_stdin.into_blocking_fd()?).process_group(0);
             command.stdout(child_stdout).stderr(child_stderr);
-            tokio::spawn(input.pump(stdin, keeper.control.clone()));
+            let control = keeper.control.clone();
+            input.connect(stdin, move |id, refusal| control.receipt(id, refusal)).await?;
             (Some(stdout), stderr, listener)
         }
     };

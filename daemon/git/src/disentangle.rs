@@ -23,27 +23,41 @@ pub struct Disentangled {
 /// What [`disentangle`] would give as `entangled`, at a fraction of its cost: a merge writes a copy of
 /// each file that has a conflict.
 pub fn entangled_paths(git: &Git, start: &Snapshot, end: &ObjectId) -> Result<Paths> {
-    let base = git.tree_of(start.head.as_ref())?;
-    if base == start.tree {
-        return Ok(Paths::new());
-    }
-    let deleted = deleted_by_user(git, [&base, &start.tree, end])?;
-    let base = trees::graft(git, &base, &start.tree, |path| deleted.contains(path))?;
-    git.keeping_no_objects(|git| Ok(trees::merge_trees(git, [&start.tree, &base, end])?.conflicts))
+    let Some(base) = Base::of(git, start, end)? else { return Ok(Paths::new()) };
+    let sides = [&start.tree, &base.to_merge, end];
+    git.keeping_no_objects(|git| Ok(trees::merge_trees(git, sides)?.conflicts))
 }
 
 pub fn disentangle(git: &Git, start: &Snapshot, end: &ObjectId) -> Result<Disentangled> {
-    let base = git.tree_of(start.head.as_ref())?;
-    if base == start.tree {
+    let Some(Base { committed, deleted, to_merge }) = Base::of(git, start, end)? else {
         return Ok(Disentangled { tree: end.clone(), entangled: Paths::new() });
-    }
-    let deleted = deleted_by_user(git, [&base, &start.tree, end])?;
-    let without = trees::graft(git, &base, &start.tree, |path| deleted.contains(path))?;
-    let Disentangled { tree, entangled } = merge_work(git, without, start, end)?;
+    };
+    let Disentangled { tree, entangled } = merge_work(git, to_merge, start, end)?;
     Ok(Disentangled {
-        tree: trees::graft(git, &tree, &base, |path| deleted.contains(path))?,
+        tree: trees::graft(git, &tree, &committed, |path| deleted.contains(path))?,
         entangled,
     })
+}
+
+/// The tree of the start's HEAD, onto which the work is moved.
+struct Base {
+    committed: ObjectId,
+    deleted: Paths,
+    /// `committed` without the `deleted` files.
+    to_merge: ObjectId,
+}
+
+impl Base {
+    /// None if nothing was uncommitted at the start.
+    fn of(git: &Git, start: &Snapshot, end: &ObjectId) -> Result<Option<Self>> {
+        let committed = git.tree_of(start.head.as_ref())?;
+        if committed == start.tree {
+            return Ok(None);
+        }
+        let deleted = deleted_by_user(git, [&committed, &start.tree, end])?;
+        let to_merge = trees::graft(git, &committed, &start.tree, |path| deleted.contains(path))?;
+        Ok(Some(Self { committed, deleted, to_merge }))
+    }
 }
 
 /// The committed files that were gone at the start, and whose place the work has not taken. They stay
@@ -106,8 +120,8 @@ fn merge_lines(git: &Git, path: &Path, trees: [&ObjectId; 3]) -> Result<ObjectId
 
 pub fn warning(entangled: &Paths) -> Option<Warning> {
     let message = format!(
-        "the work builds on lines or new files that were uncommitted when it began, \
-         and integrating it commits those too: {}",
+        "the work changes lines or new files that were uncommitted when it began, \
+         and integrating it commits whatever it has kept of them: {}",
         some_paths(entangled)
     );
     (!entangled.is_empty()).then(|| Warning::new(WarningKind::CarriedIncluded, message))

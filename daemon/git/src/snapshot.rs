@@ -117,6 +117,11 @@ impl Snapshot {
         self.ignored.as_ref().is_some_and(|ignored| ignored.was_there(path))
     }
 
+    /// The files in which it differs from its HEAD.
+    pub fn uncommitted(&self, git: &Git) -> Result<trees::Paths> {
+        trees::changed_paths(git, &git.tree_of(self.head.as_ref())?, &self.tree)
+    }
+
     pub fn withholds(&self, path: &Path) -> bool {
         self.withheld.binary_search(&ignored::name(path)).is_ok()
     }

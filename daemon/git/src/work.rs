@@ -57,8 +57,7 @@ impl Work<'_> {
     pub fn dirty_files_committed(self, git: &Git) -> Result<Paths> {
         match (&self.start.head, &self.end.head) {
             (Some(base), Some(head)) if head != base && git.is_ancestor(base, head)? => {
-                let dirty = trees::changed_paths(git, &git.tree_of(Some(base))?, &self.start.tree)?;
-                Ok(&dirty & &touched_paths(git, base, head)?)
+                Ok(&self.start.uncommitted(git)? & &touched_paths(git, base, head)?)
             }
             _ => Ok(Paths::new()),
         }
@@ -74,7 +73,7 @@ impl Work<'_> {
             disentangle(git, self.start, &self.end.tree)?;
         let mut own_commits = None;
         if head != base && git.is_ancestor(base, head)? {
-            let dirty = trees::changed_paths(git, &git.tree_of(Some(base))?, &self.start.tree)?;
+            let dirty = self.start.uncommitted(git)?;
             let mut not_work = touched_paths(git, base, head)?;
             not_work.retain(|path| dirty.contains(path) || self.start.had_ignored(path));
             let is_on_target = target.map_or(Ok(false), |target| git.is_ancestor(head, target))?;

@@ -136,11 +136,10 @@ pub async fn restore_discarded(
 ) -> Result<Status> {
     let draft_chore = |view: &View, run: &Run, _: &Submitter| {
         let id = run.id();
-        let file = discarded_file(&snapshots_of(view, run), id);
+        let file_of = |attempt: &Run| discarded_file(&snapshots_of(view, run), attempt.id());
+        let file = file_of(run);
         if !file.exists() {
-            let before = |run: &Run| view.run(run.status.retry_of.as_ref()?).ok();
-            let earlier = std::iter::successors(before(run), |run| before(run))
-                .find(|earlier| discarded_file(&snapshots_of(view, run), earlier.id()).exists());
+            let earlier = view.earlier_attempts(run).find(|earlier| file_of(earlier).exists());
             let hint = match (earlier, run.status.worktree.as_ref().map(|worktree| worktree.state))
             {
                 (Some(earlier), _) => {

@@ -74,9 +74,7 @@ pub fn kept_commits(
     if work.start.head == work.end.head || !load_spec(&view.root, record.id())?.keep_commits {
         return Ok((None, None));
     }
-    let earlier = |run: &Run| view.run(run.status.retry_of.as_ref()?).ok();
-    let mut attempts = std::iter::successors(earlier(record), |run| earlier(run));
-    if attempts.any(|run| run.status.state == RunState::Rejected) {
+    if view.earlier_attempts(record).any(|run| run.status.state == RunState::Rejected) {
         return Ok((None, Some(squashed("an earlier attempt was rejected"))));
     }
     Ok(match work.reviewed(git, None)? {

@@ -50,7 +50,7 @@ use cwctl_system::{
     files::{self, Durability},
     input,
 };
-use std::{iter, sync::Arc};
+use std::sync::Arc;
 
 const ROLE: &str = "reviewer";
 /// Over the findings among what a retry's worker is told.
@@ -190,8 +190,9 @@ impl Reviews<'_> {
             text += "\nThis work is taken to leave a test failing for a later task to make pass, and will land only with that task. \
                      Accept it only if the check fails for that reason alone.\n";
         }
-        let earlier = |run: &Arc<Run>| self.view.run(run.status.retry_of.as_ref()?).ok();
-        let last = iter::successors(earlier(&run), earlier)
+        let last = self
+            .view
+            .earlier_attempts(&run)
             .find_map(|run| Some((run.status.review.clone()?, run)));
         if let Some((review, reviewed)) = last {
             let trees = reviewed.status.changes.as_ref().zip(status.changes.as_ref());

@@ -19,7 +19,7 @@ use cwctl_protocol::{
     text::{count, dollars, duration, excerpt, markdown},
 };
 use jiff::Timestamp;
-use std::{iter, sync::Arc};
+use std::sync::Arc;
 
 pub fn report(now: &JobView) -> PlanReport {
     let (view, job, plan) = (&now.view, &now.job, describe_plan(now));
@@ -103,7 +103,7 @@ fn job_runs<'a>(view: &'a View, job: &Job) -> impl Iterator<Item = Arc<Run>> + '
 
 /// The run and those that it retries, as far as they are not pruned.
 fn chain<'a>(view: &'a View, run: &RunId) -> impl Iterator<Item = Arc<Run>> + use<'a> {
-    iter::successors(view.run(run).ok(), |run| view.run(run.status.retry_of.as_ref()?).ok())
+    view.run(run).into_iter().flat_map(|run| view.earlier_attempts(&run).chain([run]))
 }
 
 fn item(text: &str) -> String {

@@ -69,6 +69,12 @@ impl View {
         iter::successors(Some(run.clone()), next).last().unwrap_or(run)
     }
 
+    /// The runs that this one retries, as far as they are not pruned. The newest comes first.
+    pub fn earlier_attempts<'a>(&'a self, run: &Run) -> impl Iterator<Item = Arc<Run>> + use<'a> {
+        let before = |run: &Run| self.run(run.status.retry_of.as_ref()?).ok();
+        iter::successors(before(run), move |run| before(run))
+    }
+
     /// The run that was started with this idempotency key.
     pub fn submitted_run(&self, key: &Sha256) -> Option<Arc<Run>> {
         match self.archive.find(self, &Key::Submission(key.clone())) {

@@ -30,7 +30,7 @@ open_words! {
         /// A candidate was named, and there is no pool.
         CandidateIgnored = "candidate-ignored",
         /// The worker edited lines or new files that were uncommitted at its start. Integrating its
-        /// work commits those too.
+        /// work commits whatever it has kept of them.
         CarriedIncluded = "carried-included",
         /// Another board or handoff has begun on the same checkpoint, and none of its work counts
         /// here.
@@ -94,6 +94,8 @@ open_words! {
         FallbackUnknown = "fallback-unknown",
         /// The agent does not list the reviewer's model, but one with a similar name.
         ReviewerUnknown = "reviewer-unknown",
+        /// The agent does not list the workers' model, but one with a similar name.
+        ModelUnknown = "model-unknown",
         /// The fallback model did part of the work.
         ModelSwitched = "model-switched",
         /// The agent cannot prove which model answered.

@@ -13,6 +13,22 @@ fn side_by_side_starts_all_that_states_no_prerequisite() {
 }
 
 #[test]
+fn a_misspelt_model_is_named_once_before_any_work_and_until_a_run_has_ended() {
+    let warnings = |plan: &str, flags: &str| {
+        World::with_plan(plan).say(format!("go --dry-run {flags}").trim()).json()["warnings"].take()
+    };
+    let advice = "Did you mean `writer`?";
+    assert_has(warnings(PLAN, "--model mock/wirter"), advice);
+    assert_has(warnings("- [ ] One\n  model: mock/wirter\n  finish\n", ""), advice);
+    for flags in ["", "--model mock/writer", "--model mock/of-a-gateway", "--model mock/writer2"] {
+        assert_lacks(warnings(PLAN, flags), "model-unknown");
+    }
+    let world = World::with_plan(PLAN);
+    assert_eq!(world.say("go --yes --model mock/wirter").text().matches(advice).count(), 1);
+    assert_lacks(&world.rested()["warnings"], "model-unknown");
+}
+
+#[test]
 fn a_tasks_id_and_a_runs_number_name_a_run() {
     let world = World::with_plan(
         "- [ ] 1. One\n  echo 1 >> one; finish\n- [ ] 2. Two\n  touch two; finish\n",

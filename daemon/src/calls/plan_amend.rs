@@ -80,7 +80,7 @@ pub async fn amend_plan(
     let (checkpoint, reading) = daemon.reader.blocking(read).await?;
     if reading.is_none() {
         amendment.unread = Some(Pin::from(&checkpoint));
-        try_a_task(daemon, &trial, checkpoint, &submitter).await?;
+        try_a_task(daemon, &trial, checkpoint, false, &submitter).await?;
     } else if amendment.reviewer.is_some() {
         require_reviewer(daemon, &trial, &checkpoint, &submitter).await?;
     }

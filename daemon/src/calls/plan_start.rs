@@ -101,11 +101,12 @@ pub async fn draft_board(
     submitter: &Submitter,
 ) -> Result<Job> {
     let (asking, pinned, is_unattended) = (submitter.clone(), checkpoint.clone(), call.unattended);
+    let names_model = call.model.is_some();
     let mut job = daemon
         .reader
         .blocking(move |view| new_board(view, &call, &pinned, read_as, &asking))
         .await?;
-    let warnings = try_a_task(daemon, &job, checkpoint, submitter).await?;
+    let warnings = try_a_task(daemon, &job, checkpoint, names_model, submitter).await?;
     let unpriced = warnings.iter().find(|warning| warning.kind == WarningKind::BudgetUnpriced);
     if let Some(unpriced) = unpriced.filter(|_| is_unattended) {
         let hint = "An unattended board needs a budget that can stop it. Add --budget-tokens N.";
@@ -237,21 +238,24 @@ pub fn checkpoint_with_todo(
 }
 
 /// Refuses a wrong option or a missing agent now, so that it does not hold the board up later.
+/// `names_model` says whether the user chose the board's model.
 pub async fn try_a_task(
     daemon: &Arc<Daemon>,
     job: &Job,
     checkpoint: Checkpoint,
+    names_model: bool,
     submitter: &Submitter,
 ) -> Result<Vec<Warning>> {
     let mut specs = Vec::from_iter(require_reviewer(daemon, job, &checkpoint, submitter).await?);
     let is_named = job.policy.reviewer.as_ref().is_some_and(|reviewer| reviewer.model.is_some());
-    let misspelt =
-        match specs.first().filter(|spec| is_named && spec.may_stay()).and_then(|spec| spec.fork())
-        {
-            Some(reviewer) => pool::misspelt_reviewer(reviewer, &submitter.env).await,
-            None => None,
-        };
+    let mut misspelt = Vec::new();
+    if let Some(reviewer) = specs.first().filter(|_| is_named) {
+        let kind = WarningKind::ReviewerUnknown;
+        misspelt.extend(pool::misspelt_model(reviewer, kind, &submitter.env).await);
+    }
     for mut start in starts_to_try(job) {
+        // The planner's own model has answered already.
+        let is_named = start.model.is_some() && (names_model || start.model != job.options.model);
         start.base = Some(job.the_board().base_revision.to_string());
         start.candidate =
             start.candidate.or(job.options.candidate.clone().filter(|_| start.pool.is_some()));
@@ -264,7 +268,12 @@ pub async fn try_a_task(
             let origin = task_origin(checkpoint, &start, &submitter.env)?;
             draft_fork(view, start, origin, None, submitter)
         };
-        specs.push(prepare(daemon, Arc::new(submitter.clone()), draft_run).await?.spec);
+        let spec = prepare(daemon, Arc::new(submitter.clone()), draft_run).await?.spec;
+        if is_named {
+            let kind = WarningKind::ModelUnknown;
+            misspelt.extend(pool::misspelt_model(&spec, kind, &submitter.env).await);
+        }
+        specs.push(spec);
     }
     let mut warnings = Vec::from_iter(specs.iter().flat_map(|spec| spec.warnings.clone()));
     // The board has the others by itself.

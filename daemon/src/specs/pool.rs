@@ -3,7 +3,7 @@
 use crate::validate;
 use cwctl_agents as agent;
 use cwctl_checkpoint::proposal::planner;
-use cwctl_keeper::spec::WorkerSpec;
+use cwctl_keeper::spec::{RunSpec, WorkerSpec};
 use cwctl_protocol::{
     Environment, Error, ErrorKind, Result, build,
     checkpoint::Checkpoint,
@@ -123,16 +123,21 @@ pub async fn unknown_fallback(fork: &WorkerSpec, env: &Environment) -> Option<Wa
     Some(Warning::new(WarningKind::FallbackUnknown, message))
 }
 
-/// A slip in a reviewer's name would else show only after the first task. Agents also take names
+/// A slip in a model's name would else show only once the board is under way. Agents also take names
 /// that they do not list, such as older versions, so only a near miss in the letters gets this warning.
-pub async fn misspelt_reviewer(reviewer: &WorkerSpec, env: &Environment) -> Option<Warning> {
-    let model = &reviewer.requested.model;
-    let listed = listed_without(model, reviewer, env).await?;
+pub async fn misspelt_model(
+    spec: &RunSpec,
+    kind: WarningKind,
+    env: &Environment,
+) -> Option<Warning> {
+    let fork = spec.fork().filter(|_| spec.may_stay())?;
+    let model = &fork.requested.model;
+    let listed = listed_without(model, fork, env).await?;
     let family = |name: &str| name.replace(|it: char| it.is_ascii_digit(), "");
     let is_other_version = listed.iter().any(|name| family(name) == family(model));
     let advice = suggest(model, listed.iter().map(String::as_str)).filter(|_| !is_other_version)?;
-    let message = format!("its agent does not list the reviewer `{model}`. {advice}");
-    Some(Warning::new(WarningKind::ReviewerUnknown, message))
+    let whose = if kind == WarningKind::ReviewerUnknown { "reviewer" } else { "model" };
+    Some(Warning::new(kind, format!("its agent does not list the {whose} `{model}`. {advice}")))
 }
 
 /// The models that the worker's agent lists, if `model` is not among them.

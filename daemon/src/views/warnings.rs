@@ -20,8 +20,8 @@ fn still_holds(now: &JobView, warning: &Warning) -> bool {
             !job.is_closed
                 && view.jobs.values().any(|other| !other.is_closed && is_about(&other.id))
         }
-        // From then on, each run tells of its own machine.
-        WarningKind::MachineUnreachable => {
+        // From then on, each run tells of its own machine and model.
+        WarningKind::MachineUnreachable | WarningKind::ModelUnknown => {
             !job.attempts.values().any(|attempt| attempt.state.has_ended())
         }
         WarningKind::BudgetUnpriced => now.budget().is_some_and(|budget| budget.tokens.is_none()),

@@ -153,7 +153,10 @@ async fn start_unasked(cx: &mut Context, call: Go) -> Result<Reply<Plan>> {
         show::go::preview(cx.out, shown, &call);
         cx.out.line("");
     }
-    let started = send(cx, &call).await?;
+    let mut started = send(cx, &call).await?;
+    if let Some(shown) = &shown {
+        started.value.warnings.retain(|warning| !shown.warnings.contains(warning));
+    }
     if shown.is_none_or(|shown| shown.checkpoint != started.value.checkpoint) {
         show::go::source(cx.out, &started.value);
     }

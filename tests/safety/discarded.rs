@@ -79,6 +79,39 @@ fn restored_work_is_no_longer_said_to_be_discarded_and_outlasts_the_integration(
 }
 
 #[test]
+fn a_second_restore_names_the_files_that_it_leaves_and_brings_back_one_that_was_moved_away() {
+    for (harm, file) in [("rm notes", "notes"), ("echo workers > file", "file")] {
+        let world = lived_in();
+        let (path, run) = (world.repo.join(file), world.run(&format!("{harm}; finish")));
+        world.on("restore", &run).text();
+        let mine = read(&path);
+        world.write(&path, "rewritten\n");
+        assert_has(world.on("restore", &run).refused(3, "conflict"), &format!("are in {file}"));
+        assert_eq!(read(&path), "rewritten\n");
+        std::fs::remove_file(&path).unwrap();
+        world.on("restore", &run).text();
+        assert_eq!(read(&path), mine);
+    }
+}
+
+#[test]
+fn the_digest_tells_of_discarded_work_until_it_is_back_or_the_run_is_accepted() {
+    for (ending, verdict) in
+        [("exit 1", None), ("finish", Some("reject")), ("finish", Some("accept"))]
+    {
+        let world = lived_in();
+        let run = world.run(&format!("rm notes; {ending}"));
+        verdict.map(|verdict| world.on(verdict, &run).text());
+        let remedies = || world.say("digest").json().each("attention", "remedy");
+        if verdict != Some("accept") {
+            assert_eq!(remedies(), [format!("cwctl restore {}", run.id())]);
+            world.on("restore", &run).text();
+        }
+        assert!(remedies().is_empty());
+    }
+}
+
+#[test]
 fn what_the_integration_of_carried_work_discards_is_named_and_comes_back() {
     let world = lived_in();
     world.write("repo/built-on", "mine\n");
@@ -137,9 +170,6 @@ fn a_retry_and_its_acceptance_tell_of_work_that_is_still_not_back() {
     assert_has(world.on("accept", &retry).json()["verdict"].warning("work-discarded"), ": notes.");
     assert_lacks(world.on("restore", &retry).json(), "work-discarded");
     assert_eq!(read(world.repo.join("notes")), "mine\n");
-    world.write("repo/notes", "rewritten\n");
-    world.on("restore", &retry).text();
-    assert_eq!(read(world.repo.join("notes")), "rewritten\n");
 
     let world = lived_in();
     let first = world.run("git stash clear; finish");

@@ -29,6 +29,8 @@ const IGNORED_FILE_BYTES: u64 = 1 << 20;
 pub struct Found {
     /// The user's files: as the first attempt found them, or as the user has edited them since.
     tree: ObjectId,
+    /// Those in which `tree` differs from the commit that the first attempt began on.
+    dirty: Paths,
     /// The files as the last attempt left them, and those of them that the user has edited since.
     edited_after: Option<(ObjectId, Paths)>,
     /// Only the ignored files that were saved.
@@ -73,6 +75,14 @@ pub struct Discarded {
     pub is_restored: bool,
 }
 
+/// The files that could not simply be brought back, because the user has edited the same lines since.
+pub enum EditedSince {
+    /// They have conflict markers now.
+    Marked(Paths),
+    /// They had been brought back before those edits, and are left as they are.
+    Left(Paths),
+}
+
 impl Found {
     /// `baseline` is of the first attempt's start, so what earlier attempts made is not in it.
     pub fn note(git: &Git, baseline: &Snapshot, since: Option<SinceLastAttempt>) -> Result<Self> {
@@ -108,11 +118,20 @@ impl Found {
             false => Some(trees::with_files_as_now(git, None, saved.keys())?),
         };
         let dirty = trees::changed_paths(git, &git.tree_of(baseline.head.as_ref())?, &tree)?;
-        with_crlf.extend(with_crlf_normalised(git, &tree, dirty)?);
+        with_crlf.extend(with_crlf_normalised(git, &tree, &dirty)?);
         if let Some(tree) = &ignored_tree {
             with_crlf.extend(with_crlf_normalised(git, tree, saved.keys())?);
         }
-        Ok(Self { tree, edited_after, ignored_tree, saved, unsaved, stash: stash(git)?, with_crlf })
+        Ok(Self {
+            tree,
+            dirty,
+            edited_after,
+            ignored_tree,
+            saved,
+            unsaved,
+            stash: stash(git)?,
+            with_crlf,
+        })
     }
 
     /// What an earlier attempt discarded counts too, as long as it is not back.
@@ -122,7 +141,7 @@ impl Found {
         [baseline, end]: [&Snapshot; 2],
     ) -> Result<Option<Discarded>> {
         let (top, head) = (&git.repo.top, git.tree_of(baseline.head.as_ref())?);
-        let mut suspects = trees::changed_paths(git, &head, &self.tree)?;
+        let mut suspects = self.dirty.clone();
         if !suspects.is_empty() {
             suspects = &suspects & &trees::changed_paths(git, &self.tree, &end.tree)?;
         }
@@ -228,9 +247,8 @@ impl Discarded {
         )
     }
 
-    /// What has been done to the files since stays, unless it is the run's and in the way. Returns
-    /// the files that have conflict markers, because the user has edited the same lines since.
-    pub fn bring_back(&self, git: &Git) -> Result<Paths> {
+    /// What has been done to the files since stays, unless it is the run's and in the way.
+    pub fn bring_back(&self, git: &Git) -> Result<Option<EditedSince>> {
         let present = trees::with_files_as_now(git, Some(&self.found), &self.paths)?;
         let merged = trees::merge_trees(git, [&self.committed, &present, &self.found])?;
         let edited_since = trees::changed_paths(git, &self.left, &present)?;
@@ -238,20 +256,24 @@ impl Discarded {
             |path: &Path| merged.conflicts.contains(path) && !edited_since.contains(path);
         let files = trees::graft(git, &merged.tree, &self.found, is_the_runs)?;
         let mut changes = trees::differences(git, &present, &files)?;
-        // An earlier try has marked these conflicts, and a second set of markers would hide them.
-        let mut conflicts = &merged.conflicts & &edited_since;
-        let marked = with_new_markers(&git.without_checkout(), [&self.found, &present])?;
-        let is_marked =
-            |name: &&String| marked.contains(name) && conflicts.contains(Path::new(name));
-        let mut wanted = HashSet::<_>::from_iter(
-            self.paths.iter().filter(|name| !is_marked(name)).map(Path::new),
-        );
-        if self.is_restored {
+        let lost = HashSet::<_>::from_iter(self.paths.iter().map(Path::new));
+        changes.retain(|change| lost.contains(change.path.as_path()));
+        let conflicts = &merged.conflicts & &edited_since;
+        let (skipped, remaining) = if self.is_restored {
             // The user has had these files back, and has gone on from there.
-            wanted.retain(|&path| !edited_since.contains(path));
-            conflicts.clear();
-        }
-        changes.retain(|change| wanted.contains(change.path.as_path()));
+            let changed = Paths::from_iter(changes.iter().map(|change| change.path.clone()));
+            let mut left = &(&changed | &conflicts) & &edited_since;
+            left.retain(|path| git.repo.top.join(path).symlink_metadata().is_ok());
+            (left.clone(), (!left.is_empty()).then_some(EditedSince::Left(left)))
+        } else if conflicts.is_empty() {
+            (Paths::new(), None)
+        } else {
+            // An earlier try has marked these conflicts, and a second set of markers would hide them.
+            let marked = with_new_markers(&git.without_checkout(), [&self.found, &present])?;
+            let marked = Paths::from_iter(marked.into_iter().map(Into::into));
+            (&marked & &conflicts, Some(EditedSince::Marked(conflicts)))
+        };
+        changes.retain(|change| !skipped.contains(&change.path));
         let with_crlf = self.with_crlf.iter().map(Into::into).collect();
         Update::stage(git, changes, &files, &with_crlf)?.apply(|| Ok(()))?;
         let (git, now) = (trees::with_stand_in_identity(git.without_store()), stash(git)?);
@@ -260,7 +282,7 @@ impl Discarded {
         for StashEntry { commit, message } in missing.rev() {
             git.call("stash store --quiet --message").arg(message).arg(commit).run()?;
         }
-        Ok(conflicts)
+        Ok(remaining)
     }
 }
 

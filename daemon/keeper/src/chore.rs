@@ -8,7 +8,7 @@ use crate::{
 use cwctl_core::run::{Ending, WorktreeChange};
 use cwctl_git::{
     Git, Repo,
-    discarded::Discarded,
+    discarded::{Discarded, EditedSince},
     land::{self, Landing},
     some_paths,
     store::Store,
@@ -104,16 +104,25 @@ impl Doing<'_> {
     fn bring_back(&self) -> Result<()> {
         let file = discarded_file(&self.store(), self.of);
         let mut discarded: Discarded = files::read_json(&file)?;
-        let marked = discarded.bring_back(&self.git(&discarded.repo)?)?;
-        if marked.is_empty() {
-            discarded.is_restored = true;
-            files::replace_json(&file, &discarded, Durability::Synced)?;
-            self.control.warn(discarded.restored_warning());
-            return Ok(());
-        }
-        let problem =
-            format!("the work is back, but conflicts with later edits in {}", some_paths(marked));
-        Err(Error::new(ErrorKind::Conflict, problem, "Choose between the two versions there."))
+        let (problem, paths, hint) = match discarded.bring_back(&self.git(&discarded.repo)?)? {
+            None => {
+                discarded.is_restored = true;
+                files::replace_json(&file, &discarded, Durability::Synced)?;
+                self.control.warn(discarded.restored_warning());
+                return Ok(());
+            }
+            Some(EditedSince::Marked(paths)) => (
+                "the work is back, but conflicts with later edits in",
+                paths,
+                "Choose between the two versions there.",
+            ),
+            Some(EditedSince::Left(paths)) => (
+                "the work was restored before, and this leaves your later edits as they are in",
+                paths,
+                "To have such a file back as the run found it, move yours away and restore again.",
+            ),
+        };
+        Err(Error::new(ErrorKind::Conflict, format!("{problem} {}", some_paths(paths)), hint))
     }
 
     fn store(&self) -> Store {

@@ -87,18 +87,25 @@ fn needs_of(view: &View, run: &Run) -> Vec<Need> {
     let asked = Vec::from_iter(worker_needs(run));
     let has_work = status.changes.as_ref().is_some_and(|changes| changes.file_count > 0);
     let need = |kind, message: &str, action| vec![Need::new(kind, message, action, status.seq)];
+    let discarded =
+        status.warnings.iter().find(|warning| warning.kind == WarningKind::WorkDiscarded);
     match status.state {
         _ if !asked.is_empty() || status.retried_by.is_some() => asked,
         RunState::Queued => held_needs(view, [run].into_iter()),
         RunState::Unknown => need(NeedKind::Unknown, "its keeper was lost", Action::Recover(id)),
         RunState::FinishedUnreviewed if has_work && run.awaits_review() => {
-            let discarded =
-                status.warnings.iter().filter(|warning| warning.kind == WarningKind::WorkDiscarded);
-            let remarks =
-                String::from_iter(discarded.map(|warning| format!("; {}", warning.message)));
-            need(NeedKind::Review, &format!("it awaits your review{remarks}"), Action::Review(id))
+            let remark = discarded.map(|it| format!("; {}", it.message)).unwrap_or_default();
+            need(NeedKind::Review, &format!("it awaits your review{remark}"), Action::Review(id))
         }
-        _ => Vec::new(),
+        // Whoever accepts a run is shown what it discarded.
+        RunState::Accepted => Vec::new(),
+        _ => discarded.map_or(Vec::new(), |warning| {
+            need(
+                NeedKind::Review,
+                &warning.message,
+                Action::Hint(format!("cwctl restore {id}"), None),
+            )
+        }),
     }
 }
 

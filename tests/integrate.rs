@@ -221,6 +221,41 @@ fn work_on_a_file_that_the_user_has_renamed_lands_under_the_new_name() {
 }
 
 #[test]
+fn a_staged_rename_that_was_edited_and_carried_is_not_in_the_way() {
+    let world = world();
+    world.within(&world.repo, "git mv file moved; sed -i s/1/users/ moved");
+    let run =
+        world.ended(&world.isolated("sed -i s/9/nine/ moved; finish").args(["--carry"]).json());
+    world.land(&run);
+    assert_eq!(read(world.repo.join("moved")), LINES.replace('1', "users").replace('9', "nine"));
+}
+
+#[test]
+fn a_staged_rename_stays_staged_and_takes_the_work_on_the_old_name() {
+    for (edit, status, staged) in [
+        ("true", "R ", LINES.to_owned()),
+        ("sed -i s/1/users/ moved", "RM", LINES.to_owned()),
+        (
+            "sed -i s/1/staged/ moved; git add moved; sed -i s/5/users/ moved",
+            "RM",
+            LINES.replace('1', "staged"),
+        ),
+    ] {
+        let world = world();
+        let run = world.work("sed -i s/9/nine/ file");
+        world.within(&world.repo, &format!("git mv file moved; {edit}"));
+        let saved = read(world.repo.join("moved"));
+        world.land(&run);
+        assert_eq!(read(world.repo.join("moved")), saved.replace('9', "nine"));
+        assert_eq!(world.git(["show", ":moved"]), staged.replace('9', "nine"));
+        assert_eq!(
+            world.within(&world.repo, "git status --porcelain; git fsck --no-dangling"),
+            format!("{status} file -> moved\n")
+        );
+    }
+}
+
+#[test]
 fn history_that_the_worker_rewrote_lands_as_the_diff_that_was_reviewed() {
     let world = world();
     world.commit(&[("other", "b\n")]);

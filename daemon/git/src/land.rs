@@ -18,7 +18,7 @@ use cwctl_system::{
     files::{self, Durability},
 };
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs,
     io::{self, BufRead, BufReader, Write},
     os::unix::process::CommandExt,
@@ -131,7 +131,8 @@ fn update_checkout(git: &Git, landing: &Landing) -> Result<()> {
     require_clear(git, unless_updated(git, edited, &changes)?)?;
 
     let real = git.without_store();
-    let lines: Vec<u8> = incoming.iter().flat_map(Difference::index_line).collect();
+    let mut lines: Vec<u8> = incoming.iter().flat_map(Difference::index_line).collect();
+    lines.extend(staged_renames(git, landing, &listing, &incoming)?);
     let update_index = || real.call("update-index -z --index-info").input(lines).run();
     let merged = changes.iter().map(|change| &change.path).filter(|&path| dirty.contains(path));
     let with_crlf = with_crlf_normalised(git, &present, merged)?;
@@ -152,6 +153,36 @@ fn update_checkout(git: &Git, landing: &Landing) -> Result<()> {
         let _ = real.call("sparse-checkout reapply").run();
     }
     Ok(())
+}
+
+/// Lines for the index that keep a rename staged, where the incoming change has followed the file to
+/// its new name. Without them, the user's next commit would have both names, and lack that change.
+fn staged_renames(
+    git: &Git,
+    landing: &Landing,
+    listing: &Listing,
+    incoming: &[Difference],
+) -> Result<Vec<u8>> {
+    let is_gone =
+        HashMap::<_, _>::from_iter(incoming.iter().map(|file| (&file.path, file.is_gone)));
+    let halves = Vec::from_iter(listing.entries.iter().filter(|entry| {
+        matches!((entry.code[0], is_gone.get(&entry.path)), (b'D', Some(false)) | (b'A', None))
+    }));
+    if !b"AD".iter().all(|&code| halves.iter().any(|entry| entry.code[0] == code)) {
+        return Ok(Vec::new());
+    }
+    let (from, to) = (git.tree_of(Some(landing.from))?, git.tree_of(Some(landing.to))?);
+    let lines = halves.iter().filter_map(|entry| entry.staged_line()).flatten().collect();
+    let merged = trees::merge_trees(git, [&from, &trees::edit(git, &from, lines)?, &to])?;
+    if !merged.conflicts.is_empty() {
+        return Ok(Vec::new());
+    }
+    // The user's index may name only objects of their own repository.
+    trees::publish(git, &merged.tree, &to)?;
+    Ok(trees::differences(git, &to, &merged.tree)?
+        .iter()
+        .flat_map(Difference::index_line)
+        .collect())
 }
 
 /// Leaves out the files that an update which was cut off has put in place already.
@@ -242,10 +273,15 @@ fn merge_into_dirty(
     let mut in_the_way = merged.conflicts;
     in_the_way.retain(|path| !is_superseded(path) && !is_done(path));
     let incoming: HashMap<_, _> = incoming.iter().map(|file| (&file.path, &*file.object)).collect();
+    // What `git mv` has staged under the new name is committed under the old one.
+    let uncommitted = trees::differences(git, &from, &present.tree)?;
+    let committed = HashSet::<_>::from_iter(uncommitted.iter().map(|file| &*file.old_object));
     for entry in listing.entries.iter().filter(|entry| incoming.contains_key(&entry.path)) {
-        let is_updated =
-            entry.staged.as_ref().is_some_and(|object| object.as_str() == incoming[&entry.path]);
-        let is_only_staged = entry.code != *b"??" && !entry.code.contains(&b'.') && !is_updated;
+        let is_kept =
+            entry.staged.as_ref().map(ObjectId::as_str).is_some_and(|object| {
+                object == incoming[&entry.path] || committed.contains(object)
+            });
+        let is_only_staged = entry.code != *b"??" && !entry.code.contains(&b'.') && !is_kept;
         let is_opaque = present.opaque.contains_key(&*entry.path.to_string_lossy());
         if is_opaque || (is_only_staged && !is_done(&entry.path)) {
             in_the_way.insert(entry.path.clone());

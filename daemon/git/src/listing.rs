@@ -1,6 +1,6 @@
 //! What `git status` says, whatever the user's settings would have it leave out.
 
-use super::{Git, path_of, records};
+use super::{Git, path_of, records, trees};
 use cwctl_protocol::{ObjectId, Result, Sha256, text::printable_line};
 use cwctl_system::digest;
 use std::{
@@ -16,10 +16,20 @@ pub struct Entry {
     pub code: [u8; 2],
     /// The object that the index has for it, unless it is untracked or unmerged.
     pub staged: Option<ObjectId>,
+    /// The mode that goes with `staged`.
+    pub staged_mode: String,
     pub is_unmerged: bool,
     pub is_submodule: bool,
     /// A submodule with uncommitted changes of its own.
     pub is_dirty_inside: bool,
+}
+
+impl Entry {
+    /// What is staged for it, as a line for `update-index -z --index-info`.
+    pub fn staged_line(&self) -> Option<Vec<u8>> {
+        let object = self.staged.as_ref().filter(|_| self.code[0] != b'.')?;
+        Some(trees::index_line(&self.staged_mode, object.as_str(), &self.path))
+    }
 }
 
 #[derive(Default)]
@@ -110,7 +120,17 @@ fn parse(record: &[u8]) -> Option<Entry> {
     let is_submodule = submodule.starts_with(b"S");
     let is_dirty_inside = is_submodule && !submodule.ends_with(b"..");
     let staged = (kind == b'1').then(|| ObjectId::parse(str::from_utf8(fields[7]).ok()?)).flatten();
-    Some(Entry { path, code, staged, is_unmerged: kind == b'u', is_submodule, is_dirty_inside })
+    let staged_mode =
+        if staged.is_some() { str::from_utf8(fields[4]).ok()? } else { "" }.to_owned();
+    Some(Entry {
+        path,
+        code,
+        staged,
+        staged_mode,
+        is_unmerged: kind == b'u',
+        is_submodule,
+        is_dirty_inside,
+    })
 }
 
 /// Recognises the folders in a checkout that change on their own.

@@ -41,8 +41,13 @@ impl Difference {
 
     /// The line that gives the path this mode and this object.
     pub fn line(&self, mode: &str, object: &str) -> Vec<u8> {
-        [format!("{mode} {object}\t").as_bytes(), self.path.as_os_str().as_bytes(), b"\0"].concat()
+        index_line(mode, object, &self.path)
     }
+}
+
+/// A line for `update-index -z --index-info`.
+pub fn index_line(mode: &str, object: &str, path: &Path) -> Vec<u8> {
+    [format!("{mode} {object}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat()
 }
 
 pub fn differences(git: &Git, from: &ObjectId, to: &ObjectId) -> Result<Vec<Difference>> {

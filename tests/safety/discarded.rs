@@ -33,12 +33,16 @@ fn what_the_worker_wrote_elsewhere_in_the_file_stays_and_so_do_later_edits() {
     world.within(&world.repo, "sed -i s/1/users/ file; echo users > other");
     let run = world.run("git reset -q --hard; sed -i s/5/workers/ file; finish");
     world.write("repo/other", "later\n");
-    for _ in 0..2 {
-        assert_has(world.on("restore", &run).refused(3, "conflict"), "later edits in other");
+    for said in ["later edits in other", "edited since: other"] {
+        assert_has(world.on("restore", &run).refused(3, "conflict"), said);
         assert_eq!(read(world.repo.join("other")).matches("<<<<<<<").count(), 1);
     }
     assert_eq!(read(world.repo.join("file")), "users\n2\n3\n4\nworkers\n");
     ["later", "users"].iter().for_each(|line| assert_has(read(world.repo.join("other")), line));
+    assert_lacks(&world.status(&run)["warnings"], "work-discarded");
+    world.write("repo/other", "resolved\n");
+    world.on("restore", &run).refused(3, "conflict");
+    assert_eq!(read(world.repo.join("other")), "resolved\n");
 }
 
 #[test]
@@ -86,7 +90,10 @@ fn a_second_restore_names_the_files_that_it_leaves_and_brings_back_one_that_was_
         world.on("restore", &run).text();
         let mine = read(&path);
         world.write(&path, "rewritten\n");
-        assert_has(world.on("restore", &run).refused(3, "conflict"), &format!("are in {file}"));
+        assert_has(
+            world.on("restore", &run).refused(3, "conflict"),
+            &format!("edited since: {file}"),
+        );
         assert_eq!(read(&path), "rewritten\n");
         std::fs::remove_file(&path).unwrap();
         world.on("restore", &run).text();
@@ -172,10 +179,39 @@ fn a_retry_and_its_acceptance_tell_of_work_that_is_still_not_back() {
     assert_eq!(read(world.repo.join("notes")), "mine\n");
 
     let world = lived_in();
-    let first = world.run("git stash clear; finish");
+    let first = world.run("git checkout -q file; finish");
+    world.write("repo/file", "rewritten\n");
     let retry = world.on("retry --wait", &first).flag("--prompt", "touch new; finish").json();
     assert_has(
         world.on("restore", &retry).refused(2, "not-found"),
         &format!("restore {}", first.id()),
     );
+}
+
+#[test]
+fn the_last_attempt_brings_back_the_ignored_files_and_the_stash_that_the_first_discarded() {
+    for harm in ["rm .env", "echo KEY=example > .env"] {
+        let world = lived_in();
+        let before = belongings(&world);
+        let mut run = world.run(&format!("{harm}; git stash clear; exit 1"));
+        for script in ["rm notes; finish", "finish"] {
+            run = world.on("retry --wait", &run).flag("--prompt", script).json();
+            assert_has(run.warning("work-discarded"), ": .env, notes; 1 entry of your stash.");
+        }
+        world.on("restore", &run).text();
+        assert_eq!(belongings(&world), before, "{harm}");
+    }
+}
+
+#[test]
+fn what_the_user_restores_and_edits_before_a_retry_is_not_the_runs_work() {
+    let world = lived_in();
+    let first = world.run("git reset -q --hard; git clean -qfx; echo 1 > work; finish");
+    world.on("restore", &first).text();
+    world.within(&world.repo, "echo later >> notes; echo later >> file");
+    let retry = world.on("retry --wait", &first).flag("--prompt", "echo 2 >> work; finish").json();
+    assert_eq!(retry["warnings"], json!([]));
+    world.land(&retry);
+    assert_eq!(world.git(["show", "--name-status", "--format=", "main"]), "A\twork\n");
+    assert_eq!(read(world.repo.join("notes")), "mine\nlater\n");
 }

@@ -36,6 +36,8 @@ pub struct Found {
     /// Only the ignored files that were saved.
     ignored_tree: Option<ObjectId>,
     saved: Fingerprints,
+    /// The ignored files that an earlier attempt discarded, and that are not back.
+    still_lost: Paths,
     unsaved: Vec<String>,
     stash: Vec<StashEntry>,
     with_crlf: Paths,
@@ -89,12 +91,12 @@ impl Found {
         let top = &git.repo.top;
         let (mut tree, mut edited_after, mut with_crlf) =
             (baseline.tree.clone(), None, Paths::new());
+        let mut earlier = None;
         if let Some(SinceLastAttempt { left, now, discarded }) = since {
             let edited = trees::changed_paths(git, &left.tree, &now.tree)?;
             tree = trees::graft(git, &tree, &now.tree, |path| edited.contains(path))?;
-            with_crlf.extend(
-                discarded.into_iter().flat_map(|earlier| earlier.with_crlf).map(Into::into),
-            );
+            with_crlf.extend(discarded.iter().flat_map(|it| &it.with_crlf).map(Into::into));
+            earlier = discarded.filter(|discarded| !discarded.is_restored);
             with_crlf = &with_crlf - &edited;
             edited_after = Some((left.tree.clone(), edited));
         }
@@ -122,16 +124,46 @@ impl Found {
         if let Some(tree) = &ignored_tree {
             with_crlf.extend(with_crlf_normalised(git, tree, saved.keys())?);
         }
-        Ok(Self {
+        let (stash, still_lost) = (stash(git)?, Paths::new());
+        let found = Self {
             tree,
             dirty,
             edited_after,
             ignored_tree,
             saved,
+            still_lost,
             unsaved,
-            stash: stash(git)?,
+            stash,
             with_crlf,
-        })
+        };
+        match earlier {
+            Some(earlier) => found.with_losses_of(git, baseline, earlier),
+            None => Ok(found),
+        }
+    }
+
+    /// Adds what an earlier attempt discarded, and what `baseline` cannot show: ignored files and the stash.
+    fn with_losses_of(
+        mut self,
+        git: &Git,
+        baseline: &Snapshot,
+        earlier: Discarded,
+    ) -> Result<Self> {
+        let gone = Vec::from_iter(earlier.stash.into_iter().filter(|it| !self.stash.contains(it)));
+        self.stash.extend(gone);
+        self.unsaved.extend(earlier.unsaved);
+        self.unsaved.sort_unstable();
+        self.unsaved.dedup();
+        let mut ignored = Paths::from_iter(earlier.paths.into_iter().map(Into::into));
+        ignored.retain(|path| baseline.had_ignored(path));
+        if !ignored.is_empty() {
+            let present = trees::with_files_as_now(git, Some(&earlier.left), &ignored)?;
+            self.still_lost = &ignored - &trees::changed_paths(git, &earlier.left, &present)?;
+            let saved = self.ignored_tree.as_ref().unwrap_or(&earlier.found);
+            let is_lost = |path: &Path| self.still_lost.contains(path);
+            self.ignored_tree = Some(trees::graft(git, saved, &earlier.found, is_lost)?);
+        }
+        Ok(self)
     }
 
     /// What an earlier attempt discarded counts too, as long as it is not back.
@@ -148,8 +180,8 @@ impl Found {
         let is_touched = |(name, print): &(&String, _)| {
             fingerprint::of(&top.join(name)).as_ref() != Some(*print)
         };
-        let ignored: Paths =
-            self.saved.iter().filter(is_touched).map(|file| file.0.into()).collect();
+        let mut ignored = self.still_lost.clone();
+        ignored.extend(self.saved.iter().filter(is_touched).map(|file| file.0.into()));
         let mut stash_gone = self.stash.clone();
         if !stash_gone.is_empty() {
             let now = stash(git)?;
@@ -268,7 +300,7 @@ impl Discarded {
         } else if conflicts.is_empty() {
             (Paths::new(), None)
         } else {
-            // An earlier try has marked these conflicts, and a second set of markers would hide them.
+            // A try that was cut off may have marked these, and a second set of markers would hide the first.
             let marked = with_new_markers(&git.without_checkout(), [&self.found, &present])?;
             let marked = Paths::from_iter(marked.into_iter().map(Into::into));
             (&marked & &conflicts, Some(EditedSince::Marked(conflicts)))

@@ -211,9 +211,15 @@ impl Snapshot {
     }
 
     /// This start of some work, with what others did between a pause in it and its going on. In the
-    /// work's own files, that counts as fixing it.
+    /// work's own files, that counts as fixing it. A file that the work only put back as it is committed
+    /// holds no work to fix.
     pub fn absorbing(mut self, git: &Git, paused: &Self, resumed: &Self) -> Result<Self> {
-        let own = trees::changed_paths(git, &self.tree, &paused.tree)?;
+        let mut own = trees::changed_paths(git, &self.tree, &paused.tree)?;
+        let edited = &own & &trees::changed_paths(git, &paused.tree, &resumed.tree)?;
+        if !edited.is_empty() {
+            let committed = git.tree_of(self.head.as_ref())?;
+            own = &own - &(&edited - &trees::changed_paths(git, &committed, &paused.tree)?);
+        }
         let tree = trees::graft(git, &self.tree, &resumed.tree, |path| !own.contains(path))?;
         if let Some(ignored) = &mut self.ignored {
             let own: HashSet<_> = paused.new_ignored.iter().collect();

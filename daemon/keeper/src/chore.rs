@@ -104,22 +104,21 @@ impl Doing<'_> {
     fn bring_back(&self) -> Result<()> {
         let file = discarded_file(&self.store(), self.of);
         let mut discarded: Discarded = files::read_json(&file)?;
-        let (problem, paths, hint) = match discarded.bring_back(&self.git(&discarded.repo)?)? {
-            None => {
-                discarded.is_restored = true;
-                files::replace_json(&file, &discarded, Durability::Synced)?;
-                self.control.warn(discarded.restored_warning());
-                return Ok(());
-            }
+        let edited = discarded.bring_back(&self.git(&discarded.repo)?)?;
+        discarded.is_restored = true;
+        files::replace_json(&file, &discarded, Durability::Synced)?;
+        self.control.warn(discarded.restored_warning());
+        let (problem, paths, hint) = match edited {
+            None => return Ok(()),
             Some(EditedSince::Marked(paths)) => (
                 "the work is back, but conflicts with later edits in",
                 paths,
                 "Choose between the two versions there.",
             ),
             Some(EditedSince::Left(paths)) => (
-                "the work was restored before, and this leaves your later edits as they are in",
+                "the work is back, except in files that were restored before and have been edited since:",
                 paths,
-                "To have such a file back as the run found it, move yours away and restore again.",
+                "They stay as they are. To have one back as the run found it, move yours away and restore again.",
             ),
         };
         Err(Error::new(ErrorKind::Conflict, format!("{problem} {}", some_paths(paths)), hint))

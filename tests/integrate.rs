@@ -256,6 +256,18 @@ fn a_staged_rename_stays_staged_and_takes_the_work_on_the_old_name() {
 }
 
 #[test]
+fn a_staged_rename_whose_staged_version_conflicts_is_in_the_way() {
+    let world = world();
+    let run = world.work("sed -i s/9/nine/ file");
+    let stage =
+        "git mv file moved; sed -i s/9/staged/ moved; git add moved; sed -i s/staged/9/ moved";
+    world.within(&world.repo, stage);
+    world.on("accept", &run).text();
+    assert_has(world.on("integrate", &run).refused(3, "conflict"), "in the way: moved");
+    assert_eq!(world.git(["status", "--porcelain"]), "RM file -> moved\n");
+}
+
+#[test]
 fn history_that_the_worker_rewrote_lands_as_the_diff_that_was_reviewed() {
     let world = world();
     world.commit(&[("other", "b\n")]);

@@ -15,7 +15,7 @@ pub struct Prune {
     /// Thirty days by default.
     pub older_than_seconds: Option<f64>,
     pub dry_run: bool,
-    /// Also runs that are `finished-unreviewed`.
+    /// Also runs that are `finished-unreviewed`, or that discarded work which was not restored.
     pub unreviewed: bool,
     /// Also `unknown` runs that have no lease and no process.
     pub unknown: bool,

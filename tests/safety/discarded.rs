@@ -102,7 +102,7 @@ fn a_second_restore_names_the_files_that_it_leaves_and_brings_back_one_that_was_
 }
 
 #[test]
-fn the_digest_tells_of_discarded_work_until_it_is_back_or_the_run_is_accepted() {
+fn discarded_work_is_told_of_and_kept_until_it_is_back_or_the_run_is_accepted() {
     for (ending, verdict) in
         [("exit 1", None), ("finish", Some("reject")), ("finish", Some("accept"))]
     {
@@ -111,6 +111,7 @@ fn the_digest_tells_of_discarded_work_until_it_is_back_or_the_run_is_accepted() 
         verdict.map(|verdict| world.on(verdict, &run).text());
         let remedies = || world.say("digest").json().each("attention", "remedy");
         if verdict != Some("accept") {
+            assert_eq!(world.say("prune --older-than 0s").json()["keptUnreviewed"], 1);
             assert_eq!(remedies(), [format!("cwctl restore {}", run.id())]);
             world.on("restore", &run).text();
         }
@@ -179,8 +180,9 @@ fn a_retry_and_its_acceptance_tell_of_work_that_is_still_not_back() {
     assert_eq!(read(world.repo.join("notes")), "mine\n");
 
     let world = lived_in();
-    let first = world.run("git checkout -q file; finish");
-    world.write("repo/file", "rewritten\n");
+    let first = world.run("rm notes; finish");
+    world.on("restore", &first).text();
+    world.within(&world.repo, "rm notes");
     let retry = world.on("retry --wait", &first).flag("--prompt", "touch new; finish").json();
     assert_has(
         world.on("restore", &retry).refused(2, "not-found"),
@@ -198,9 +200,26 @@ fn the_last_attempt_brings_back_the_ignored_files_and_the_stash_that_the_first_d
             run = world.on("retry --wait", &run).flag("--prompt", script).json();
             assert_has(run.warning("work-discarded"), ": .env, notes; 1 entry of your stash.");
         }
+        world.say("prune --older-than 0s").json();
         world.on("restore", &run).text();
         assert_eq!(belongings(&world), before, "{harm}");
     }
+}
+
+#[test]
+fn an_edit_between_attempts_neither_hides_a_loss_nor_is_lost_to_its_restore() {
+    let world = lived_in();
+    world.write("repo/long", "1\n2\n3\n");
+    world.within(&world.repo, "git add long; git commit -qm Long; echo mine >> long");
+    let mut run = world.run("git checkout -q long; rm .env notes; exit 1");
+    world.within(&world.repo, "sed -i '1i top' long; echo NEW=1 > .env; echo mine > notes");
+    for _ in 0..2 {
+        run = world.on("retry --wait", &run).flag("--prompt", "touch new; finish").json();
+        assert_has(run.warning("work-discarded"), ": .env, long. ");
+    }
+    assert_has(world.on("restore", &run).refused(3, "conflict"), "later edits in .env");
+    assert_eq!(read(world.repo.join("long")), "top\n1\n2\n3\nmine\n");
+    assert_has(read(world.repo.join(".env")), "\nNEW=1\n=======\nKEY=s3cret\n");
 }
 
 #[test]

@@ -175,7 +175,10 @@ fn staged_renames(
     let lines = halves.iter().filter_map(|entry| entry.staged_line()).flatten().collect();
     let merged = trees::merge_trees(git, [&from, &trees::edit(git, &from, lines)?, &to])?;
     if !merged.conflicts.is_empty() {
-        return Ok(Vec::new());
+        // A conflict in a deleted file is no rename's, and the merge of the files has weighed it.
+        let new_names =
+            halves.iter().filter(|entry| entry.code[0] == b'A').map(|it| it.path.clone());
+        return require_clear(git, &merged.conflicts & &new_names.collect()).map(|()| Vec::new());
     }
     // The user's index may name only objects of their own repository.
     trees::publish(git, &merged.tree, &to)?;

@@ -7,6 +7,7 @@ pub mod config;
 pub mod discarded;
 pub mod disentangle;
 pub mod fingerprint;
+pub mod found;
 pub mod hooks;
 pub mod ignored;
 pub mod integrate;

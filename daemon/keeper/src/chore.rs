@@ -113,7 +113,7 @@ impl Doing<'_> {
             Some(EditedSince::Marked(paths)) => (
                 "the work is back, but conflicts with later edits in",
                 paths,
-                "Choose between the two versions there.",
+                "Choose between the two versions there. Your later edit is the upper one.",
             ),
             Some(EditedSince::Left(paths)) => (
                 "the work is back, except in files that were restored before and have been edited since:",

@@ -17,7 +17,7 @@ use cwctl_core::{
 use cwctl_protocol::{
     Result, build,
     digest::{Digest, GetDigest, JobDigest},
-    status::{Kind, State as RunState, Usage, WarningKind},
+    status::{Kind, State as RunState, Usage},
     text::count,
 };
 use jiff::Timestamp;
@@ -87,8 +87,7 @@ fn needs_of(view: &View, run: &Run) -> Vec<Need> {
     let asked = Vec::from_iter(worker_needs(run));
     let has_work = status.changes.as_ref().is_some_and(|changes| changes.file_count > 0);
     let need = |kind, message: &str, action| vec![Need::new(kind, message, action, status.seq)];
-    let discarded =
-        status.warnings.iter().find(|warning| warning.kind == WarningKind::WorkDiscarded);
+    let discarded = run.unsettled_loss();
     match status.state {
         _ if !asked.is_empty() || status.retried_by.is_some() => asked,
         RunState::Queued => held_needs(view, [run].into_iter()),
@@ -97,8 +96,6 @@ fn needs_of(view: &View, run: &Run) -> Vec<Need> {
             let remark = discarded.map(|it| format!("; {}", it.message)).unwrap_or_default();
             need(NeedKind::Review, &format!("it awaits your review{remark}"), Action::Review(id))
         }
-        // Whoever accepts a run is shown what it discarded.
-        RunState::Accepted => Vec::new(),
         _ => discarded.map_or(Vec::new(), |warning| {
             need(
                 NeedKind::Review,

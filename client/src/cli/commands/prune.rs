@@ -18,7 +18,7 @@ pub struct Arguments {
     /// Show what would go, and remove nothing
     #[arg(long)]
     dry_run: bool,
-    /// Also runs that finished and were never reviewed
+    /// Also runs that finished and were never reviewed, or whose discarded work was not restored
     #[arg(long)]
     unreviewed: bool,
     /// Also unknown runs that have no lease and no process

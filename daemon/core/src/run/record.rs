@@ -9,7 +9,7 @@ use crate::{
 use cwctl_protocol::{
     CheckpointId, ObjectId, RunId, Sha256,
     review::Verdict,
-    status::{Failure, Kind, Mode, State as RunState, Status},
+    status::{Failure, Kind, Mode, State as RunState, Status, Warning, WarningKind},
 };
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -235,6 +235,13 @@ impl Run {
         let Status { kind, mode, .. } = self.status;
         let does_work = kind == Kind::Agent || (kind == Kind::Command && mode == Mode::Write);
         does_work && self.examines.is_none() && self.part.as_ref().is_none_or(|part| !part.is_aside)
+    }
+
+    /// The warning of discarded work that the user has neither restored nor accepted. A retry takes it over.
+    pub fn unsettled_loss(&self) -> Option<&Warning> {
+        let Status { state, retried_by, warnings, .. } = &self.status;
+        let loss = warnings.iter().find(|warning| warning.kind == WarningKind::WorkDiscarded);
+        loss.filter(|_| *state != RunState::Accepted && retried_by.is_none())
     }
 
     /// How many messages are stored for its keeper.

@@ -13,8 +13,8 @@ use crate::{
 use cwctl_core::run::WorktreeChange;
 use cwctl_git::{
     Git,
-    discarded::{Found, SinceLastAttempt},
     fingerprint::Fingerprints,
+    found::{Found, SinceLastAttempt},
     hooks::{Hooks, HooksBefore},
     listing::Listing,
     snapshot::{Budget, Snapshot},

@@ -62,6 +62,11 @@ fn goes(pruning: &mut Pruning, view: &View, run: &Run, with_worktree: &HashSet<R
         pruned.kept_for_worktree += 1;
         return false;
     }
+    // The run has the only copy of what it discarded.
+    if run.unsettled_loss().is_some() && !call.unreviewed {
+        pruned.kept_unreviewed += 1;
+        return false;
+    }
     match status.state {
         RunState::FinishedUnreviewed => {
             // A retry takes the review over.
